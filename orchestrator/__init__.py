@@ -1,0 +1,1 @@
+"""Train networks on your own data from one YAML file."""

@@ -1,0 +1,1 @@
+"""A Caffe project as a pipeline, and Caffe's tools."""

@@ -1,0 +1,1 @@
+"""Sources, the split, the audit, conversion and the mean."""

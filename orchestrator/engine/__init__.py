@@ -1,0 +1,1 @@
+"""Devices, running a graph, and scoring."""

@@ -1,0 +1,115 @@
+"""What went wrong, where, and how to fix it."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+Key = tuple[str | int, ...]
+"""A path into the pipeline file, such as ("network", "layers", "conv1")."""
+
+
+@dataclass(frozen=True)
+class Place:
+    file: Path | str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.file) if self.line is None else f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake. Code that cannot know the line gives the `key`, and the pipeline's document looks it up."""
+
+    message: str
+    fix: str = ""
+    place: Place | None = None
+    key: Key = ()
+
+    def __str__(self) -> str:
+        where = self.place or ".".join(map(str, self.key))
+        headline = f"{where}: {self.message}" if where else self.message
+        return f"{headline}\n  fix: {self.fix}" if self.fix else headline
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something doubtful that does not stop a run."""
+
+    kind: str
+    count: int
+    message: str
+    files: tuple[str, ...] = ()
+
+
+class OrchestratorError(Exception):
+    """Any failure that is explained to the user without a traceback."""
+
+    exit_status = 1
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class InputError(OrchestratorError):
+    """The pipeline file, the data or the command is at fault."""
+
+    exit_status = 2
+
+
+class RunError(OrchestratorError):
+    """The input was valid, but the run failed: it diverged, or the disk filled."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM. Not an `Exception`, so that it passes libraries that carry on after errors."""
+
+    def __init__(self, signal_number: int, message: str = "Interrupted. Give the same command to go on.") -> None:
+        super().__init__(signal_number, message)
+        self.exit_status = 128 + signal_number
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Problems:
+    """Gathers the mistakes of independent checks, so that all are reported at once."""
+
+    def __init__(self, found: Iterable[Problem] = ()) -> None:
+        self.found = list(found)
+
+    def add(self, *problems: Problem) -> None:
+        self.found.extend(problems)
+
+    @contextmanager
+    def gather(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.add(*error.problems)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise InputError(*dict.fromkeys(self.found))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The fix for an unknown name: the nearest known one, else all of them."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    if nearest:
+        return f"did you mean `{by_folded[nearest[0]]}`?"
+    names = list(by_folded.values())
+    return "use one of: " + ", ".join(names[:50]) + (", ..." if len(names) > 50 else "")
+
+
+def missing_extra(extra: str, need: str, place: Place | None = None) -> InputError:
+    fix = f"in the orchestrator checkout, run: pip install '.[{extra}]'"
+    return InputError(Problem(f"{need} needs the `{extra}` extra, orchestrator[{extra}]", fix, place))

@@ -1,0 +1,1 @@
+"""Layers, graphs, presets, prototxt and weights."""

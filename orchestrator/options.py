@@ -1,0 +1,104 @@
+"""The base class and value types of every section of the pipeline file."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticCustomError
+
+from orchestrator.errors import did_you_mean
+
+Shape = tuple[int, ...]
+"""Sizes in Caffe's order: channels, height, width."""
+
+
+class Options(BaseModel):
+    # Validators are built on first use, which keeps imports quick.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, validate_default=False)
+
+
+def mistake(message: str, fix: str, at: str | None = None) -> PydanticCustomError:
+    """The error for a validator to raise. In a model's validator, `at` names the key whose line to show."""
+    return PydanticCustomError("mistake", "{message}", {"message": message, "fix": fix, "at": at})
+
+
+class Written(str):
+    """Text from a file that remembers the file's folder, in case it is a relative path."""
+
+    folder: Path
+
+    @classmethod
+    def within(cls, folder: Path, text: str) -> Self:
+        written = cls(text)
+        written.folder = folder
+        return written
+
+
+def anchored(value: Any) -> Path:
+    """A path as the user meant it: relative to the file that holds it, else to the current folder."""
+    if isinstance(value, bool) or not isinstance(value, str | int | Path) or value == "":
+        raise mistake(f"expected a path, got {value!r}", "give the path of a file or folder")
+    folder = value.folder if isinstance(value, Written) else Path.cwd()
+    path = Path(str(value).replace("\\", "/"))
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:  # ~name is no user's home, so it is a file's name.
+        return folder / path
+
+
+def existing(value: Any) -> Path:
+    path = anchored(value)
+    if path.exists():
+        return path
+    if isinstance(value, Written) and Path(value).exists():
+        fix = f"paths in a file are relative to that file, not to the current folder: write {Path(value).absolute()}"
+    elif path.parent.is_dir() and (near := _nearest_name(path)):
+        fix = near
+    else:
+        fix = "correct the path; it is relative to the file that holds it, or in an override to the current folder"
+    raise mistake(f"`{value}` does not exist; looked for {path}", fix)
+
+
+def _nearest_name(path: Path) -> str | None:
+    suggestion = did_you_mean(path.name, (entry.name for entry in path.parent.iterdir()))
+    return suggestion if suggestion.startswith("did you mean") else None
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise mistake(f"expected a number, got {str(value).lower()}", "write a number, such as 0.01, 1e-3 or 1/255")
+    if not isinstance(value, str | float):
+        return value
+    numerator, slash, denominator = str(value).partition("/")
+    try:
+        number = float(numerator) / (float(denominator) if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise mistake(f"expected a number, got `{value}`", "write a number with a point, such as 0.01, 1e-3 or 1/255")
+    return number
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise mistake(f"expected a whole number, got {str(value).lower()}", "write a whole number")
+    return value
+
+
+def one_of(*names: str) -> BeforeValidator:
+    """For a `Literal` field: accepts any letter case, and suggests the nearest name."""
+
+    def spelled(value: Any) -> str:
+        for name in names:
+            if name.casefold() == str(value).casefold():
+                return name
+        raise mistake(f"`{value}` is not a known value", did_you_mean(str(value), names))
+
+    return BeforeValidator(spelled)
+
+
+ExistingPath = Annotated[Path, BeforeValidator(existing)]
+Number = Annotated[float, BeforeValidator(_number)]
+Whole = Annotated[int, BeforeValidator(_whole)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]

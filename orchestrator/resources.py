@@ -1,0 +1,18 @@
+"""What a run can draw on: the bundled files, and this process's share of the cores."""
+
+import os
+from pathlib import Path
+
+THREADS_VARIABLE = "ORCHESTRATOR_THREADS"
+
+
+def bundled(name: str) -> Path:
+    """`conf` or `pipelines`: beside the package in a checkout, inside it once installed."""
+    package = Path(__file__).parent
+    return package.parent / name if (package.parent / "pyproject.toml").exists() else package / "bundled" / name
+
+
+def cores() -> int:
+    if share := os.environ.get(THREADS_VARIABLE):
+        return int(share)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,48 @@
+"""The one import of TensorFlow, made on first use: it takes seconds, and planning never needs it."""
+
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any
+
+
+@contextmanager
+def native_logs_hidden() -> Iterator[None]:
+    """Hides what TensorFlow's C++ writes straight to standard error, which no log level controls."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+@functools.cache
+def _tensorflow() -> Any:
+    # oneDNN is off by default on AMD processors, where it trains up to twice as fast.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with native_logs_hidden():
+        import tensorflow
+
+        tensorflow.config.list_physical_devices()  # Looking for CUDA logs too.
+    tensorflow.get_logger().setLevel("ERROR")
+    return tensorflow
+
+
+class _LazyTensorFlow:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name != "__version__":  # Introspection must not trigger the import.
+            raise AttributeError(name)
+        return getattr(_tensorflow(), name)
+
+
+tf: Any = _LazyTensorFlow()

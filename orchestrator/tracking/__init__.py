@@ -1,0 +1,1 @@
+"""Readers of the journal: MLflow and the console."""

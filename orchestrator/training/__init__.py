@@ -1,0 +1,1 @@
+"""Update rules, learning-rate policies, the step, the loop and snapshots."""

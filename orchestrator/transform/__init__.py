@@ -1,0 +1,1 @@
+"""From stored pixels to the network's input."""

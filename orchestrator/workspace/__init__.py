@@ -1,0 +1,1 @@
+"""Everything that a run stores: stage folders, the journal and run records."""

@@ -1,0 +1,40 @@
+"""Where things are in a workspace."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from filelock import FileLock
+
+Stage = Literal["scan", "convert", "mean", "train", "evaluate", "export"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    """Absolute. Naming a workspace creates nothing."""
+
+    @classmethod
+    def at(cls, path: Path | str) -> "Workspace":
+        return cls(Path(path).expanduser().resolve())
+
+    @property
+    def mlflow_database(self) -> Path:
+        return self.root / "mlflow.db"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def sweeps(self) -> Path:
+        return self.root / "sweeps"
+
+    def stage(self, stage: Stage, key: str) -> Path:
+        return self.root / stage / key
+
+    def lock(self, name: str) -> FileLock:
+        """A lock between processes, which the system frees when its holder dies."""
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.root / "locks" / name)

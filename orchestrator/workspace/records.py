@@ -1,0 +1,99 @@
+"""What the workspace knows of each run and sweep. MLflow holds a copy, which can be made again from this."""
+
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, Field
+
+from orchestrator.workspace.files import write_text
+from orchestrator.workspace.layout import Stage, Workspace
+
+RECORD = "record.json"
+Status = Literal["running", "finished", "failed", "killed"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    format: Literal[1] = 1
+    key: str
+    pipeline: str
+    experiment: str
+    name: str
+    tags: dict[str, str] = {}
+    """The user's tags, then the command, git commit, library versions and the data's fingerprint and counts."""
+    status: Status = "running"
+    reason: str | None = None
+    """Why it failed or stopped early."""
+    monitor: str
+    maximise: bool
+    metrics: dict[str, float] = {}
+    """Final values; for a sweep, the winner's."""
+    started: float = Field(default_factory=time.time)
+    ended: float | None = None
+
+    def folder(self, workspace: Workspace) -> Path:
+        raise NotImplementedError
+
+    def save(self, workspace: Workspace) -> None:
+        write_text(self.folder(workspace) / RECORD, self.model_dump_json(indent=1))
+
+
+class RunRecord(Record):
+    """One training up to one end. Runs that differ only in their end or their sweep share a train folder."""
+
+    settings: dict[str, Any]
+    """The resolved pipeline file."""
+    stages: dict[Stage, str] = {}
+    """The keys of its stage folders, as far as it has come."""
+    max_iter: int
+    iterations: int | None = None
+    """Where training ended, once it has."""
+    best_iteration: int | None = None
+    sweep: str | None = None
+    """The key of the sweep that it is a trial of."""
+    continued_from: str | None = None
+    """The key of the shorter run whose weights it went on from."""
+
+    def folder(self, workspace: Workspace) -> Path:
+        return workspace.runs / self.key
+
+
+class SweepRecord(Record):
+    overrides: list[str] = []
+    winner: str | None = None
+    """The key of the best run."""
+    table: list[dict[str, str | float | None]] = []
+    """The ranking, best first."""
+
+    def folder(self, workspace: Workspace) -> Path:
+        return workspace.sweeps / self.key
+
+
+def record_lock(workspace: Workspace, key: str) -> FileLock:
+    """Held while a run or sweep is at work, so a record that says `running` without it was killed."""
+    return workspace.lock(f"record-{key}")
+
+
+def read_run(workspace: Workspace, key: str) -> RunRecord | None:
+    path = workspace.runs / key / RECORD
+    return RunRecord.model_validate_json(path.read_bytes()) if path.exists() else None
+
+
+def read_sweep(workspace: Workspace, key: str) -> SweepRecord | None:
+    path = workspace.sweeps / key / RECORD
+    return SweepRecord.model_validate_json(path.read_bytes()) if path.exists() else None
+
+
+def all_runs(workspace: Workspace) -> list[RunRecord]:
+    """Oldest first."""
+    found = (read_run(workspace, folder.name) for folder in workspace.runs.glob("*"))
+    return sorted(filter(None, found), key=lambda record: record.started)
+
+
+def all_sweeps(workspace: Workspace) -> list[SweepRecord]:
+    """Oldest first."""
+    found = (read_sweep(workspace, folder.name) for folder in workspace.sweeps.glob("*"))
+    return sorted(filter(None, found), key=lambda record: record.started)

@@ -1,0 +1,41 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+def _needed(path, reason):
+    """CI sets REQUIRE_ALL, so that nothing there is skipped unnoticed."""
+    if path is None or not Path(path).exists():
+        (pytest.fail if os.environ.get("REQUIRE_ALL") else pytest.skip)(reason)
+    return Path(path)
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return _needed(ROOT.parent / "shared" / "samples", "the public sample files are not in ../shared/samples")
+
+
+@pytest.fixture(scope="session")
+def caffe_home():
+    """The folder with real Caffe's tools and its Python in bin/."""
+    return _needed(os.environ.get("CAFFE_HOME"), "real Caffe is not installed: set CAFFE_HOME")
+
+
+@pytest.fixture(scope="session")
+def fashion_mnist():
+    return _needed("/usr/share/datasets/fashion-mnist", "Debian's dataset-fashion-mnist is not installed")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return _needed(shutil.which("chromium"), "chromium is not on PATH")
