@@ -1,0 +1,200 @@
+"""The `data`, `convert` and `mean` sections of the pipeline file."""
+
+import codecs
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from orchestrator.formats.images import MAX_PIXELS, Fit
+from orchestrator.labels import Task
+from orchestrator.options import Count, ExistingPath, Number, Options, Whole, existing, mistake, one_of
+
+SplitName = Literal["train", "val", "test"]
+Location = Path | dict[str, Path]
+"""One source, or a store for each field."""
+
+
+def _location(value: Any) -> Location:
+    if not isinstance(value, Mapping):
+        return existing(value)
+    if "data" not in value:
+        raise mistake("a mapping of stores needs one named `data`", "write {data: images_lmdb, label: labels_lmdb}")
+    return {str(field): existing(path) for field, path in value.items()}
+
+
+def _location_or_fraction(value: Any) -> Location | float:
+    if isinstance(value, str) and value.endswith("%") and value[:-1].strip().isdecimal():
+        value = int(value[:-1]) / 100
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return _location(value)
+    if not 0 <= value < 1:
+        raise mistake(f"a validation fraction is at least 0 and below 1, got {value}", "write 0.2 for a fifth of train")
+    return float(value)
+
+
+def _words(value: Any) -> tuple[str, ...]:
+    words = value if isinstance(value, list | tuple) else [value]
+    for word in words:
+        if isinstance(word, bool) or not isinstance(word, str | int | float):
+            raise mistake(f"expected a name, got {word!r}", "put the name in quotes")
+    return tuple(str(word) for word in words)
+
+
+def _classes(value: Any) -> Path | tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        return existing(value)
+    names = _words(value)
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise mistake(f"the class `{twice}` is listed twice", "give each class a name of its own")
+    if not names:
+        raise mistake("the list of classes is empty", "list the names, or leave the key out")
+    return names
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise mistake(f"`{name}` is not a known encoding", "write one such as utf-8, gbk, big5 or cp1252") from None
+    return codecs.lookup(name).name
+
+
+def _size(value: Any) -> tuple[int, int]:
+    sizes = value if isinstance(value, list | tuple) else [value, value]
+    if len(sizes) != 2 or not all(type(size) is int and size > 0 for size in sizes):
+        raise mistake(f"expected a size in pixels, got {value!r}", "write [height, width], or one number for a square")
+    if sizes[0] * sizes[1] > MAX_PIXELS:
+        raise mistake(f"{sizes[0]}×{sizes[1]} is over {MAX_PIXELS // 10**6} megapixels", "give a smaller size")
+    return sizes[0], sizes[1]
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_words, json_schema_input_type=str | list[str | int])]
+
+
+class Columns(Options):
+    path: str | None = Field(None, description="The column of image paths. Default: the one that holds image names.")
+    label: Words = Field(
+        (), description="The column of labels, or a list of them. Default: `label` or `class`, else all the others."
+    )
+    group: str | None = Field(
+        None, description="Rows that share this column's value stay on one side of a fraction. Default: `group`."
+    )
+    features: Words = Field(
+        (), description="In a table without images, the columns of input numbers. Default: all the others."
+    )
+
+
+class DataOptions(Options):
+    train: Annotated[Location, BeforeValidator(_location)] = Field(
+        description="The training samples: a list, CSV, class folders, LMDB, LevelDB, HDF5, npz or IDX. "
+        "A mapping such as {data: images_lmdb, label: labels_lmdb} reads several stores in step."
+    )
+    val: Annotated[Location | float, BeforeValidator(_location_or_fraction)] = Field(
+        0.2, description="The validation samples, or the fraction of train to hold out; 0 for no validation."
+    )
+    test: Annotated[Location, BeforeValidator(_location)] | None = Field(
+        None, description="Samples that are scored once at the end; with no labels, or only one, they are predicted."
+    )
+    root: ExistingPath | None = Field(
+        None, description="The folder that paths inside lists start from. Default: the list's folder."
+    )
+    val_root: ExistingPath | None = Field(None, description="The same for the validation list. Default: `root`.")
+    test_root: ExistingPath | None = Field(None, description="The same for the test list. Default: `root`.")
+    classes: (
+        Annotated[Path | tuple[str, ...], BeforeValidator(_classes, json_schema_input_type=str | list[str | int])]
+        | None
+    ) = Field(None, description="The names of the classes or targets: a file with one a line, or a list.")
+    task: Annotated[Task, one_of("classify", "multilabel", "regress", "custom")] = Field(
+        "classify",
+        description="What the labels are: one class, any number of classes, or numbers to predict. "
+        "`custom` hands them as stored to the network's own loss layers.",
+    )
+    on_error: Annotated[Literal["fail", "skip"], one_of("fail", "skip")] = Field(
+        "fail", description="`skip` leaves out, and lists, the samples that cannot be read."
+    )
+    renumber: bool = Field(
+        True, description="Number labels that are not 0, 1, 2... in order. False uses them as indices, as Caffe does."
+    )
+    split_seed: Whole = Field(0, description="Picks which samples a validation fraction holds out.")
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
+        None, description="The encoding of lists, CSV and class files, such as gbk. Default: detected."
+    )
+    columns: Columns = Field(Columns.model_construct(), description="Which columns of a CSV or TSV hold what.")
+    keys: dict[str, str] = Field(
+        {},
+        description="For HDF5 and npz, the array behind each field, such as {data: X, label: y}. `group` keeps rows "
+        "on one side of a fraction; any other field becomes an input of the network.",
+    )
+    layout: Annotated[Literal["nchw", "nhwc"], one_of("nchw", "nhwc")] | None = Field(
+        None, description="Where four-axis arrays have their channels. Default: nchw, unless they look channels-last."
+    )
+    colour: Annotated[Literal["rgb", "bgr"], one_of("rgb", "bgr")] = Field(
+        "rgb", description="The order of the channels in three-channel arrays. Datums are always BGR."
+    )
+
+    def root_of(self, split: SplitName) -> Path | None:
+        return {"val": self.val_root, "test": self.test_root}.get(split) or self.root
+
+
+class ConvertOptions(Options):
+    backend: Annotated[Literal["lmdb", "hdf5"], one_of("lmdb", "hdf5")] = Field(
+        "lmdb", description="The kind of store to write."
+    )
+    resize: Annotated[tuple[int, int], BeforeValidator(_size, json_schema_input_type=int | tuple[int, int])] | None = (
+        Field(None, description="Height and width; one number means a square. Needed where sizes differ.")
+    )
+    fit: Annotated[Fit, one_of("squash", "crop", "pad")] = Field(
+        "squash", description="How another aspect ratio is resized: stretched, cut to its centre, or padded with black."
+    )
+    channels: Count | None = Field(
+        None, description="1 for grey, 3 for colour. Default: 3, unless the images are grey; a store's own number."
+    )
+    depth: Literal[8, 16, 32] | None = Field(
+        None,
+        description="Bits to keep of an image file's values; 32 is for floats. Default: 8, or 32 for float images.",
+    )
+    encoded: Annotated[bool | Literal["jpg", "png"], BeforeValidator(lambda v: "jpg" if v == "jpeg" else v)] = Field(
+        False,
+        description="Store compressed images, for sets too large raw. `true` keeps a file that needs no change, and "
+        "writes JPEGs again as JPEG and the rest as PNG; `jpg` or `png` picks the format.",
+    )
+    reduced_decoding: bool = Field(
+        False, description="Decode large JPEGs at 1/2, 1/4 or 1/8 size before resizing: faster, but pixels differ."
+    )
+
+    @model_validator(mode="after")
+    def _encodable(self) -> Self:
+        if self.encoded and self.backend != "lmdb":
+            raise mistake("only LMDB can hold encoded images", "use `backend: lmdb`, or drop `encoded`", at="encoded")
+        if self.encoded and self.depth in (16, 32):
+            raise mistake("encoded images have 8 bits, as in Caffe", "drop `encoded` or `depth`", at="encoded")
+        return self
+
+
+class MeanOptions(Options):
+    kind: Annotated[Literal["image", "channel", "none"], one_of("image", "channel", "none")] = Field(
+        "channel", description="What is subtracted: the mean training sample, each channel's mean, or nothing."
+    )
+    file: ExistingPath | None = Field(None, description="A mean to use instead: a .binaryproto (BGR) or .npy (RGB).")
+    values: (
+        Annotated[
+            tuple[Number, ...],
+            Field(min_length=1),
+            BeforeValidator(_listed, json_schema_input_type=float | list[float]),
+        ]
+        | None
+    ) = Field(None, description="A mean to use instead: one number, or one for each channel (RGB for colour).")
+    std: bool = Field(False, description="Also divide by each channel's or feature's standard deviation in train.")
+
+    @model_validator(mode="after")
+    def _one_mean(self) -> Self:
+        if self.file is not None and self.values is not None:
+            raise mistake("`file` and `values` both give the mean", "keep one of them", at="values")
+        return self

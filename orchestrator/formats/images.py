@@ -1,0 +1,158 @@
+"""Image files to pixels, through OpenCV as in Caffe."""
+
+import functools
+import io
+import os
+from typing import Any, Literal
+
+import numpy as np
+
+from orchestrator.errors import InputError, Problem, missing_extra
+from orchestrator.options import Options
+
+MAX_PIXELS = 250_000_000
+# OpenCV reads this when it is loaded, and then refuses from the header, before it allocates anything.
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+
+Fit = Literal["squash", "crop", "pad"]
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif", ".tiff", ".webp", ".gif"),
+    *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".avif", ".jp2"),
+)
+JPEG_START = b"\xff\xd8\xff"
+_HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1"}
+
+
+class ImageReading(Options):
+    """How an image file becomes a sample's `data`."""
+
+    size: tuple[int, int] | None = None
+    """Height and width; None keeps the file's."""
+    fit: Fit = "squash"
+    channels: int = 3
+    depth: Literal[8, 16, 32] = 8
+    """8 gives uint8. 16 gives float32 from 0 to 65535, and 32 float32 as stored."""
+    reduced_decoding: bool = False
+
+
+@functools.cache
+def opencv() -> Any:
+    import cv2
+
+    cv2.setNumThreads(1)  # Callers decode many images at once.
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    return cv2
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def decode_image(content: bytes, reading: ImageReading) -> np.ndarray:
+    """(channels, height, width), BGR. The error's message goes after the file's name."""
+    pixels = read_pixels(content, reading.channels, reduction(content, reading))
+    return fit_image(at_depth(pixels, reading.depth), reading)
+
+
+def read_pixels(content: bytes, channels: int | None = None, reduced_by: int = 1) -> np.ndarray:
+    """(height, width, 1 or 3), BGR, upright, in the file's own depth. `channels` None keeps grey files grey."""
+    cv2 = opencv()
+    if not len(content):
+        raise InputError(Problem("the file is empty", "replace or remove it"))
+    flags = {None: cv2.IMREAD_ANYCOLOR, 1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR}[channels] | cv2.IMREAD_ANYDEPTH
+    if reduced_by > 1:
+        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduced_by}")
+    try:
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    except cv2.error as error:
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise _too_large() from None
+        pixels = None
+    if pixels is None and bytes(content[4:12]) in _HEIF_BRANDS:
+        pixels = _read_heif(content)
+    if pixels is None:
+        raise _undecodable()
+    if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:  # A program that loaded OpenCV before us has its higher limit.
+        raise _too_large()
+    return pixels[:, :, None] if pixels.ndim == 2 else pixels[:, :, :3]
+
+
+def reduction(content: bytes, reading: ImageReading) -> int:
+    """The largest of 8, 4, 2 and 1 by which a JPEG can shrink and still cover the size, whichever way it is turned."""
+    if not (reading.reduced_decoding and reading.size and content[:3] == JPEG_START):
+        return 1
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    try:
+        shortest = min(JpegImageFile(io.BytesIO(content)).size)
+    except (OSError, SyntaxError):
+        raise _undecodable() from None
+    return next((factor for factor in (8, 4, 2) if shortest // factor >= max(reading.size)), 1)
+
+
+def at_depth(pixels: np.ndarray, depth: int) -> np.ndarray:
+    if depth == 32:
+        return pixels.astype(np.float32)
+    if pixels.dtype == np.uint8:
+        return pixels if depth == 8 else pixels * np.float32(257)
+    if pixels.dtype == np.uint16:
+        return (pixels >> 8).astype(np.uint8) if depth == 8 else pixels.astype(np.float32)
+    message = f"the image holds {pixels.dtype} values, which {depth} bits cannot keep"
+    raise InputError(Problem(message, "set `convert.depth: 32`"))
+
+
+def fit_image(pixels: np.ndarray, reading: ImageReading) -> np.ndarray:
+    """BGR or grey (height, width[, channels]) to the reading's (channels, height, width), in the same type."""
+    cv2 = opencv()
+    if pixels.ndim == 3 and pixels.shape[2] == 3 and reading.channels == 1:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    if reading.size and pixels.shape[:2] != reading.size:
+        pixels = _resized(pixels, *reading.size, reading.fit)
+    planes = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
+    if len(planes) == 1 and reading.channels == 3:
+        return planes.repeat(3, axis=0)
+    return np.ascontiguousarray(planes)
+
+
+def encode_image(planes: np.ndarray, kind: str) -> bytes:
+    """(channels, height, width), BGR, as the content of a file with the extension `kind`, such as jpg or png."""
+    return bytes(opencv().imencode(f".{kind}", planes.transpose(1, 2, 0))[1])
+
+
+def _resized(pixels: np.ndarray, height: int, width: int, fit: Fit) -> np.ndarray:
+    cv2 = opencv()
+    old_height, old_width = pixels.shape[:2]
+    if fit == "crop":
+        scale = max(height / old_height, width / old_width)
+        rows, columns = max(1, round(height / scale)), max(1, round(width / scale))
+        top, left = (old_height - rows) // 2, (old_width - columns) // 2
+        pixels = pixels[top : top + rows, left : left + columns]
+    if fit != "pad":
+        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+    scale = min(height / old_height, width / old_width)
+    rows, columns = max(1, round(old_height * scale)), max(1, round(old_width * scale))
+    top, left = (height - rows) // 2, (width - columns) // 2
+    inner = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_LINEAR)
+    return cv2.copyMakeBorder(inner, top, height - rows - top, left, width - columns - left, cv2.BORDER_CONSTANT)
+
+
+def _read_heif(content: bytes) -> np.ndarray:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise missing_extra("heic", "a HEIC image") from None
+    try:
+        image = pillow_heif.open_heif(io.BytesIO(content), bgr_mode=True)
+        if image.size[0] * image.size[1] > MAX_PIXELS:
+            raise _too_large()
+        return np.array(image)
+    except (ValueError, EOFError, SyntaxError, RuntimeError, OSError):
+        raise _undecodable() from None
+
+
+def _undecodable() -> InputError:
+    return InputError(Problem("the file is truncated, damaged or not an image", "replace or remove it"))
+
+
+def _too_large() -> InputError:
+    return InputError(Problem(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels", "shrink or tile it"))

@@ -1,0 +1,126 @@
+"""Hashes of files' content, remembered by path, size, mtime, ctime and inode."""
+
+import os
+import struct
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from orchestrator.workspace.files import replacing
+from orchestrator.workspace.layout import Workspace
+
+DIGEST = np.dtype("V16")
+_MEMORY = "hashes-1.npy"
+_ENTRY = np.dtype([("path", "u8"), ("state", "u8"), ("digest", DIGEST)])
+_STATE = struct.Struct("qqqQ").pack
+_BLOCK = 1 << 20
+_CHUNK = 2048
+# A file can change again within one tick of its file system's clock, unnoticed. Ticks are 2 s at most, on FAT.
+_FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
+
+
+class FileHashes:
+    """Without a workspace, nothing is remembered beyond this object."""
+
+    def __init__(self, workspace: Workspace | None, writable: bool) -> None:
+        self._workspace = workspace if writable else None
+        self._known = _load(workspace) if workspace else np.zeros(0, _ENTRY)
+        self._changed: list[np.ndarray] = []
+
+    def of(self, paths: Iterable[Path | str]) -> list[str]:
+        """Raises OSError for a file that cannot be read."""
+        digests, errors = self.digests([str(path) for path in paths])
+        for error in errors.values():
+            raise error
+        return [digest.hex() for digest in digests.tolist()]
+
+    def digests(
+        self, paths: Sequence[str], advance: Callable[[int], None] = lambda done: None
+    ) -> tuple[np.ndarray, dict[int, OSError]]:
+        """A digest for each path, and by position the errors of those that cannot be read."""
+        digests = np.zeros(len(paths), DIGEST)
+        errors: dict[int, OSError] = {}
+        known_paths = np.ascontiguousarray(self._known["path"])
+        fresh = []
+        for start in range(0, len(paths), _CHUNK):
+            chunk = paths[start : start + _CHUNK]
+            entries, settled = _states(chunk)
+            unknown = np.ones(len(chunk), bool)
+            if len(known_paths):
+                nearest = self._known[np.searchsorted(known_paths, entries["path"]).clip(max=len(known_paths) - 1)]
+                unknown = (nearest["path"] != entries["path"]) | (nearest["state"] != entries["state"])
+                entries["digest"] = nearest["digest"]
+            advance(int((~unknown).sum()))
+            for row in np.flatnonzero(unknown).tolist():
+                try:
+                    entries["digest"][row] = _digest(chunk[row])
+                except OSError as error:
+                    errors[start + row] = OSError(error.errno, error.strerror, chunk[row])
+                    settled[row] = False
+                advance(1)
+            digests[start : start + len(chunk)] = entries["digest"]
+            fresh.append(entries[unknown & settled])
+        if any(len(entries) for entries in fresh):
+            self._changed += fresh
+            self._known = _merged(*fresh, self._known)
+        return digests, errors
+
+    def save(self) -> None:
+        if self._workspace is None or not self._changed:
+            return
+        with self._workspace.lock("hashes"), replacing(self._workspace.root / _MEMORY) as partial:
+            entries = _merged(*reversed(self._changed), _load(self._workspace))
+            with partial.open("wb") as file:
+                # NumPy's own writing loses the errno of a full disk.
+                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(entries))
+                file.write(entries.tobytes())
+        self._changed = []
+
+
+def _load(workspace: Workspace) -> np.ndarray:
+    try:
+        entries = np.load(workspace.root / _MEMORY)
+    except (OSError, ValueError, EOFError):
+        return np.zeros(0, _ENTRY)
+    return entries if entries.dtype == _ENTRY else np.zeros(0, _ENTRY)
+
+
+def _merged(*newest_first: np.ndarray) -> np.ndarray:
+    entries = np.concatenate(newest_first)
+    return entries[np.unique(entries["path"], return_index=True)[1]]
+
+
+def _states(paths: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Entries without digests, and whether each file is old enough to be remembered."""
+    names, states, changed = [], [], []
+    now = time.time_ns()
+    for path in paths:
+        names.append(xxhash.xxh3_64_intdigest(path.encode("utf-8", "surrogatepass")))
+        try:
+            stat = os.stat(path)  # noqa: PTH116 - a Path for each of a million files costs more than the call.
+        except OSError:
+            states.append(0)
+            changed.append(now)
+        else:
+            states.append(
+                xxhash.xxh3_64_intdigest(_STATE(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino))
+            )
+            changed.append(stat.st_ctime_ns)
+    entries = np.zeros(len(paths), _ENTRY)
+    entries["path"], entries["state"] = np.array(names, np.uint64), np.array(states, np.uint64)
+    times = np.array(changed, np.int64)
+    return entries, np.abs(now - times) > np.where(times % 10_000_000, _FINE_TICK_NS, _COARSE_TICK_NS)
+
+
+def _digest(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A named pipe must not hang the scan.
+    try:
+        digest = xxhash.xxh3_128()
+        while block := os.read(descriptor, _BLOCK):
+            digest.update(block)
+        return digest.digest()
+    finally:
+        os.close(descriptor)
