@@ -1,0 +1,89 @@
+"""Training's crops, flips and rotations. Each picks, for every pixel of the result, where in the image to read.
+
+Images are float32 NHWC with the mean already subtracted, so the mean moves with its pixels, as in Caffe, and what
+lies outside the image is 0: the mean's colour.
+"""
+
+import math
+
+import numpy as np
+
+from orchestrator.randomness import Randomness
+from orchestrator.tf import Tensor, tf
+from orchestrator.transform.options import TransformOptions
+
+Size = tuple[int, int]
+
+WIDEST_STRETCH = 4 / 3
+"""How far a resized crop may change the image's proportions."""
+
+
+def move_pixels(images: Tensor, size: Size, options: TransformOptions, randomness: Randomness) -> Tensor:
+    """Images of `size`. Without rotation or resizing, every value is copied exactly."""
+    # Each choice has its own column, so turning one transform on leaves the others' draws as they were.
+    draws = randomness.uniform("transform/geometry", tf.shape(images)[0], 7)
+    top, left, upside_down, mirrored, area, stretch, angle = tf.split(draws, 7, axis=1)
+    if options.pad:
+        images = tf.pad(images, [(0, 0), (options.pad,) * 2, (options.pad,) * 2, (0, 0)])
+    height, width = images.shape[1:3]
+
+    # Each row's and column's distance from the centre of the result, and then of the part of the image that it shows.
+    down = _from_centre(size[0], upside_down, options.vertical_flip)
+    across = _from_centre(size[1], mirrored, options.mirror)
+    if options.resized_crop:
+        part = _random_part((height, width), options.resized_crop, area, stretch)
+        down, across = down * (part[0] / size[0]), across * (part[1] / size[1])
+        top, left = top * (height - part[0]), left * (width - part[1])
+    else:
+        part = size
+        top, left = _whole_below(height - size[0] + 1, top), _whole_below(width - size[1] + 1, left)
+    centre_row, centre_column = top + (part[0] - 1) / 2, left + (part[1] - 1) / 2
+
+    if not (options.rotate or options.resized_crop):
+        return _pick(images, (centre_row + down)[:, :, None], (centre_column + across)[:, None, :])
+    radians = (2 * angle[:, None] - 1) * math.radians(options.rotate)
+    down, across = down[:, :, None], across[:, None, :]
+    rows = centre_row[:, None] + tf.cos(radians) * down + tf.sin(radians) * across
+    columns = centre_column[:, None] - tf.sin(radians) * down + tf.cos(radians) * across
+    return _interpolate(images, rows, columns)
+
+
+def _from_centre(length: int, draw: Tensor, may_flip: bool) -> Tensor:
+    distances = tf.constant(np.arange(length)[None] - (length - 1) / 2, tf.float32)
+    return distances * tf.where(draw < 0.5, -1.0, 1.0) if may_flip else distances
+
+
+def _whole_below(limit: int, draw: Tensor) -> Tensor:
+    return tf.minimum(tf.floor(draw * limit), limit - 1)  # The product can round up to the limit.
+
+
+def _random_part(size: Size, smallest_share: float, area: Tensor, stretch: Tensor) -> tuple[Tensor, Tensor]:
+    """A height and a width within `size`. The stretch gives way where the part would not fit, and the area does not."""
+    side = tf.sqrt(smallest_share + (1 - smallest_share) * area)
+    factor = tf.clip_by_value(tf.exp((stretch - 0.5) * math.log(WIDEST_STRETCH)), side, 1 / side)
+    return size[0] * side / factor, size[1] * side * factor
+
+
+def _pick(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """The pixels at whole positions, which broadcast to (batch, height, width)."""
+    height, width, channels = images.shape[1:]
+    # int64, since a GPU leaves int32 arithmetic to the host.
+    first_rows = tf.range(tf.shape(images, tf.int64)[0])[:, None, None] * height
+    positions = (first_rows + tf.cast(rows, tf.int64)) * width + tf.cast(columns, tf.int64)
+    return tf.gather(tf.reshape(images, [-1, channels]), positions)
+
+
+def _interpolate(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Bilinear. TensorFlow's ImageProjectiveTransform would do, but XLA cannot compile it."""
+    last_row, last_column = images.shape[1] - 1, images.shape[2] - 1
+    near_rows, near_columns = tf.clip_by_value(rows, 0, last_row), tf.clip_by_value(columns, 0, last_column)
+    inside = tf.maximum(tf.abs(rows - near_rows), tf.abs(columns - near_columns)) <= 0.5
+    top, left = tf.floor(near_rows), tf.floor(near_columns)
+    bottom, right = tf.minimum(top + 1, last_row), tf.minimum(left + 1, last_column)
+
+    def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+        return first + (second - first) * share[..., None]
+
+    upper = blend(_pick(images, top, left), _pick(images, top, right), near_columns - left)
+    lower = blend(_pick(images, bottom, left), _pick(images, bottom, right), near_columns - left)
+    return blend(upper, lower, near_rows - top) * tf.cast(inside, tf.float32)[..., None]

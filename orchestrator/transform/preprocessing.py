@@ -1,0 +1,81 @@
+"""The one path from stored values to the network's input, for training, validation, prediction and exports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from orchestrator.formats.images import ImageReading
+from orchestrator.options import Shape
+from orchestrator.randomness import Randomness
+from orchestrator.tf import Tensor, tf
+from orchestrator.transform.appearance import cut_out, jitter_colour
+from orchestrator.transform.geometry import move_pixels
+from orchestrator.transform.options import TransformOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """Caffe's rule, (value - mean) * scale, with the mean cropped and flipped along with the image."""
+
+    options: TransformOptions
+    shape: Shape
+    """Of one stored sample, before the crop."""
+    dtype: str
+    mean: np.ndarray | None = None
+    """In the sample's shape, or one that broadcasts to it."""
+    std: np.ndarray | None = None
+    """For each channel or feature."""
+    reading: ImageReading | None = None
+    """How an image file becomes a sample, if it can."""
+    array_colour: Literal["rgb", "bgr"] = "rgb"
+    """The order of the channels in the user's three-channel arrays. The network always sees BGR."""
+    array_layout: Literal["nchw", "nhwc"] = "nchw"
+    """The order of the axes in the arrays that the user trained on."""
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.options.output_shape(self.shape)
+
+    @property
+    def takes_images(self) -> bool:
+        return len(self.shape) == 3
+
+    def apply(self, batch: Tensor, randomness: Randomness | None = None) -> Tensor:
+        """A batch as a dataset gives it, to float32 in the graph's layout. Without `randomness`, as for validation."""
+        if self.takes_images:
+            return self.apply_to_nhwc(tf.transpose(batch, (0, 2, 3, 1)), randomness)
+        return self._normalised(tf.cast(batch, tf.float32))
+
+    def apply_to_nhwc(self, images: Tensor, randomness: Randomness | None = None) -> Tensor:
+        options = self.options
+        _, height, width = self.output_shape
+        images = tf.cast(tf.ensure_shape(images, (None, *self.shape[1:], self.shape[0])), tf.float32)
+        if randomness is None:
+            top, left = (self.shape[1] - height) // 2, (self.shape[2] - width) // 2
+            window = np.s_[:, top : top + height, left : left + width]
+            return self._normalised(images[window], window) if options.crop_size else self._normalised(images)
+
+        if options.colour_jitter:
+            images = jitter_colour(images, options.colour_jitter, np.dtype(self.dtype), randomness)
+        images = self._normalised(images)
+        if options.moves_pixels:
+            images = move_pixels(images, (height, width), options, randomness)
+        return cut_out(images, options.cutout, randomness) if options.cutout else images
+
+    def _normalised(self, values: Tensor, window: tuple[slice, ...] = ()) -> Tensor:
+        if self.mean is not None and self.mean.any():
+            values = values - self._constant(self.mean, window)
+        factor = np.float32(self.options.scale)
+        if self.std is not None:
+            # A channel that never varies is 0 by now, and stays so.
+            factor = factor / np.where(self.std > 0, self.std, 1).reshape(-1, *[1] * (len(self.shape) - 1))
+        return values * self._constant(np.asarray(factor), window) if np.any(factor != 1) else values
+
+    def _constant(self, values: np.ndarray, window: tuple[slice, ...]) -> Tensor:
+        """Values for a stored sample, in the graph's layout, and no larger than they need be."""
+        if self.takes_images and values.ndim:
+            values = np.broadcast_to(values, self.shape)[window].transpose(1, 2, 0)
+            if (values == values[0, 0]).all():
+                values = values[0, 0]
+        return tf.constant(values, tf.float32)
