@@ -1,0 +1,78 @@
+"""The whole pipeline file, and the keys of the `run` command beside it."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
+from orchestrator.network.options import NetworkOptions
+from orchestrator.options import Options, Whole, anchored, mistake, one_of
+from orchestrator.training.options import SolverOptions
+from orchestrator.transform.options import TransformOptions
+from orchestrator.workspace.layout import STAGES, Stage
+
+_MLFLOW_KEY = re.compile(r"[\w.\-/: ]{1,250}")
+
+
+def _tags(value: Any) -> Any:
+    if not isinstance(value, dict):
+        raise mistake("tags are names with values", "write them as {owner: ann, batch: 7}")
+    for name in map(str, value):
+        if not _MLFLOW_KEY.fullmatch(name) or ".." in name or name.startswith("/"):
+            raise mistake(f"MLflow does not take `{name}` as a tag's name", "use letters, digits, spaces and _ . - : /")
+    return {str(name): str(text) for name, text in value.items()}
+
+
+class TrackingOptions(Options):
+    """Where the run is recorded."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    experiment: str | None = Field(
+        None, min_length=1, max_length=250, description="MLflow's experiment. Default: the file's name."
+    )
+    run_name: str | None = Field(None, max_length=250, description="The run's name in MLflow.")
+    tags: Annotated[dict[str, str], BeforeValidator(_tags)] = Field({}, description="Your own tags for the run.")
+    uri: str | None = Field(
+        None, description="An MLflow server. Default: MLFLOW_TRACKING_URI, else the workspace's SQLite file."
+    )
+
+
+class Pipeline(Options):
+    """One job, from the data to a trained model."""
+
+    seed: Whole = Field(0, ge=0, description="Decides the first weights, the order of samples and the augmentation.")
+    data: DataOptions = Field(description="The samples and their labels.")
+    convert: ConvertOptions = Field(default_factory=ConvertOptions, description="How samples are stored for training.")
+    mean: MeanOptions = Field(default_factory=MeanOptions, description="What is subtracted from every sample.")
+    transform: TransformOptions = Field(default_factory=TransformOptions, description="Crop, scale and augmentation.")
+    network: NetworkOptions = Field(description="The layers, and the weights to start from.")
+    solver: SolverOptions = Field(default_factory=SolverOptions, description="How the network is trained.")
+    tracking: TrackingOptions = Field(default_factory=TrackingOptions, description="Where the run is recorded.")
+
+
+def _device(value: Any) -> str:
+    name = str(value).lower()
+    if not re.fullmatch(r"auto|cpu(:[1-9]\d?)?|gpu(:(all|\d+([,+]\d+)*))?", name):
+        raise mistake(f"`{value}` is not a device", "use auto, cpu, gpu, gpu:1, gpu:0+2 or gpu:all")
+    return name
+
+
+UserPath = Annotated[Path, BeforeValidator(anchored)]
+StageName = Annotated[Stage, one_of(*STAGES)]
+
+
+class RunOptions(Options):
+    """How a pipeline is run, as opposed to what it computes."""
+
+    workspace: UserPath = Field(Path("workspace"), description="Where everything is written.")
+    device: Annotated[str, BeforeValidator(_device)] = Field(
+        "auto",
+        description="auto, cpu, gpu, gpu:1, gpu:0+2 or gpu:all. cpu:N tries a several-device run on N logical CPUs.",
+    )
+    dry_run: bool = Field(False, description="Check, and print the plan.")
+    until: StageName | None = Field(None, description="Stop after this stage.")
+    force: StageName | None = Field(None, description="Do this stage and those after it again.")
+    summary: UserPath | None = Field(None, description="Write the summary to this file as JSON.")

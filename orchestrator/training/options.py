@@ -1,0 +1,148 @@
+"""The `solver` section."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator.errors import Problem
+from orchestrator.options import Count, ExistingPath, Number, Options, mistake, one_of
+from orchestrator.training.policies import POLICIES
+from orchestrator.training.rules import RULES
+
+_EPOCHS = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(?:epochs?|ep)", re.IGNORECASE)
+_MOST_ITERATIONS = 10**10
+
+
+def _interval(value: Any) -> int | str:
+    if epochs := _EPOCHS.fullmatch(str(value).strip()):
+        return f"{float(epochs[1]):g} epochs"
+    if re.fullmatch(r"\d{1,12}(\.0*)?", str(value).strip()):
+        return int(float(value))
+    raise mistake(f"expected iterations or epochs, got `{value}`", "write a whole number such as 500, or `2 epochs`")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Interval = Annotated[int | str, BeforeValidator(_interval)]
+Decay = Annotated[Number, Field(ge=0, lt=1)]
+
+
+class SolverOptions(Options):
+    """How the network is trained. Lengths are iterations, or epochs where written as `2 epochs`."""
+
+    type: Annotated[str, one_of(*RULES)] = Field(
+        "SGD", description="The update rule: " + ", ".join(RULES) + ".", json_schema_extra={"examples": [*RULES]}
+    )
+    batch_size: Count = Field(64, description="Samples in a training batch, over all devices together.")
+    test_batch_size: Count | None = Field(
+        None, description="Samples in a validation batch; it does not change the result. Default: `batch_size`."
+    )
+    iter_size: Count = Field(1, description="Batches whose gradients are averaged for each update.")
+    max_iter: Annotated[Count, Field(le=_MOST_ITERATIONS)] | None = Field(
+        None, description="Updates to make. Without it or `epochs`: 10 epochs, and at least 300 updates."
+    )
+    epochs: Annotated[Number, Field(gt=0, le=_MOST_ITERATIONS)] | None = Field(
+        None, description="Passes over the training data, instead of `max_iter`."
+    )
+    base_lr: Number = Field(
+        0.01, ge=0, description="The learning rate. Adam and AdamW default to 0.001, RMSProp to 0.0005, AdaDelta to 1."
+    )
+    momentum: Decay = Field(
+        0.0,
+        description="Momentum, or Adam's first decay. It defaults to 0.9 (AdaDelta: 0.95); AdaGrad and RMSProp have none.",
+    )
+    momentum2: Decay = Field(0.999, description="Adam's second decay.")
+    rms_decay: Decay = Field(0.99, description="RMSProp's decay.")
+    delta: Number = Field(1e-8, gt=0, description="What adaptive rules add before dividing. AdaDelta defaults to 1e-6.")
+    weight_decay: Number = Field(
+        0.0005, ge=0, description="Added to the gradient, times the weight. AdamW applies it directly (default 0.01)."
+    )
+    regularization_type: Annotated[Literal["L2", "L1"], one_of("L2", "L1")] = Field(
+        "L2", description="L1 decays by the weight's sign instead of its value."
+    )
+    clip_gradients: Annotated[Number, Field(gt=0)] | None = Field(
+        None, description="The largest L2 norm of all gradients together, summed over `iter_size` as in Caffe."
+    )
+    lr_policy: Annotated[str, one_of(*POLICIES)] = Field(
+        "fixed",
+        description="How the rate changes: " + ", ".join(POLICIES) + ".",
+        json_schema_extra={"examples": [*POLICIES]},
+    )
+    gamma: Number | None = Field(None, description="The factor of `step`, `multistep`, `exp`, `inv` and `sigmoid`.")
+    power: Number | None = Field(None, description="The exponent of `inv` and `poly`.")
+    stepsize: Interval | None = Field(None, description="The length of `step`'s steps; the midpoint of `sigmoid`.")
+    stepvalue: Annotated[tuple[Interval, ...], BeforeValidator(_listed)] | None = Field(
+        None, description="Where `multistep` multiplies the rate by `gamma`."
+    )
+    warmup: Interval = Field(0, description="A first stretch over which the rate rises evenly, under any policy.")
+    shuffle: bool = Field(True, description="A fresh order for each epoch. False reads in stored order, as Caffe does.")
+    balance: bool = Field(False, description="Draw every class equally often.")
+    test_interval: Interval | None = Field(
+        None, description="How often to validate; 0 means only at the end. Default: about ten times in the run."
+    )
+    test_initialization: bool = Field(False, description="Validate before the first update too.")
+    display: Interval | None = Field(
+        None, description="How often to log the training loss. Default: about 50 times, and at least every 100."
+    )
+    average_loss: Count | None = Field(
+        None, description="Iterations that a logged training value is the mean of. Default: `display`."
+    )
+    snapshot: Interval | None = Field(
+        None, description="How often to keep a snapshot; 0 means only at the end. Default: about five times."
+    )
+    keep_snapshots: Count | None = Field(
+        None, description="Keep only this many of the latest snapshots, and the best. Default: all."
+    )
+    monitor: str | None = Field(
+        None,
+        description="The metric that says what is best. Default: val/accuracy, val/f1, val/mae or val/loss, by task.",
+    )
+    early_stop: Count | None = Field(None, description="Stop after this many validations in a row without a new best.")
+    solverstate: ExistingPath | None = Field(
+        None, description="A Caffe .solverstate to go on from, with its iteration, history and weights."
+    )
+    precision: Annotated[Literal["float32", "mixed"], one_of("float32", "mixed")] = Field(
+        "float32", description="`mixed` computes in float16 with loss scaling on a GPU, and in bfloat16 on a CPU."
+    )
+    xla: bool | None = Field(
+        None, description="Compile the network with XLA. Default: on a GPU, unless `deterministic` is set."
+    )
+    deterministic: bool | None = Field(
+        None, description="Use only operations that repeat bit for bit. Default: on a CPU, but not on a GPU."
+    )
+
+
+def conflicts(solver: SolverOptions, given: set[str]) -> list[Problem]:
+    """Mistakes between keys. `given` are the keys that the user wrote, whether or not their values were valid."""
+    problems = []
+
+    def add(key: str, message: str, fix: str) -> None:
+        problems.append(Problem(message, fix, key=("solver", key)))
+
+    policy = POLICIES[solver.lr_policy]
+    for key, typical in policy.needs.items():
+        if getattr(solver, key) in (None, ()) and (key not in given or getattr(solver, key) == ()):
+            add("lr_policy", f"lr_policy `{solver.lr_policy}` needs `{key}`", f"add it to solver: `{key}: {typical}`")
+    if solver.lr_policy == "step" and solver.stepsize in (0, "0 epochs"):
+        add("stepsize", "stepsize is 0", "give the number of iterations between drops of the rate")
+    if solver.lr_policy != "sigmoid":
+        for key in policy.needs.keys() & {"gamma", "power"}:
+            if (getattr(solver, key) or 0) < 0:
+                add(key, f"{key} is negative", f"give a positive value, such as {policy.needs[key]}")
+    if solver.max_iter is not None and solver.epochs is not None:
+        add("epochs", "both `max_iter` and `epochs` are given", "keep one of them")
+    if solver.momentum and "momentum" not in RULES[solver.type].reads:
+        add("momentum", f"{solver.type} has no momentum", "remove `momentum`, or set it to 0")
+    if solver.balance and not solver.shuffle:
+        add("balance", "`balance` draws samples at random, which `shuffle: false` forbids", "remove one of them")
+    return problems
+
+
+def idle_keys(solver: SolverOptions) -> set[str]:
+    """Keys that neither the chosen rule nor the chosen policy reads."""
+    optional = {key for rule in RULES.values() for key in rule.reads}
+    optional |= {key for policy in POLICIES.values() for key in policy.needs}
+    return optional - {*RULES[solver.type].reads, *POLICIES[solver.lr_policy].needs}
