@@ -1,0 +1,195 @@
+"""Pydantic's verdict on a section, in the user's words."""
+
+import re
+import reprlib
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from orchestrator.errors import Key, Problem, did_you_mean
+from orchestrator.pipeline.document import dotted
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_ROUNDS = 6
+_EXPECTED = {
+    "int": ("a whole number", "write digits only, such as 3000"),
+    "float": ("a number", "write a number with a point, such as 0.01 or 1e-3"),
+    "bool": ("true or false", "write true or false"),
+    "string": ("text", "put the value in quotes"),
+    "list": ("a list", "write it in square brackets, such as [1, 2]"),
+    "tuple": ("a list", "write it in square brackets, such as [1, 2]"),
+    "dict": ("keys with values", "write `key: value` lines below it, indented, each with a space after the colon"),
+}
+_EXPECTED["model"] = _EXPECTED["dict"]
+_BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at most"}
+
+
+def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, list[Problem]]:
+    """Every mistake, and the model made of what is left without them, so that later checks can still run."""
+    problems: list[Problem] = []
+    spoiled: set[str] = set()
+    content = {} if content is None else _copy(content)
+    for _ in range(_ROUNDS):
+        try:
+            return model.model_validate(content), problems
+        except ValidationError as error:
+            by_path = _by_path(error.errors(), content)
+        dropped, mended = [], False
+        earlier = set(spoiled)
+        for path, errors in by_path.items():
+            if errors[0]["type"] == "extra_forbidden":
+                known = _known_keys(model, content, path[:-1])
+                problems.append(unknown_key((*key, *path), known))
+                spoiled |= set(re.findall("did you mean `(.*)`", problems[-1].fix))
+                dropped.append(path)
+        for path, errors in by_path.items():
+            kind = errors[0]["type"]
+            if kind == "string_type" and len(errors) == 1 and type(errors[0]["input"]) is int and path:
+                _parent(content, path)[path[-1]] = str(errors[0]["input"])  # A layer or an experiment called 2024.
+                mended = True
+            elif kind != "extra_forbidden":
+                problem = _explain(errors, (*key, *path))
+                if not _follows_from(spoiled if kind == "missing" else earlier, kind, problem):
+                    problems.append(problem)
+                if kind != "missing":
+                    dropped.append(path)
+        dropped = [path for path in map(_droppable, dropped) if path and _has(content, path)]
+        if not dropped and not mended:
+            break
+        for path in dropped:
+            spoiled.add(str(path[-1]))
+            if _has(content, path):
+                del _parent(content, path)[path[-1]]
+    return None, list(dict.fromkeys(problems))
+
+
+def unknown_key(key: Key, known: list[str]) -> Problem:
+    where = f" in `{dotted(key[:-1])}`" if len(key) > 1 else ""
+    fix = did_you_mean(str(key[-1]), known) if known else "remove it; docs/reference.md lists every key"
+    return Problem(f"unknown key `{key[-1]}`{where}", fix, key=key)
+
+
+def _follows_from(spoiled: set[str], kind: str, problem: Problem) -> bool:
+    """Whether this only misses a key that was already reported as mistyped or wrong."""
+    if kind == "missing":
+        return str(problem.key[-1]) in spoiled
+    said = problem.message.removeprefix(f"{dotted(problem.key[:-1])}.")
+    return not spoiled.isdisjoint(re.findall(r"\w+", said))
+
+
+def _by_path(errors: list[ErrorDetails], content: Any) -> dict[Key, list[ErrorDetails]]:
+    """A union reports once for each of its members: only those that got furthest into the value are kept."""
+    by_path: dict[Key, list[ErrorDetails]] = {}
+    for error in errors:
+        by_path.setdefault(_path(error, content), []).append(error)
+    parents = {path[:length] for path in by_path for length in range(len(path))}
+    return {
+        path: errors
+        for path, errors in by_path.items()
+        if path not in parents or any(error["type"] == "mistake" for error in errors)
+    }
+
+
+def _path(error: ErrorDetails, content: Any) -> Key:
+    """Pydantic's location, without the names of unions' members."""
+    path: Key = ()
+    for part in error["loc"]:
+        if _has(content, (*path, part)):
+            path = (*path, part)
+    if error["type"] == "missing":
+        return (*path, error["loc"][-1])
+    at = error.get("ctx", {}).get("at")
+    return (*path, at) if at else path
+
+
+def _explain(errors: list[ErrorDetails], key: Key) -> Problem:
+    # A member of a union that took the value's type and still refused it knows best what is wrong.
+    error = min(errors, key=lambda error: (error["type"].endswith(("_type", "_parsing")), error["type"] != "mistake"))
+    kind, context, got = error["type"], error.get("ctx", {}), _shown(error["input"])
+    if kind == "missing" and isinstance(key[-1], str):
+        where = f" under `{dotted(key[:-1])}`" if len(key) > 1 else ""
+        return Problem(f"`{dotted(key)}` is missing", f"add `{key[-1]}:`{where}", key=key)
+    if kind == "missing":
+        key, message, fix = key[:-1], f"the list {got} is too short", "add the missing entries"
+    elif kind == "mistake":
+        message, fix = context["message"], context["fix"]
+    elif bound := next((name for name in _BOUNDS if name in context), None):
+        limit = f"{_BOUNDS[bound]} {context[bound]:g}"
+        message, fix = f"must be {limit}, got {got}", f"give a value of {limit}"
+    elif kind in {"too_short", "too_long"}:
+        limit = f"at least {context['min_length']}" if kind == "too_short" else f"at most {context['max_length']}"
+        message, fix = f"needs {limit} entries, got {got}", "correct the list; decimals take a point, not a comma"
+    elif kind in {"literal_error", "union_tag_invalid"}:
+        value = str(context.get("tag", error["input"]))
+        known = re.split(", | or ", context.get("expected") or context["expected_tags"])
+        message, fix = f"`{value}` is not a known value", did_you_mean(value, (name.strip("'") for name in known))
+    elif kind.split("_")[0] in _EXPECTED:
+        expected = [_EXPECTED[name] for each in errors if (name := each["type"].split("_")[0]) in _EXPECTED]
+        message = f"expected {' or '.join(dict.fromkeys(what for what, _ in expected))}, got {got}"
+        fix = expected[0][1]
+    else:
+        message, fix = f"{error['msg']}, got {got}", "docs/reference.md says what each key takes"
+    return Problem(f"{dotted(key)}: {message}" if key else message, fix, key=key)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool) or value is None:
+        return {True: "true", False: "false", None: "null"}[value]
+    return f"`{value}`" if isinstance(value, str | int | float) else reprlib.repr(value)
+
+
+def _known_keys(model: type[BaseModel], content: Any, path: Key) -> list[str]:
+    """The fields of whichever model validates the mapping at `path`."""
+    kinds = [model]
+    for part in path:
+        kinds = [member for kind in kinds for member in _members(_inside(kind, part))]
+        content = content[part]
+    models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+    return [field.alias or name for each in models for name, field in each.model_fields.items()]
+
+
+def _inside(kind: Any, part: str | int) -> Any:
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        return kind.model_fields[str(part)].annotation if part in kind.model_fields else None
+    arguments = [argument for argument in get_args(kind) if argument is not ...]
+    return arguments[-1] if arguments else None
+
+
+def _members(annotation: Any) -> Iterator[Any]:
+    """The types in a union or under `Annotated`."""
+    origin = get_origin(annotation)
+    if origin is None or origin in {dict, list, tuple, Mapping}:
+        yield annotation
+    else:
+        for argument in get_args(annotation):
+            yield from _members(argument)
+
+
+def _droppable(path: Key) -> Key:
+    """A list goes whole: without one entry it would mean something else."""
+    return path[: next((index for index, part in enumerate(path) if isinstance(part, int)), len(path))]
+
+
+def _has(content: Any, path: Key) -> bool:
+    for part in path:
+        if not (isinstance(content, dict) and part in content) and not (
+            isinstance(content, list) and isinstance(part, int) and part < len(content)
+        ):
+            return False
+        content = content[part]
+    return True
+
+
+def _parent(content: Any, path: Key) -> Any:
+    for part in path[:-1]:
+        content = content[part]
+    return content
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _copy(item) for name, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list | tuple) else value
