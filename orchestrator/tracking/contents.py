@@ -1,0 +1,148 @@
+"""What MLflow should hold of a record, worked out from the workspace alone."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.tracking.store import Store, without_password
+from orchestrator.workspace.cache import MANIFEST, is_whole
+from orchestrator.workspace.files import content_key
+from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.lookup import read_record
+from orchestrator.workspace.published import read_receipt
+from orchestrator.workspace.records import Record, RunRecord, SweepRecord
+from orchestrator.workspace.snapshots import list_snapshots
+
+KEY_TAG = "orchestrator.key"
+IDENTITY_TAG = "orchestrator.identity"
+SNAPSHOTS = "snapshots"
+# MLflow's limits, in characters.
+_LONGEST_NAME = 240
+_LONGEST_VALUE = 6000
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    stamp: tuple[int, int]
+    """Its size and modification time."""
+
+
+def identity(record: Record) -> str:
+    return f"{record.key}-{record.started!r}"
+
+
+def last_iteration(record: RunRecord) -> int:
+    return record.max_iter if record.iterations is None else record.iterations
+
+
+def stage_folder(workspace: Workspace, record: Record, stage: Stage) -> Path | None:
+    """None unless the run has come that far and the folder is there."""
+    if not isinstance(record, RunRecord) or stage not in record.stages:
+        return None
+    folder = workspace.stage(stage, record.stages[stage])
+    return folder if (folder.is_dir() if stage == "train" else is_whole(folder)) else None
+
+
+def allowed_name(name: str) -> str:
+    """MLflow takes few signs in a name, and none that would read as a relative path."""
+    allowed = re.sub(r"[^\w.\-/ ]|^[./]|/(?=[./]|$)", "_", name)[:_LONGEST_NAME].rstrip("/")
+    # The suffix keeps apart two names that differ only in what was replaced.
+    return name if allowed == name and name else f"{allowed}_{content_key(name)[:4]}"
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    def text(value: Any) -> str:
+        written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        # A file's name need not be valid UTF-8, which is all that a store takes.
+        return without_password(written).encode(errors="replace").decode()[:_LONGEST_VALUE]
+
+    return {allowed_name(name): text(value) for name, value in values.items()}
+
+
+def _dotted(settings: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield f"{prefix}{name}", value
+
+
+def parameters(record: RunRecord | SweepRecord) -> dict[str, str]:
+    if isinstance(record, SweepRecord):
+        pairs = (override.partition("=") for override in record.overrides)
+        return _texts({name.lstrip("+"): value for name, _, value in pairs})
+    return _texts(dict(_dotted(record.settings)))
+
+
+def id_of(store: Store, key: str | None) -> str | None:
+    """The id that another record has been given in this store."""
+    record = read_record(store.workspace, key) if key else None
+    receipt = read_receipt(store.workspace, record, store.key) if record else None
+    return receipt.run_id if receipt else None
+
+
+def tags(store: Store, record: RunRecord | SweepRecord) -> dict[str, str]:
+    own: dict[str, Any] = {
+        KEY_TAG: record.key,
+        IDENTITY_TAG: identity(record),
+        "orchestrator.pipeline": record.pipeline,
+        "orchestrator.kind": "run" if isinstance(record, RunRecord) else "sweep",
+        "mlflow.runName": record.name,
+        "mlflow.source.name": record.pipeline,
+        "monitor": record.monitor,
+        "reason": record.reason,
+    }
+    if isinstance(record, RunRecord):
+        own["mlflow.parentRunId"] = id_of(store, record.sweep)
+        own["continued_from"] = id_of(store, record.continued_from)
+        own["best_iteration"] = record.best_iteration
+    elif record.table:
+        own["winner"] = id_of(store, record.winner)
+        own["mlflow.note.content"] = _markdown(record.table)
+        if record.winner:
+            own |= {f"best.{name}": value for name, value in record.table[0].items()}
+    return _texts(record.tags | {name: value for name, value in own.items() if value is not None})
+
+
+def columns(table: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for row in table for name in row))
+
+
+def _markdown(table: list[dict[str, Any]], most: int = 20) -> str:
+    def cell(value: Any) -> str:
+        text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
+        return re.sub(r"([\\`*_\[\]<>|&~$:@])", r"\\\1", without_password(text))
+
+    header = columns(table)
+    rows = [
+        map(cell, header),
+        ["---"] * len(header),
+        *([cell(row.get(name)) for name in header] for row in table[:most]),
+    ]
+    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+
+
+def files(workspace: Workspace, record: RunRecord | SweepRecord) -> dict[str, Source]:
+    """By their paths among the run's artifacts."""
+    paths = {"pipeline.yaml": record.folder(workspace) / "pipeline.yaml"}
+    if evaluate := stage_folder(workspace, record, "evaluate"):
+        paths |= {path.name: path for path in sorted(evaluate.iterdir()) if path.is_file() and path.name != MANIFEST}
+    if isinstance(record, RunRecord) and (train := stage_folder(workspace, record, "train")):
+        owned = (path for iteration, path in list_snapshots(train).items() if iteration <= last_iteration(record))
+        paths |= {f"{SNAPSHOTS}/{path.name}": path for path in owned}
+    found = {}
+    for name, path in paths.items():
+        with suppress(FileNotFoundError):  # Training prunes snapshots meanwhile.
+            status = path.stat()
+            found[name] = Source(path, (status.st_size, status.st_mtime_ns))
+    return found
+
+
+def digest(record: Record, wanted_tags: Mapping[str, str], wanted_files: Mapping[str, Source], model: bool) -> str:
+    stamps = {name: source.stamp for name, source in wanted_files.items()}
+    return content_key(record.model_dump(mode="json"), wanted_tags, stamps, model)

@@ -1,0 +1,164 @@
+"""The workspace's own store, read and mended with sqlite3, which takes milliseconds where MLflow takes seconds."""
+
+import sqlite3
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
+
+from orchestrator.errors import Place, Problem, RunError
+from orchestrator.workspace.files import replacing
+from orchestrator.workspace.layout import Workspace
+
+ARTIFACTS = "mlartifacts"
+FORMAT = 1
+_ABSOLUTE_PATHS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+    ("orchestrator", "artifacts"),
+)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    deleted: bool
+    status: str
+    artifacts: Path
+    models: tuple[Path, ...]
+    registered: bool
+    """Whether the model registry refers to it."""
+
+
+def sqlite_uri(database: Path) -> str:
+    # SQLAlchemy gives ? and % a meaning. Slashes are quoted with them, or MLflow would make the quoted folders.
+    path = str(database)
+    return "sqlite:///" + (quote(path, safe="") if "?" in path or "%" in path else path)
+
+
+def artifacts_uri(workspace: Workspace) -> str:
+    return (workspace.root / ARTIFACTS).as_uri()
+
+
+def folder_of(uri: str) -> Path:
+    return Path(url2pathname(urlsplit(uri).path))
+
+
+def exists(workspace: Workspace) -> bool:
+    # Whoever connects to a deleted store, such as a UI left open, leaves an empty file.
+    return workspace.mlflow_database.is_file() and workspace.mlflow_database.stat().st_size > 0
+
+
+@contextmanager
+def _opened(workspace: Workspace) -> Iterator[sqlite3.Connection]:
+    # Not read-only: the first reader after a kill has to roll the unfinished write back.
+    try:
+        with closing(sqlite3.connect(workspace.mlflow_database.as_uri() + "?mode=rw", timeout=30, uri=True)) as opened:
+            yield opened
+    except sqlite3.DatabaseError as error:
+        fix = "if it is damaged, delete it: `orchestrator ui` then makes it again from the workspace"
+        raise RunError(
+            Problem(f"MLflow's store cannot be used: {error}", fix, Place(workspace.mlflow_database))
+        ) from None
+
+
+def _marks(database: sqlite3.Connection) -> tuple[str, str] | None:
+    """The store's identity, and the folder that its paths lead into. None if MLflow made the store by itself."""
+    if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'orchestrator'").fetchone():
+        return None
+    return database.execute("SELECT identity, artifacts FROM orchestrator").fetchone()
+
+
+def _mark(database: sqlite3.Connection, workspace: Workspace) -> None:
+    artifacts = artifacts_uri(workspace)
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        database.execute("CREATE TABLE orchestrator (format, identity, artifacts)")
+        database.execute("INSERT INTO orchestrator VALUES (?, ?, ?)", (FORMAT, uuid.uuid4().hex, artifacts))
+        # MLflow points its default experiment at mlruns in the current folder.
+        database.execute(
+            "UPDATE experiments SET artifact_location = ?, last_update_time = ? WHERE experiment_id = 0",
+            (f"{artifacts}/0", int(time.time() * 1000)),
+        )
+
+
+def check(workspace: Workspace) -> None:
+    if exists(workspace):
+        with _opened(workspace) as database:
+            database.execute("SELECT 1 FROM runs LIMIT 1")
+
+
+def create(workspace: Workspace, fill: Callable[[Path], None]) -> None:
+    """Makes the store unless it is there. `fill` writes an empty one, which takes its name only when whole."""
+    if exists(workspace):
+        return
+    with workspace.lock("mlflow"):
+        if exists(workspace):
+            return
+        with replacing(workspace.mlflow_database) as partial:
+            # SQLite would play a journal that a kill left back into the new file.
+            for stale in (partial, Path(f"{partial}-journal"), Path(f"{workspace.mlflow_database}-journal")):
+                stale.unlink(missing_ok=True)
+            fill(partial)
+            with closing(sqlite3.connect(partial)) as database:
+                _mark(database, workspace)
+
+
+def _marks_now(workspace: Workspace) -> tuple[str, str] | None:
+    if not exists(workspace):
+        return None
+    with _opened(workspace) as database:
+        return _marks(database)
+
+
+def identity(workspace: Workspace) -> str | None:
+    return marks[0] if (marks := _marks_now(workspace)) else None
+
+
+def is_in_place(workspace: Workspace) -> bool:
+    """Whether the store is there, and its paths lead into this workspace."""
+    return (marks := _marks_now(workspace)) is not None and marks[1] == artifacts_uri(workspace)
+
+
+def relocate(workspace: Workspace) -> None:
+    """Points the store of a moved or copied workspace at its own artifacts, in one transaction."""
+    if not exists(workspace) or is_in_place(workspace):
+        return
+    with workspace.lock("mlflow"), _opened(workspace) as database:
+        if not (marks := _marks(database)):
+            _mark(database, workspace)
+            return
+        with database:
+            for table, column in _ABSOLUTE_PATHS:
+                database.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                    {"old": marks[1], "new": artifacts_uri(workspace)},
+                )
+
+
+def stored_run(workspace: Workspace, run_id: str) -> StoredRun | None:
+    if not exists(workspace):
+        return None
+    with _opened(workspace) as database:
+        query = "SELECT lifecycle_stage, status, artifact_uri FROM runs WHERE run_uuid = ?"
+        if not (row := database.execute(query, (run_id,)).fetchone()):
+            return None
+        query = "SELECT artifact_location FROM logged_models WHERE source_run_id = ? AND lifecycle_stage = 'active'"
+        models = tuple(folder_of(location) for (location,) in database.execute(query, (run_id,)))
+        query = "SELECT 1 FROM model_versions WHERE run_id = ? AND current_stage != 'Deleted_Internal'"
+        registered = database.execute(query, (run_id,)).fetchone() is not None
+    return StoredRun(row[0] == "deleted", row[1], folder_of(row[2]), models, registered)
+
+
+def deleted_run_ids(workspace: Workspace) -> list[str]:
+    if not exists(workspace):
+        return []
+    with _opened(workspace) as database:
+        return [id_ for (id_,) in database.execute("SELECT run_uuid FROM runs WHERE lifecycle_stage = 'deleted'")]

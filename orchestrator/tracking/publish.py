@@ -1,0 +1,135 @@
+"""Keeping MLflow in step with the workspace. The workspace is the truth, so no failure here stops a run."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from orchestrator.errors import RunError
+from orchestrator.tracking import contents, local, server, worker
+from orchestrator.tracking.copies import published_id, was_deleted
+from orchestrator.tracking.killed import mark_killed
+from orchestrator.tracking.store import Store, without_password
+from orchestrator.workspace.lookup import all_records, read_record
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.published import read_receipt
+from orchestrator.workspace.records import Record, RunRecord, SweepRecord
+
+__all__ = ["catch_up", "following", "publish", "published_id"]
+
+_FAILURES = (server.Unreachable, worker.Failure, RunError, OSError)
+_SHORTEST_PAUSE = 3.0
+_LARGEST_SHARE = 0.015
+"""Of one core, for publishing while a run trains."""
+
+
+def publish(store: Store, record_key: str, observer: Observer) -> str | None:
+    """Brings the store up to date with a run or sweep, and returns its id there. None, with a warning, if it fails."""
+    try:
+        _prepare(store)
+        run_id, _ = _publish(store, record_key)
+    except _FAILURES as error:
+        observer.warn(
+            f"MLflow at {store.shown} has not received all of this run ({_why(error)}). The workspace has it: "
+            "give the same command again to publish it, and nothing that has finished is done again."
+        )
+        return None
+    catch_up(store, observer, beside=record_key)
+    return run_id
+
+
+def catch_up(store: Store, observer: Observer, *, beside: str | None = None, everything: bool = False) -> None:
+    """Publishes what kills and outages have left behind, or else `everything`. What was deleted stays deleted.
+
+    Runs that share a train folder with the run `beside` lose the snapshots that it has pruned.
+    """
+    try:
+        _prepare(store)
+        records = all_records(store.workspace)
+        shared = next((_train_key(record) for record in records if record.key == beside), None)
+        for record in records:
+            receipt = read_receipt(store.workspace, record, store.key)
+            behind = receipt is not None and (
+                receipt.status != record.status or (shared and _train_key(record) == shared)
+            )
+            wanted = (everything or behind) and record.status != "running" and record.key != beside
+            if wanted and not was_deleted(store, record):
+                _publish(store, record.key, restore_parent=False)
+    except _FAILURES as error:
+        observer.warn(f"MLflow at {store.shown} could not be brought up to date ({_why(error)}).")
+
+
+@contextmanager
+def following(store: Store, record_key: str, observer: Observer) -> Iterator[None]:
+    """Publishes every few seconds while the block runs. Call `publish` after it, for what came last."""
+    done = threading.Event()
+
+    def follow() -> None:
+        away, last_cost = False, 0.0
+        while not done.is_set():
+            cost = 0.0
+            try:
+                _, cost = _publish(store, record_key)
+                if away:
+                    observer.note(f"MLflow at {store.shown} is back, and has caught up.")
+                away = False
+            except _FAILURES as error:
+                if not away:
+                    observer.warn(
+                        f"MLflow at {store.shown} cannot be written to ({_why(error)}). "
+                        "Training goes on, and it gets everything once it is back."
+                    )
+                away = True
+            # One dear round, such as the first, is no reason to slow down.
+            done.wait(max(_SHORTEST_PAUSE, min(cost, last_cost) / _LARGEST_SHARE))
+            last_cost = cost
+
+    thread = threading.Thread(target=follow, name="publisher", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _prepare(store: Store) -> None:
+    mark_killed(store.workspace)
+    if store.is_local:
+        local.relocate(store.workspace)
+
+
+def _train_key(record: Record) -> str | None:
+    return record.stages.get("train") if isinstance(record, RunRecord) else None
+
+
+def _publish(store: Store, key: str, restore_parent: bool = True) -> tuple[str | None, float]:
+    """The id, and the processor time that it took."""
+    if (record := read_record(store.workspace, key)) is None:
+        return None, 0.0
+    if store.is_server:
+        server.accepts(store.uri)  # Gives up on a silent server in seconds, where the client waits for minutes.
+    for other in _named_in_tags(store, record):
+        deleted = was_deleted(store, other)
+        is_parent = isinstance(other, SweepRecord)
+        if (deleted and is_parent and restore_parent) or (not deleted and not _is_there(store, other)):
+            _publish(store, other.key, restore_parent)
+    if run_id := published_id(store, record):
+        return run_id, 0.0
+    return worker.call("replay.replay", store, key)
+
+
+def _named_in_tags(store: Store, record: RunRecord | SweepRecord) -> list[RunRecord | SweepRecord]:
+    keys = (record.sweep, record.continued_from) if isinstance(record, RunRecord) else ()
+    return [other for key in keys if key and key != record.key and (other := read_record(store.workspace, key))]
+
+
+def _is_there(store: Store, record: Record) -> bool:
+    if (run_id := contents.id_of(store, record.key)) is None:
+        return False
+    if store.is_local:
+        return local.stored_run(store.workspace, run_id) is not None
+    return not store.is_server or server.run_info(store.uri, run_id) is not None
+
+
+def _why(error: Exception) -> str:
+    return without_password(" ".join(str(error).split()))

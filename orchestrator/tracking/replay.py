@@ -1,0 +1,113 @@
+"""Making an MLflow run agree with its record. Every step can be cut off and repeated. This runs in the worker."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from orchestrator.tracking import contents, local
+from orchestrator.tracking.artifacts import Artifacts, send_model
+from orchestrator.tracking.client import Client, connect
+from orchestrator.tracking.experiments import Run, open_run
+from orchestrator.tracking.store import Store
+from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.lookup import read_record
+from orchestrator.workspace.published import Receipt, read_receipt, write_receipt
+from orchestrator.workspace.records import RunRecord, SweepRecord
+
+Point = tuple[str, float, float, int]
+"""A metric's name, value, time and step."""
+
+
+def replay(store: Store, key: str) -> tuple[str | None, float]:
+    """The run's id, and the seconds of processor time that publishing it took."""
+    client = connect(store)
+    began = time.process_time()
+    with store.workspace.lock(f"publish-{key}"):
+        record = read_record(store.workspace, key)
+        run_id = _replay(client, store, record) if record else None
+    return run_id, time.process_time() - began
+
+
+def _replay(client: Client, store: Store, record: RunRecord | SweepRecord) -> str:
+    workspace = store.workspace
+    tags, files = contents.tags(store, record), contents.files(workspace, record)
+    receipt = read_receipt(workspace, record, store.key)
+    run = open_run(client, store, record, receipt, tags)
+    if receipt is None or receipt.run_id != run.info.run_id:
+        receipt = Receipt(started=record.started, run_id=run.info.run_id)
+    receipt.database = local.identity(workspace) if store.is_local else None
+    receipt.status, receipt.digest = "running", None
+    write_receipt(workspace, record, store.key, receipt)
+
+    _send_values(client, workspace, record, run, tags)
+    ended = record.status != "running"
+    artifacts = Artifacts(store, run)
+    if ended or receipt.files != {name: source.stamp for name, source in files.items()}:
+        # If the train folder has been deleted, MLflow's snapshots are the last ones left.
+        prune = contents.stage_folder(workspace, record, "train") is not None
+        receipt.files = {name: stamp for name, stamp in receipt.files.items() if name in files}
+        for name in artifacts.mirror(files, dict(receipt.files), prune):
+            receipt.files[name] = files[name].stamp
+            write_receipt(workspace, record, store.key, receipt)
+    model = contents.stage_folder(workspace, record, "export")
+    if ended:
+        if isinstance(record, SweepRecord) and record.table:
+            artifacts.send_ranking(record.table)
+        if model:
+            send_model(client, store, run, model)
+        receipt.status, receipt.digest = record.status, contents.digest(record, tags, files, model is not None)
+        # Last, so that a run which MLflow calls finished has everything.
+        client.set_terminated(receipt.run_id, record.status.upper(), int((record.ended or time.time()) * 1000))
+    elif run.info.status != "RUNNING":
+        client.update_run(receipt.run_id, status="RUNNING")
+    write_receipt(workspace, record, store.key, receipt)
+    return receipt.run_id
+
+
+def _send_values(
+    client: Client, workspace: Workspace, record: RunRecord | SweepRecord, run: Run, wanted_tags: dict[str, str]
+) -> None:
+    from mlflow.entities import Metric, Param, RunTag
+
+    held, wanted = run.data.params, contents.parameters(record)
+    # A parameter cannot be changed, though a resumed run may display or keep snapshots differently.
+    changed = {f"changed.{name}": value for name, value in wanted.items() if held.get(name, value) != value}
+    tags = changed | wanted_tags
+    for name in run.data.tags.keys() - tags.keys():
+        if name == "reason" or name.startswith("changed."):
+            client.delete_tag(run.info.run_id, name)
+    latest = {metric.key: metric for metric in run.data.to_proto().metrics}
+    batch = {
+        "metrics": [
+            Metric(name, value, int(seconds * 1000), step)
+            for name, value, seconds, step in _new_points(workspace, record, latest)
+        ],
+        "params": [Param(name, value) for name, value in wanted.items() if name not in held],
+        "tags": [RunTag(name, value) for name, value in tags.items() if run.data.tags.get(name) != value],
+    }
+    if any(batch.values()):
+        client.log_batch(run.info.run_id, **batch, synchronous=True)
+
+
+def _new_points(workspace: Workspace, record: RunRecord | SweepRecord, latest: dict[str, Any]) -> Iterator[Point]:
+    """The store itself says how far each curve has come, so no step is sent twice, whatever was killed or retrained."""
+    now = record.ended or time.time()
+    if isinstance(record, SweepRecord):
+        for name, value in record.metrics.items():
+            last = latest.get(contents.allowed_name(name))
+            if last is None or last.value != value:  # A sweep that is given again may find another winner.
+                yield contents.allowed_name(name), value, now, 0 if last is None else last.step + 1
+        return
+    end = contents.last_iteration(record)
+    train = contents.stage_folder(workspace, record, "train")
+    moments = [(event.metrics, event.time, event.iteration) for event in (read_events(train, end) if train else ())]
+    if record.status == "finished":
+        moments.append((record.metrics, now, end))
+    names = {name: contents.allowed_name(name) for name in {name for metrics, _, _ in moments for name in metrics}}
+    reached = {name: metric.step for name, metric in latest.items()}
+    for metrics, seconds, step in moments:
+        for name, value in metrics.items():
+            if step > reached.get(names[name], -1):
+                reached[names[name]] = step
+                yield names[name], value, seconds, step
