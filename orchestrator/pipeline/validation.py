@@ -41,7 +41,7 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
         earlier = set(spoiled)
         for path, errors in by_path.items():
             if errors[0]["type"] == "extra_forbidden":
-                known = _known_keys(model, content, path[:-1])
+                known = known_keys(model, content, path[:-1])
                 problems.append(unknown_key((*key, *path), known))
                 spoiled |= set(re.findall("did you mean `(.*)`", problems[-1].fix))
                 dropped.append(path)
@@ -141,12 +141,11 @@ def _shown(value: Any) -> str:
     return f"`{value}`" if isinstance(value, str | int | float) else reprlib.repr(value)
 
 
-def _known_keys(model: type[BaseModel], content: Any, path: Key) -> list[str]:
+def known_keys(model: type[BaseModel], content: Any, path: Key) -> list[str]:
     """The fields of whichever model validates the mapping at `path`."""
     kinds = [model]
     for part in path:
         kinds = [member for kind in kinds for member in _members(_inside(kind, part))]
-        content = content[part]
     models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
     return [field.alias or name for each in models for name, field in each.model_fields.items()]
 

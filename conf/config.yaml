@@ -1,0 +1,17 @@
+# Hydra's settings for `run`. The groups network/ and solver/ beside this file change the pipeline.
+defaults:
+  - _self_
+  - pipeline: composed # The pipeline file with its overrides.
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+hydra:
+  # A run writes to its workspace only. A sweep points `sweep.dir` into the workspace.
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    subdir: .
+  job:
+    name: orchestrator
+    chdir: false

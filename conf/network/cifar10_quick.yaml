@@ -1,0 +1,1 @@
+preset: cifar10_quick

@@ -1,0 +1,5 @@
+type: Adam
+base_lr: 0.001
+momentum: 0.9
+momentum2: 0.999
+delta: 1e-8

@@ -1,0 +1,3 @@
+type: SGD
+base_lr: 0.01
+momentum: 0.9

@@ -1,0 +1,112 @@
+"""Overrides as people type them: Hydra's grammar, widened so that any name and any path can be given as it is."""
+
+import itertools
+import os
+import re
+import string
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, QuotedString
+from hydra.errors import HydraException
+
+from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.pipeline.document import hide_passwords
+from orchestrator.pipeline.locating import GROUPS, group_options, named_pipelines
+from orchestrator.pipeline.overrides import Override
+from orchestrator.pipeline.schema import RunOptions
+from orchestrator.sweeps.trials import MAX_TRIALS, Axis
+
+# One sweep has one of each, so a comma in them is only a comma.
+_NEVER_SWEPT = {*RunOptions.model_fields, "tracking.uri"}
+_FUNCTION = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float|bool|str)\(")
+_KEPT = string.punctuation.replace("%", "") + " \t"
+
+
+def parse_overrides(
+    texts: Iterable[str], multirun: bool, config_dir: Path | None = None
+) -> tuple[list[Axis], list[Problem]]:
+    """The values that each key takes, in order. Of two overrides of one key, the later counts."""
+    axes: dict[str, Axis] = {}
+    problems = Problems()
+    for text in texts:
+        with problems.gather():
+            axis = _parse(text, multirun, config_dir)
+            if not isinstance(axis[0].value, dict):
+                axes.pop(axis[0].key, None)
+            axes[text if isinstance(axis[0].value, dict) else axis[0].key] = axis
+    return list(axes.values()), problems.found
+
+
+def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
+    def refuse(message: str, fix: str) -> InputError:
+        return InputError(Problem(message, fix, Place(hide_passwords(text))))
+
+    key, equals, typed = text.partition("=")
+    if text.startswith("~") and not text.startswith("~/"):
+        return [Override(key[1:], None)]
+    key = key.lstrip("+")
+    if not equals or not key:
+        meant = f"pipeline={text}" if text in named_pipelines() or text.endswith((".yaml", ".yml")) else None
+        raise refuse("an override is key=value", f"did you mean `{meant}`?" if meant else "put no spaces around the =")
+    if key in _NEVER_SWEPT and key != "dry_run":
+        return [Override(key, None if typed == "null" else _text(typed))]
+    try:
+        values, swept = _values(key, typed, config_dir)
+    except (HydraException, RecursionError) as error:
+        if _FUNCTION.match(typed) and not _exists(typed):
+            fix = "write a sweep as a,b,c or with choice(a,b), range(1,4), glob(*), sort(...) or shuffle(...)"
+            raise refuse(f"Hydra cannot list these values: {str(error).splitlines()[0]}", fix) from None
+        swept = multirun and "," in typed and not typed.startswith(("[", "{"))
+        values = [_single(item) for item in typed.split(",")] if swept else [typed]
+    if _exists(typed) and (swept or not isinstance(values[0], str | int | None) or "${" in typed):
+        values, swept = [typed if key == "pipeline" else typed.replace("${", r"\${")], False
+    if swept and (not multirun or key in _NEVER_SWEPT):
+        fix = f"to sweep them add -m; a list is {key}=[a,b], a decimal takes a point, and one text is \"{key}='a,b'\""
+        raise refuse("this gives several values", "give one value" if key in _NEVER_SWEPT else fix)
+    if not values or len(values) > MAX_TRIALS:
+        raise refuse(f"this gives {'too many' if values else 'no'} values", f"sweep from 1 to {MAX_TRIALS} values")
+    return [Override(key, value) for value in values]
+
+
+def _values(key: str, typed: str, config_dir: Path | None = None) -> tuple[list[Any], bool]:
+    """Hydra's lexer knows only ASCII, so other letters pass through it percent-encoded."""
+    parsed = OverridesParser.create().parse_override("key=" + quote(typed, _KEPT, errors="surrogateescape"))
+    if not parsed.is_sweep_override():
+        return [_plain(parsed.value())], False
+    if isinstance(glob := parsed.value(), Glob):
+        names = named_pipelines() if key == "pipeline" else group_options(key, config_dir) if key in GROUPS else {}
+        return list(Glob(_plain(glob.include), _plain(glob.exclude)).filter(list(names))), True
+    values = [_plain(value) for value in itertools.islice(parsed.sweep_iterator(), MAX_TRIALS + 1)]
+    if parsed.is_range_sweep():  # Steps of 0.1 add up to 0.30000000000000004.
+        values = [float(f"{value:.12g}") if isinstance(value, float) else value for value in values]
+    return values, True
+
+
+def _single(typed: str) -> Any:
+    try:
+        values, swept = _values("", typed)
+    except HydraException:
+        return typed
+    return typed if swept else values[0]
+
+
+def _text(typed: str) -> str:
+    return str(_single(typed)) if typed.startswith(("'", '"')) else typed
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(_plain(name)): _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, QuotedString):
+        value = value.text
+    return unquote(value, errors="surrogateescape") if isinstance(value, str) else value
+
+
+def _exists(typed: str) -> bool:
+    return os.path.exists(os.path.expanduser(typed))  # noqa: PTH110, PTH111 - these take any text without raising.

@@ -1,0 +1,94 @@
+"""From the command line of `run` to one run, a sweep, or the configuration printed."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.utils import get_args_parser
+
+from orchestrator.cli.hydra_app import HydraApp, is_hydra_override
+from orchestrator.cli.override_grammar import parse_overrides
+from orchestrator.errors import Place, Problem, Problems, did_you_mean
+from orchestrator.pipeline.composition import overridden
+from orchestrator.pipeline.document import hide_passwords
+from orchestrator.pipeline.interpolation import resolve
+from orchestrator.pipeline.schema import Pipeline, RunOptions
+from orchestrator.sweeps.trials import Axis, Candidate, candidates, combinations
+
+
+def run_command(arguments: list[str]) -> None:
+    flags = _parse_flags(arguments)
+    app = HydraApp([text for text in flags.overrides if is_hydra_override(text)], flags.config_dir)
+    app.check()
+    texts = [text for text in flags.overrides if not is_hydra_override(text)]
+    if flags.shell_completion:
+        return app.show(["--shell-completion", *texts], {})
+    axes, problems = parse_overrides(texts, flags.multirun, flags.config_dir)
+    if shown := _showing_flags(flags):
+        return app.show(shown, _job(axes, problems, flags))
+    found = candidates(axes, problems, flags.config_dir)
+    app.run(lambda: _run(found[0]))
+
+
+def _run(candidate: Candidate) -> None:
+    from orchestrator.cli.summaries import run_and_summarise
+    from orchestrator.tracking.console import Console
+
+    run_and_summarise(candidate, Console())
+
+
+def _parse_flags(arguments: list[str]) -> argparse.Namespace:
+    """Hydra's flags, which may stand anywhere among the overrides."""
+    parser = get_args_parser()
+    parser.usage = "run pipeline=NAME|FILE [KEY=VALUE ...]; `run --help` says more"
+    flags, unknown = parser.parse_known_intermixed_args(arguments)
+    problems = Problems()
+    for flag in (text.partition("=")[0] for text in unknown if text.startswith("-")):
+        key = flag.lstrip("-").replace("-", "_")
+        is_key = key.partition(".")[0] in {"pipeline", *RunOptions.model_fields, *Pipeline.model_fields}
+        fix = f"write `{key}=...`, with no dashes" if is_key else did_you_mean(flag, parser._option_string_actions)
+        problems.add(Problem("unknown flag", fix, Place(flag)))
+    if flags.config_path or flags.config_name or flags.experimental_rerun:
+        problems.add(Problem("Hydra's main configuration cannot be replaced", "choose a file with pipeline=FILE"))
+    if flags.config_dir and not Path(flags.config_dir).expanduser().is_dir():
+        problems.add(Problem("no such folder", "give a folder like conf/", Place(f"--config-dir {flags.config_dir}")))
+    if (flags.resolve or flags.package) and not flags.cfg:
+        problems.add(Problem("--resolve and --package go with --cfg", "add --cfg job"))
+    if sum(map(bool, (flags.run, flags.multirun, flags.cfg, flags.info, flags.shell_completion))) > 1:
+        fix = "keep one; dry_run=true lists a sweep's trials"
+        problems.add(Problem("only one of --run, --multirun, --cfg, --info and --shell-completion can be given", fix))
+    problems.raise_any()
+    flags.overrides += unknown
+    flags.config_dir = Path(flags.config_dir).expanduser().absolute() if flags.config_dir else None
+    return flags
+
+
+def _showing_flags(flags: argparse.Namespace) -> list[str]:
+    if flags.cfg:
+        package = ["--package", flags.package] if flags.package else []
+        return ["--cfg", flags.cfg, *package, *["--resolve"] * flags.resolve]
+    return ["--info", flags.info] if flags.info else ["--hydra-help"] * flags.hydra_help
+
+
+def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -> dict[str, Any]:
+    """The file with its overrides, for Hydra to print."""
+    job = RunOptions().model_dump(mode="json")
+    if not axes and not problems:
+        return job
+    written, overrides = next(combinations(axes, problems))
+    document = overridden(written, [each for each in overrides if each.key != "pipeline"], flags.config_dir)
+    unresolved = document.content
+    resolve(document)
+    Problems(document.problems).raise_any()
+    return job | _printable(document.content if flags.resolve else unresolved, flags.resolve)
+
+
+def _printable(value: Any, resolved: bool) -> Any:
+    if isinstance(value, dict):
+        return {name: _printable(item, resolved) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_printable(item, resolved) for item in value]
+    if isinstance(value, str):
+        text = hide_passwords(str(value))
+        return text.replace("${", r"\${") if resolved else text
+    return value

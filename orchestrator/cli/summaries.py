@@ -1,0 +1,35 @@
+"""One run, and the file that `summary=` asks for."""
+
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.stages.runner import run_pipeline
+from orchestrator.stages.summary import RunFailed, Summary
+from orchestrator.sweeps.trials import Candidate
+from orchestrator.workspace.observer import Observer
+
+
+def run_and_summarise(candidate: Candidate, observer: Observer) -> Summary:
+    check_summary_path(candidate.options.summary)
+    try:
+        summary = run_pipeline(candidate.document, candidate.options, observer)
+    except RunFailed as failure:
+        write_summary(candidate.options.summary, failure.summary)
+        raise
+    write_summary(candidate.options.summary, summary)
+    return summary
+
+
+def check_summary_path(path: Path | None) -> None:
+    """Before the work, not after it."""
+    if path and (path.is_dir() or any(parent.is_file() for parent in path.parents)):
+        fix = "name a file in a folder, such as summary=out/summary.json"
+        raise InputError(Problem("no file can be written here", fix, Place(f"summary={path}")))
+
+
+def write_summary(path: Path | None, summary: Summary | list[Summary]) -> None:
+    if path is not None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(to_json(summary, indent=1, inf_nan_mode="null") + b"\n")

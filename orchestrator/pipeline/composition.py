@@ -1,0 +1,98 @@
+"""From a pipeline and its overrides to one document: the file, then groups, then dotted keys."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import Key, Problem, Problems, did_you_mean
+from orchestrator.pipeline.document import Document, given
+from orchestrator.pipeline.interpolation import resolve
+from orchestrator.pipeline.overrides import Override, apply_group, apply_override
+from orchestrator.pipeline.schema import Pipeline, RunOptions
+from orchestrator.pipeline.validation import known_keys, unknown_key, validate
+
+EXTENSION = "x-"
+"""Top-level keys that start with this only hold anchors, and values for interpolations."""
+
+
+def compose(
+    written: Document, overrides: Sequence[Override], config_dir: Path | None = None
+) -> tuple[Document, RunOptions]:
+    """Mistakes go to the document's `problems`, so that the plan reports them together with its own."""
+    document = overridden(written, overrides, config_dir)
+    resolve(document)
+    _check_layer_names(document, written)
+    for key in document.overridden:
+        _check_removal(document, key)
+    content = {name: value for name, value in given(document.content).items() if not name.startswith(EXTENSION)}
+    run_keys = {name: content.pop(name) for name in RunOptions.model_fields if name in content}
+    options, problems = validate(RunOptions, run_keys, ())
+    document.problems += map(document.place, problems)
+    document.content = content
+    return document, options or RunOptions()
+
+
+def overridden(written: Document, overrides: Sequence[Override], config_dir: Path | None) -> Document:
+    """With its interpolations still unresolved."""
+    document = replace(
+        written,
+        content=copy.deepcopy(written.content),
+        places=dict(written.places),
+        problems=list(written.problems),
+        overridden=set(),
+    )
+    _check_sections(document, [*Pipeline.model_fields])
+    problems = Problems()
+    for override in sorted(overrides, key=lambda override: not override.chooses_group):
+        with problems.gather():
+            if override.chooses_group:
+                apply_group(document, override, config_dir)
+            else:
+                apply_override(document, override)
+    document.problems += problems.found
+    _check_sections(document, [*Pipeline.model_fields, *RunOptions.model_fields, "pipeline"])
+    return document
+
+
+def _check_sections(document: Document, known: list[str]) -> None:
+    for name in [name for name in document.content if name not in known and not name.startswith(EXTENSION)]:
+        value = document.content.pop(name)
+        problem = unknown_key((name,), known)
+        homes = [section for section in Pipeline.model_fields if name in known_keys(Pipeline, {}, (section,))]
+        if name in RunOptions.model_fields or name == "hydra":
+            problem = replace(problem, fix=f"it belongs on the command line: run pipeline=... {name}=...")
+        elif homes:
+            problem = replace(problem, fix=f"did you mean `{homes[0]}.{name}`?")
+        document.problems.append(document.place(problem))
+        for meant in Pipeline.model_fields.keys() - document.content.keys():
+            if problem.fix == f"did you mean `{meant}`?":  # Read as what was meant, its own mistakes show too.
+                document.content[meant] = value
+                document.places |= {(meant, *key[1:]): at for key, at in document.places.items() if key[:1] == (name,)}
+
+
+def _check_layer_names(document: Document, written: Document) -> None:
+    """An override with a mistyped name would otherwise add a layer, and be told that it lacks a type."""
+    layers, before = (_at(each.content, ("network", "layers")) for each in (document, written))
+    if not isinstance(layers, dict) or not isinstance(before, dict) or layers.keys().isdisjoint(before):
+        return
+    for name in [name for name, layer in layers.items() if name not in before and _at(layer, ("type",)) is None]:
+        del layers[name]
+        problem = Problem(f"there is no layer `{name}`", did_you_mean(name, before), key=("network", "layers", name))
+        document.problems.append(document.place(problem))
+
+
+def _check_removal(document: Document, key: Key) -> None:
+    """`solver.momentun=null` would otherwise do nothing, in silence."""
+    parent = _at(document.content, key[:-1])
+    if len(key) > 1 and isinstance(parent, dict) and key[-1] in parent and parent[key[-1]] is None:
+        known = known_keys(Pipeline, document.content, key[:-1])
+        if known and key[-1] not in known:
+            document.problems.append(document.place(unknown_key(key, known)))
+
+
+def _at(content: Any, key: Key) -> Any:
+    for part in key:
+        content = content.get(part) if isinstance(content, dict) else None
+    return content

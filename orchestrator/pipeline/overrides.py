@@ -1,0 +1,110 @@
+"""Changing a document by dotted keys, and by the groups in conf/."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import InputError, Key, Place, Problem, did_you_mean
+from orchestrator.pipeline.document import Document, dotted, hide_passwords
+from orchestrator.pipeline.locating import GROUPS, group_options
+from orchestrator.pipeline.yaml_file import MAX_DEPTH, read_yaml
+
+
+@dataclass(frozen=True)
+class Override:
+    key: str
+    value: Any
+    """None removes the key."""
+
+    def __str__(self) -> str:
+        """As it would be typed, less any password."""
+        return hide_passwords(f"{self.key}={_typed(self.value)}")
+
+    @property
+    def place(self) -> Place:
+        return Place(str(self))
+
+    @property
+    def chooses_group(self) -> bool:
+        return self.key in GROUPS and isinstance(self.value, str)
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{name}:{_typed(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_typed, value)) + "]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return str(value)
+
+
+def apply_group(document: Document, override: Override, config_dir: Path | None) -> None:
+    """A network replaces the file's, since two networks do not mix. A solver is laid over the file's."""
+    options = group_options(override.key, config_dir)
+    if override.value not in options:
+        message = f"`{override.value}` is not an option of the group `{override.key}`"
+        raise InputError(Problem(message, did_you_mean(override.value, options), override.place))
+    group = read_yaml(options[override.value])
+    document.problems += group.problems
+    if override.key == "network":
+        _set(document, document.content, ("network",), None, override.place)
+    _set(document, document.content, (override.key,), group.content, override.place)
+
+
+def apply_override(document: Document, override: Override) -> None:
+    """A mapping is merged into what is there, and anything else replaces it, as in Hydra."""
+    key = split_key(document.content, override.key)
+    if "" in key or len(key) > MAX_DEPTH:
+        raise InputError(Problem("this is not a key", "write names with one dot between them", override.place))
+    parent: Any = document.content
+    for depth, part in enumerate(key, 1):
+        if isinstance(parent, list) and not (isinstance(part, int) and part < len(parent)):
+            message = f"`{dotted(key[: depth - 1])}` is a list of {len(parent)}, with no entry `{part}`"
+            raise InputError(Problem(message, "number its entries from 0, or give the whole list", override.place))
+        if depth == len(key):
+            break
+        inner = parent[part] if isinstance(parent, list) else parent.get(part)
+        if inner is None:
+            inner = parent[part] = {}
+            document.places[key[:depth]] = override.place
+        elif not isinstance(inner, dict | list):
+            message = f"`{dotted(key[:depth])}` is a single value, with no `{key[depth]}` in it"
+            raise InputError(Problem(message, f"give the whole value: {dotted(key[:depth])}=...", override.place))
+        parent = inner
+    _set(document, parent, key, override.value, override.place)
+
+
+def _set(document: Document, parent: Any, key: Key, value: Any, place: Place) -> None:
+    old = parent[key[-1]] if isinstance(parent, list) else parent.get(key[-1])
+    if not (isinstance(value, dict) and isinstance(old, dict)):
+        if isinstance(old, dict | list):
+            document.places = {each: at for each, at in document.places.items() if each[: len(key)] != key}
+        document.places[key] = place
+        parent[key[-1]] = {} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        for name, item in value.items():
+            _set(document, parent[key[-1]], (*key, str(name)), item, place)
+        return
+    document.overridden.add(key)
+    if value is None and old is not None:
+        del parent[key[-1]]
+
+
+def split_key(content: Any, text: str) -> Key:
+    """A dotted key's parts. A name that has dots itself, such as a layer `conv1.1`, is known by being there."""
+    key: Key = ()
+    parts = re.sub(r"\[(\d+)\]", r".\1", text).split(".")
+    while parts:
+        taken = 1
+        if isinstance(content, dict):
+            taken = next((count for count in range(len(parts), 1, -1) if ".".join(parts[:count]) in content), 1)
+        part: str | int = ".".join(parts[:taken])
+        if isinstance(content, list) and parts[0].isdecimal():
+            part = int(part)
+            content = content[part] if part < len(content) else None
+        else:
+            content = content.get(part) if isinstance(content, dict) else None
+        key, parts = (*key, part), parts[taken:]
+    return key

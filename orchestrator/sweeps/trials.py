@@ -1,0 +1,61 @@
+"""From the values that each key takes to the pipelines to run."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator.errors import InputError, Problem, Problems
+from orchestrator.pipeline.composition import compose
+from orchestrator.pipeline.document import Document, read_document
+from orchestrator.pipeline.locating import find_pipeline, named_pipelines
+from orchestrator.pipeline.overrides import Override
+from orchestrator.pipeline.schema import RunOptions
+
+MAX_TRIALS = 1000
+
+Axis = list[Override]
+"""The values of one key."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One combination of values."""
+
+    varied: tuple[Override, ...]
+    document: Document
+    options: RunOptions
+
+    @property
+    def name(self) -> str:
+        return " ".join(map(str, self.varied)) or self.document.name
+
+
+def candidates(axes: Sequence[Axis], problems: Sequence[Problem], config_dir: Path | None) -> list[Candidate]:
+    """`problems` are those of the command line. They join each document's own, to be reported together."""
+    swept = {axis[0].key for axis in axes if len(axis) > 1}
+    found = []
+    for written, overrides in combinations(axes, problems):
+        document, options = compose(written, [each for each in overrides if each.key != "pipeline"], config_dir)
+        found.append(Candidate(tuple(each for each in overrides if each.key in swept), document, options))
+    return found
+
+
+def combinations(axes: Sequence[Axis], problems: Sequence[Problem]) -> Iterator[tuple[Document, tuple[Override, ...]]]:
+    found = Problems()
+    if (count := math.prod(map(len, axes))) > MAX_TRIALS:
+        found.add(Problem(f"this sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}", "sweep fewer values"))
+    names = [str(each.value) for axis in axes for each in axis if each.key == "pipeline" and each.value != ""]
+    if not names and not any("pipeline=" in str(problem) for problem in problems):
+        fix = f"give a file, as in `run pipeline=animals.yaml`, or one of: {', '.join(named_pipelines())}"
+        found.add(Problem("no pipeline was given", f"{fix}; `run --help` says more"))
+    written = {}
+    for name in names:
+        with found.gather():
+            document = read_document(find_pipeline(name))
+            written[name] = replace(document, problems=[*problems, *document.problems])
+    if found.found or not names:
+        raise InputError(*problems, *found.found)
+    for overrides in itertools.product(*axes):
+        yield next(written[str(each.value)] for each in overrides if each.key == "pipeline"), overrides
