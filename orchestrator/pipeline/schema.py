@@ -76,3 +76,9 @@ class RunOptions(Options):
     until: StageName | None = Field(None, description="Stop after this stage.")
     force: StageName | None = Field(None, description="Do this stage and those after it again.")
     summary: UserPath | None = Field(None, description="Write the summary to this file as JSON.")
+
+    def reaches(self, stage: Stage) -> bool:
+        return self.until is None or STAGES.index(stage) <= STAGES.index(self.until)
+
+    def forces(self, stage: Stage) -> bool:
+        return self.force is not None and STAGES.index(stage) >= STAGES.index(self.force)

@@ -49,6 +49,8 @@ class RunRecord(Record):
     stages: dict[Stage, str] = {}
     """The keys of its stage folders, as far as it has come."""
     max_iter: int
+    lineage: str = ""
+    """The same for runs that differ only in their length."""
     iterations: int | None = None
     """Where training ended, once it has."""
     best_iteration: int | None = None

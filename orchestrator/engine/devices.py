@@ -1,0 +1,149 @@
+"""Choosing devices, and the few things that workers must say to each other."""
+
+import functools
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.resources import cores
+from orchestrator.tf import Tensor, native_logs_hidden, tf
+
+Shared = TypeVar("Shared")
+_DEVICE = ("device",)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """This process's place among the machines of TF_CONFIG. Index 0 is the chief, who alone writes."""
+
+    workers: int = 1
+    index: int = 0
+
+    @classmethod
+    def from_environment(cls) -> "Cluster":
+        try:
+            config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+            if not config:
+                return cls()
+            tasks = [(job, i) for job in ("chief", "worker") for i in range(len(config["cluster"].get(job, ())))]
+            return cls(len(tasks), tasks.index((config["task"]["type"], int(config["task"]["index"]))))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            example = '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'
+            problem = Problem("this does not name a worker of a cluster", f"write {example}", Place("TF_CONFIG"))
+            raise InputError(problem) from None
+
+    @property
+    def is_chief(self) -> bool:
+        return self.index == 0
+
+
+@dataclass(frozen=True)
+class Devices:
+    kind: Literal["cpu", "gpu"]
+    strategy: Any
+    cluster: Cluster
+    threads: int
+    explanation: str
+
+    @property
+    def local(self) -> tuple[str, ...]:
+        return tuple(self.strategy.extended.worker_devices)
+
+    @property
+    def replicas(self) -> int:
+        return int(self.strategy.num_replicas_in_sync)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum over all workers, each of which must call this."""
+        if self.cluster.workers == 1:
+            return values
+        return np.asarray(self._sum(tf.constant(values, tf.float64))) / len(self.local)
+
+    def from_chief(self, value: Shared) -> Shared:
+        """The chief's JSON-able value, on every worker."""
+        if self.cluster.workers == 1:
+            return value
+        own = np.frombuffer(json.dumps(value).encode() if self.cluster.is_chief else b"", np.uint8)
+        length = int(self.total(np.array([len(own)]))[0])
+        shared: Shared = json.loads(self.total(np.pad(own, (0, length - len(own)))).astype(np.uint8).tobytes())
+        return shared
+
+    @functools.cached_property
+    def _sum(self) -> Any:
+        def add(values: Tensor) -> Tensor:
+            return self.strategy.reduce("SUM", self.strategy.run(tf.identity, (values,)), axis=None)
+
+        return tf.function(add, input_signature=[tf.TensorSpec([None], tf.float64)])
+
+
+def open_devices(request: str, threads: int | None = None) -> Devices:
+    """`request` is the `device` key. Threads and logical devices can only be set before TensorFlow's first operation."""
+    kind, _, which = request.partition(":")
+    cluster = Cluster.from_environment()
+    gpus = tf.config.list_physical_devices("GPU")
+    if kind == "gpu" and not gpus:
+        fix = "`orchestrator doctor` says why; `device=cpu` trains without one"
+        raise InputError(Problem("TensorFlow sees no GPU", fix, key=_DEVICE))
+    on_gpu = bool(gpus) and kind != "cpu"
+    chosen = _chosen_gpus(gpus, which) if on_gpu else []
+    count = len(chosen) or int(which or 1)
+
+    with suppress(RuntimeError):  # An earlier run in this process has settled these.
+        _configure(chosen, count, threads or cores())
+    names = _device_names(chosen, count, request)
+    if on_gpu:
+        models = {tf.config.experimental.get_device_details(gpu).get("device_name", "GPU") for gpu in chosen}
+        explanation = f"{count} × {', '.join(sorted(models))}"
+    else:
+        explanation = "the CPU" if count == 1 else f"{count} logical CPUs"
+        explanation += ", since TensorFlow sees no GPU" if kind == "auto" else ""
+    if cluster.workers > 1:
+        explanation += f"; worker {cluster.index + 1} of {cluster.workers}"
+    used_threads = tf.config.threading.get_intra_op_parallelism_threads() or cores()
+    return Devices("gpu" if on_gpu else "cpu", _strategy(names, cluster), cluster, used_threads, explanation)
+
+
+def _chosen_gpus(gpus: list[Any], which: str) -> list[Any]:
+    if which == "all":
+        return gpus
+    numbers = sorted({int(number) for number in (which or "0").replace("+", ",").split(",")})
+    if numbers[-1] >= len(gpus):
+        message = f"there is no GPU {numbers[-1]}: TensorFlow sees {len(gpus)}"
+        raise InputError(Problem(message, f"GPUs are numbered from 0 to {len(gpus) - 1}", key=_DEVICE))
+    return [gpus[number] for number in numbers]
+
+
+def _configure(gpus: list[Any], count: int, threads: int) -> None:
+    tf.config.set_visible_devices(gpus, "GPU")
+    for gpu in gpus:
+        tf.config.experimental.set_memory_growth(gpu, True)
+    if not gpus and count > 1:
+        cpu = tf.config.list_physical_devices("CPU")[0]
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * count)
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
+
+
+def _device_names(gpus: list[Any], count: int, request: str) -> tuple[str, ...]:
+    if gpus:
+        visible = tf.config.get_visible_devices("GPU")
+        names = [f"/GPU:{visible.index(gpu)}" for gpu in gpus if gpu in visible]
+    else:
+        logical = tf.config.get_logical_device_configuration(tf.config.list_physical_devices("CPU")[0])
+        names = [f"/CPU:{index}" for index in range(min(count, len(logical or [None])))]
+    if len(names) < count:
+        message = f"TensorFlow is already running in this process, without the devices of `{request}`"
+        raise InputError(Problem(message, "start a new process", key=_DEVICE))
+    return tuple(names)
+
+
+@functools.cache
+def _strategy(names: tuple[str, ...], cluster: Cluster) -> Any:
+    with native_logs_hidden():
+        if cluster.workers > 1:
+            return tf.distribute.MultiWorkerMirroredStrategy()
+        return tf.distribute.MirroredStrategy(names) if len(names) > 1 else tf.distribute.OneDeviceStrategy(names[0])

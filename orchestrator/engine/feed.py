@@ -1,0 +1,42 @@
+"""From a dataset to the network: whole batches read ahead, then turned into the graph's inputs on the device."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from orchestrator.data.dataset import Field
+from orchestrator.network.layout import to_runtime
+from orchestrator.randomness import Randomness
+from orchestrator.tf import Tensor, tf
+from orchestrator.transform.preprocessing import Preprocessing
+
+Item = TypeVar("Item")
+Loaded = TypeVar("Loaded")
+_AHEAD = 2
+
+
+def prefetched(load: Callable[[Item], Loaded], items: Iterable[Item]) -> Generator[Loaded, None, None]:
+    """`map(load, items)`, with a thread working ahead. Close it before the store that it reads."""
+    remaining = iter(items)
+    pool = ThreadPoolExecutor(1, thread_name_prefix="feed")
+    try:
+        pending = deque(pool.submit(load, item) for item in itertools.islice(remaining, _AHEAD))
+        while pending:
+            loaded = pending.popleft().result()
+            pending.extend(pool.submit(load, item) for item in itertools.islice(remaining, 1))
+            yield loaded
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def batch_spec(fields: Mapping[str, Field], rows: int | None) -> dict[str, Tensor]:
+    return {name: tf.TensorSpec((rows, *field.shape), field.dtype) for name, field in fields.items()}
+
+
+def graph_inputs(
+    batch: Mapping[str, Tensor], preprocessing: Preprocessing, randomness: Randomness | None
+) -> dict[str, Tensor]:
+    others = {name: to_runtime(tf.cast(values, tf.float32)) for name, values in batch.items() if name != "data"}
+    return {"data": preprocessing.apply(batch["data"], randomness), **others}

@@ -1,0 +1,195 @@
+"""Finding every mistake of a pipeline at once: each check goes on with whatever the ones before it could save."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic import Field as Limits
+
+from orchestrator.data.dataset import Field
+from orchestrator.data.mean import check_mean
+from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
+from orchestrator.data.survey import Survey, survey
+from orchestrator.engine.scoring import metric_names
+from orchestrator.errors import Problem, Problems, did_you_mean
+from orchestrator.labels import LabelMap
+from orchestrator.network.build import Network, build_network, check_wiring
+from orchestrator.network.defaults import network_defaults
+from orchestrator.network.options import NetworkOptions
+from orchestrator.options import Options, Shape, Whole
+from orchestrator.pipeline import defaults
+from orchestrator.pipeline.document import Document
+from orchestrator.pipeline.schema import Pipeline, RunOptions, TrackingOptions
+from orchestrator.pipeline.validation import unknown_key, validate
+from orchestrator.training.options import SolverOptions, conflicts
+from orchestrator.transform.options import TransformOptions
+
+Model = TypeVar("Model", bound=BaseModel)
+_EXAMPLES = {"data": "data: {train: train.txt}", "network": "network: {preset: lenet}"}
+
+
+class _Seed(Options):
+    seed: Whole = Limits(0, ge=0)
+
+
+@dataclass(frozen=True)
+class Checked:
+    pipeline: Pipeline
+    """With its defaults filled in."""
+    survey: Survey
+    network: Network
+
+
+def check(document: Document) -> Checked:
+    """Raises an InputError whose problems have keys, for the document to place."""
+    return _Checker(document).check()
+
+
+class _Checker:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._problems = Problems(document.problems)
+
+    def check(self) -> Checked:
+        content, problems = self._document.content, self._problems
+        self._check_outline()
+        seed, found = validate(_Seed, {"seed": content.get("seed", 0)}, ())
+        problems.add(*found)
+        network_options = self._validated(NetworkOptions, "network") if "network" in content else None
+        brought: Mapping[str, dict[str, Any]] = {}
+        if network_options:
+            with problems.gather():
+                brought = network_defaults(network_options)
+
+        data = self._validated(DataOptions, "data") if "data" in content else None
+        convert = self._validated(ConvertOptions, "convert", brought.get("convert", {}) | self._own("convert"))
+        surveyed = None
+        if data and convert:
+            with problems.gather():
+                surveyed = survey(data, convert)
+        fields = surveyed.fields if surveyed else _fields_without_data(convert)
+
+        dtype = fields["data"].dtype if fields else "uint8"
+        from_preset = bool(network_options and network_options.preset)
+        laid = defaults.mean_and_transform(self._own("mean"), self._own("transform"), brought, dtype, from_preset)
+        mean = self._validated(MeanOptions, "mean", laid[0])
+        transform = self._validated(TransformOptions, "transform", laid[1])
+        if mean and surveyed:
+            with problems.gather():
+                check_mean(mean, surveyed.fields["data"])
+        solver = self._solver(brought.get("solver", {}))
+        tracking = self._validated(TrackingOptions, "tracking")
+
+        labels = surveyed.labels if surveyed else None
+        inputs = self._inputs(fields, transform)
+        network = self._network(network_options, inputs, labels, solver.batch_size if solver else 1)
+        if solver and network and data and labels:
+            solver = self._monitored(solver, network, labels, validates=data.val != 0)
+        problems.raise_any()
+
+        assert seed and data and convert and mean and transform and network_options and solver and tracking
+        assert surveyed and network
+        pipeline = Pipeline.model_construct(
+            seed=seed.seed,
+            data=data,
+            convert=convert,
+            mean=mean,
+            transform=transform,
+            network=network_options,
+            solver=solver,
+            tracking=tracking,
+        )
+        return Checked(pipeline, surveyed, network)
+
+    def _check_outline(self) -> None:
+        content, sections = self._document.content, list(Pipeline.model_fields)
+        homes = {
+            key: name
+            for name, field in Pipeline.model_fields.items()
+            for key in getattr(field.annotation, "model_fields", ())
+        }
+        unknown = []
+        for name in content.keys() - sections:
+            if name in homes:
+                message, fix = f"`{name}` is not a section", f"did you mean `{homes[name]}.{name}`?"
+                unknown.append(Problem(message, fix, key=(name,)))
+            elif name in RunOptions.model_fields:
+                fix = f"give it on the command line, as {name}=..."
+                unknown.append(Problem(f"`{name}` is not a key of the file", fix, key=(name,)))
+            else:
+                unknown.append(unknown_key((name,), sections))
+        self._problems.add(*unknown)
+        for name, example in _EXAMPLES.items():
+            if name not in content and not any(f"`{name}`?" in problem.fix for problem in unknown):
+                self._problems.add(Problem(f"`{name}` is missing", f"add it, such as `{example}`", key=(name,)))
+
+    def _own(self, name: str) -> dict[str, Any]:
+        section = self._document.content.get(name)
+        return section if isinstance(section, dict) else {}
+
+    def _validated(self, model: type[Model], name: str, with_defaults: dict[str, Any] | None = None) -> Model | None:
+        written = self._document.content.get(name, {})
+        usable = with_defaults is not None and isinstance(written, dict)
+        options, found = validate(model, with_defaults if usable else written, (name,))
+        self._problems.add(*found)
+        return options
+
+    def _solver(self, brought: dict[str, Any]) -> SolverOptions | None:
+        laid = defaults.solver(self._own("solver"), brought, self._document.overridden)
+        solver = self._validated(SolverOptions, "solver", laid)
+        if solver:
+            self._problems.add(*conflicts(solver, set(laid)))
+        return solver
+
+    def _inputs(self, fields: Mapping[str, Field], transform: TransformOptions | None) -> dict[str, Shape]:
+        inputs = {name: field.shape for name, field in fields.items()}
+        if inputs and transform:
+            stored = inputs["data"]
+            if transform.crop_size and len(stored) == 3:  # If it is too large, the network was still made for it.
+                inputs["data"] = (stored[0], transform.crop_size, transform.crop_size)
+            with self._problems.gather():
+                inputs["data"] = transform.output_shape(stored)
+        return inputs
+
+    def _network(
+        self, options: NetworkOptions | None, inputs: dict[str, Shape], labels: LabelMap | None, batch_size: int
+    ) -> Network | None:
+        written = self._own("network").get("layers")
+        written = written if isinstance(written, dict) else {}
+        if options and inputs and len(options.layers or ()) >= len(written):
+            try_labels = labels or LabelMap(task="classify", labels=("0",), names=("0",))
+            found = Problems()
+            with found.gather():
+                return build_network(options, inputs, try_labels, batch_size)
+            # Without the data, only what is wrong with a layer itself is certain.
+            self._problems.add(*(problem for problem in found.found if labels or len(problem.key) > 2))
+        elif written and not self._own("network").keys() & {"preset", "prototxt"}:
+            self._problems.add(*check_wiring(written, list(inputs) if labels else None))
+        return None
+
+    def _monitored(self, solver: SolverOptions, network: Network, labels: LabelMap, validates: bool) -> SolverOptions:
+        def refuse(key: str, message: str, fix: str) -> None:
+            self._problems.add(Problem(message, fix, key=("solver", key)))
+
+        known = [f"val/{name}" for name in metric_names(network, labels)] if validates else []
+        known = known or ["train/loss"]
+        if solver.monitor and solver.monitor not in known:
+            refuse(
+                "monitor", f"this run has no metric `{solver.monitor}` to monitor", did_you_mean(solver.monitor, known)
+            )
+        if solver.early_stop and (not validates or solver.test_interval == 0):
+            refuse("early_stop", "`early_stop` needs validations to compare", "give `data.val` and a `test_interval`")
+        if solver.balance and (labels.task != "classify" or labels.shape):
+            refuse("balance", "`balance` needs one class for each sample", "remove it, or check `data.task`")
+        if not any(parameter.trained for parameter in network.parameters.values()):
+            fix = "add a layer with weights, or check `freeze` and `lr_mult`"
+            self._problems.add(Problem("the network has nothing to train", fix, key=("network",)))
+        return solver.model_copy(update={"monitor": solver.monitor or known[0]})
+
+
+def _fields_without_data(convert: ConvertOptions | None) -> Mapping[str, Field]:
+    """`convert.resize` alone is enough to check the crop and the layers."""
+    if not convert or not convert.resize:
+        return {}
+    return {"data": Field((convert.channels or 3, *convert.resize), "uint8"), "label": Field((), "int32")}

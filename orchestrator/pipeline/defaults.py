@@ -1,0 +1,57 @@
+"""What is laid under the file: general defaults, then what its preset or prototxt brings.
+
+Keys that only make sense together give way together: a file's own mean displaces all of a preset's.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from orchestrator.errors import Key
+from orchestrator.training.rules import RULES
+
+Section = dict[str, Any]
+_MEAN_KEYS = {"kind", "file", "values"}
+_LENGTH_KEYS = {"max_iter", "epochs"}
+_RULE_KEYS = {"type", "base_lr", "momentum", "momentum2", "rms_decay", "delta", "weight_decay"}
+
+
+def _without(section: Mapping[str, Any], keys: set[str]) -> Section:
+    return {key: value for key, value in section.items() if key not in keys}
+
+
+def mean_and_transform(
+    mean: Section, transform: Section, brought: Mapping[str, Section], dtype: str, from_preset: bool
+) -> tuple[Section, Section]:
+    """Where nothing says how to scale the input, it gets a deviation of 1, which the default fillers expect."""
+    brought_mean, brought_transform = brought.get("mean", {}), brought.get("transform", {})
+    if _MEAN_KEYS & mean.keys():
+        brought_mean = _without(brought_mean, _MEAN_KEYS)
+    if mean.get("std") is True or (from_preset and dtype != "uint8"):  # A preset's scale is meant for bytes.
+        brought_transform = _without(brought_transform, {"scale"})
+    if "scale" in transform:
+        brought_mean = _without(brought_mean, {"std"})
+    mean, transform = brought_mean | mean, brought_transform | transform
+
+    if "scale" not in transform:
+        computed = str(mean.get("kind")).lower() != "none" and not {"file", "values"} & mean.keys()
+        if computed:
+            mean = {"std": True} | mean
+        if not mean.get("std") and dtype in ("uint8", "uint16"):
+            transform = transform | {"scale": 1 / np.iinfo(dtype).max}
+    return mean, transform
+
+
+def solver(own: Section, brought: Section, overridden: set[Key]) -> Section:
+    if own.keys() >= _LENGTH_KEYS:
+        chosen = {key for key in _LENGTH_KEYS if ("solver", key) in overridden}
+        own = _without(own, _LENGTH_KEYS - chosen if chosen else set())
+    if _LENGTH_KEYS & own.keys():
+        brought = _without(brought, _LENGTH_KEYS)
+    brought_type = brought.get("type", "SGD").casefold()
+    chosen_type = str(own.get("type", brought_type)).casefold()
+    if chosen_type != brought_type:
+        brought = _without(brought, _RULE_KEYS)
+    rule = next((rule for name, rule in RULES.items() if name.casefold() == chosen_type), RULES["SGD"])
+    return {**rule.defaults, **brought, **own}

@@ -1,0 +1,112 @@
+"""The plan in words: what will be trained on what, what it will need, and what looks doubtful."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.filesize import decimal
+
+from orchestrator.options import Shape
+from orchestrator.pipeline.plan import Plan
+from orchestrator.training.options import idle_keys
+from orchestrator.training.rules import RULES
+from orchestrator.workspace.observer import Observer
+
+_FLOAT_BYTES = 4
+_NAMES_SHOWN = 10
+_FILES_SHOWN = 3
+
+
+def _sizes(shape: Shape) -> str:
+    return "×".join(map(str, shape)) or "1"
+
+
+def _count(shapes: Any) -> int:
+    return sum(map(math.prod, shapes))
+
+
+def _pairs(settings: Mapping[str, Any]) -> str:
+    shown = {key: f"{value:g}" if isinstance(value, float) else str(value) for key, value in settings.items()}
+    return ", ".join(f"{key} {value.lower() if value in ('True', 'False') else value}" for key, value in shown.items())
+
+
+def _listing(names: list[str] | tuple[str, ...]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def snapshot_bytes(plan: Plan) -> int:
+    parameters = plan.network.parameters.values()
+    history = RULES[plan.pipeline.solver.type].slots * _count(p.shape for p in parameters if p.trained)
+    return _FLOAT_BYTES * (_count(p.shape for p in parameters) + history)
+
+
+def training_bytes(plan: Plan) -> int:
+    """The snapshots that stay, the best and the one being written."""
+    schedule = plan.schedule
+    written = math.ceil(schedule.max_iter / (schedule.snapshot or schedule.max_iter))
+    return snapshot_bytes(plan) * (min(written, plan.pipeline.solver.keep_snapshots or written) + 2)
+
+
+def memory_bytes(plan: Plan) -> int:
+    """The state, its gradients and a snapshot's copy; every blob of a batch and its gradient."""
+    blobs = _count(shape for _, _, shape, _ in plan.network.summary())
+    return 3 * snapshot_bytes(plan) + 2 * _FLOAT_BYTES * blobs * plan.pipeline.solver.batch_size
+
+
+def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
+    labels, schedule, settings = plan.labels, plan.schedule, plan.settings()
+    samples = ", ".join(f"{count:,} {split}" for split, count in plan.counts.items())
+    field = plan.survey.fields["data"]
+    kind = "targets" if labels.task == "regress" else "classes"
+    outputs = f"; {len(labels.names):,} {kind}: {_listing(labels.names)}" if labels.names else ""
+    observer.note(f"Data: {samples} samples of {_sizes(field.shape)} {field.dtype}{outputs}")
+    transform = {key: value for key, value in settings["transform"].items() if value}
+    observer.note(f"Input: mean {_pairs(settings['mean'])}; {_pairs(transform)}")
+
+    rows = plan.network.summary()
+    if in_full:
+        cells = [[name, kind, _sizes(shape), f"{count:,}" if count else ""] for name, kind, shape, count in rows]
+        observer.table("Layers", ["layer", "type", "output", "parameters"], cells)
+    parameters = plan.network.parameters.values()
+    total, trained = _count(p.shape for p in parameters), _count(p.shape for p in parameters if p.trained)
+    observer.note(f"Network: {len(rows)} layers, {total:,} parameters" + (f", {trained:,} trained" * (trained < total)))
+    if pretrained := plan.start.pretrained:
+        fresh = _listing(pretrained.fresh) or "none"
+        observer.note(f"Weights: loaded {_listing(pretrained.loaded)}; fresh: {fresh}")
+    elif plan.pipeline.network.weights:
+        observer.note(f"Weights: {plan.pipeline.network.weights} is yet to be downloaded")
+
+    hidden = {*idle_keys(plan.pipeline.solver), "max_iter", "epochs"}
+    quiet = {"iter_size": 1, "regularization_type": "L2", "warmup": 0, "shuffle": True, "balance": False}
+    quiet |= {"test_initialization": False, "precision": "float32"}
+    solver = {
+        key: value
+        for key, value in settings["solver"].items()
+        if key not in hidden and (in_full or key not in quiet or quiet[key] != value)
+    }
+    epochs = schedule.max_iter / schedule.iterations_per_epoch
+    observer.note(f"Solver: {schedule.max_iter:,} iterations ({epochs:,.1f} epochs); {_pairs(solver)}")
+    if in_full:
+        observer.note(f"Memory: about {decimal(memory_bytes(plan))}, beside TensorFlow's own")
+    for note in plan.network.notes:
+        observer.note(note)
+
+
+def doubts(plan: Plan) -> Iterator[str]:
+    pipeline = plan.pipeline
+    for finding in plan.findings:
+        more = ", ..." if max(finding.count, len(finding.files)) > _FILES_SHOWN else ""
+        files = f" ({', '.join(finding.files[:_FILES_SHOWN])}{more})" if finding.files else ""
+        yield f"{finding.kind}: {finding.message}{files}"
+        if finding.kind == "sorted" and not pipeline.solver.shuffle:
+            yield (
+                "The data is sorted by class and solver.shuffle is false, so each batch holds one class and the "
+                "network will not learn. Set solver.shuffle=true."
+            )
+    if plan.labels.task == "regress" and pipeline.transform.moves_pixels:
+        yield "Crops and flips move the pixels but not the targets. Under `regress`, remove them if targets are positions."
+    written = plan.document.content.get("solver", {})
+    for key in sorted(idle_keys(pipeline.solver) & written.keys()):
+        if written[key] and not {("solver", "type"), ("solver", "lr_policy")} & plan.document.overridden:
+            yield f"solver.{key} has no effect with type {pipeline.solver.type} and lr_policy {pipeline.solver.lr_policy}."

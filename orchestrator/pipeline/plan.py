@@ -1,0 +1,187 @@
+"""The validated file bound to its data: shapes, classes, defaults, and the keys of the stages."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from orchestrator.data.convert import convert_key, read_conversion
+from orchestrator.data.mean import mean_key
+from orchestrator.data.scan import Scan, scan
+from orchestrator.data.survey import Survey
+from orchestrator.errors import Finding, InputError, Problem
+from orchestrator.labels import LabelMap
+from orchestrator.network.build import Network
+from orchestrator.pipeline.checking import check
+from orchestrator.pipeline.document import Document, hide_passwords
+from orchestrator.pipeline.examples import with_examples
+from orchestrator.pipeline.schema import Pipeline
+from orchestrator.pipeline.start import Start, resolve_start
+from orchestrator.training.schedule import Schedule
+from orchestrator.workspace.cache import is_whole
+from orchestrator.workspace.files import content_key
+from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.observer import Observer
+
+# Raise a stage's number when the same input must give another result, so that old folders are not taken for new.
+_FORMATS: Mapping[Stage, int] = {"mean": 1, "train": 1, "evaluate": 1, "export": 1}
+
+
+@dataclass(frozen=True)
+class Plan:
+    document: Document
+    workspace: Workspace
+    pipeline: Pipeline
+    survey: Survey
+    scan: Scan
+    network: Network
+    start: Start
+    data_keys: Mapping[Stage, str]
+    """Of scan, convert and mean."""
+    counts: Mapping[str, int]
+    """The samples of each split. Final only after conversion, which may leave unreadable ones out."""
+    skipped: int
+    findings: tuple[Finding, ...]
+
+    def after_conversion(self) -> "Plan":
+        conversion = read_conversion(self.workspace.stage("convert", self.data_keys["convert"]))
+        findings = {finding.kind: finding for finding in (*self.scan.findings, *conversion.findings)}
+        return replace(self, counts=conversion.counts, skipped=conversion.skipped, findings=tuple(findings.values()))
+
+    @property
+    def name(self) -> str:
+        return self.document.name
+
+    @property
+    def labels(self) -> LabelMap:
+        return self.survey.labels
+
+    @property
+    def monitor(self) -> str:
+        assert self.pipeline.solver.monitor is not None
+        return self.pipeline.solver.monitor
+
+    @property
+    def experiment(self) -> str:
+        return self.pipeline.tracking.experiment or self.name
+
+    @functools.cached_property
+    def schedule(self) -> Schedule:
+        return Schedule.of(self.pipeline.solver, self.counts["train"])
+
+    @functools.cached_property
+    def lineage(self) -> str:
+        """All that changes the weights and their curves, but for the run's length."""
+        pipeline = self.pipeline
+        return content_key(
+            _FORMATS["train"],
+            pipeline.seed,
+            [self.scan.fingerprints.get(split) for split in ("train", "val")],
+            self.data_keys["mean"],
+            [self.labels.task, self.labels.shape],
+            pipeline.transform.model_dump(mode="json", exclude_defaults=True),
+            self.network.definition,
+            self.start.identity,
+            self.schedule.weight_settings(),
+        )
+
+    @property
+    def train_key(self) -> str:
+        return content_key(self.lineage, self.schedule.max_iter if self.schedule.spans_run else None)
+
+    @property
+    def ending_key(self) -> str:
+        """What decides where in a train folder this run ends, and which snapshot is its best."""
+        early_stop = self.pipeline.solver.early_stop
+        return content_key(
+            self.schedule.max_iter, self.monitor, early_stop and [early_stop, self.schedule.test_interval]
+        )
+
+    @property
+    def run_identity(self) -> list[Any]:
+        """The same for two commands that are the same run."""
+        naming = [self.name, self.experiment, self.pipeline.tracking.run_name]
+        return [self.train_key, self.ending_key, self.data_keys["convert"], self.labels.model_dump(mode="json"), naming]
+
+    def result_key(self, stage: Stage, weights_sha256: str) -> str:
+        """The key of evaluate or export."""
+        labels = self.labels.model_dump(mode="json")
+        if stage == "export":
+            arrays = [self.pipeline.data.colour, self.pipeline.data.layout]
+            return content_key(_FORMATS[stage], self.train_key, labels, arrays, weights_sha256)
+        scored = [self.data_keys["convert"], self.ending_key, self.name]
+        return content_key(_FORMATS[stage], self.train_key, labels, scored, weights_sha256)
+
+    def settings(self) -> dict[str, Any]:
+        """The pipeline file with every default written out, which gives this run again."""
+        settings = {"seed": self.pipeline.seed} | {
+            name: section.model_dump(mode="json", exclude_none=True)
+            for name, section in self.pipeline
+            if name != "seed"
+        }
+        solver, schedule = settings["solver"], self.schedule
+        length = {} if "epochs" in solver else {"max_iter": schedule.max_iter}
+        intervals = {
+            "test_interval": schedule.test_interval,
+            "display": schedule.display,
+            "snapshot": schedule.snapshot,
+        }
+        settings["solver"] = solver | length | {key: value for key, value in intervals.items() if key not in solver}
+        settings["tracking"] |= {"experiment": self.experiment}
+        if uri := self.pipeline.tracking.uri:
+            settings["tracking"]["uri"] = hide_passwords(uri)
+        return settings
+
+
+def make_plan(document: Document, workspace: Workspace, observer: Observer, writable: bool) -> Plan:
+    """Unless `writable`, it leaves nothing on disk. It imports neither TensorFlow nor MLflow."""
+    try:
+        with with_examples(document, workspace, observer, writable) as resolved:
+            return _bind(resolved, workspace, observer, writable)
+    except InputError as error:
+        raise placed(error, document) from None
+
+
+def placed(error: InputError, document: Document) -> InputError:
+    """The error with each problem at its line: those of the file first, in its order."""
+
+    def position(problem: Problem) -> tuple[bool, int]:
+        in_file = problem.place is not None and problem.place in document.places.values()
+        return not in_file, (problem.place.line or 0) if problem.place and in_file else 0
+
+    return InputError(*sorted(dict.fromkeys(map(document.place, error.problems)), key=position))
+
+
+def _bind(document: Document, workspace: Workspace, observer: Observer, writable: bool) -> Plan:
+    checked = check(document)
+    pipeline, hashes = checked.pipeline, FileHashes(workspace, writable)
+    start = resolve_start(pipeline, checked.network, workspace, hashes, download=writable)
+    scanned = scan(checked.survey, hashes, observer)
+    hashes.save()
+    pixels = pipeline.convert.model_dump(mode="json", exclude={"backend"}, exclude_defaults=True)
+    keys: dict[Stage, str] = {
+        "scan": scanned.key,
+        "convert": convert_key(scanned, pipeline.convert),
+        "mean": content_key(
+            _FORMATS["mean"],
+            scanned.fingerprints["train"],
+            checked.survey.fields["data"].shape,
+            pixels,
+            mean_key(pipeline.mean),
+        ),
+    }
+    plan = Plan(
+        document,
+        workspace,
+        pipeline,
+        checked.survey,
+        scanned,
+        checked.network,
+        start,
+        keys,
+        scanned.counts,
+        0,
+        tuple(scanned.findings),
+    )
+    return plan.after_conversion() if is_whole(workspace.stage("convert", keys["convert"])) else plan

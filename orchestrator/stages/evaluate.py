@@ -1,0 +1,90 @@
+"""evaluate: the final weights on validation and test, and the report."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.data.convert import Split
+from orchestrator.data.order import sample_indices
+from orchestrator.engine.devices import open_devices
+from orchestrator.engine.scoring import Scorer
+from orchestrator.pipeline.plan import Plan
+from orchestrator.randomness import Randomness
+from orchestrator.report.content import Report, ScoredSplit
+from orchestrator.stages import train
+from orchestrator.stages.convert import splits_of
+from orchestrator.stages.mean import preprocessing_of
+from orchestrator.tf import tf
+from orchestrator.training.failures import explaining_device_errors
+from orchestrator.transform.preprocessing import Preprocessing
+from orchestrator.workspace.cache import ensure
+from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.observer import Observer
+
+METRICS = "metrics.json"
+_SAMPLES_SHOWN = 32
+
+
+def run(plan: Plan, ending: train.Ending, device: str, observer: Observer, force: bool) -> bool:
+    def build(folder: Path) -> None:
+        from orchestrator.report.write import write_report
+
+        preprocessing = preprocessing_of(plan)
+        with tf.device(open_devices(device).local[0]), splits_of(plan) as splits:
+            scored = _score(plan, ending, preprocessing, splits, observer)
+            labels = splits["train"].labels
+            report = Report(
+                plan.name,
+                plan.labels,
+                scored,
+                events=read_events(train.folder_of(plan), ending.iterations),
+                findings=plan.findings,
+                network=plan.network.summary(),
+                samples=_as_the_network_sees(plan, preprocessing, splits["train"]),
+                class_counts=None if labels is None else np.bincount(labels, minlength=len(plan.labels.names)).tolist(),
+                settings=plan.settings(),
+                monitor=plan.monitor,
+                best_iteration=ending.best_iteration,
+            )
+            write_report(folder, report)
+        metrics = {
+            f"{name}/{metric}": value for name, split in scored.items() for metric, value in split.metrics.items()
+        }
+        (folder / METRICS).write_text(json.dumps(metrics, indent=1), encoding="utf-8")
+
+    key = plan.result_key("evaluate", ending.weights_sha256)
+    return ensure(plan.workspace, "evaluate", key, build, observer, force=force)
+
+
+def _score(
+    plan: Plan, ending: train.Ending, preprocessing: Preprocessing, splits: dict[str, Split], observer: Observer
+) -> dict[str, ScoredSplit]:
+    solver = plan.pipeline.solver
+    scorer, weights = Scorer(plan.network, preprocessing, plan.labels), train.final_snapshot(plan, ending).weights
+    scored = {}
+    for name in (name for name in ("val", "test") if name in splits):
+        split = splits[name]
+        labelled = name == "val" or plan.scan.labelled(name)
+        with (
+            explaining_device_errors(solver.batch_size, solver.iter_size),
+            observer.progress(f"Scoring {name}", len(split)) as advance,
+        ):
+            result = scorer.score(
+                weights, split, solver.test_batch_size or solver.batch_size, labelled=labelled, advance=advance
+            )
+        scored[name] = ScoredSplit(split.names, result.metrics, result.scores, result.labels, _pixels_of(split))
+    return scored
+
+
+def _pixels_of(split: Split) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda indices: split.take(indices)["data"]
+
+
+def _as_the_network_sees(plan: Plan, preprocessing: Preprocessing, split: Split) -> np.ndarray | None:
+    if not preprocessing.takes_images:
+        return None
+    seed = plan.pipeline.seed
+    batch = split.take(sample_indices(len(split), seed, shuffle=True)(0, min(_SAMPLES_SHOWN, len(split))))
+    return np.asarray(preprocessing.apply(tf.constant(batch["data"]), Randomness(seed, tf.constant(0, tf.int64))))

@@ -1,0 +1,39 @@
+"""What a run records of its origin, so that it can be told apart from others and made again."""
+
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from orchestrator.pipeline.document import hide_passwords
+from orchestrator.pipeline.plan import Plan
+
+_LIBRARIES = ("orchestrator", "tensorflow", "numpy", "opencv-python-headless", "mlflow")
+
+
+def provenance(plan: Plan) -> dict[str, str]:
+    tags = {"command": hide_passwords(_command()), "version.python": platform.python_version()}
+    tags |= {f"version.{name}": version(name) for name in _LIBRARIES}
+    tags |= {f"data.fingerprint.{split}": value for split, value in plan.scan.fingerprints.items()}
+    tags |= {f"data.samples.{split}": str(count) for split, count in plan.counts.items()}
+    if commit := _git_commit(plan.document.path.parent if plan.document.path else Path.cwd()) or _git_commit(
+        Path.cwd()
+    ):
+        tags["mlflow.source.git.commit"] = commit
+    return tags
+
+
+def _command() -> str:
+    """As it was typed: the `run` command rewrites sys.argv for Hydra."""
+    program, *arguments = sys.orig_argv[1:] or sys.orig_argv
+    return shlex.join([Path(program).name, *arguments])
+
+
+def _git_commit(folder: Path) -> str | None:
+    if not shutil.which("git"):
+        return None
+    found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, check=False)
+    return found.stdout.strip() if found.returncode == 0 else None

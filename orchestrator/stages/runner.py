@@ -1,0 +1,184 @@
+"""Takes a pipeline through its stages, doing only what is not done yet."""
+
+import json
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+from orchestrator.engine.devices import Cluster, open_devices
+from orchestrator.engine.metrics import higher_is_better
+from orchestrator.errors import InputError, RunError
+from orchestrator.pipeline.description import describe, doubts
+from orchestrator.pipeline.document import Document
+from orchestrator.pipeline.plan import Plan, make_plan, placed
+from orchestrator.pipeline.schema import RunOptions
+from orchestrator.stages import convert, evaluate, export, mean, scan, train
+from orchestrator.stages.dry_run import dry_run
+from orchestrator.stages.recording import at_work, open_record, run_key
+from orchestrator.stages.summary import RunFailed, StageSummary, Summary, Trial
+from orchestrator.tracking.publish import following, publish, published_id
+from orchestrator.tracking.store import Store
+from orchestrator.workspace.cache import is_whole
+from orchestrator.workspace.disk import explaining_full_disk
+from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.locks import holding
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import RunRecord, record_lock
+
+
+def run_pipeline(document: Document, options: RunOptions, observer: Observer, trial: Trial | None = None) -> Summary:
+    workspace = Workspace.at(options.workspace)
+    summary = Summary(pipeline=document.name, status="finished" if options.reaches("export") else "stopped")
+    try:
+        with explaining_full_disk(workspace.root):
+            plan = make_plan(document, workspace, observer, writable=not options.dry_run)
+            if not trial:
+                describe(plan, observer, in_full=options.dry_run)
+            run = _Run(plan, options, observer, trial, summary)
+            if options.dry_run:
+                dry_run(plan, options, observer, summary)
+            else:
+                run.all_stages()
+    except InputError as error:
+        raise placed(error, document) from None
+    except RunError as error:
+        summary.status, summary.reason = "failed", error.problems[0].message
+        raise RunFailed(summary, *error.problems) from error
+    return summary
+
+
+class _Run:
+    def __init__(
+        self, plan: Plan, options: RunOptions, observer: Observer, trial: Trial | None, summary: Summary
+    ) -> None:
+        self._options, self._observer, self._trial, self._summary = options, observer, trial, summary
+        self._doubts: set[str] = set()
+        self._adopt(plan)
+
+    def _adopt(self, plan: Plan) -> None:
+        self._plan, summary = plan, self._summary
+        summary.classes, summary.findings = list(plan.labels.names), list(plan.findings)
+        summary.samples = {"train": 0, "val": 0, **plan.counts, "skipped": plan.skipped}
+        summary.monitor, summary.maximise = plan.monitor, higher_is_better(plan.monitor)
+        for doubt in doubts(plan):
+            if doubt not in self._doubts:
+                self._doubts.add(doubt)
+                self._observer.warn(doubt)
+
+    def all_stages(self) -> None:
+        options, is_chief = self._options, Cluster.from_environment().is_chief
+        store = Store.resolve(self._plan.workspace, self._plan.pipeline.tracking.uri)
+        if options.reaches("train") and is_chief:  # Learn of these before a long conversion, not after it.
+            store.check()
+            if options.device.startswith("gpu"):
+                open_devices(options.device)
+
+        data_stages: dict[Stage, Callable[[Plan, Observer, bool], bool]] = {
+            "scan": scan.run,
+            "convert": convert.run,
+            "mean": mean.run,
+        }
+        for stage, work in data_stages.items():
+            if options.reaches(stage):
+                began = time.perf_counter()
+                cached = work(self._plan, self._observer, options.forces(stage) and is_chief)
+                self._done(stage, self._plan.data_keys[stage], cached, began)
+                if stage == "convert":
+                    self._adopt(self._plan.after_conversion())
+        if options.reaches("train") and is_chief:
+            self._tracked(store)
+        elif options.reaches("train"):
+            train.assist(self._plan, options.device, self._observer)
+
+    def _tracked(self, store: Store) -> None:
+        plan, options, observer, summary = self._plan, self._options, self._observer, self._summary
+        summary.run_key = key = run_key(plan, self._trial)
+        with (
+            holding(record_lock(plan.workspace, key), "the same run", observer),
+            holding(plan.workspace.lock(f"train-{plan.train_key}"), "the same training", observer),
+        ):
+            if options.forces("train"):
+                train.discard(plan)
+            record = open_record(plan, self._trial, observer, afresh=options.forces("train"))
+            ending = train.finished(plan)
+            if ending and options.force and not train.has_final_snapshot(plan, ending):
+                ending = None
+            idle = ending is not None and self._is_complete(record, ending)
+            try:
+                with nullcontext() if idle else at_work(record, plan):
+                    with nullcontext() if ending else following(store, key, observer):
+                        self._later_stages(record, ending)
+            finally:
+                summary.run_id = published_id(store, record) or publish(store, key, observer)
+        self._conclude(store)
+
+    def _is_complete(self, record: RunRecord, ending: train.Ending) -> bool:
+        plan, options = self._plan, self._options
+        stages: tuple[Stage, ...] = ("evaluate", "export")
+        keys = {stage: plan.result_key(stage, ending.weights_sha256) for stage in stages if options.reaches(stage)}
+        return record.status == "finished" and all(
+            record.stages.get(stage) == key and is_whole(plan.workspace.stage(stage, key)) and not options.forces(stage)
+            for stage, key in keys.items()
+        )
+
+    def _later_stages(self, record: RunRecord, ending: train.Ending | None) -> None:
+        plan, options, observer, summary = self._plan, self._options, self._observer, self._summary
+        began, cached = time.perf_counter(), ending is not None
+        if cached:
+            train.dismiss_workers(options.device)
+        ending = ending or train.run(plan, options.device, observer)
+        self._done("train", plan.train_key, cached, began)
+        for name, value in vars(ending).items():
+            setattr(summary, name, value)
+        record.iterations, record.best_iteration = ending.iterations, ending.best_iteration
+        if ending.iterations < plan.schedule.max_iter:
+            patience = plan.pipeline.solver.early_stop
+            record.reason = summary.reason = f"stopped early: no better {plan.monitor} in {patience} validations"
+        events = read_events(train.folder_of(plan), ending.iterations)
+        summary.metrics = {name: value for event in events for name, value in event.metrics.items() if "/" in name}
+
+        def result_stage(stage: Stage, work: Callable[..., bool], *arguments: Any) -> None:
+            began, record.stages[stage] = time.perf_counter(), plan.result_key(stage, ending.weights_sha256)
+            cached = work(plan, ending, *arguments, observer, options.forces(stage))
+            self._done(stage, record.stages[stage], cached, began)
+
+        if options.reaches("evaluate"):
+            result_stage("evaluate", evaluate.run, options.device)
+            scored = plan.workspace.stage("evaluate", record.stages["evaluate"]) / evaluate.METRICS
+            summary.metrics = json.loads(scored.read_bytes()) | summary.metrics
+        if options.reaches("export"):
+            result_stage("export", export.run)
+        record.metrics |= summary.metrics
+
+    def _done(self, stage: Stage, key: str, cached: bool, began: float) -> None:
+        seconds = round(time.perf_counter() - began, 3)
+        path = self._plan.workspace.stage(stage, key)
+        self._summary.stages[stage] = StageSummary(cached=cached, seconds=seconds, path=str(path))
+        if not (cached and self._trial):
+            self._observer.note(f"{stage}: cached" if cached else f"{stage}: done in {seconds:.1f} s")
+
+    def _conclude(self, store: Store) -> None:
+        summary, note = self._summary, self._observer.note
+        shown = {name: value for name, value in summary.metrics.items() if not name.startswith("train/")}
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in (shown or summary.metrics).items())
+        note(f"After {summary.iterations:,} iterations: {figures}" + (f" ({summary.reason})" if summary.reason else ""))
+        if summary.best_value is not None and summary.best_value != summary.metrics.get(self._plan.monitor):
+            note(
+                f"Best: {summary.monitor} {summary.best_value:.4g} at iteration {summary.best_iteration:,} (--snapshot best)"
+            )
+        if self._trial:
+            return
+        if "evaluate" in summary.stages:
+            note(f"Report: {summary.stages['evaluate'].path}/report.html")
+        workspace = self._plan.workspace
+        flag = "" if workspace == Workspace.at("workspace") else f" --workspace {shlex.quote(str(workspace.root))}"
+        if summary.run_id:
+            where = store.shown if self._plan.pipeline.tracking.uri else f"orchestrator ui{flag}"
+            note(f"MLflow: run {summary.run_id}; to review it: {where}")
+        if "export" in summary.stages:
+            note(
+                f"Predict: orchestrator predict {shlex.quote((summary.run_id or '')[:8] or self._plan.name)} INPUT{flag}"
+            )

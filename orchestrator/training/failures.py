@@ -1,0 +1,48 @@
+"""Why a training can fail, in the user's terms."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from orchestrator.errors import Problem, RunError
+from orchestrator.tf import tf
+from orchestrator.training.job import Job
+
+
+def diverged(job: Job, iteration: int, what: str) -> RunError:
+    solver = job.solver
+    causes = [
+        f"the learning rate is too high: try solver.base_lr={solver.base_lr / 10:g}, solver.warmup or "
+        "solver.clip_gradients",
+        f"the input is too large: it is scaled by {job.preprocessing.options.scale:g}; try a smaller transform.scale, "
+        "or mean.std=true",
+        "a weight_filler is too wide",
+    ]
+    if job.labels.task == "regress":
+        causes.insert(1, "the targets are large: scale them to about 1")
+    if iteration == 0:
+        causes[0] = "the data or the starting weights hold NaN or infinity"
+    fix = "the likely causes, in order:" + "".join(f"\n    - {cause}" for cause in causes)
+    return RunError(Problem(f"training diverged at iteration {iteration}: {what}. No snapshot holds that state.", fix))
+
+
+@contextmanager
+def explaining_device_errors(batch_size: int, iter_size: int, workers: int = 1) -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.ResourceExhaustedError, MemoryError) as error:
+        raise RunError(Problem("the device ran out of memory", _smaller_batches(batch_size, iter_size))) from error
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+        if workers == 1:
+            raise
+        fix = "give the same command on every worker again; training goes on from the latest snapshot"
+        raise RunError(Problem("another worker has gone away", fix)) from error
+
+
+def _smaller_batches(batch_size: int, iter_size: int) -> str:
+    parts = next((parts for parts in range(2, batch_size + 1) if batch_size % parts == 0), None)
+    if parts is None:
+        return "the batch is already 1: use smaller images, a smaller network, or solver.precision=mixed"
+    return (
+        f"solver.batch_size={batch_size // parts} solver.iter_size={iter_size * parts} needs less, and gives the same "
+        "result (except that BatchNorm sees smaller batches, and clip_gradients must grow with iter_size)"
+    )

@@ -1,0 +1,29 @@
+"""All that decides a training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from orchestrator.data.dataset import Dataset
+from orchestrator.labels import LabelMap
+from orchestrator.network.build import Network
+from orchestrator.training.options import SolverOptions
+from orchestrator.training.schedule import Schedule
+from orchestrator.transform.preprocessing import Preprocessing
+
+
+@dataclass(frozen=True)
+class Job:
+    seed: int
+    schedule: Schedule
+    network: Network
+    preprocessing: Preprocessing
+    labels: LabelMap
+    train: Dataset
+    val: Dataset | None
+    train_labels: np.ndarray | None = None
+    """Each training sample's class, which `solver.balance` needs."""
+
+    @property
+    def solver(self) -> SolverOptions:
+        return self.schedule.solver

@@ -1,0 +1,136 @@
+"""The outer loop: when to validate, log, save and stop."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+
+import numpy as np
+
+from orchestrator.engine.devices import Devices
+from orchestrator.engine.feed import prefetched
+from orchestrator.engine.scoring import Scorer
+from orchestrator.errors import Interrupted
+from orchestrator.tf import tf
+from orchestrator.training.failures import diverged, explaining_device_errors
+from orchestrator.training.job import Job
+from orchestrator.training.ledger import Ledger
+from orchestrator.training.meter import Meter
+from orchestrator.training.schedule import due
+from orchestrator.training.signals import deferred_signals
+from orchestrator.training.step import Shares, Step
+from orchestrator.workspace.journal import Event
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.snapshots import Snapshot
+
+
+class _ValidationAbandoned(Exception):
+    """A signal came; the resumed run validates again."""
+
+
+def train(job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None, observer: Observer) -> Snapshot | None:
+    """Trains from `start`, and returns the final state. Workers other than the chief have no ledger, and get None."""
+    solver = job.solver
+    with explaining_device_errors(solver.batch_size, solver.iter_size, devices.cluster.workers):
+        loop = _Loop(job, devices, start, ledger)
+        batches = prefetched(loop.step.load, range(start.iteration, job.schedule.max_iter + 1))
+        with closing(batches), observer.training(start.iteration, job.schedule.max_iter) as reached:
+            return loop.run(batches, reached)
+
+
+class _Loop:
+    def __init__(self, job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None) -> None:
+        self.step = Step(job, devices, start)
+        self._job, self._devices, self._first, self._ledger = job, devices, start.iteration, ledger
+        self._scorer = Scorer(job.network, job.preprocessing, job.labels)
+        self._meter = Meter(job, start.notes)
+
+    def run(self, batches: Iterator[list[Shares]], reached: Callable[[int], None]) -> Snapshot | None:
+        """The weights after i updates are saved only once step i has shown their loss to be finite.
+
+        So the last pass makes one step beyond the end, for its loss alone, as Caffe does.
+        """
+        schedule, ledger, alone = self._job.schedule, self._ledger, self._devices.cluster.workers == 1
+        agreed_signal = 0
+        with deferred_signals() as request:
+            for iteration in range(self._first, schedule.max_iter + 1):
+                last = iteration == schedule.max_iter
+                if self._validates_at(iteration):
+                    with suppress(_ValidationAbandoned):
+                        last |= self._validate(iteration, lambda: alone and request.signal_number != 0)
+                # Workers stop together, one step after any of them has had a signal.
+                stopping = request.signal_number if alone else agreed_signal
+                lasting = last or (iteration > 0 and due(iteration, schedule.snapshot))
+                saving = ledger is not None and (
+                    lasting or stopping or ledger.is_best(iteration) or ledger.is_at_risk()
+                )
+                state = self._capture(iteration) if saving else None
+
+                agreed_signal = self._learn(iteration, batches, request.signal_number)
+                if ledger and (last or due(iteration, schedule.display)):
+                    ledger.record(self._meter.event(iteration))
+                if ledger and state:
+                    ledger.save(state, lasting=lasting)
+                reached(iteration)
+                if stopping:
+                    message = f"Stopped at iteration {iteration}, with a snapshot. Give the same command to go on."
+                    raise Interrupted(request.signal_number or signal.SIGTERM, message)
+                if last:
+                    break
+        return state
+
+    def _learn(self, iteration: int, batches: Iterator[list[Shares]], stop_signal: int) -> int:
+        began = time.perf_counter()
+        batch = next(batches)
+        loaded = time.perf_counter()
+        outcome = self.step.run(iteration, batch, stop_signal)
+        self._require_finite(iteration, outcome.outputs, "the loss")
+        self._meter.add(outcome.outputs)
+        if iteration > self._first:  # The first step compiles.
+            self._meter.add_time(time.perf_counter() - began, loaded - began)
+        return outcome.stop_signal
+
+    def _validates_at(self, iteration: int) -> bool:
+        schedule = self._job.schedule
+        if self._job.val is None:
+            return False
+        if iteration == 0:
+            return schedule.solver.test_initialization
+        return iteration == schedule.max_iter or due(iteration, schedule.test_interval)
+
+    def _validate(self, iteration: int, is_told_to_stop: Callable[[], bool]) -> bool:
+        """Returns whether to stop early."""
+        job, devices, ledger = self._job, self._devices, self._ledger
+        assert job.val is not None
+
+        def advance(done: int) -> None:
+            if is_told_to_stop():
+                raise _ValidationAbandoned
+
+        event = ledger.validation(iteration) if ledger else None
+        if devices.from_chief(event is None):
+            batch_size = job.solver.test_batch_size or -(-job.solver.batch_size // devices.replicas)
+            with tf.device(devices.local[0]):
+                weights = self.step.replicas[0].weights
+                scored = self._scorer.score(
+                    weights, job.val, batch_size, keep_rows=False, devices=devices, advance=advance
+                )
+            self._require_finite(iteration, scored.metrics, "the validation loss")
+            event = Event("val", iteration, {f"val/{name}": v for name, v in scored.metrics.items()}, scored.outputs)
+        if ledger and event:
+            ledger.record(event)
+        return devices.from_chief(ledger is not None and ledger.has_stalled(iteration))
+
+    def _capture(self, iteration: int) -> Snapshot:
+        weights, history = self.step.replicas[0].values()
+        # ReLU and max pooling can turn NaN into 0, so a finite loss does not vouch for the weights.
+        for name, values in weights.items():
+            if not np.isfinite(values).all():
+                raise diverged(self._job, iteration, f"the weights `{name}` are not finite")
+        return Snapshot(iteration, weights, history, self._meter.notes() | self.step.loss_scale.notes())
+
+    def _require_finite(self, iteration: int, values: Mapping[str, float], what: str) -> None:
+        for value in values.values():
+            if not math.isfinite(value):
+                raise diverged(self._job, iteration, f"{what} is not finite ({value})")
