@@ -82,7 +82,7 @@ class Devices:
 
 
 def open_devices(request: str, threads: int | None = None) -> Devices:
-    """`request` is the `device` key. Threads and logical devices can only be set before TensorFlow's first operation."""
+    """`request` is the `device` key. Threads and logical devices are fixed by TensorFlow's first operation."""
     kind, _, which = request.partition(":")
     cluster = Cluster.from_environment()
     gpus = tf.config.list_physical_devices("GPU")

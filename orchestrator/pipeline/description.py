@@ -105,8 +105,8 @@ def doubts(plan: Plan) -> Iterator[str]:
                 "network will not learn. Set solver.shuffle=true."
             )
     if plan.labels.task == "regress" and pipeline.transform.moves_pixels:
-        yield "Crops and flips move the pixels but not the targets. Under `regress`, remove them if targets are positions."
+        yield "Under `regress`, crops and flips move the pixels, but the targets do not move with them."
     written = plan.document.content.get("solver", {})
     for key in sorted(idle_keys(pipeline.solver) & written.keys()):
         if written[key] and not {("solver", "type"), ("solver", "lr_policy")} & plan.document.overridden:
-            yield f"solver.{key} has no effect with type {pipeline.solver.type} and lr_policy {pipeline.solver.lr_policy}."
+            yield f"solver.{key} has no effect under {pipeline.solver.type} with lr_policy {pipeline.solver.lr_policy}."

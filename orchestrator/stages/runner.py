@@ -1,7 +1,6 @@
 """Takes a pipeline through its stages, doing only what is not done yet."""
 
 import json
-import shlex
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -15,10 +14,11 @@ from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import Plan, make_plan, placed
 from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages import convert, evaluate, export, mean, scan, train
+from orchestrator.stages.closing import tell_next_steps, tell_result
 from orchestrator.stages.dry_run import dry_run
 from orchestrator.stages.recording import at_work, open_record, run_key
 from orchestrator.stages.summary import RunFailed, StageSummary, Summary, Trial
-from orchestrator.tracking.publish import following, publish, published_id
+from orchestrator.tracking.publish import following, publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.disk import explaining_full_disk
@@ -108,12 +108,16 @@ class _Run:
                 ending = None
             idle = ending is not None and self._is_complete(record, ending)
             try:
-                with nullcontext() if idle else at_work(record, plan):
-                    with nullcontext() if ending else following(store, key, observer):
-                        self._later_stages(record, ending)
+                with (
+                    nullcontext() if idle else at_work(record, plan),
+                    nullcontext() if ending else following(store, key, observer),
+                ):
+                    self._later_stages(record, ending)
             finally:
-                summary.run_id = published_id(store, record) or publish(store, key, observer)
-        self._conclude(store)
+                summary.run_id = publish(store, key, observer)
+        tell_result(summary, observer)
+        if not self._trial:
+            tell_next_steps(summary, store, observer)
 
     def _is_complete(self, record: RunRecord, ending: train.Ending) -> bool:
         plan, options = self._plan, self._options
@@ -159,26 +163,3 @@ class _Run:
         self._summary.stages[stage] = StageSummary(cached=cached, seconds=seconds, path=str(path))
         if not (cached and self._trial):
             self._observer.note(f"{stage}: cached" if cached else f"{stage}: done in {seconds:.1f} s")
-
-    def _conclude(self, store: Store) -> None:
-        summary, note = self._summary, self._observer.note
-        shown = {name: value for name, value in summary.metrics.items() if not name.startswith("train/")}
-        figures = ", ".join(f"{name} {value:.4g}" for name, value in (shown or summary.metrics).items())
-        note(f"After {summary.iterations:,} iterations: {figures}" + (f" ({summary.reason})" if summary.reason else ""))
-        if summary.best_value is not None and summary.best_value != summary.metrics.get(self._plan.monitor):
-            note(
-                f"Best: {summary.monitor} {summary.best_value:.4g} at iteration {summary.best_iteration:,} (--snapshot best)"
-            )
-        if self._trial:
-            return
-        if "evaluate" in summary.stages:
-            note(f"Report: {summary.stages['evaluate'].path}/report.html")
-        workspace = self._plan.workspace
-        flag = "" if workspace == Workspace.at("workspace") else f" --workspace {shlex.quote(str(workspace.root))}"
-        if summary.run_id:
-            where = store.shown if self._plan.pipeline.tracking.uri else f"orchestrator ui{flag}"
-            note(f"MLflow: run {summary.run_id}; to review it: {where}")
-        if "export" in summary.stages:
-            note(
-                f"Predict: orchestrator predict {shlex.quote((summary.run_id or '')[:8] or self._plan.name)} INPUT{flag}"
-            )

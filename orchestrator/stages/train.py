@@ -3,12 +3,14 @@
 import dataclasses
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from rich.filesize import decimal
 
-from orchestrator.engine.devices import Cluster, Devices, open_devices
+from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.description import snapshot_bytes, training_bytes
 from orchestrator.pipeline.plan import Plan
@@ -90,7 +92,8 @@ def run(plan: Plan, device: str, observer: Observer) -> Ending:
     start = resumed or plan.start.snapshot(plan.network, plan.pipeline.seed)
 
     devices.from_chief({"key": plan.train_key + plan.ending_key, "iteration": start.iteration, "notes": start.notes})
-    final = _train(plan, devices, start, ledger, observer)
+    with job_of(plan) as job:
+        final = train(job, devices, start, ledger, observer)
     assert final is not None
     best = ledger.best_kept(final.iteration)
     ending = Ending(
@@ -121,12 +124,14 @@ def assist(plan: Plan, device: str, observer: Observer) -> None:
             raise InputError(Problem(message, "give every worker the same command and the same files"))
         placeholder = plan.start.snapshot(plan.network, plan.pipeline.seed)
         start = dataclasses.replace(placeholder, iteration=word["iteration"], notes=word["notes"])
-        _train(plan, devices, start, None, observer)
+        with job_of(plan) as job:
+            train(job, devices, start, None, observer)
 
 
-def _train(plan: Plan, devices: Devices, start: Snapshot, ledger: Ledger | None, observer: Observer) -> Snapshot | None:
+@contextmanager
+def job_of(plan: Plan) -> Iterator[Job]:
     with splits_of(plan) as splits:
-        job = Job(
+        yield Job(
             plan.pipeline.seed,
             plan.schedule,
             plan.network,
@@ -136,7 +141,6 @@ def _train(plan: Plan, devices: Devices, start: Snapshot, ledger: Ledger | None,
             splits.get("val"),
             splits["train"].labels,
         )
-        return train(job, devices, start, ledger, observer)
 
 
 def _check_disk(plan: Plan, observer: Observer) -> None:

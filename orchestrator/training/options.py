@@ -52,7 +52,7 @@ class SolverOptions(Options):
     )
     momentum: Decay = Field(
         0.0,
-        description="Momentum, or Adam's first decay. It defaults to 0.9 (AdaDelta: 0.95); AdaGrad and RMSProp have none.",
+        description="Momentum, or Adam's first decay. Default: 0.9; AdaDelta 0.95; AdaGrad and RMSProp have none.",
     )
     momentum2: Decay = Field(0.999, description="Adam's second decay.")
     rms_decay: Decay = Field(0.99, description="RMSProp's decay.")
