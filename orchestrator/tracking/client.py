@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -49,6 +50,13 @@ def connect(store: Store) -> Client:
         local.create(store.workspace, _write_empty_store)
         local.relocate(store.workspace)
     return _client(store.uri)
+
+
+def pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[Any]:
+    """All the results of one of the client's searches."""
+    yield from (page := search(*arguments, **options))
+    while page.token:
+        yield from (page := search(*arguments, **options, page_token=page.token))
 
 
 def probe(store: Store) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from orchestrator.tracking import contents
-from orchestrator.tracking.client import Client
+from orchestrator.tracking.client import Client, pages
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.published import Receipt
@@ -56,11 +56,7 @@ def _by_tag(client: Client, store: Store, experiment_id: str, record: Record) ->
 def _search(client: Client, experiment_id: str, condition: str = "") -> Iterator[Run]:
     from mlflow.entities import ViewType
 
-    page = None
-    while page is None or page.token:
-        token = None if page is None else page.token
-        page = client.search_runs([experiment_id], condition, ViewType.ALL, page_token=token)
-        yield from page
+    return pages(client.search_runs, [experiment_id], condition, ViewType.ALL)
 
 
 def _experiment(client: Client, store: Store, name: str) -> str:

@@ -53,9 +53,14 @@ class Store:
         return str(self.workspace.mlflow_database) if self.is_local else without_password(self.uri)
 
     @property
+    def address(self) -> str:
+        """Without any login."""
+        return re.sub(r"://[^/]*@", "://", self.uri)
+
+    @property
     def key(self) -> str:
         """Names the store in a file's name, whoever logs in to it."""
-        return "local" if self.is_local else content_key(re.sub(r"://[^/]*@", "://", self.uri))
+        return "local" if self.is_local else content_key(self.address)
 
     @property
     def artifacts(self) -> Path | None:

@@ -102,7 +102,8 @@ def _serve() -> None:
 
 _child = _Child()
 call = _child.call
-atexit.register(_child.stop)
+stop = _child.stop
+atexit.register(stop)
 
 if __name__ == "__main__":
     _serve()

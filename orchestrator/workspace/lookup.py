@@ -1,5 +1,7 @@
 """Finding the run that a person means."""
 
+from pathlib import Path
+
 from orchestrator.errors import InputError, Problem, did_you_mean
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.published import all_receipts
@@ -8,6 +10,15 @@ from orchestrator.workspace.records import Record, RunRecord, SweepRecord, all_r
 
 class UnknownRun(InputError):
     """Nothing in this workspace has the name, though a tracking server may."""
+
+
+def existing_workspace(path: Path) -> Workspace:
+    """For commands that review one, and must not make an empty one where a path is mistyped."""
+    workspace = Workspace.at(path)
+    if not any((workspace.root / name).exists() for name in ("locks", "runs", "mlflow.db")):
+        fix = "name the folder with --workspace, or train first: run pipeline=mytask"
+        raise InputError(Problem(f"there is no workspace in {workspace.root}", fix))
+    return workspace
 
 
 def read_record(workspace: Workspace, key: str) -> RunRecord | SweepRecord | None:

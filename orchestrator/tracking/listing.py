@@ -1,0 +1,157 @@
+"""Runs side by side, best first."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from orchestrator.engine.metrics import higher_is_better
+from orchestrator.errors import InputError, Problem, RunError, did_you_mean
+from orchestrator.tracking import contents, worker
+from orchestrator.tracking.client import connect, pages
+from orchestrator.tracking.copies import was_deleted
+from orchestrator.tracking.store import Store, without_password
+from orchestrator.tracking.tables import number
+from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.lookup import run_id
+from orchestrator.workspace.records import RunRecord, all_runs
+
+_MOST_SETTINGS = 5
+_LONGEST_CELL = 24
+
+
+@dataclass(frozen=True)
+class Entry:
+    run_id: str
+    pipeline: str
+    name: str
+    status: str
+    reason: str | None
+    started: float
+    iterations: int
+    monitor: str
+    metrics: dict[str, float]
+    """The final values, or the latest of a run that has not finished."""
+    parameters: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Ranked:
+    pipeline: str
+    metric: str
+    entries: list[Entry]
+    """Finished ones first."""
+
+
+def entries(store: Store) -> list[Entry]:
+    """The workspace's runs, or all those of another store, whoever trained them. Deleted ones are left out."""
+    if store.is_local:
+        return [_of_record(store, record) for record in all_runs(store.workspace) if not was_deleted(store, record)]
+    try:
+        return worker.call("listing.fetch", store)
+    except worker.Failure as error:
+        message = f"the runs of {store.shown} cannot be listed: {without_password(str(error))}"
+        raise RunError(Problem(message, "check the server, and try again")) from None
+
+
+def _of_record(store: Store, record: RunRecord) -> Entry:
+    metrics, iterations = record.metrics, record.iterations or 0
+    if record.status != "finished" and (train := contents.stage_folder(store.workspace, record, "train")):
+        events = read_events(train, contents.last_iteration(record))
+        metrics = {name: value for event in events for name, value in event.metrics.items() if "/" in name}
+        iterations = events[-1].iteration if events else 0
+    return Entry(
+        run_id=contents.id_of(store, record.key) or run_id(store.workspace, record),
+        pipeline=record.pipeline,
+        name=record.name,
+        status=record.status,
+        reason=record.reason,
+        started=record.started,
+        iterations=iterations,
+        monitor=record.monitor,
+        metrics=metrics,
+        parameters=contents.parameters(record),
+    )
+
+
+def fetch(store: Store) -> list[Entry]:
+    """This runs in the worker."""
+    client = connect(store)
+    experiments = [experiment.experiment_id for experiment in pages(client.search_experiments)]
+    return [
+        Entry(
+            run_id=run.info.run_id,
+            pipeline=run.data.tags.get("orchestrator.pipeline", ""),
+            name=run.info.run_name,
+            status=run.info.status.lower(),
+            reason=run.data.tags.get("reason"),
+            started=run.info.start_time / 1000,
+            iterations=max((metric.step for metric in run.data.to_proto().metrics), default=0),
+            monitor=run.data.tags.get("monitor", ""),
+            metrics={name: value for name, value in run.data.metrics.items() if "/" in name},
+            parameters=dict(run.data.params),
+        )
+        for run in pages(client.search_runs, experiments, "tags.`orchestrator.kind` = 'run'")
+    ]
+
+
+def rank(found: Sequence[Entry], pipeline: str | None = None, by: str | None = None) -> list[Ranked]:
+    """For each pipeline, with the one used last at the end. By default, by what its latest run monitors."""
+    newest_first = sorted(found, key=lambda entry: -entry.started)
+    pipelines = list(dict.fromkeys(entry.pipeline for entry in newest_first))
+    if pipeline is not None and pipelines:
+        _require(pipeline, pipelines, f"there is no run of the pipeline `{pipeline}`")
+        pipelines = [pipeline]
+    if by is not None and pipelines:
+        known = sorted({name for entry in found if entry.pipeline in pipelines for name in entry.metrics})
+        _require(by, known, f"no run has the metric `{by}`")
+    return [_ranked([entry for entry in newest_first if entry.pipeline == name], by) for name in reversed(pipelines)]
+
+
+def _require(name: str, known: list[str], message: str) -> None:
+    if name not in known:
+        raise InputError(Problem(message, did_you_mean(name, known)))
+
+
+def _ranked(group: list[Entry], by: str | None) -> Ranked:
+    metric = by or group[0].monitor
+    sign = -1 if higher_is_better(metric) else 1
+
+    def merit(entry: Entry) -> tuple[bool, bool, float, float]:
+        value, loss = entry.metrics.get(metric), entry.metrics.get("val/loss", 0.0)
+        return entry.status != "finished", value is None, sign * (value or 0.0), loss
+
+    return Ranked(group[0].pipeline, metric, sorted(group, key=merit))
+
+
+def as_table(metric: str, shown: Sequence[Entry]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, with the settings in which these runs differ."""
+    metrics = [name for name in dict.fromkeys([metric, "val/loss"]) if any(name in entry.metrics for entry in shown)]
+    settings = _differing(shown)[:_MOST_SETTINGS]
+    rows = [
+        [
+            entry.run_id[:8],
+            entry.status,
+            *(number(entry.metrics[name]) if name in entry.metrics else "-" for name in metrics),
+            str(entry.iterations),
+            *(_shortened(entry.parameters.get(name, "-")) for name in settings),
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.started)),
+            entry.name,
+        ]
+        for entry in shown
+    ]
+    return ["run", "status", *metrics, "iterations", *settings, "started", "name"], rows
+
+
+def _differing(shown: Iterable[Entry]) -> list[str]:
+    """Those that all have come first, since one that is only in some follows from another, as `gamma` from a policy."""
+    all_parameters = [entry.parameters for entry in shown]
+    said_otherwise = ("tracking.", "solver.max_iter", "solver.display", "solver.snapshot", "solver.test_interval")
+    names = dict.fromkeys(name for each in all_parameters for name in each if not name.startswith(said_otherwise))
+    differing = [name for name in names if len({each.get(name) for each in all_parameters}) > 1]
+    return sorted(
+        differing, key=lambda name: (any(name not in each for each in all_parameters), not name.startswith("solver."))
+    )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_CELL else "..." + text[3 - _LONGEST_CELL :]
