@@ -1,0 +1,166 @@
+"""From the `network` section and the data's shapes to a graph for each phase."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from orchestrator.errors import InputError, Problem, Problems
+from orchestrator.labels import LabelMap
+from orchestrator.network.advice import advice
+from orchestrator.network.binding import Binder
+from orchestrator.network.graph import Blob, Graph, Parameter, needed_for
+from orchestrator.network.layer import PHASES, Judge
+from orchestrator.network.options import NetworkOptions
+from orchestrator.network.parameters import Parameters
+from orchestrator.network.parsing import parse_layers, written_form
+from orchestrator.network.resizing import resized
+from orchestrator.network.rewrites import rewritten
+from orchestrator.network.source import Source, read_source
+from orchestrator.network.tasks import Target, finish
+from orchestrator.network.wiring import wiring_problems
+from orchestrator.options import Shape
+
+FORMAT = 1
+
+
+class Row(NamedTuple):
+    name: str
+    type: str
+    shape: Shape
+    parameters: int
+
+
+@dataclass(frozen=True)
+class Network:
+    train: Graph
+    test: Graph
+    deploy: Graph
+    """The test phase without labels, losses and metrics."""
+    output: str | None
+    """The blob that `LabelMap` describes, in `test` and `deploy`."""
+    parameters: Mapping[str, Parameter]
+    definition: dict[str, Any]
+    """JSON that gives this network again, with no path in it."""
+    notes: list[str]
+    target: Target
+    source: Source
+
+    @classmethod
+    def from_definition(cls, definition: Mapping[str, Any], inputs: Mapping[str, Shape] | None = None) -> "Network":
+        """With `inputs`, each graph whose fields are all among them is bound to those sizes."""
+        if definition.get("format") != FORMAT:
+            message = f"this network was saved in format {definition.get('format')}, and this version reads {FORMAT}"
+            raise InputError(Problem(message, "upgrade orchestrator"))
+        network = _bind(
+            Source(parse_layers(dict(definition["layers"]))),
+            {name: tuple(shape) for name, shape in definition["inputs"].items()},
+            Target(definition["task"], definition["classes"], tuple(definition["label"])),
+            definition["batch_size"],
+            definition["label_smoothing"],
+        )
+        if inputs is None:
+            return network
+        graphs: dict[str, Any] = {
+            name: resized(graph, inputs, network.parameters) if graph.inputs.keys() <= inputs.keys() else graph
+            for name, graph in (("deploy", network.deploy), ("test", network.test), ("train", network.train))
+        }
+        return replace(network, **graphs)
+
+    def summary(self) -> list[Row]:
+        """The layers of training. A shared parameter counts once."""
+        rows = []
+        for node in self.train.nodes:
+            own = (self.parameters[name] for name in node.parameters if self.parameters[name].layer == node.key)
+            shape = node.outputs[0].shape[1:] if node.outputs else ()
+            rows.append(Row(node.key, node.layer.type, shape, sum(math.prod(each.shape) for each in own)))
+        return rows
+
+
+def check_wiring(raw_layers: Mapping[str, Any], input_names: Collection[str] | None = None) -> list[Problem]:
+    """For a whole network's layers as the file writes them, valid or not."""
+    return list(map(Source({}).placed, wiring_problems(raw_layers, input_names or ("data", "label"))))
+
+
+def build_network(
+    options: NetworkOptions, inputs: Mapping[str, Shape], labels: LabelMap, batch_size: int, training: bool = True
+) -> Network:
+    """`inputs` has the shape of one sample of each field. Only a network for `training` needs something to learn."""
+    target = Target.of(labels)
+    if target.task != "custom":
+        inputs = {**inputs, "label": target.label}
+    source = rewritten(read_source(options), target, options.freeze, options.label_smoothing)
+    network = _bind(source, inputs, target, batch_size, options.label_smoothing)
+    if not training:
+        return network
+    _check_trainable(network, options)
+    more = advice(network.train, dict(network.parameters), options.weights is not None, options.freeze)
+    return replace(network, notes=[*network.notes, *more])
+
+
+def _check_trainable(network: Network, options: NetworkOptions) -> None:
+    problems = Problems()
+    if not network.train.loss_weights:
+        fix = "add a loss layer, or set `data.task` to classify, multilabel or regress; a deploy net only predicts"
+        problems.add(Problem("the network has no loss to train on", fix, key=("network",)))
+    if options.freeze and not any(each.trained for each in network.parameters.values()):
+        message = f"`freeze: {options.freeze}` leaves nothing to train"
+        problems.add(Problem(message, "freeze up to a layer before the last with weights", key=("network", "freeze")))
+    elif not any(each.trained for each in network.parameters.values()):
+        fix = "add a layer with weights, such as InnerProduct, with an `lr_mult` above 0"
+        problems.add(Problem("the network has nothing to train", fix, key=("network",)))
+    if options.label_smoothing and not any(hasattr(node.layer, "label_smoothing") for node in network.train.nodes):
+        message = "`label_smoothing` needs a softmax or sigmoid loss, and this network has neither"
+        problems.add(Problem(message, "remove the key", key=("network", "label_smoothing")))
+    problems.raise_any()
+
+
+def _bind(source: Source, inputs: Mapping[str, Shape], target: Target, batch_size: int, smoothing: float) -> Network:
+    written = {key: written_form(layer) for key, layer in source.layers.items()}
+    problems = Problems(map(source.placed, wiring_problems(written, inputs)))
+    if "data" not in inputs and not next(iter(source.layers.values())).input:
+        problems.add(Problem("the data has no field `data`", "give the first layer an `input`", key=("network",)))
+    parameters = Parameters()
+    graphs, notes = {}, []
+    for phase in PHASES:
+        binder = Binder(source, phase, inputs, batch_size, parameters)
+        for key, layer in source.layers.items():
+            if layer.phase in (None, phase):
+                binder.add(key, layer)
+        problems.add(*binder.problems)
+        if binder.whole:
+            with problems.gather():
+                ending = finish(binder, target, smoothing)
+                graphs[phase] = binder.graph(ending.printed, ending.accuracy)
+                notes += ending.notes
+    problems.raise_any()
+    deploy = _deployed(graphs["test"], ending.predictions)
+    definition = {
+        "format": FORMAT,
+        # A list keeps its order where JSON's keys are sorted. Defaults are written out, since they may change.
+        "layers": [[key, layer.model_dump(mode="json", exclude_none=True)] for key, layer in source.layers.items()],
+        "inputs": {name: list(shape) for name, shape in inputs.items()},
+        "task": target.task,
+        "classes": target.classes,
+        "label": list(target.label),
+        "batch_size": batch_size,
+        "label_smoothing": smoothing,
+    }
+    output = ending.predictions[0].name if ending.predictions else None
+    notes = list(dict.fromkeys(notes))
+    return Network(
+        graphs["train"], graphs["test"], deploy, output, parameters.by_name, definition, notes, target, source
+    )
+
+
+def _deployed(test: Graph, predictions: list[Blob]) -> Graph:
+    """Every layer that can run on what the predictions need, so that side branches still give features."""
+    known = {blob for node in needed_for(predictions, test.nodes) for blob in node.inputs if blob.maker is None}
+    nodes = []
+    for node in test.nodes:
+        if node.outputs and known.issuperset(node.inputs) and not isinstance(node.layer, Judge):
+            known.update(node.outputs)
+            nodes.append(node)
+    blobs = {name: blob for name, blob in test.blobs.items() if blob in known}
+    outputs = tuple(sorted(blob.name for blob in predictions))
+    return Graph("test", test.batch_size, tuple(nodes), blobs, outputs, {})

@@ -1,0 +1,93 @@
+"""A network in one phase, bound to the shapes of its inputs. Nothing here computes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orchestrator.network.fillers import Filler
+from orchestrator.network.layer import Judge, Layer, Phase
+from orchestrator.options import Shape
+
+
+class Blob(NamedTuple):
+    """One value. A layer that works in place makes a new blob with the old one's name."""
+
+    name: str
+    maker: str | None
+    """The layer's key; None for an input."""
+    shape: Shape
+    """With the batch axis; () for one number, such as a loss."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    shape: Shape
+    lr_mult: float
+    decay_mult: float
+    trained: bool
+    """False for statistics, and for what is frozen or used only in testing."""
+    filler: Filler
+    layer: str
+    """The key of the first layer that uses it."""
+
+
+@dataclass(frozen=True)
+class Node:
+    key: str
+    layer: Layer
+    inputs: tuple[Blob, ...]
+    outputs: tuple[Blob, ...]
+    parameters: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        """Its name in Caffe's files."""
+        return self.layer.name or self.key
+
+
+@dataclass(frozen=True)
+class Graph:
+    phase: Phase
+    batch_size: int
+    """What the blobs' shapes were worked out for. The graph runs at any batch size."""
+    nodes: tuple[Node, ...]
+    blobs: Mapping[str, Blob]
+    """By name, each at its last value; also by the key of the layer that makes it."""
+    outputs: tuple[str, ...]
+    """What no layer reads, in order of name as Caffe prints them; for deployment, the predictions."""
+    loss_weights: Mapping[str, float]
+    accuracy: str | None = None
+    """The tally that is top-1 accuracy."""
+
+    @property
+    def inputs(self) -> dict[str, Shape]:
+        """One sample of each field that is read."""
+        read = (blob for node in self.nodes if node.outputs for blob in node.inputs)
+        return {blob.name: blob.shape[1:] for blob in read if blob.maker is None}
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """One sample of each blob."""
+        return {name: blob.shape[1:] for name, blob in self.blobs.items()}
+
+    @property
+    def tallied(self) -> list[str]:
+        """The blobs that are averaged over batches: losses, metrics, and outputs that are one number."""
+        judged = [node.outputs[0].name for node in self.nodes if isinstance(node.layer, Judge)]
+        numbers = [name for name in self.outputs if self.blobs[name].shape == ()]
+        return list(dict.fromkeys([*judged, *self.loss_weights, *numbers]))
+
+    @property
+    def parameters(self) -> list[str]:
+        """In Caffe's order, which is that of a solverstate's history."""
+        return list(dict.fromkeys(name for node in self.nodes for name in node.parameters))
+
+
+def needed_for(blobs: Iterable[Blob], nodes: Sequence[Node]) -> list[Node]:
+    """The nodes that these blobs depend on, in order."""
+    wanted, needed = set(blobs), []
+    for node in reversed(nodes):
+        if wanted.intersection(node.outputs):
+            wanted.update(node.inputs)
+            needed.append(node)
+    return needed[::-1]

@@ -1,0 +1,164 @@
+"""What every layer is: its keys, a shape rule in plain Python, and a computation.
+
+A new layer is one file in layers/ with a subclass that registers itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
+
+from pydantic import Field
+
+from orchestrator.network.fillers import Filler
+from orchestrator.network.layout import shown
+from orchestrator.network.values import Flags, Name, Names, Numbers
+from orchestrator.options import Options, Shape, one_of
+from orchestrator.randomness import Randomness
+from orchestrator.registry import Registry
+from orchestrator.tf import Tensor, tf
+
+Phase = Literal["train", "test"]
+PHASES: tuple[Phase, ...] = ("train", "test")
+MANY = 1_000_000
+"""The upper bound of a layer that takes any number of inputs or outputs."""
+
+
+class Misfit(Exception):
+    """A layer cannot take its inputs. The message goes on from "layer `name` "; `at` is the key to point to."""
+
+    def __init__(self, message: str, fix: str, at: str | None = None) -> None:
+        super().__init__(message)
+        self.message, self.fix, self.at = message, fix, at
+
+
+class Tally(NamedTuple):
+    """A mean in two parts, so that batches and replicas can be added up."""
+
+    total: Tensor
+    count: Tensor  # type: ignore[assignment]
+
+    @property
+    def value(self) -> Tensor:
+        return self.total / tf.maximum(self.count, 1.0)
+
+
+class Slot(NamedTuple):
+    """A parameter that a layer needs."""
+
+    role: str
+    shape: Shape
+    filler: Filler
+    statistic: bool = False
+    """Set by the forward pass, and never by the solver."""
+
+
+@dataclass
+class Call:
+    """One run of a layer. Tensors are in the runtime layout, weights and shapes in Caffe's order."""
+
+    name: str
+    inputs: list[Tensor]
+    weights: list[Tensor]
+    shapes: list[Shape]
+    """Of the inputs. The first axis is that of `batch_size` samples, while the tensors may hold any number."""
+    output_shapes: list[Shape]
+    training: bool
+    randomness: Randomness | None
+    samples: Tensor
+    batch_size: int
+    updates: list[Tensor] = field(default_factory=list)
+    """New values for the weights, which a layer with statistics puts here."""
+
+    @property
+    def batches(self) -> Tensor:
+        """The count in the tally of a plain sum: its value is then the sum over one whole batch."""
+        return tf.cast(self.samples, tf.float32) / self.batch_size
+
+
+Result: TypeAlias = Tensor | Tally | list[Tensor | Tally]
+
+
+class Layer(Options):
+    type: str = Field(description="The kind of layer, by Caffe's name.")
+    input: Names | None = Field(
+        None, description="The layers, outputs or data fields that it reads. Default: the layer before."
+    )
+    output: Names | None = Field(None, description="Names for its outputs. Default: the layer's name.")
+    name: Name | None = Field(None, description="The layer's name in weights files, where that is not its key.")
+    phase: Annotated[Phase, one_of(*PHASES)] | None = Field(
+        None, description="Use the layer only in training, or only in validation and prediction."
+    )
+    loss_weight: Numbers | None = Field(
+        None, description="The weight of each output in the objective. Default: 1 for a loss, else 0."
+    )
+    propagate_down: Flags = Field((True,), description="Whether gradients flow back: for all inputs, or for each.")
+
+    takes: ClassVar[tuple[int, int]] = (1, 1)
+    """The least and the most inputs."""
+    gives: ClassVar[tuple[int, int]] = (1, 1)
+    """The least and the most outputs."""
+    caffe_params: ClassVar[tuple[str, ...]] = ()
+    """The blocks of a prototxt layer that hold these keys."""
+    precision: ClassVar[Literal["input", "reduced", "float32"]] = "input"
+    """Under mixed precision: follow the input's type, compute in the reduced type, or insist on float32."""
+
+    def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
+        """The shape rule, batch axis included. Raises `Misfit`."""
+        return [shapes[0]]
+
+    def slots(self, shapes: Sequence[Shape]) -> list[Slot]:
+        return []
+
+    def forward(self, call: Call) -> Result:
+        raise NotImplementedError
+
+
+class Learner(Layer):
+    """A layer with parameters."""
+
+    lr_mult: Numbers = Field((1.0,), description="Multiplies the learning rate: one number, or [weights, bias].")
+    decay_mult: Numbers = Field((1.0,), description="Multiplies the weight decay: one number, or [weights, bias].")
+    param: Names = Field((), description="Names for [weights, bias]. Layers that use one name share that parameter.")
+
+
+class Judge(Layer):
+    """A loss or a metric: it compares scores with `label`, and its first output is a tally."""
+
+    takes = (2, 2)
+    precision = "float32"
+
+
+class Loss(Judge):
+    squash: ClassVar[str | None] = None
+    """The layer that turns this loss's scores into a prediction."""
+
+
+LAYERS: Registry[type[Layer]] = Registry("orchestrator.network.layers")
+
+
+def axis_of(axis: int, shape: Shape, key: str = "axis", batch_allowed: bool = False) -> int:
+    """The axis counted from the front."""
+    if not -len(shape) <= axis < len(shape):
+        fix = f"the axes are 0 (the batch) to {len(shape) - 1}" if shape else "give it an input that is not a loss"
+        raise Misfit(f"has `{key}: {axis}`, but its input is {batched(shape)}", fix, key)
+    if axis % len(shape) == 0 and not batch_allowed:
+        raise Misfit(
+            f"works along axis 0 of its {batched(shape)} input, which would mix the samples of a batch",
+            "use an axis from 1 up; give samples that belong together as channels or as separate fields",
+            key,
+        )
+    return axis % len(shape)
+
+
+def image_of(shape: Shape) -> Shape:
+    """Channels, height and width."""
+    if len(shape) != 4:
+        raise Misfit(
+            f"needs channels×height×width, but each sample of its input is {shown(shape[1:])}",
+            "put it before the first InnerProduct or Flatten; for plain vectors use InnerProduct layers, or a Reshape",
+        )
+    return shape[1:]
+
+
+def batched(shape: Shape) -> str:
+    return "×".join(["N", *map(str, shape[1:])]) if shape else "one number"

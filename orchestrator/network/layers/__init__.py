@@ -1,0 +1,1 @@
+"""One file a layer. Each registers itself in `LAYERS`."""

@@ -1,0 +1,29 @@
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from orchestrator.network.judging import NORMALIZATION_HELP, Normalization, check_same_size, divisor, paired
+from orchestrator.network.layer import LAYERS, Call, Loss, Tally
+from orchestrator.options import Shape
+from orchestrator.tf import tf
+
+
+@LAYERS.register("EuclideanLoss")
+class EuclideanLoss(Loss):
+    """Half the sum of squared differences."""
+
+    normalization: Normalization = Field("BATCH_SIZE", description=NORMALIZATION_HELP)
+    ignore_blank: bool = Field(False, description="Targets that are NaN do not count. Always on under `task: regress`.")
+
+    def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
+        check_same_size(*shapes)
+        return [()]
+
+    def forward(self, call: Call) -> Tally:
+        values, targets = paired(call)
+        counts = tf.ones_like(targets)
+        if self.ignore_blank:
+            blank = tf.math.is_nan(targets)
+            targets, counts = tf.where(blank, 0.0, targets), tf.where(blank, 0.0, counts)
+        total = tf.reduce_sum(counts * tf.square(values - targets)) / 2
+        return Tally(total, divisor(self.normalization, call, counts))

@@ -1,0 +1,127 @@
+"""The `network` section."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import InitErrorDetails
+
+from orchestrator.errors import InputError, did_you_mean
+from orchestrator.network.layer import LAYERS, Layer
+from orchestrator.network.parsing import overlaid, parse_layers, written_form
+from orchestrator.network.presets import PRESETS
+from orchestrator.network.values import Name
+from orchestrator.options import ExistingPath, Number, Options, anchored, existing, mistake
+
+_WEIGHTS_SUFFIXES = (".caffemodel", ".safetensors", ".h5", ".pt", ".pth", ".bin", ".solverstate")
+
+
+def _preset(name: Any) -> str:
+    if str(name).casefold() not in PRESETS:
+        raise mistake(f"there is no preset `{name}`", did_you_mean(str(name), PRESETS))
+    return str(name).casefold()
+
+
+def _weights(value: Any) -> str | Path:
+    if str(value).startswith("hf://"):
+        return str(value)
+    if anchored(value).exists() or str(value).endswith(_WEIGHTS_SUFFIXES) or "/" in str(value):
+        return existing(value)
+    return str(value)
+
+
+def _layers(written: Any, info: ValidationInfo) -> dict[str, Any]:
+    if not isinstance(written, Mapping):
+        raise mistake("layers are a mapping by name", "write one a line, with no dash: `relu1: {type: ReLU}`")
+    mappings = {str(key): layer for key, layer in written.items()}
+    try:
+        # A key that did not validate is absent from `info.data`.
+        if info.data.get("preset", "") is None and info.data.get("prototxt", "") is None:
+            return parse_layers(mappings)
+        if mappings and info.data.get("preset"):
+            parse_layers(overlaid(PRESETS[info.data["preset"]]().layers, mappings))
+    except InputError as error:
+        details = [
+            InitErrorDetails(type=mistake(each.message, each.fix, str(each.key[-1])), loc=each.key[:-1], input=written)
+            for each in error.problems
+        ]
+        raise ValidationError.from_exception_data("layers", details) from None
+    return mappings
+
+
+def _written(layers: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: written_form(layer) if isinstance(layer, Layer) else layer for key, layer in layers.items()}
+
+
+class _LayersSchema:
+    """Gives an editor the keys of the type that a layer names."""
+
+    def __get_pydantic_json_schema__(self, *_: Any) -> JsonSchemaValue:
+        cases = []
+        for kind, model in LAYERS.items():
+            schema = model.model_json_schema()
+            filler = schema.pop("$defs", {}).get("Filler")
+            for key in schema["properties"].values():
+                if key.pop("$ref", None):
+                    key["anyOf"] = [{"type": "string"}, {"type": "number"}, filler]
+            # A layer that changes a preset's need not repeat the required keys.
+            del schema["required"]
+            cases.append({"if": {"properties": {"type": {"const": kind}}, "required": ["type"]}, "then": schema})
+        kinds = {"enum": list(LAYERS), "description": Layer.model_fields["type"].description}
+        layer = {"type": "object", "properties": {"type": kinds}, "allOf": cases}
+        return {"type": "object", "additionalProperties": layer}
+
+
+class _PresetSchema:
+    def __get_pydantic_json_schema__(self, *_: Any) -> JsonSchemaValue:
+        return {"type": "string", "enum": list(PRESETS)}
+
+
+class NetworkOptions(Options):
+    preset: Annotated[str, BeforeValidator(_preset), _PresetSchema()] | None = Field(
+        None, description="A ready-made network, which brings its own size, mean, scale and solver settings."
+    )
+    prototxt: ExistingPath | None = Field(
+        None, description="A Caffe net, which brings its layers, transform and batch size."
+    )
+    layers: Annotated[dict[str, Any], PlainValidator(_layers), PlainSerializer(_written), _LayersSchema()] = Field(
+        default_factory=dict,
+        description="The layers by name, in order. Beside `preset` or `prototxt`: keys to change, and layers to add.",
+    )
+    weights: (
+        Annotated[
+            str | Path,
+            PlainValidator(_weights),
+            PlainSerializer(str, when_used="json"),
+            WithJsonSchema({"type": "string"}),
+        ]
+        | None
+    ) = Field(
+        None, description="Where to start: a run, a model's folder, a caffemodel, safetensors or hf://owner/name."
+    )
+    freeze: Name | None = Field(
+        None, description="This layer and all before it keep their weights and their BatchNorm statistics."
+    )
+    label_smoothing: Number = Field(
+        0, ge=0, lt=1, description="In training, the share of each label that is spread over all classes."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.preset and self.prototxt:
+            raise mistake("`preset` and `prototxt` both give the network", "keep one of them", at="prototxt")
+        if not (self.preset or self.prototxt or self.layers):
+            fix = f"give `layers`, a `prototxt`, or a `preset`: {', '.join(PRESETS)}"
+            raise mistake("the network has no layers", fix)
+        return self

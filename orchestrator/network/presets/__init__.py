@@ -1,0 +1,22 @@
+"""Ready-made networks, one file each, with the settings under which they learn."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from orchestrator.registry import Registry
+
+Layers = dict[str, dict[str, Any]]
+Sections = dict[str, dict[str, Any]]
+
+
+class Preset(NamedTuple):
+    layers: Layers
+    defaults: Sections
+    """Other sections, as a pipeline file would write them."""
+
+
+PRESETS: Registry[Callable[[], Preset]] = Registry(__name__)
+
+
+def layer(kind: str, **keys: Any) -> dict[str, Any]:
+    return {"type": kind, **keys}

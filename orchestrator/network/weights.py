@@ -1,0 +1,144 @@
+"""The values that training starts from: fillers, or the weights of an earlier network."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.network.advice import heads, listed
+from orchestrator.network.build import Network
+from orchestrator.network.graph import Node
+from orchestrator.network.layout import shown
+from orchestrator.network.timm import is_resnet, resnet_blobs
+from orchestrator.randomness import stream_key
+
+_MOST_MISFITS = 5
+_KEY = ("network", "weights")
+_ROLE_ORDER = ("weight", "scale", "slope", "bias", "mean", "variance", "count")
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    weights: dict[str, np.ndarray]
+    """The parameters that the file fills."""
+    loaded: list[str]
+    fresh: list[str]
+    """Layers that keep their fillers' values: those that the file lacks, and a head of another shape."""
+    unused: list[str]
+    """The file's layers that the network lacks."""
+
+
+def initial_weights(network: Network, seed: int) -> dict[str, np.ndarray]:
+    """Each parameter has a stream of its own, so changing one layer leaves the others' values alone."""
+    return {
+        name: parameter.filler.draw(parameter.shape, np.random.default_rng(stream_key(seed, f"filler/{name}")))
+        for name, parameter in network.parameters.items()
+    }
+
+
+def weights_file(weights: str | Path, download: bool) -> Path | None:
+    """None for the name of a run, and for a file on the Hub that is not here yet unless `download` is set."""
+    if isinstance(weights, Path):
+        if not weights.is_dir():
+            return weights
+        for name in ("weights.safetensors", "model.safetensors", "weights.caffemodel"):
+            if (weights / name).is_file():
+                return weights / name
+        raise InputError(Problem(f"{weights} holds no weights", "name the weights file itself", key=_KEY))
+    from orchestrator.network.hub import hub_file
+
+    return hub_file(weights, download) if weights.startswith("hf://") else None
+
+
+def learners(network: Network) -> list[Node]:
+    """The layers with parameters, of both phases, one for each name."""
+    nodes = (node for graph in (network.train, network.test) for node in graph.nodes if node.parameters)
+    by_name: dict[str, Node] = {}
+    for node in nodes:
+        by_name.setdefault(node.name, node)
+    return list(by_name.values())
+
+
+def load_pretrained(path: Path, network: Network) -> Pretrained:
+    """Matches layers by name. Only a head may differ in shape, and under `task: custom` not even that."""
+    from orchestrator.formats.caffemodel import fits
+
+    saved = _read_layers(path)
+    replaceable = set() if network.target.task == "custom" else {node.key for node in heads(network.train)}
+    nodes = learners(network)
+    weights: dict[str, np.ndarray] = {}
+    problems = Problems()
+    for node in nodes:
+        # Caffe's HDF5 files and ours hold a shared parameter only under its first user.
+        own = [name for name in node.parameters if network.parameters[name].layer == node.key]
+        blobs = saved.get(node.name)
+        if blobs is None:
+            continue
+        names = own if len(blobs) == len(own) else list(node.parameters)
+        shapes = [network.parameters[name].shape for name in names]
+        if len(blobs) == len(shapes) and all(map(fits, blobs, shapes)):
+            for name, blob, shape in zip(names, blobs, shapes, strict=True):
+                weights[name] = np.array(blob, np.float32, order="C").reshape(shape)
+        elif node.key not in replaceable:
+            problems.add(_misfit(network, node, path, [blob.shape for blob in blobs], shapes))
+    if len(problems.found) > _MOST_MISFITS:
+        message = f"{len(problems.found) - _MOST_MISFITS} more layers do not fit {path.name}"
+        fix = "use the network that these weights were trained with"
+        problems.found[_MOST_MISFITS:] = [Problem(message, fix, key=_KEY)]
+    if spoiled := [name for name, values in weights.items() if not np.isfinite(values).all()]:
+        fix = "the training that wrote it had diverged: use an earlier snapshot"
+        problems.add(Problem(f"{listed(spoiled)} in this file are not finite", fix, Place(path)))
+    problems.raise_any()
+    if not weights:
+        message = f"{path.name} fills no layer: it has {listed(list(saved))}"
+        fix = f"layers are matched by name, and this network's are {listed([node.name for node in nodes])}"
+        raise InputError(Problem(message, fix, key=_KEY))
+    loaded = [node.name for node in nodes if weights.keys() >= set(node.parameters)]
+    fresh = [node.name for node in nodes if node.name not in loaded]
+    return Pretrained(weights, loaded, fresh, [name for name in saved if name not in {*loaded, *fresh}])
+
+
+def _misfit(network: Network, node: Node, path: Path, saved: list[tuple], needed: list[tuple]) -> Problem:
+    message = f"needs {' and '.join(map(shown, needed))}, but {path.name} has {' and '.join(map(shown, saved))}"
+    fix = "give the layer and its input the sizes that the weights were trained with, or rename it to start it afresh"
+    if node.inputs[0].maker is None:
+        fix += "; `convert.channels` and `convert.resize` set the input's"
+    return network.source.problem(node.key, message, fix)
+
+
+def _read_layers(path: Path) -> Mapping[str, list[np.ndarray]]:
+    with path.open("rb") as file:
+        start = file.read(9)
+    if start[:2] in (b"PK", b"\x80\x02"):
+        fix = "save the tensors as safetensors: safetensors.torch.save_file(model.state_dict(), 'model.safetensors')"
+        raise InputError(Problem("this is a pickle or an archive, which is never opened", fix, Place(path)))
+    # The header of safetensors is JSON, after its length in eight bytes.
+    if start[5:] != b"\0\0\0{":
+        from orchestrator.formats.caffemodel import read_caffemodel
+
+        return read_caffemodel(path)
+    tensors = _read_safetensors(path)
+    if is_resnet(tensors):
+        return resnet_blobs(tensors)
+    layers: dict[str, list[np.ndarray]] = {}
+    for role in _ROLE_ORDER:
+        for name in tensors:
+            if name.endswith(f"/{role}"):
+                layers.setdefault(name.rpartition("/")[0], []).append(tensors[name])
+    if not layers:
+        fix = "use weights from orchestrator, a caffemodel, or a ResNet of timm such as hf://timm/resnet18.a1_in1k"
+        raise InputError(Problem(f"the tensors {listed(list(tensors))} are of no known network", fix, Place(path)))
+    return layers
+
+
+def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    try:
+        return load_file(path)
+    except (SafetensorError, TypeError) as error:
+        fix = "if the file is cut short, fetch it again; its tensors must be float32 or float16"
+        raise InputError(Problem(f"the weights cannot be read: {error}", fix, Place(path))) from None
