@@ -24,8 +24,8 @@ def ranking(scores: np.ndarray) -> np.ndarray:
 def decide(labels: LabelMap, scores: np.ndarray) -> np.ndarray:
     """What a batch of outputs predicts, in the form of a dataset's `label` field."""
     if labels.task == "classify":
-        best = scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1)
-        return np.asarray(best).reshape(len(scores), *labels.shape)
+        best = np.asarray(scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1))
+        return best if labels.shape else best.reshape(len(scores), *(size for size in best.shape[1:] if size > 1))
     if labels.task == "multilabel":
         return (scores > THRESHOLD).astype(np.int32)
     return scores

@@ -1,6 +1,6 @@
 """The one path from stored values to the network's input, for training, validation, prediction and exports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -23,7 +23,7 @@ class Preprocessing:
     """Of one stored sample, before the crop."""
     dtype: str
     mean: np.ndarray | None = None
-    """In the sample's shape, or one that broadcasts to it."""
+    """In the sample's shape; for images, (channels, 1, 1) will do."""
     std: np.ndarray | None = None
     """For each channel or feature."""
     reading: ImageReading | None = None
@@ -40,6 +40,18 @@ class Preprocessing:
     @property
     def takes_images(self) -> bool:
         return len(self.shape) == 3
+
+    @property
+    def fits_any_size(self) -> bool:
+        """Whether no pixel is treated by its position, as it is by a crop or a mean image."""
+        return self.takes_images and not self.options.crop_size and (self.mean is None or _is_flat(self.mean))
+
+    def at_size(self, shape: Shape) -> "Preprocessing":
+        """Validation's preprocessing for images of another size, which needs `fits_any_size`."""
+        if shape == self.shape:
+            return self
+        mean = None if self.mean is None else self.mean[:, :1, :1]
+        return replace(self, options=TransformOptions(scale=self.options.scale), shape=shape, mean=mean)
 
     def apply(self, batch: Tensor, randomness: Randomness | None = None) -> Tensor:
         """A batch as a dataset gives it, to float32 in the graph's layout. Without `randomness`, as for validation."""
@@ -75,7 +87,10 @@ class Preprocessing:
     def _constant(self, values: np.ndarray, window: tuple[slice, ...]) -> Tensor:
         """Values for a stored sample, in the graph's layout, and no larger than they need be."""
         if self.takes_images and values.ndim:
-            values = np.broadcast_to(values, self.shape)[window].transpose(1, 2, 0)
-            if (values == values[0, 0]).all():
-                values = values[0, 0]
+            planes = np.broadcast_to(values, self.shape)[window]
+            values = planes[:, 0, 0] if _is_flat(planes) else planes.transpose(1, 2, 0)
         return tf.constant(values, tf.float32)
+
+
+def _is_flat(planes: np.ndarray) -> bool:
+    return bool((planes == planes[:, :1, :1]).all())

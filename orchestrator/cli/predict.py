@@ -1,0 +1,75 @@
+"""`orchestrator predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.common import DEFAULT_WORKSPACE, SnapshotOption, TrackingUriOption, WorkspaceOption
+from orchestrator.cli.models import LabelsOption, MeanOption, ModelArgument, ScaleOption, WeightsOption, open_model
+
+
+def command(
+    model: ModelArgument,
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Images, folders, lists, stores or arrays.")],
+    top: Annotated[int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each input, with every score.")] = False,
+    layer: Annotated[
+        list[str] | None, typer.Option("--layer", metavar="NAME", help="Save this layer's values. May be repeated.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="FILE.npz", help="Where --layer saves; alone, saves the outputs.")
+    ] = None,
+    root: Annotated[
+        Path | None, typer.Option("--root", help="Where the paths inside lists start. Default: the list's folder.")
+    ] = None,
+    snapshot: SnapshotOption = None,
+    weights: WeightsOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
+    labels: LabelsOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Predict with a trained model, as CSV on standard output.
+
+    An input that cannot be read is reported, the others are predicted, and the exit status is 2.
+    """
+    from orchestrator.errors import InputError, Problem
+    from orchestrator.model.features import save_features
+    from orchestrator.model.output import check_printable, write_csv, write_json
+    from orchestrator.model.predictor import Predictor
+    from orchestrator.network.layout import shown
+    from orchestrator.tracking.console import Console
+
+    if layer and out is None:
+        raise InputError(Problem("--layer needs a file for its values", "add `--out FILE.npz`"))
+    if out is not None and (top or as_json or out.suffix != ".npz"):
+        fix = "name a FILE.npz and leave out --top and --json; to keep what is printed, use `> FILE` instead"
+        raise InputError(Problem("--out saves arrays, in place of printing predictions", fix))
+    console = Console()
+    found = open_model(
+        model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
+    )
+    predictor = Predictor(found, arrays_as_they_are=weights is not None)
+    unreadable = 0
+
+    def report(problem: Problem) -> None:
+        nonlocal unreadable
+        unreadable += 1
+        console.note(str(problem))
+
+    if out is not None:
+        shapes = save_features(out, predictor.stream_layers(inputs, layer or predictor.outputs, report, root))
+        for name, shape in shapes.items():
+            console.note(f"Saved `{name}`, {shown(shape)}, in {out}.")
+    else:
+        check_printable(predictor.label_map, predictor.output_shape, top, as_json)
+        if others := predictor.outputs[:-1]:
+            console.note(f"Showing `{predictor.outputs[-1]}`. `--out FILE.npz` also saves {', '.join(others)}.")
+        sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name keeps its bytes.
+        write = write_json if as_json else write_csv
+        write(sys.stdout, predictor.stream(inputs, report, root), predictor.label_map, top)
+    if unreadable:
+        raise InputError(Problem(f"{unreadable} input(s) could not be read, and have no prediction."))

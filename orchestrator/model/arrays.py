@@ -1,0 +1,102 @@
+"""A user's arrays as the model's samples: one or a batch, channels first or last, at any size that can be resized."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from orchestrator.errors import InputError, Problem
+from orchestrator.formats.images import at_depth, fit_image
+from orchestrator.model.plain import PlainInput, swap_red_and_blue
+from orchestrator.network.layout import shown
+from orchestrator.transform.preprocessing import Preprocessing
+
+_CHANNELS_OF_FILES = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class ArrayReader:
+    preprocessing: Preprocessing
+    keeps_size: bool
+    """Whether an image of another size is left as it is, for a network that gives a map of its pixels."""
+
+    def rows(self, array: np.ndarray) -> np.ndarray:
+        """A view of the array with a batch axis, in a dataset's order of axes and colours. Nothing is read yet."""
+        require_numbers(array)
+        shape = self.preprocessing.shape
+        if PlainInput(self.preprocessing).is_image:
+            images = self._channels_last(array)
+            return (swap_red_and_blue(images) if self.preprocessing.array_colour == "rgb" else images).transpose(
+                0, 3, 1, 2
+            )
+        for batch in (array, array[None]):
+            if batch.ndim and _squeezed(batch.shape[1:]) == _squeezed(shape):
+                return batch.reshape(-1, *shape)
+        raise self._misfit(array, shown(PlainInput(self.preprocessing).shape) + " values")
+
+    def _channels_last(self, array: np.ndarray) -> np.ndarray:
+        channels, height, width = self.preprocessing.shape
+        if array.ndim == 2:
+            readings = [array[None, :, :, None]]
+        elif array.ndim in (3, 4):
+            last = array if array.ndim == 4 else array[None]
+            first = last.transpose(0, 2, 3, 1)
+            readings = [last, first] if self.preprocessing.array_layout == "nhwc" else [first, last]
+            readings += [array[..., None]] if array.ndim == 3 else []
+        else:
+            readings = []
+        like_files = _CHANNELS_OF_FILES if self.preprocessing.reading else ()
+        possible = [images for images in readings if images.shape[3] in (channels, *like_files)]
+        if not possible:
+            raise self._misfit(array, f"images of {height}×{width} pixels with {channels} channel(s)")
+
+        def doubt(images: np.ndarray) -> tuple[bool, bool, bool]:
+            has_channels_for_a_side = min(images.shape[1:3]) in _CHANNELS_OF_FILES
+            return images.shape[1:3] != (height, width), has_channels_for_a_side, images.shape[3] != channels
+
+        images = min(possible, key=doubt)
+        return images[..., :3] if images.shape[3] == 4 != channels else images  # Alpha is dropped, as from a file.
+
+    def sample(self, row: np.ndarray) -> np.ndarray:
+        """One row in a dataset's order, at the model's size."""
+        shape, reading = self.preprocessing.shape, self.preprocessing.reading
+        row = self._in_range(row)
+        if _squeezed(row.shape) == _squeezed(shape) and (
+            row.shape == shape or not PlainInput(self.preprocessing).is_image
+        ):
+            return row.reshape(shape)
+        if self.keeps_size and row.ndim == len(shape) == 3 and len(row) == shape[0]:
+            return row
+        if reading and row.ndim == 3 and len(row) in (1, 3):
+            return fit_image(np.ascontiguousarray(row.transpose(1, 2, 0)), reading)
+        message = f"this sample is {shown(row.shape)}, and the model takes {shown(shape)}"
+        raise InputError(Problem(message, "give samples like those that it was trained on"))
+
+    def _in_range(self, row: np.ndarray) -> np.ndarray:
+        reading = self.preprocessing.reading
+        if not np.isfinite(row).all():
+            raise InputError(Problem("this sample holds NaN or infinity", "replace those values"))
+        if row.dtype == np.uint8:
+            return at_depth(row, 16) if reading and reading.depth == 16 else row
+        if self.preprocessing.dtype != "uint8":
+            return row.astype(np.float32)
+        low, high, whole = row.min(), row.max(), (row % 1 == 0).all()
+        if low < 0 or high > 255 or (high <= 1 and not whole):
+            message = f"these values go from {low:g} to {high:g}, and the model was trained on bytes from 0 to 255"
+            raise InputError(Problem(message, "give values from 0 to 255: the model has its mean and scale inside"))
+        return row.astype(np.uint8 if whole else np.float32)
+
+    def _misfit(self, array: np.ndarray, wanted: str) -> InputError:
+        message = f"this array has the shape {array.shape}, and the model takes {wanted}"
+        return InputError(Problem(message, "give one such sample, or a batch of them along the first axis"))
+
+
+def require_numbers(array: np.ndarray) -> None:
+    if array.dtype.kind not in "buif":
+        raise InputError(Problem(f"this array holds {array.dtype}, not numbers", "store it as integers or floats"))
+    if not math.prod(array.shape):
+        raise InputError(Problem(f"this array has the shape {array.shape}, so it is empty", "give it some samples"))
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1)

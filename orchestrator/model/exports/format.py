@@ -1,0 +1,79 @@
+"""What an export format must do. Each registers itself in `FORMATS`, from a file of this package."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from orchestrator.model.deployed import Deployed
+from orchestrator.model.exports.note import usage_note
+from orchestrator.model.folder import Model
+from orchestrator.model.plain import PlainInput
+from orchestrator.registry import Registry
+from orchestrator.tf import Tensor, tf
+
+
+@dataclass(frozen=True)
+class Format(ABC):
+    model: Model
+    folder: Path
+
+    @abstractmethod
+    def write(self) -> None:
+        """Writes the format's own files. The model folder's and the class names are written for it."""
+
+    @abstractmethod
+    def run(self, samples: np.ndarray) -> list[np.ndarray]:
+        """Reads those files back, and gives each of `Deployed.outputs` for a batch as a dataset gives it."""
+
+    @abstractmethod
+    def note(self) -> str:
+        """How to use the files, in Markdown."""
+
+
+class TracedFormat(Format):
+    """A format that is made from one TensorFlow function, from `PlainInput` to the outputs."""
+
+    title: ClassVar[str]
+    usage: ClassVar[str]
+    """Python that sets `scores` from `batch`, in the export's folder. {input} is the name of the input."""
+
+    @abstractmethod
+    def run_plain(self, batch: np.ndarray) -> Mapping[str, np.ndarray]:
+        """The written files' outputs by name."""
+
+    @property
+    def input(self) -> PlainInput:
+        return PlainInput(self.model.preprocessing)
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        """The blob behind each output's name."""
+        *others, main = Deployed(self.model).outputs
+        return {f"output_{index}": blob for index, blob in enumerate(others)} | {"scores": main}
+
+    def traced(self, variables: Mapping[str, Tensor] | None = None) -> Any:
+        """Without `variables`, the weights are constants of the function."""
+        deployed = Deployed(self.model)
+        data = deployed.only_input()
+
+        def compute(batch: Tensor) -> dict[str, Tensor]:
+            weights = {name: tf.convert_to_tensor(values) for name, values in (variables or self.model.weights).items()}
+            blobs = deployed.compute(weights, {data: self.input.preprocessed(batch)}, list(self.outputs.values()))
+            return dict(zip(self.outputs, blobs, strict=True))
+
+        signature = [tf.TensorSpec((None, *self.input.shape), tf.float32, self.input.name)]
+        return tf.function(compute, input_signature=signature, autograph=False)
+
+    def run(self, samples: np.ndarray) -> list[np.ndarray]:
+        outputs = self.run_plain(self.input.from_samples(samples))
+        return [np.asarray(outputs[name]) for name in self.outputs]
+
+    def note(self) -> str:
+        return usage_note(self.model, self.title, self.usage.format(input=self.input.name), self.outputs)
+
+
+FORMATS: Registry[type[Format]] = Registry("orchestrator.model.exports")

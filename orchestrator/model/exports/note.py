@@ -1,0 +1,91 @@
+"""The note beside an export: what goes in, what comes out, and the lines that prepare an image as training did."""
+
+from collections.abc import Mapping
+
+from orchestrator.formats.images import ImageReading
+from orchestrator.model.deployed import Deployed
+from orchestrator.model.folder import Model
+from orchestrator.model.plain import PlainInput
+from orchestrator.options import Shape
+
+_MEANINGS = {
+    "classify": "Along axis 1, a probability for each line of labels.txt.",
+    "multilabel": "For each line of labels.txt, the probability that it applies.",
+    "regress": "The predicted targets, as the training data gave them.",
+    "custom": "The network's output, with channels first as in Caffe.",
+}
+_RANGES = {8: "from 0 to 255", 16: "from 0 to 65535", 32: "as in the training data"}
+_RESIZE = {
+    "squash": "image = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)",
+    "crop": """scale = max(height / image.shape[0], width / image.shape[1])
+rows, columns = max(1, round(height / scale)), max(1, round(width / scale))
+top, left = (image.shape[0] - rows) // 2, (image.shape[1] - columns) // 2
+image = cv2.resize(image[top : top + rows, left : left + columns], (width, height), interpolation=cv2.INTER_LINEAR)""",
+    "pad": """scale = min(height / image.shape[0], width / image.shape[1])
+rows, columns = max(1, round(image.shape[0] * scale)), max(1, round(image.shape[1] * scale))
+top, left = (height - rows) // 2, (width - columns) // 2
+image = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_LINEAR)
+image = cv2.copyMakeBorder(image, top, height - rows - top, left, width - columns - left, cv2.BORDER_CONSTANT)""",
+}
+
+
+def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str]) -> str:
+    plain, reading, deployed = PlainInput(model.preprocessing), model.preprocessing.reading, Deployed(model)
+    if plain.is_image:
+        colour = {1: "Grey pixels", 3: "RGB pixels"}.get(plain.shape[2], "Pixels")
+        meaning = f"{colour} {_RANGES[reading.depth if reading else 32]}: height, width, channels."
+    else:
+        meaning = "Values as in the training data."
+    rows = [f"| input | `{plain.name}` | {_batch_of(plain.shape)} | {meaning} |"]
+    for name, blob in outputs.items():
+        meaning = _MEANINGS[model.labels.task] if name == "scores" else f"The blob `{blob}`, with channels first."
+        rows.append(f"| output | `{name}` | {_batch_of(deployed.shape_of(blob))} | {meaning} |")
+    if plain.is_image and reading:
+        preparation = image_lines(reading, plain.shape)
+    else:
+        preparation = 'import numpy as np\n\nbatch = np.load("samples.npy").astype(np.float32)'
+    table = "\n".join(rows)
+    reduced = (
+        "\nTraining decoded large JPEGs at a reduced size, so these lines give them slightly different pixels.\n"
+        if reading and reading.reduced_decoding
+        else ""
+    )
+    return f"""# A trained model, as {title}
+
+The mean, scale and crop are inside the model. Do not apply them again.
+
+| | name | float32, of shape | meaning |
+|---|---|---|---|
+{table}
+
+In this folder:
+
+```python
+{preparation}
+
+{usage}
+```
+{reduced}
+`orchestrator predict FOLDER INPUT` works on this folder too; it reads model.json and the .safetensors files.
+"""
+
+
+def image_lines(reading: ImageReading, shape: Shape) -> str:
+    """Python that makes `batch` of a file exactly as conversion does."""
+    height, width, channels = shape
+    flags = "cv2.IMREAD_COLOR" if channels == 3 else "cv2.IMREAD_GRAYSCALE"
+    lines = ["import cv2\nimport numpy as np\n", f"height, width = {height}, {width}"]
+    lines.append(f'image = cv2.imread("photo.jpg", {flags}{"" if reading.depth == 8 else " | cv2.IMREAD_ANYDEPTH"})')
+    if reading.depth == 16:
+        lines.append("image = image.astype(np.float32) * (257 if image.dtype == np.uint8 else 1)")
+    if reading.depth == 32:
+        lines.append("image = image.astype(np.float32)")
+    lines.append(_RESIZE[reading.fit])
+    if channels == 3:
+        lines.append("image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)")
+    lines.append(f"batch = image.reshape(1, height, width, {channels}).astype(np.float32)")
+    return "\n".join(lines)
+
+
+def _batch_of(shape: Shape) -> str:
+    return " × ".join(map(str, ("N", *shape)))

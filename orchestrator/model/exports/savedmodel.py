@@ -1,0 +1,29 @@
+"""TensorFlow's SavedModel, which TensorFlow Serving loads too."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from orchestrator.model.exports.format import FORMATS, TracedFormat
+from orchestrator.tf import tf
+
+
+@FORMATS.register("savedmodel")
+class SavedModel(TracedFormat):
+    title = "a TensorFlow SavedModel"
+    usage = """import tensorflow as tf
+
+model = tf.saved_model.load(".")
+scores = model(batch)["scores"].numpy()"""
+
+    def write(self) -> None:
+        # Variables go in a file of their own, where constants would count towards a graph's limit of 2 GB.
+        variables = {name: tf.Variable(values, trainable=False) for name, values in self.model.weights.items()}
+        module = tf.Module()
+        module.weights = list(variables.values())
+        module.__call__ = self.traced(variables)
+        tf.saved_model.save(module, str(self.folder), signatures=module.__call__.get_concrete_function())
+
+    def run_plain(self, batch: np.ndarray) -> Mapping[str, np.ndarray]:
+        module = tf.saved_model.load(str(self.folder))
+        return dict(module.signatures["serving_default"](tf.constant(batch)))

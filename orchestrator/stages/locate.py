@@ -1,0 +1,82 @@
+"""What MODEL means on a command line: an exported folder, or a run of the workspace or of a tracking server."""
+
+from pathlib import Path
+
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.model.choice import choose_snapshot
+from orchestrator.model.folder import DESCRIPTION, Model, is_model_folder
+from orchestrator.tracking.fetch import fetch_model
+from orchestrator.tracking.logged_model import MODEL_FOLDER
+from orchestrator.tracking.store import Store
+from orchestrator.workspace.cache import is_whole
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.lookup import UnknownRun, find_run, run_id
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import RunRecord
+from orchestrator.workspace.snapshots import list_snapshots, read_snapshot
+
+
+def locate_model(
+    name: str | Path,
+    workspace: Workspace,
+    tracking_uri: str | None = None,
+    snapshot: str | int | None = None,
+    observer: Observer | None = None,
+) -> Model:
+    """`snapshot` is `best` or an iteration; without it, a run gives its final weights."""
+    observer = observer or Observer()
+    path = Path(name)
+    for folder in (path, path / MODEL_FOLDER):  # The second is a logged model, downloaded from MLflow.
+        if is_model_folder(folder):
+            if snapshot is not None:
+                message = "an exported model has one set of weights, and no snapshots"
+                raise InputError(Problem(message, "leave out --snapshot, or name a run", Place(path)))
+            observer.note(f"Using the model in {path}.")
+            return Model.load(folder)
+
+    name = path.stem if path.suffix in {".yaml", ".yml"} else str(name)
+    store = Store.resolve(workspace, tracking_uri)
+    try:
+        record = find_run(workspace, name)
+    except UnknownRun:
+        _refuse_path(name)
+        if store.is_local:
+            raise
+        return fetch_model(store, name, snapshot, observer)
+    if tracking_uri and not store.is_local and record.pipeline == name:  # The latest run may be a colleague's.
+        return fetch_model(store, name, snapshot, observer)
+    return _model_of(record, workspace, snapshot, observer)
+
+
+def _refuse_path(name: str) -> None:
+    path = Path(name)
+    if path.is_file() and is_model_folder(path.parent):
+        problem = Problem("this is one file of an exported model", f"name its folder, {path.parent}", Place(path))
+    elif path.suffix in {".prototxt", ".caffemodel"}:
+        message = "a Caffe model is a deploy prototxt together with its weights"
+        problem = Problem(message, "give `deploy.prototxt --weights FILE.caffemodel`", Place(path))
+    elif len(path.parts) > 1 or path.is_file():
+        found = f"is not a folder with a {DESCRIPTION}" if path.exists() else "does not exist"
+        fix = "name a folder that `orchestrator export` wrote, a run's id, or a pipeline"
+        problem = Problem(f"the model `{name}` {found}", fix)
+    else:
+        return
+    raise InputError(problem)
+
+
+def _model_of(record: RunRecord, workspace: Workspace, snapshot: str | int | None, observer: Observer) -> Model:
+    run = f"run {run_id(workspace, record)} of `{record.pipeline}`"
+    exported = workspace.stage("export", record.stages["export"]) if "export" in record.stages else None
+    if snapshot is None and exported and is_whole(exported):
+        observer.note(f"Using {run}, after {record.iterations} iterations.")
+        return Model.load(exported)
+
+    if snapshot is None and record.iterations is None:
+        fix = "give its `run` command again to finish it, or take a snapshot with `--snapshot ITER`"
+        raise InputError(Problem(f"{run} has not finished training ({record.reason or record.status})", fix))
+    stored = list_snapshots(workspace.stage("train", record.stages["train"])) if "train" in record.stages else {}
+    # A longer run may have gone on in the same folder.
+    owned = [iteration for iteration in stored if iteration <= (record.iterations or record.max_iter)]
+    iteration = choose_snapshot(record.iterations if snapshot is None else snapshot, owned, record.best_iteration, run)
+    observer.note(f"Using {run}, at iteration {iteration}.")
+    return Model.load(record.folder(workspace), read_snapshot(stored[iteration]).weights)

@@ -1,0 +1,90 @@
+"""A run's model from a tracking server, for someone without its workspace. Only data is fetched, never code."""
+
+import re
+import tempfile
+from pathlib import Path, PurePosixPath
+
+from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.model.choice import choose_snapshot
+from orchestrator.model.folder import DESCRIPTION, STATISTICS, WEIGHTS, Model
+from orchestrator.tracking.client import Client, connect, pages
+from orchestrator.tracking.contents import SNAPSHOTS
+from orchestrator.tracking.experiments import Run
+from orchestrator.tracking.logged_model import MODEL_FOLDER
+from orchestrator.tracking.store import Store, without_password
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.snapshots import read_snapshot
+
+_PIPELINE = "orchestrator.pipeline"
+
+
+def fetch_model(store: Store, name: str, snapshot: str | int | None, observer: Observer) -> Model:
+    store.check()
+    client = connect(store)
+    from mlflow.exceptions import MlflowException
+
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            return _download(client, store, _find_run(client, store, name), snapshot, folder, observer)
+    except MlflowException as error:
+        message = f"fetching `{name}` from {store.shown} failed: {without_password(error.message)}"
+        raise RunError(Problem(message, "check that the server and its artifacts can be reached")) from None
+
+
+def _is_sweep(run: Run) -> bool:
+    return bool(run.data.tags.get("orchestrator.kind") == "sweep")
+
+
+def _find_run(client: Client, store: Store, name: str) -> Run:
+    """As in a workspace: a pipeline's latest finished run or sweep's winner, else by the beginning of an id."""
+    experiments = [experiment.experiment_id for experiment in pages(client.search_experiments)]
+    # MLflow's filters have no escapes, so any doubtful sign becomes LIKE's wildcard, and is compared here.
+    pattern = re.sub(r"[^\w-]", "_", name)
+    latest_first = ["attributes.end_time DESC"]
+    for run in pages(client.search_runs, experiments, f"tags.`{_PIPELINE}` LIKE '{pattern}'", order_by=latest_first):
+        usable = "winner" in run.data.tags if _is_sweep(run) else run.info.status == "FINISHED"
+        if usable and run.data.tags[_PIPELINE] == name:
+            return _or_its_winner(client, run)
+
+    candidates = pages(client.search_runs, experiments, f"attributes.run_id LIKE '{pattern}%'") if name else ()
+    found = [run for run in candidates if run.info.run_id.startswith(name) and _PIPELINE in run.data.tags]
+    if len(found) > 1:
+        fix = "use one of: " + ", ".join(run.info.run_id[:12] for run in found[:10])
+        raise InputError(Problem(f"{len(found)} runs on {store.shown} have an id that begins with `{name}`", fix))
+    if not found:
+        message = f"no run or finished pipeline on {store.shown} is called `{name}`"
+        raise InputError(Problem(message, "copy a run's id from that server's page"))
+    return _or_its_winner(client, found[0])
+
+
+def _or_its_winner(client: Client, run: Run) -> Run:
+    return client.get_run(run.data.tags["winner"]) if _is_sweep(run) and "winner" in run.data.tags else run
+
+
+def _download(
+    client: Client, store: Store, run: Run, snapshot: str | int | None, folder: str, observer: Observer
+) -> Model:
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    shown = f"run {run.info.run_id} of `{run.data.tags[_PIPELINE]}` on {store.shown}"
+    models = client.search_logged_models([run.info.experiment_id], f"source_run_id = '{run.info.run_id}'")
+    logged = next((model for model in models if model.status == "READY"), None)
+    if logged is None:
+        fix = "a run sends its model when it finishes: give its `run` command again, or name another"
+        raise InputError(Problem(f"{shown} has no model; its status is {run.info.status}", fix))
+
+    weights = None
+    if snapshot is None:
+        observer.note(f"Using {shown}.")
+    else:
+        artifacts = get_artifact_repository(run.info.artifact_uri, tracking_uri=store.uri)
+        paths = (PurePosixPath(entry.path) for entry in artifacts.list_artifacts(SNAPSHOTS))
+        kept = {int(path.stem.removeprefix("iter_")): path for path in paths if path.match("iter_*.safetensors")}
+        best = run.data.tags.get("best_iteration")
+        iteration = choose_snapshot(snapshot, kept, int(best) if best else None, shown)
+        observer.note(f"Using {shown}, at iteration {iteration}.")
+        weights = read_snapshot(Path(artifacts.download_artifacts(str(kept[iteration]), folder))).weights
+    files = get_artifact_repository(logged.artifact_location, tracking_uri=store.uri)
+    for name in (DESCRIPTION, STATISTICS, *([WEIGHTS] if weights is None else [])):
+        files.download_artifacts(f"{MODEL_FOLDER}/{name}", folder)
+    return Model.load(Path(folder, MODEL_FOLDER), weights)
