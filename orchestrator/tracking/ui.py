@@ -48,7 +48,7 @@ def serve(store: Store, port: int, observer: Observer, when_ready: Callable[[str
     worker.stop()
     address = f"http://{HOST}:{port}"
     with _mlflow_server(store, port) as process:
-        while process.poll() is None and not _answers(address):
+        while process.poll() is None and not answers(address):
             time.sleep(0.2)
         if process.poll() is None:
             when_ready(address + first_page(store, address))
@@ -58,7 +58,7 @@ def serve(store: Store, port: int, observer: Observer, when_ready: Callable[[str
             catch_up(store, Observer())  # A run that is killed meanwhile does not stay RUNNING on the page.
 
 
-def _answers(address: str) -> bool:
+def answers(address: str) -> bool:
     try:
         return server.accepts(address)
     except server.Unreachable:
