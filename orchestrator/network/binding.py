@@ -45,7 +45,7 @@ class Binder:
         return node.inputs[0] if node and node.layer.type == kind else blob
 
     def free_name(self, wanted: str) -> str:
-        taken = {*self._blobs, *self.source.layers}
+        taken = {*self._blobs, *self.nodes}
         return next(
             name for name in [wanted, *(f"{wanted}_{n}" for n in range(2, len(taken) + 3))] if name not in taken
         )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.labels import LabelMap
@@ -16,10 +16,13 @@ from orchestrator.network.parameters import Parameters
 from orchestrator.network.parsing import parse_layers, written_form
 from orchestrator.network.resizing import resized
 from orchestrator.network.rewrites import rewritten
-from orchestrator.network.source import Source, read_source
+from orchestrator.network.source import Source, read_source, source_of
 from orchestrator.network.tasks import Target, finish
 from orchestrator.network.wiring import wiring_problems
 from orchestrator.options import Shape
+
+if TYPE_CHECKING:
+    from orchestrator.network.prototxt import CaffeNet
 
 FORMAT = 1
 
@@ -98,6 +101,12 @@ def build_network(
     return replace(network, notes=[*network.notes, *more])
 
 
+def build_caffe_net(net: "CaffeNet", inputs: Mapping[str, Shape], batch_size: int) -> Network:
+    """A translated net as it stands, with its own losses or none, to test or predict with."""
+    source = replace(source_of(net.layers, {}, net.places), notes=net.notes)
+    return _bind(source, inputs, Target("custom", 0, inputs.get("label", ())), batch_size, 0)
+
+
 def _check_trainable(network: Network, options: NetworkOptions) -> None:
     problems = Problems()
     if not network.train.loss_weights:
@@ -121,7 +130,7 @@ def _bind(source: Source, inputs: Mapping[str, Shape], target: Target, batch_siz
     if "data" not in inputs and not next(iter(source.layers.values())).input:
         problems.add(Problem("the data has no field `data`", "give the first layer an `input`", key=("network",)))
     parameters = Parameters()
-    graphs, notes = {}, []
+    graphs, notes = {}, list(source.notes)
     for phase in PHASES:
         binder = Binder(source, phase, inputs, batch_size, parameters)
         for key, layer in source.layers.items():

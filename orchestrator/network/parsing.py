@@ -14,7 +14,7 @@ Mappings = Mapping[str, Mapping[str, Any]]
 """Layers by key, as a pipeline file writes them."""
 
 DATA_TYPES = ("Data", "ImageData", "HDF5Data", "MemoryData", "DummyData", "Input")
-_UNSUPPORTED = (
+UNSUPPORTED_TYPES = (
     *("BatchReindex", "Clip", "Embed", "Filter", "HDF5Output", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit"),
     *("MultinomialLogisticLoss", "Parameter", "RNN", "SPP", "Swish", "WindowData"),
 )
@@ -50,7 +50,7 @@ def type_problem(kind: str) -> tuple[str, str]:
         return f"`{kind}` is not needed", "remove the layer: the `data` section gives the inputs `data` and `label`"
     if kind == "Python":
         return "Python layers are never run", "write what it does with other layers, or prepare the data beforehand"
-    if kind in _UNSUPPORTED:
+    if kind in UNSUPPORTED_TYPES:
         return f"Caffe's `{kind}` layer is not supported", "use other layers: docs/networks.md lists them"
     return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", _nearest(kind, list(LAYERS))
 

@@ -1,6 +1,7 @@
 """What the network's other keys change in its layers, before they are bound."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean
@@ -29,7 +30,7 @@ def rewritten(source: Source, target: Target, freeze: str | None, smoothing: flo
         known = {name: value for name, value in changes.items() if name in type(layer).model_fields}
         layers[key] = layer.model_copy(update=known)
     problems.raise_any()
-    return Source(layers, source.places)
+    return replace(source, layers=layers)
 
 
 def _up_to(layers: Mapping[str, Layer], last: str | None) -> list[str]:

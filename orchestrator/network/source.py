@@ -1,13 +1,12 @@
 """Where a network's layers come from, and so where a mistake in one is shown."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.network.layer import Layer
 from orchestrator.network.options import NetworkOptions
-from orchestrator.network.parsing import overlaid, parse_layers
+from orchestrator.network.parsing import Mappings, overlaid, parse_layers
 from orchestrator.network.presets import PRESETS
 
 LAYERS_KEY = ("network", "layers")
@@ -18,6 +17,7 @@ class Source:
     layers: Mapping[str, Layer]
     places: Mapping[Key, Place] = field(default_factory=dict)
     """Lines of a prototxt, by (layer,) and (layer, key). A pipeline file's are found from a problem's key."""
+    notes: Sequence[str] = ()
 
     def problem(self, layer: str, message: str, fix: str, at: str | None = None) -> Problem:
         """The message goes on from "layer `name` "."""
@@ -30,21 +30,21 @@ class Source:
 
 
 def read_source(options: NetworkOptions) -> Source:
-    base: Mapping[str, Any]
-    places: Mapping[Key, Place] = {}
     if options.preset:
-        base = PRESETS[options.preset]().layers
-    elif options.prototxt:
+        return source_of(PRESETS[options.preset]().layers, options.layers)
+    if options.prototxt:
         from orchestrator.network.prototxt import read_prototxt
 
         net = read_prototxt(options.prototxt)
-        base = net.layers
-        # A layer that the pipeline file changes is shown there.
-        places = {key: place for key, place in net.places.items() if key[0] not in options.layers}
-    else:
-        return Source(options.layers)
+        return replace(source_of(net.layers, options.layers, net.places), notes=net.notes)
+    return Source(options.layers)
+
+
+def source_of(base: Mappings, changes: Mappings, places: Mapping[Key, Place] | None = None) -> Source:
+    # A layer that the pipeline file changes is shown there.
+    places = {key: place for key, place in (places or {}).items() if key[0] not in changes}
     try:
-        return Source(parse_layers(overlaid(base, options.layers)), places)
+        return Source(parse_layers(overlaid(base, changes)), places)
     except InputError as error:
         named = (replace(each, message=f"layer `{each.key[0]}`: {each.message}") for each in error.problems)
         raise InputError(*map(Source({}, places).placed, named)) from None

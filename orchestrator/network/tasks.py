@@ -78,15 +78,20 @@ class _Rewrite:
 
     def custom(self) -> Ending:
         """The net's own losses and labels: only a prediction and an accuracy are added."""
+        if self.loss is None and (metric := self._top_one(None)):
+            scores = self.binder.before(metric.inputs[0], "Softmax")
+            prediction = self._squashed(scores, "Softmax", **metric.layer.model_dump(include={"axis"}))
+            return Ending(self.printed, [prediction], metric.outputs[0].name, [])
         if self.loss is None:
             ends = [blob for blob in reversed(self.unread) if blob.shape]
             latest = [self.binder.latest] if self.binder.latest else []
-            return Ending(self.printed, ends or latest, self._own_accuracy(None), [])
+            return Ending(self.printed, ends or latest, None, [])
         scores, labels = self.loss.inputs[:2]
         layer = self.loss.layer
         assert isinstance(layer, Loss)
         keys = layer.model_dump(include={"axis", "ignore_label"})
-        accuracy = self._own_accuracy(scores) or self._own_accuracy(None)
+        metric = self._top_one(scores) or self._top_one(None)
+        accuracy = metric.outputs[0].name if metric else None
         if accuracy is None and layer.type in _LOSSES["classify"]:
             accuracy = self._add("accuracy", "Accuracy", scores, labels, **keys).name
         prediction = self._squashed(scores, layer.squash, **layer.model_dump(include={"axis"}))
@@ -116,8 +121,10 @@ class _Rewrite:
         if task == "classify":
             several = len(self.target.label) == 1 and self.target.label[0] > 1
             ignored = loss.layer.model_dump(include={"ignore_label"}) if loss else {}
-            own = None if several else self._own_accuracy(scores)
-            accuracy = own or self._add("accuracy", "Accuracy", scores, label, whole_sample=several, **ignored).name
+            if not several and (metric := self._top_one(scores)):
+                accuracy = metric.outputs[0].name
+            else:
+                accuracy = self._add("accuracy", "Accuracy", scores, label, whole_sample=several, **ignored).name
         return Ending(self.printed, [self._squashed(scores, squash)], accuracy, self.notes)
 
     def _fitted(self, scores: Blob) -> Blob:
@@ -167,11 +174,12 @@ class _Rewrite:
             fix = f"set `num_output: classes`, which is {self.target.width(head.layer)} here"
         return InputError(self.binder.source.problem(head.key, message, fix, "num_output"))
 
-    def _own_accuracy(self, scores: Blob | None) -> str | None:
+    def _top_one(self, scores: Blob | None) -> Node | None:
+        """The net's own Accuracy on these scores, or on any."""
         for node in reversed(self.binder.nodes.values()):
             is_top_one = isinstance(node.layer, Accuracy) and node.layer.top_k == 1
             if is_top_one and scores in (None, self.binder.before(node.inputs[0], "Softmax")):
-                return node.outputs[0].name
+                return node
         return None
 
     def _squashed(self, scores: Blob, squash: str | None, **keys: Any) -> Blob:

@@ -1,0 +1,109 @@
+"""The layers of a net that are used in one phase, all in the current syntax."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.formats.caffe_schema import LayerParameter, NetParameter, NetState
+from orchestrator.formats.prototxt import Block, read_block
+from orchestrator.network.layer import LAYERS, Phase
+from orchestrator.network.parsing import DATA_TYPES, UNSUPPORTED_TYPES, type_problem
+
+_OLD_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
+
+
+class Selection(NamedTuple):
+    net: Block
+    layers: list[Block]
+
+
+def read_net(path: Path) -> Block:
+    net = read_block(path, NetParameter)
+    if not net.message.layer and not net.message.layers:
+        fix = "give the net's prototxt, not the solver's; `orchestrator caffe import` takes a solver"
+        raise InputError(Problem("this file has no layers", fix, Place(path)))
+    return net
+
+
+def select(net: Block, phase: Phase, state: Any = None) -> Selection:
+    """`state` is a NetState that is laid over the net's own, as a solver's `train_state` and `test_state` are."""
+    merged = NetState()
+    merged.MergeFrom(net.message.state)
+    merged.MergeFrom(state or NetState())
+    merged.phase = phase.upper()
+    problems = Problems()
+    layers = net.children("layer")
+    for old in net.children("layers"):
+        with problems.gather():
+            layers.append(_upgraded(old))
+    layers.sort(key=lambda layer: layer.place().line or 0)
+    with problems.gather():
+        layers = [*_header(net), *layers]
+    chosen, excused = [], set()
+    for layer in layers:
+        message = layer.message
+        known = message.type in LAYERS or message.type in DATA_TYPES
+        excused.update(() if known else layer.unknown_fields())
+        if message.include and message.exclude:
+            problems.add(
+                layer.problem(f"layer `{message.name}` has both `include` and `exclude`", "keep one", "exclude")
+            )
+        matched = any(_meets(rule, merged) for rule in message.include or message.exclude)
+        if matched != bool(message.include):
+            continue
+        chosen.append(layer)
+        if not known:
+            reason, fix = type_problem(message.type)
+            problems.add(layer.problem(f"layer `{message.name}`: {reason}", fix, "type"))
+    problems.add(*(problem for problem in net.unknown_fields() if problem not in excused))
+    problems.raise_any()
+    return Selection(net, chosen)
+
+
+def _meets(rule: Any, state: Any) -> bool:
+    return (
+        (not rule.HasField("phase") or rule.phase == state.phase)
+        and (not rule.HasField("min_level") or state.level >= rule.min_level)
+        and (not rule.HasField("max_level") or state.level <= rule.max_level)
+        and set(rule.stage) <= set(state.stage)
+        and set(rule.not_stage).isdisjoint(state.stage)
+    )
+
+
+def _header(net: Block) -> list[Block]:
+    """The old `input` fields, as an Input layer."""
+    names, sizes = net.message.input, net.message.input_dim
+    if not names:
+        return []
+    layer = LayerParameter(name="input", type="Input", top=names)
+    layer.input_param.shape.extend(net.message.input_shape)
+    if not layer.input_param.shape and len(sizes) == 4 * len(names):
+        for start in range(0, len(sizes), 4):
+            layer.input_param.shape.add(dim=sizes[start : start + 4])
+    if len(layer.input_param.shape) != len(names):
+        fix = "give each `input` one `input_shape`, or four `input_dim`: batch, channels, height, width"
+        raise InputError(net.problem("the sizes of the inputs are incomplete", fix, "input"))
+    return [replace(net, message=layer, _path=("input", 0))]
+
+
+def _upgraded(old: Block) -> Block:
+    message = old.message
+    if message.HasField("layer"):
+        fix = "write the fields of the inner `layer` as a current layer, or run Caffe's upgrade_net_proto_text"
+        raise InputError(old.problem("this layer is in Caffe's syntax of 2013, which is not read", fix))
+    spelled = message.DESCRIPTOR.fields_by_name["type"].enum_type.values_by_number[message.type].name
+    kinds = {kind.upper(): kind for kind in (*LAYERS, *DATA_TYPES, *UNSUPPORTED_TYPES)}
+    kinds["SOFTMAXLOSS"] = "SoftmaxWithLoss"
+    kept = {field.name: value for field, value in message.ListFields()}
+    names, rates, decays = (kept.pop(name, []) for name in ("param", "blobs_lr", "weight_decay"))
+    kept.pop("blob_share_mode", None)
+    layer = LayerParameter(**kept | {"type": kinds.get(spelled.replace("_", ""), spelled)})
+    for index in range(max(map(len, (names, rates, decays)))):
+        columns = {"name": names, "lr_mult": rates, "decay_mult": decays}
+        layer.param.add(**{key: values[index] for key, values in columns.items() if index < len(values)})
+    for settings in (layer.data_param, layer.image_data_param):
+        for name in filter(settings.HasField, _OLD_TRANSFORM):
+            setattr(layer.transform_param, name, getattr(settings, name))
+            settings.ClearField(name)
+    return replace(old, message=layer)
