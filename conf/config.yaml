@@ -2,6 +2,7 @@
 defaults:
   - _self_
   - pipeline: composed # The pipeline file with its overrides.
+  - launcher: null # Our settings for a launcher, which hydra/launcher=NAME brings along.
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

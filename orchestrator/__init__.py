@@ -1,1 +1,24 @@
-"""Train networks on your own data from one YAML file."""
+"""Train networks on your own data from one YAML file. Only the names in `__all__` are public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator.api import load, run
+    from orchestrator.errors import InputError, OrchestratorError, RunError
+    from orchestrator.stages.summary import RunFailed, Summary
+
+__all__ = ["InputError", "OrchestratorError", "RunError", "RunFailed", "Summary", "load", "run"]
+
+_HOMES = {"load": "api", "run": "api", "RunFailed": "stages.summary", "Summary": "stages.summary"}
+
+if not TYPE_CHECKING:  # A type checker would take any mistyped name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        """On first use, since every command imports this package."""
+        if name not in __all__:
+            raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"orchestrator.{_HOMES.get(name, 'errors')}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -3,7 +3,8 @@
 import importlib.util
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,12 @@ from orchestrator.errors import InputError, Place, Problem, did_you_mean, missin
 from orchestrator.pipeline.document import hide_passwords
 from orchestrator.resources import bundled
 
+_VERSION = "1.3"
 _EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 _REFUSED = {
     "hydra/sweeper": ("only Hydra's basic sweeper is supported", "list the values: -m solver.base_lr=0.1,0.01"),
     "hydra.sweeper.params": ("a sweep's values are given as overrides", "list them: -m solver.base_lr=0.1,0.01"),
+    "hydra.sweep.dir": ("a sweep keeps its files in the workspace", "workspace=DIR says where that is"),
     "hydra.mode": ("the mode is chosen by a flag", "add -m for a sweep"),
     "hydra.job.chdir": ("a run never changes folder", "workspace=DIR says where it writes"),
 }
@@ -53,12 +56,21 @@ class HydraApp:
         """For the flags that print something instead of running."""
         self._main(flags, job, lambda config: None)
 
-    def run(self, task: Callable[[], None]) -> None:
-        """Hydra would print a traceback for an error of the task, so it is carried past Hydra."""
-        failures, typed = [], sys.argv
+    def settings(self) -> DictConfig:
+        """Hydra's own, as the overrides leave them."""
+        _store({})
+        folder = [f"hydra.searchpath=[{quoted(self.config_dir)}]"] if self.config_dir else []
+        with _mistakes_explained(), hydra.initialize_config_dir(str(bundled("conf")), version_base=_VERSION):
+            settings: DictConfig = hydra.compose(
+                "config", [*folder, *self._all_overrides()], return_hydra_config=True
+            ).hydra
+        return settings
+
+    def run(self, task: Callable[[], object]) -> None:
+        """Hydra would add its own words to an error of the task, so the error is carried past it."""
+        failures = []
 
         def guarded(config: DictConfig) -> None:
-            sys.argv = typed  # A run records its command.
             try:
                 task()
             except Exception as error:
@@ -68,18 +80,39 @@ class HydraApp:
         if failures:
             raise failures[0]
 
-    def _main(self, arguments: Sequence[str], job: dict[str, Any], task: Callable[[DictConfig], Any]) -> None:
-        ConfigStore.instance().store(group="pipeline", name="composed", node=job, package="_global_")
-        folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
+    def multirun(self, task: Callable[[int], None], count: int, settings: Sequence[str]) -> None:
+        """Has the launcher call `task` with each trial's index. `settings` win over the user's."""
+        self._main(["--multirun", f"+trial=range({count})"], {}, lambda config: task(config.trial), settings)
+
+    def _all_overrides(self) -> list[str]:
+        chosen = [text for text in self.overrides if text.startswith("hydra/launcher=")][-1:]
+        ours = [text.removeprefix("hydra/") for text in chosen if text.partition("=")[2] in _EXTRAS]
+        return [*ours, *self.overrides]
+
+    def _main(
+        self, first: Sequence[str], job: dict[str, Any], task: Callable[[DictConfig], None], last: Sequence[str] = ()
+    ) -> None:
+        _store(job)
         typed = sys.argv
-        sys.argv = [typed[0], *folder, *arguments, *self.overrides]
+        folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
+        sys.argv = [typed[0], *folder, *first, *self._all_overrides(), *last]
         try:
-            with env_override({"HYDRA_FULL_ERROR": "1"}):  # Otherwise Hydra ends every mistake with status 1.
-                hydra.main(str(bundled("conf")), "config", version_base="1.3")(task)()
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_explained(error)) from None
+            with _mistakes_explained(), env_override({"HYDRA_FULL_ERROR": "1"}):  # Or Hydra would exit by itself.
+                hydra.main(str(bundled("conf")), "config", version_base=_VERSION)(task)()
         finally:
             sys.argv = typed
+
+
+def _store(job: dict[str, Any]) -> None:
+    ConfigStore.instance().store(group="pipeline", name="composed", node=job, package="_global_")
+
+
+@contextmanager
+def _mistakes_explained() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(_explained(error)) from None
 
 
 def quoted(text: object) -> str:

@@ -6,6 +6,7 @@ import re
 import string
 from collections.abc import Iterable
 from pathlib import Path
+from types import NoneType
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -56,13 +57,13 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
         return [Override(key, None if typed == "null" else _text(typed))]
     try:
         values, swept = _values(key, typed, config_dir)
-    except (HydraException, RecursionError) as error:
+    except (HydraException, RecursionError, ValueError) as error:
         if _FUNCTION.match(typed) and not _exists(typed):
             fix = "write a sweep as a,b,c or with choice(a,b), range(1,4), glob(*), sort(...) or shuffle(...)"
             raise refuse(f"Hydra cannot list these values: {str(error).splitlines()[0]}", fix) from None
         swept = multirun and "," in typed and not typed.startswith(("[", "{"))
         values = [_single(item) for item in typed.split(",")] if swept else [typed]
-    if _exists(typed) and (swept or not isinstance(values[0], str | int | None) or "${" in typed):
+    if _exists(typed) and (swept or type(values[0]) not in {str, int, bool, NoneType} or "${" in typed):
         values, swept = [typed if key == "pipeline" else typed.replace("${", r"\${")], False
     if swept and (not multirun or key in _NEVER_SWEPT):
         fix = f"to sweep them add -m; a list is {key}=[a,b], a decimal takes a point, and one text is \"{key}='a,b'\""

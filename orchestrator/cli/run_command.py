@@ -8,7 +8,7 @@ from hydra._internal.utils import get_args_parser
 
 from orchestrator.cli.hydra_app import HydraApp, is_hydra_override
 from orchestrator.cli.override_grammar import parse_overrides
-from orchestrator.errors import Place, Problem, Problems, did_you_mean
+from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean
 from orchestrator.pipeline.composition import overridden
 from orchestrator.pipeline.document import hide_passwords
 from orchestrator.pipeline.interpolation import resolve
@@ -22,19 +22,38 @@ def run_command(arguments: list[str]) -> None:
     app.check()
     texts = [text for text in flags.overrides if not is_hydra_override(text)]
     if flags.shell_completion:
-        return app.show(["--shell-completion", *texts], {})
+        app.show(["--shell-completion", *texts], RunOptions().model_dump(mode="json"))
+        return
     axes, problems = parse_overrides(texts, flags.multirun, flags.config_dir)
     if shown := _showing_flags(flags):
-        return app.show(shown, _job(axes, problems, flags))
-    found = candidates(axes, problems, flags.config_dir)
-    app.run(lambda: _run(found[0]))
+        app.show(shown, _job(axes, problems, flags))
+    elif flags.multirun:
+        _sweep(app, candidates(axes, problems, flags.config_dir), texts)
+    else:
+        _run(app, *candidates(axes, problems, flags.config_dir))
 
 
-def _run(candidate: Candidate) -> None:
+def _run(app: HydraApp, candidate: Candidate) -> None:
     from orchestrator.cli.summaries import run_and_summarise
     from orchestrator.tracking.console import Console
 
-    run_and_summarise(candidate, Console())
+    app.run(lambda: run_and_summarise(candidate.document, candidate.options, Console()))
+
+
+def _sweep(app: HydraApp, found: list[Candidate], texts: list[str]) -> None:
+    from orchestrator.cli.launching import HydraLauncher
+    from orchestrator.cli.summaries import check_summary_path, write_summary
+    from orchestrator.sweeps.sweep import failures, run_sweep
+    from orchestrator.tracking.console import Console
+
+    options, launcher = found[0].options, HydraLauncher(app)
+    check_summary_path(options.summary)
+    if not options.dry_run:
+        launcher.check()
+    results = run_sweep(found, [hide_passwords(text) for text in texts], launcher, Console())
+    write_summary(options.summary, [summary for _, summary in results])
+    if failed := failures(results):
+        raise RunError(*failed)
 
 
 def _parse_flags(arguments: list[str]) -> argparse.Namespace:

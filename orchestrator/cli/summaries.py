@@ -5,20 +5,21 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from orchestrator.errors import InputError, Place, Problem
+from orchestrator.pipeline.document import Document
+from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages.runner import run_pipeline
 from orchestrator.stages.summary import RunFailed, Summary
-from orchestrator.sweeps.trials import Candidate
 from orchestrator.workspace.observer import Observer
 
 
-def run_and_summarise(candidate: Candidate, observer: Observer) -> Summary:
-    check_summary_path(candidate.options.summary)
+def run_and_summarise(document: Document, options: RunOptions, observer: Observer) -> Summary:
+    check_summary_path(options.summary)
     try:
-        summary = run_pipeline(candidate.document, candidate.options, observer)
+        summary = run_pipeline(document, options, observer)
     except RunFailed as failure:
-        write_summary(candidate.options.summary, failure.summary)
+        write_summary(options.summary, failure.summary)
         raise
-    write_summary(candidate.options.summary, summary)
+    write_summary(options.summary, summary)
     return summary
 
 

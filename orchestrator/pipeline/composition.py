@@ -60,7 +60,7 @@ def _check_sections(document: Document, known: list[str]) -> None:
     for name in [name for name in document.content if name not in known and not name.startswith(EXTENSION)]:
         value = document.content.pop(name)
         problem = unknown_key((name,), known)
-        homes = [section for section in Pipeline.model_fields if name in known_keys(Pipeline, {}, (section,))]
+        homes = [section for section in Pipeline.model_fields if name in known_keys(Pipeline, (section,))]
         if name in RunOptions.model_fields or name == "hydra":
             problem = replace(problem, fix=f"it belongs on the command line: run pipeline=... {name}=...")
         elif homes:
@@ -75,7 +75,8 @@ def _check_sections(document: Document, known: list[str]) -> None:
 def _check_layer_names(document: Document, written: Document) -> None:
     """An override with a mistyped name would otherwise add a layer, and be told that it lacks a type."""
     layers, before = (_at(each.content, ("network", "layers")) for each in (document, written))
-    if not isinstance(layers, dict) or not isinstance(before, dict) or layers.keys().isdisjoint(before):
+    brought = any(_at(document.content, ("network", source)) for source in ("preset", "prototxt"))
+    if brought or not isinstance(layers, dict) or not isinstance(before, dict):
         return
     for name in [name for name, layer in layers.items() if name not in before and _at(layer, ("type",)) is None]:
         del layers[name]
@@ -87,9 +88,12 @@ def _check_removal(document: Document, key: Key) -> None:
     """`solver.momentun=null` would otherwise do nothing, in silence."""
     parent = _at(document.content, key[:-1])
     if len(key) > 1 and isinstance(parent, dict) and key[-1] in parent and parent[key[-1]] is None:
-        known = known_keys(Pipeline, document.content, key[:-1])
+        known = known_keys(Pipeline, key[:-1])
         if known and key[-1] not in known:
             document.problems.append(document.place(unknown_key(key, known)))
+        elif key[:-1] == ("network", "layers"):
+            message = f"the pipeline file has no layer `{key[-1]}`, and a preset's or prototxt's cannot be removed"
+            document.problems.append(document.place(Problem(message, "write the layers out", key=key)))
 
 
 def _at(content: Any, key: Key) -> Any:

@@ -62,4 +62,4 @@ def dotted(key: Key) -> str:
 
 
 def hide_passwords(text: str) -> str:
-    return re.sub(r"(://[^/:\s]*:)\S*@", r"\1***@", text)
+    return re.sub(r"(://[^/:\s]*:)\S{0,4000}@", r"\1***@", text)

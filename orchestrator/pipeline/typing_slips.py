@@ -10,14 +10,16 @@ from orchestrator.errors import Place, Problem
 _WIDE_SPACE = "\u00a0\u2007\u202f\u3000"
 _PATH_KEYS = "root|train|val|test|classes|file|prototxt|weights"
 _MENDS = [
-    (r"\r\n?", "\n"),
-    (r"[\ufeff\u200b]|\x1a\Z", ""),
+    ("\u200b", ""),
     (r"^([ \t]*[\w./-]+) ?：[ ]*", r"\1: "),
     (rf"(?<=[:,-])[{_WIDE_SPACE}]|[{_WIDE_SPACE}](?=[ \t]*(?:#|$))", " "),
     (r"(^ *|[:,-] +|[\[{,])[“„]([^“”„\"\n]*)[”“](?= *(?:$|[:,\]}#]))", r'\1"\2"'),
     (r"(^ *|[:,-] +|[\[{,])‘([^‘’'\n]*)’(?= *(?:$|[:,\]}#]))", r"\1'\2'"),
     # In double quotes, the \t of "data\train.txt" would be a tab. Doubled backslashes and \u6570 are meant as escapes.
-    (rf'((?:{_PATH_KEYS}): +)"(?![^"\n]*\\(?:\\|u[0-9a-fA-F]{{4}}|x[0-9A-F]{{2}}))([^"\'\n]*\\[^"\'\n]*)"', r"\1'\2'"),
+    (
+        rf'((?:{_PATH_KEYS}): +)"(?![^"\n]*\\(?:\\|u[0-9a-fA-F]{{4}}|x[0-9A-F]{{2}}))([^"\'\n\\]*\\[^"\'\n]*)"',
+        r"\1'\2'",
+    ),
 ]
 
 
@@ -44,7 +46,7 @@ def explain_syntax(error: yaml.YAMLError, text: str, path: Path) -> Problem:
         return Problem("this line holds a control character", "type the line again, and save the file as UTF-8", place)
     lines = text.split("\n")
     noticed = min(error.problem_mark.line, len(lines) - 1)
-    began = error.context_mark.line if error.context_mark else noticed
+    began = min(error.context_mark.line, noticed) if error.context_mark else noticed
     said = f"{error.problem} {error.context or ''}".strip()
     if re.match(r" *\t", lines[noticed]):
         message = "this line is indented with a tab, and others with spaces"
@@ -59,6 +61,8 @@ def explain_syntax(error: yaml.YAMLError, text: str, path: Path) -> Problem:
 def _fix(said: str, line: str) -> str:
     if wide := re.search("[：，｛｝【】［］“”‘’]", line):
         return f"replace `{wide[0]}` with its plain ASCII form"
+    if "nesting depth" in said:
+        return "values may be nested no more than 50 deep"
     if "escape" in said or "hexdecimal" in said:
         return "in double quotes a backslash starts an escape: use single quotes, or / in a path"
     if "quoted" in said:

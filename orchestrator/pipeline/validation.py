@@ -2,8 +2,8 @@
 
 import re
 import reprlib
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar, get_args, get_origin
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -30,37 +30,34 @@ _BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at mos
 def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, list[Problem]]:
     """Every mistake, and the model made of what is left without them, so that later checks can still run."""
     problems: list[Problem] = []
-    spoiled: set[str] = set()
+    spoiled: set[Key] = set()
     content = {} if content is None else _copy(content)
     for _ in range(_ROUNDS):
         try:
             return model.model_validate(content), problems
         except ValidationError as error:
             by_path = _by_path(error.errors(), content)
-        dropped, mended = [], False
-        earlier = set(spoiled)
-        for path, errors in by_path.items():
-            if errors[0]["type"] == "extra_forbidden":
-                known = known_keys(model, content, path[:-1])
-                problems.append(unknown_key((*key, *path), known))
-                spoiled |= set(re.findall("did you mean `(.*)`", problems[-1].fix))
-                dropped.append(path)
+        dropped, mended, found = [], False, []
         for path, errors in by_path.items():
             kind = errors[0]["type"]
             if kind == "string_type" and len(errors) == 1 and type(errors[0]["input"]) is int and path:
-                _parent(content, path)[path[-1]] = str(errors[0]["input"])  # A layer or an experiment called 2024.
+                _parent(content, path)[path[-1]] = str(errors[0]["input"])  # A column or an array called 2024.
                 mended = True
-            elif kind != "extra_forbidden":
-                problem = _explain(errors, (*key, *path))
-                if not _follows_from(spoiled if kind == "missing" else earlier, kind, problem):
-                    problems.append(problem)
-                if kind != "missing":
-                    dropped.append(path)
+                continue
+            if kind == "extra_forbidden":
+                found.append((kind, unknown_key((*key, *path), known_keys(model, path[:-1]))))
+            else:
+                found.append((kind, _explain(errors, (*key, *path))))
+            if kind != "missing":
+                dropped.append(path)
+        meant = {(*each.key[:-1], name) for _, each in found for name in re.findall("did you mean `(.*)`", each.fix)}
+        problems += [each for kind, each in found if not _follows_from(spoiled | meant, kind, each)]
+        spoiled |= meant
         dropped = [path for path in map(_droppable, dropped) if path and _has(content, path)]
         if not dropped and not mended:
             break
         for path in dropped:
-            spoiled.add(str(path[-1]))
+            spoiled.add((*key, *path))
             if _has(content, path):
                 del _parent(content, path)[path[-1]]
     return None, list(dict.fromkeys(problems))
@@ -72,12 +69,12 @@ def unknown_key(key: Key, known: list[str]) -> Problem:
     return Problem(f"unknown key `{key[-1]}`{where}", fix, key=key)
 
 
-def _follows_from(spoiled: set[str], kind: str, problem: Problem) -> bool:
+def _follows_from(spoiled: set[Key], kind: str, problem: Problem) -> bool:
     """Whether this only misses a key that was already reported as mistyped or wrong."""
     if kind == "missing":
-        return str(problem.key[-1]) in spoiled
-    said = problem.message.removeprefix(f"{dotted(problem.key[:-1])}.")
-    return not spoiled.isdisjoint(re.findall(r"\w+", said))
+        return problem.key in spoiled
+    missed = re.findall(r"`(\w+)` is missing", problem.message)
+    return any((*near, name) in spoiled for near in (problem.key, problem.key[:-1]) for name in missed)
 
 
 def _by_path(errors: list[ErrorDetails], content: Any) -> dict[Key, list[ErrorDetails]]:
@@ -141,30 +138,13 @@ def _shown(value: Any) -> str:
     return f"`{value}`" if isinstance(value, str | int | float) else reprlib.repr(value)
 
 
-def known_keys(model: type[BaseModel], content: Any, path: Key) -> list[str]:
-    """The fields of whichever model validates the mapping at `path`."""
-    kinds = [model]
+def known_keys(model: type[BaseModel], path: Key) -> list[str]:
+    """The fields of the model nested at `path`, if there is one."""
+    kind: Any = model
     for part in path:
-        kinds = [member for kind in kinds for member in _members(_inside(kind, part))]
-    models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
-    return [field.alias or name for each in models for name, field in each.model_fields.items()]
-
-
-def _inside(kind: Any, part: str | int) -> Any:
-    if isinstance(kind, type) and issubclass(kind, BaseModel):
-        return kind.model_fields[str(part)].annotation if part in kind.model_fields else None
-    arguments = [argument for argument in get_args(kind) if argument is not ...]
-    return arguments[-1] if arguments else None
-
-
-def _members(annotation: Any) -> Iterator[Any]:
-    """The types in a union or under `Annotated`."""
-    origin = get_origin(annotation)
-    if origin is None or origin in {dict, list, tuple, Mapping}:
-        yield annotation
-    else:
-        for argument in get_args(annotation):
-            yield from _members(argument)
+        field = getattr(kind, "model_fields", {}).get(part)
+        kind = field.annotation if field else None
+    return list(getattr(kind, "model_fields", ()))
 
 
 def _droppable(path: Key) -> Key:

@@ -2,14 +2,14 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import yaml
 
 from orchestrator.errors import InputError, Key, Place, Problem
+from orchestrator.formats.text import read_text
 from orchestrator.options import Written
 from orchestrator.pipeline.typing_slips import explain_syntax, mend
 
@@ -57,19 +57,13 @@ def scalar(text: str) -> Any:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        problem = Problem(f"cannot be read: {error.strerror}", "give a pipeline file that you may read", Place(path))
-        raise InputError(problem) from None
-    if len(raw) > MAX_BYTES:
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
         fix = "give the pipeline file, not the data; long lists of class names go in a file of their own"
         raise InputError(Problem("a pipeline file may hold at most 1 MB", fix, Place(path)))
-    decoded = charset_normalizer.from_bytes(raw).best()
-    if decoded is None:
-        raise InputError(Problem("this is not a text file", "save the pipeline as UTF-8 text", Place(path)))
-    return str(decoded)
+    try:
+        return read_text(path)
+    except InputError as error:
+        raise InputError(replace(error.problems[0], fix="give a pipeline file, saved as UTF-8 text")) from None
 
 
 class _Composer(yaml.CSafeLoader):

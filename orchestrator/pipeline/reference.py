@@ -1,0 +1,96 @@
+"""docs/reference.md: every key and every layer, from the models that validate them."""
+
+import inspect
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from orchestrator.network.fillers import Filler
+from orchestrator.network.layer import LAYERS, Layer, Learner
+from orchestrator.pipeline.json_schema import BOUNDS
+from orchestrator.pipeline.schema import Pipeline, RunOptions
+
+_INTRODUCTION = """\
+# Reference
+
+Every key of [the pipeline file](pipeline.md) and of `run`. A preset or a prototxt brings defaults of its own, and
+some follow the data: `dry_run=true` prints those in effect.
+
+<!-- Generated: orchestrator schema --markdown > docs/reference.md -->"""
+_WORDS = {"integer": "whole number", "string": "text", "boolean": "true, false", "object": "mapping"}
+_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+
+
+def reference() -> str:
+    return "\n\n".join(_blocks())
+
+
+def _blocks() -> Iterator[str]:
+    yield _INTRODUCTION
+    yield "## Keys of `run`"
+    yield _table(RunOptions)
+    yield "## The pipeline file"
+    yield from _section(Pipeline, ())
+    yield "## Layers"
+    yield "Every layer takes these keys."
+    yield _table(Layer)
+    learners = ", ".join(name for name, layer in LAYERS.items() if issubclass(layer, Learner))
+    yield f"Layers with parameters ({learners}) take these too."
+    yield _table(Learner, without=Layer.model_fields)
+    for name, layer in LAYERS.items():
+        yield f"### {name}"
+        yield inspect.getdoc(layer) or ""
+        common = Learner if issubclass(layer, Learner) else Layer
+        if table := _table(layer, without=common.model_fields):
+            yield table
+    yield "## Fillers"
+    yield inspect.getdoc(Filler) or ""
+    yield _table(Filler)
+
+
+def _section(model: type[BaseModel], path: tuple[str, ...]) -> Iterator[str]:
+    yield _table(model)
+    for name, field in model.model_fields.items():
+        if inspect.isclass(field.annotation) and issubclass(field.annotation, BaseModel):
+            yield f"### `{'.'.join((*path, name))}`"
+            yield from _section(field.annotation, (*path, name))
+
+
+def _table(model: type[BaseModel], without: Iterable[str] = ()) -> str:
+    schemas = model.model_json_schema()["properties"]
+    rows = [
+        (f"`{name}`", _takes(schemas[name]), _default(field, schemas[name]), field.description or "")
+        for name, field in model.model_fields.items()
+        if name not in without
+    ]
+    lines = [("key", "takes", "default", "meaning"), ("---",) * 4, *rows] if rows else []
+    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+def _takes(schema: dict[str, Any]) -> str:
+    if "anyOf" in schema:
+        return " or ".join(dict.fromkeys(_takes(each) for each in schema["anyOf"] if each.get("type") != "null"))
+    if "$ref" in schema:
+        return "[filler](#fillers)" if schema["$ref"].endswith("Filler") else "mapping"
+    if values := schema.get("enum") or schema.get("examples") or ([schema["const"]] if "const" in schema else []):
+        return ", ".join(f"`{value}`" for value in values)
+    kind = "path" if schema.get("format") == "path" else "list" if schema["type"] == "array" else schema["type"]
+    schema = {BOUNDS.get(word, word): inner for word, inner in schema.items()}
+    bounds = [f"{sign} {schema[word]:g}" for word, sign in _BOUNDS.items() if word in schema]
+    return f"{_WORDS.get(kind, kind)} {', '.join(bounds)}".strip()
+
+
+def _default(field: FieldInfo, schema: dict[str, Any]) -> str:
+    if field.is_required():
+        return "required"
+    value = schema.get("default")
+    if isinstance(field.default, BaseModel):
+        value = field.default.model_dump(exclude_unset=True)
+    if isinstance(value, list) and (len(value) == 1 or (len(value) == 2 and value[0] == value[1])):
+        value = value[0]
+    if value in (None, {}, []):
+        return ""
+    return "`" + json.dumps(value).replace('"', "") + "`"

@@ -1,0 +1,44 @@
+"""One trial, as it is handed to whichever process runs it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import OrchestratorError
+from orchestrator.pipeline.document import Document, hide_passwords
+from orchestrator.pipeline.schema import RunOptions
+from orchestrator.stages.runner import run_pipeline
+from orchestrator.stages.summary import RunFailed, Summary, Trial
+from orchestrator.workspace.files import write_text
+from orchestrator.workspace.observer import Observer
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    number: int
+    total: int
+    trial: Trial
+    document: Document
+    options: RunOptions
+    outcome: Path
+    """Where its summary goes. A launcher that loses one worker loses the return values of all."""
+    told: frozenset[str] = frozenset()
+    """The warnings that the sweep has already given."""
+
+    def run(self, observer: Observer) -> None:
+        observer.note(f"Trial {self.number} of {self.total}: {self.trial.name}")
+        try:
+            summary = run_pipeline(self.document, self.options, observer, self.trial)
+        except OrchestratorError as error:
+            summary = error.summary if isinstance(error, RunFailed) else self.failure(str(error).partition("\n")[0])
+            observer.warn(f"Trial {self.number} failed: {hide_passwords(str(error))}")
+        write_text(self.outcome, summary.model_dump_json())
+
+    def summary(self) -> Summary | None:
+        return Summary.model_validate_json(self.outcome.read_bytes()) if self.outcome.exists() else None
+
+    def has_finished(self) -> bool:
+        summary = self.summary()
+        return summary is not None and summary.status == ("finished" if self.options.reaches("export") else "stopped")
+
+    def failure(self, reason: str) -> Summary:
+        return Summary(pipeline=self.document.name, status="failed", reason=hide_passwords(reason))

@@ -1,0 +1,99 @@
+"""Checking every trial before the first one starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from orchestrator.errors import InputError, Problem
+from orchestrator.pipeline.description import describe, doubts
+from orchestrator.pipeline.document import Document
+from orchestrator.pipeline.plan import make_plan
+from orchestrator.stages.provenance import provenance
+from orchestrator.sweeps.trials import Candidate
+from orchestrator.workspace.files import content_key
+from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.observer import Observer
+
+
+@dataclass(frozen=True)
+class Planned:
+    """The little that a sweep needs of a trial's plan, which holds the whole list of samples."""
+
+    candidate: Candidate
+    identity: str
+    keys: Mapping[Stage, str]
+    """Of the stages up to train."""
+    monitor: str
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    trials: list[Planned]
+    experiment: str
+    run_name: str | None
+    uri: str | None
+    tags: dict[str, str]
+
+    @property
+    def key(self) -> str:
+        """The same for the same trials in any order, so that a command given again keeps its parent run."""
+        return content_key(sorted(trial.identity for trial in self.trials))
+
+
+def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan:
+    options = candidates[0].options
+    workspace, experiment = Workspace.at(options.workspace), _experiment(candidates)
+    trials: list[Planned] = []
+    mistaken: dict[Problem, list[Candidate]] = {}
+    sweep = None
+    distinct = list({each.name: each for each in candidates}.values())
+    for candidate in distinct:
+        candidate = replace(candidate, document=with_tracking(candidate.document, "experiment", experiment))
+        try:
+            plan = make_plan(candidate.document, workspace, observer, writable=not options.dry_run)
+        except InputError as error:
+            for problem in error.problems:
+                mistaken.setdefault(problem, []).append(candidate)
+            continue
+        tracking = plan.pipeline.tracking
+        if sweep is None:
+            sweep = SweepPlan(
+                trials, plan.experiment, tracking.run_name, tracking.uri, provenance(plan) | tracking.tags
+            )
+            if options.dry_run:
+                observer.note(f"The plan of the first trial, {candidate.name}:")
+                describe(plan, observer, in_full=True)
+        elif tracking.uri != sweep.uri:
+            message, fix = "the trials name different MLflow stores", "give one for all: tracking.uri=..."
+            mistaken.setdefault(candidate.document.place(Problem(message, fix, key=("tracking", "uri"))), [])
+        for doubt in doubts(plan):
+            observer.warn(doubt)
+        identity = content_key(plan.run_identity, candidate.name)
+        trials.append(Planned(candidate, identity, {**plan.data_keys, "train": plan.train_key}, plan.monitor))
+    if mistaken or sweep is None:
+        raise InputError(*(_naming_trials(problem, some, len(distinct)) for problem, some in mistaken.items()))
+    return sweep
+
+
+def with_tracking(document: Document, key: str, value: object) -> Document:
+    tracking = document.content.get("tracking", {})
+    if not isinstance(tracking, dict):  # For the plan to report.
+        return document
+    tracking = {name: item for name, item in (tracking | {key: value}).items() if item is not None}
+    return replace(document, content=document.content | {"tracking": tracking})
+
+
+def _experiment(candidates: Sequence[Candidate]) -> object:
+    """MLflow shows children under their parent only within one experiment, so all take the first trial's."""
+    document = candidates[0].document
+    tracking = document.content.get("tracking")
+    return tracking.get("experiment", document.name) if isinstance(tracking, dict) else document.name
+
+
+def _naming_trials(problem: Problem, trials: list[Candidate], total: int) -> Problem:
+    """A mistake of only some trials says what those have in common, unless its place already does."""
+    if len(trials) in {0, total}:
+        return problem
+    shared = [str(each) for each in trials[0].varied if all(each in trial.varied for trial in trials)]
+    if shared == [str(problem.place)]:
+        return problem
+    return replace(problem, message=f"{problem.message} (with {' '.join(shared) or trials[0].name})")

@@ -1,0 +1,168 @@
+"""Many trials as one job: checked first, their data converted once, then launched, ranked and recorded."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.engine.metrics import higher_is_better
+from orchestrator.errors import InputError, Problem
+from orchestrator.pipeline.plan import placed
+from orchestrator.pipeline.schema import RunOptions
+from orchestrator.stages.runner import run_pipeline
+from orchestrator.stages.summary import StageSummary, Summary, Trial
+from orchestrator.sweeps.closing import tell_ranking, tell_trials
+from orchestrator.sweeps.job import Job
+from orchestrator.sweeps.planning import Planned, SweepPlan, plan_sweep
+from orchestrator.sweeps.ranking import Ranking, rank
+from orchestrator.sweeps.trials import Candidate
+from orchestrator.sweeps.voices import Unrepeated
+from orchestrator.tracking.publish import publish
+from orchestrator.tracking.store import Store
+from orchestrator.workspace.cache import is_whole
+from orchestrator.workspace.disk import explaining_full_disk
+from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.locks import holding
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import SweepRecord, read_sweep, record_lock
+
+Launch = Callable[[Sequence[Job], Path, Observer], None]
+"""Runs the jobs, anywhere and in any order. The folder is for its own files."""
+Result = tuple[Candidate, Summary]
+
+_DATA_STAGES: tuple[Stage, ...] = ("scan", "convert", "mean")
+
+
+def run_sweep(candidates: Sequence[Candidate], typed: list[str], launch: Launch, observer: Observer) -> list[Result]:
+    """`typed` are the command's overrides, with no password in them. A failed trial is a result, not an error."""
+    voice = Unrepeated(observer)
+    with explaining_full_disk(Workspace.at(candidates[0].options.workspace).root):
+        sweep = _Sweep(plan_sweep(candidates, voice), typed, voice)
+        options = candidates[0].options
+        return sweep.train(launch) if options.reaches("train") and not options.dry_run else sweep.stop_short()
+
+
+def failures(results: Sequence[Result]) -> list[Problem]:
+    failed = [(candidate, summary) for candidate, summary in results if summary.status == "failed"]
+    return [Problem(f"The trial {candidate.name} failed: {summary.reason}") for candidate, summary in failed]
+
+
+class _Sweep:
+    def __init__(self, plan: SweepPlan, typed: list[str], voice: Unrepeated) -> None:
+        self._plan, self._typed, self._voice = plan, typed, voice
+        self._options = plan.trials[0].candidate.options
+        self._workspace = Workspace.at(self._options.workspace)
+        self._redone: set[tuple[Stage, str]] = set()
+
+    def stop_short(self) -> list[Result]:
+        """A dry run, or one that ends before training: there are no runs, and so no parent."""
+        observer = Observer() if self._options.dry_run else self._voice
+        results = [(trial.candidate, self._run(trial, self._forcing(trial), observer)) for trial in self._plan.trials]
+        tell_trials(results, self._voice)
+        return results
+
+    def train(self, launch: Launch) -> list[Result]:
+        plan, workspace = self._plan, self._workspace
+        try:
+            store = Store.resolve(workspace, plan.uri)
+            store.check()
+        except InputError as error:
+            raise placed(error, plan.trials[0].candidate.document) from None
+        with holding(record_lock(workspace, plan.key), "the same sweep", self._voice):
+            prepared = [self._prepare(trial) for trial in plan.trials]
+            record = read_sweep(workspace, plan.key) or self._new_record()
+            jobs = [self._job(number, trial, record) for number, trial in enumerate(plan.trials, 1)]
+            try:
+                self._work(jobs, record, store, launch)
+                results = [self._result(*each) for each in zip(plan.trials, jobs, prepared, strict=True)]
+                ranking = rank([(each.varied, summary) for each, summary in results], record.monitor, record.maximise)
+                self._close(record, ranking, results)
+            except BaseException as error:
+                killed = isinstance(error, KeyboardInterrupt)
+                if record.status == "running":
+                    record.status, record.ended = "killed" if killed else "failed", time.time()
+                    record.reason = "interrupted" if killed else str(error).partition("\n")[0]
+                    record.save(workspace)
+                raise
+            finally:
+                parent = publish(store, record.key, self._voice)
+        tell_ranking(ranking, self._typed, store, parent, self._voice)
+        return results
+
+    def _work(self, jobs: list[Job], record: SweepRecord, store: Store, launch: Launch) -> None:
+        pending = [job for job in jobs if job.options.force or not job.has_finished()]
+        if pending:
+            record.status, record.reason, record.ended = "running", None, None
+            record.save(self._workspace)
+            publish(store, record.key, self._voice)
+        for job in jobs:
+            if job in pending:
+                job.outcome.unlink(missing_ok=True)
+            else:  # Only a check, and a copy to MLflow if that lacks one: not worth a place in a queue.
+                job.run(self._voice)
+        if pending:
+            folder = record.folder(self._workspace) / "launcher"
+            folder.mkdir(exist_ok=True)
+            launch([replace(job, told=frozenset(self._voice.told)) for job in pending], folder, self._voice)
+
+    def _prepare(self, trial: Planned) -> dict[str, StageSummary]:
+        """The data stages that this trial is the first to need."""
+        force = self._forcing(trial, _DATA_STAGES).force
+        if not force and all(is_whole(self._workspace.stage(stage, trial.keys[stage])) for stage in _DATA_STAGES):
+            return {}
+        options = self._options.model_copy(update={"until": "mean", "force": force})
+        return {
+            name: stage for name, stage in self._run(trial, options, self._voice).stages.items() if not stage.cached
+        }
+
+    def _forcing(self, trial: Planned, among: Sequence[Stage] = (*_DATA_STAGES, "train")) -> RunOptions:
+        """A folder that trials share is forced by the first of them only."""
+        forced = [(stage, trial.keys[stage]) for stage in among if self._options.forces(stage)]
+        fresh = [stage for stage, key in forced if (stage, key) not in self._redone]
+        self._redone.update(forced)
+        later = [stage for stage in ("evaluate", "export") if "train" in among and self._options.forces(stage)]
+        return self._options.model_copy(update={"force": next(iter(fresh + later), None)})
+
+    def _run(self, trial: Planned, options: RunOptions, observer: Observer) -> Summary:
+        return run_pipeline(trial.candidate.document, options, observer, Trial(self._plan.key, trial.candidate.name))
+
+    def _job(self, number: int, trial: Planned, record: SweepRecord) -> Job:
+        candidate, options = trial.candidate, self._forcing(trial, ["train"])
+        outcome = record.folder(self._workspace) / "trials" / f"{trial.identity}.json"
+        return Job(
+            number, len(self._plan.trials), Trial(record.key, candidate.name), candidate.document, options, outcome
+        )
+
+    def _new_record(self) -> SweepRecord:
+        plan, first = self._plan, self._plan.trials[0]
+        swept = ", ".join(each.key.rpartition(".")[2] for each in first.candidate.varied)
+        name = first.candidate.document.name
+        return SweepRecord(
+            key=plan.key,
+            pipeline=name,
+            experiment=plan.experiment,
+            name=plan.run_name or f"{name} sweep of {swept or 'one trial'}",
+            tags=plan.tags,
+            monitor=first.monitor,
+            maximise=higher_is_better(first.monitor),
+            overrides=[text for text in self._typed if text.partition("=")[0] not in RunOptions.model_fields],
+        )
+
+    def _result(self, trial: Planned, job: Job, prepared: dict[str, StageSummary]) -> Result:
+        summary = job.summary() or job.failure("it was stopped before its end, or its process died")
+        summary.stages |= prepared
+        return trial.candidate, summary
+
+    def _close(self, record: SweepRecord, ranking: Ranking, results: list[Result]) -> None:
+        """Saves only what has changed, since a changed record is published again."""
+        before, failed = record.model_copy(deep=True), len(failures(results))
+        record.status = "failed" if failed == len(results) else "finished"
+        record.reason = f"{failed} of {len(results)} trials failed" if failed else None
+        record.table, record.tags = ranking.rows(), self._plan.tags | record.tags
+        record.winner, record.metrics = None, {}
+        if ranking.winner:
+            winner = ranking.winner[1]
+            record.winner, record.metrics, record.pipeline = winner.run_key, winner.metrics, winner.pipeline
+        if record != before:
+            record.ended = time.time()
+            record.save(self._workspace)

@@ -1,0 +1,50 @@
+"""Keeping the console readable when many trials speak."""
+
+import io
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+
+from orchestrator.workspace.journal import Event
+from orchestrator.workspace.observer import Observer
+
+
+class Unrepeated(Observer):
+    """Gives each warning once, since every trial would give those about the data alike."""
+
+    def __init__(self, observer: Observer, told: Iterable[str] = ()) -> None:
+        self._observer = observer
+        self.told = set(told)
+
+    def note(self, text: str) -> None:
+        self._observer.note(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.told:
+            self.told.add(text)
+            self._observer.warn(text)
+
+    def table(self, title: str, header: list[str], rows: list[list[str]]) -> None:
+        self._observer.table(title, header, rows)
+
+    def progress(self, title: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+        return self._observer.progress(title, total)
+
+    def training(self, first: int, last: int) -> AbstractContextManager[Callable[[int], None]]:
+        return self._observer.training(first, last)
+
+    def event(self, event: Event) -> None:
+        self._observer.event(event)
+
+
+class Prefixed(io.StringIO):
+    """Standard error, with each line marked as one trial's. It is no terminal, so nobody draws a bar on it."""
+
+    def __init__(self, prefix: str) -> None:
+        super().__init__()
+        self._prefix = prefix
+
+    def write(self, text: str) -> int:
+        sys.stderr.write("".join(self._prefix + line for line in text.splitlines(keepends=True)))
+        sys.stderr.flush()
+        return len(text)
