@@ -154,7 +154,7 @@ class ConvertOptions(Options):
         "squash", description="How another aspect ratio is resized: stretched, cut to its centre, or padded with black."
     )
     channels: Count | None = Field(
-        None, description="1 for grey, 3 for colour. Default: 3, unless the images are grey; a store's own number."
+        None, description="1 for grey, 3 for colour. Default: as the images are. Other numbers of channels are kept."
     )
     depth: Literal[8, 16, 32] | None = Field(
         None,
@@ -182,7 +182,9 @@ class MeanOptions(Options):
     kind: Annotated[Literal["image", "channel", "none"], one_of("image", "channel", "none")] = Field(
         "channel", description="What is subtracted: the mean training sample, each channel's mean, or nothing."
     )
-    file: ExistingPath | None = Field(None, description="A mean to use instead: a .binaryproto (BGR) or .npy (RGB).")
+    file: ExistingPath | None = Field(
+        None, description="A mean to use instead: a .binaryproto or .npy, BGR as in Caffe."
+    )
     values: (
         Annotated[
             tuple[Number, ...],

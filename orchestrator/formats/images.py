@@ -3,6 +3,10 @@
 import functools
 import io
 import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +24,11 @@ IMAGE_SUFFIXES = (
     *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".avif", ".jp2"),
 )
 JPEG_START = b"\xff\xd8\xff"
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\n", re.DOTALL
+)
 _HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1"}
+_MUTING = threading.RLock()
 
 
 class ImageReading(Options):
@@ -44,8 +52,27 @@ def opencv() -> Any:
     return cv2
 
 
+@contextmanager
+def quiet_decoders() -> Iterator[None]:
+    """libpng and libjpeg write their warnings straight to standard error. For short stretches: it mutes every thread."""
+    opencv()
+    with _MUTING, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        saved = os.dup(2)
+        try:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+
+
 def is_image_name(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def starts_as_image(start: bytes) -> bool:
+    """For a file whose name does not tell."""
+    return _SIGNATURE.match(start) is not None or start[4:12] in _HEIF_BRANDS
 
 
 def decode_image(content: bytes, reading: ImageReading) -> np.ndarray:

@@ -3,17 +3,20 @@
 import os
 import struct
 import time
+import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
-from orchestrator.workspace.files import replacing
+from orchestrator.workspace.files import content_key, replacing
 from orchestrator.workspace.layout import Workspace
 
 DIGEST = np.dtype("V16")
-_MEMORY = "hashes-1.npy"
+Index = dict[str, np.ndarray]
+_FORMAT = 1
+_FOLDER, _FILES = "hashes", f"files-{_FORMAT}.npz"
 _ENTRY = np.dtype([("path", "u8"), ("state", "u8"), ("digest", DIGEST)])
 _STATE = struct.Struct("qqqQ").pack
 _BLOCK = 1 << 20
@@ -26,9 +29,10 @@ class FileHashes:
     """Without a workspace, nothing is remembered beyond this object."""
 
     def __init__(self, workspace: Workspace | None, writable: bool) -> None:
-        self._workspace = workspace if writable else None
+        self._workspace, self._writable = workspace, writable
         self._known = _load(workspace) if workspace else np.zeros(0, _ENTRY)
         self._changed: list[np.ndarray] = []
+        self._indexes: dict[Path, Index] = {}
 
     def of(self, paths: Iterable[Path | str]) -> list[str]:
         """Raises OSError for a file that cannot be read."""
@@ -68,24 +72,46 @@ class FileHashes:
             self._known = _merged(*fresh, self._known)
         return digests, errors
 
+    def index(self, files: Sequence[Path], purpose: str, build: Callable[[], Index]) -> Index:
+        """What `build` learns from reading a whole store, remembered for as long as the store's files stay the same."""
+        if self._workspace is None or not files:
+            return build()
+        paths = [str(file.resolve()) for file in files]
+        entries, settled = _states(paths)
+        # Named by the store's place, so that a changed store's index replaces its old one.
+        memory = self._workspace.root / _FOLDER / f"{content_key(_FORMAT, purpose, paths[0])}.npz"
+        known = self._indexes.get(memory) or _read(memory)
+        if np.array_equal(known.get("files", ()), entries["state"]):
+            return known
+        index = {**build(), "files": entries["state"]}
+        if settled.all():
+            self._indexes[memory] = index
+        return index
+
     def save(self) -> None:
-        if self._workspace is None or not self._changed:
+        if self._workspace is None or not self._writable or not (self._changed or self._indexes):
             return
-        with self._workspace.lock("hashes"), replacing(self._workspace.root / _MEMORY) as partial:
-            entries = _merged(*reversed(self._changed), _load(self._workspace))
-            with partial.open("wb") as file:
-                # NumPy's own writing loses the errno of a full disk.
-                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(entries))
-                file.write(entries.tobytes())
-        self._changed = []
+        with self._workspace.lock("hashes"):
+            if self._changed:
+                entries = _merged(*reversed(self._changed), _load(self._workspace))
+                self._indexes[self._workspace.root / _FOLDER / _FILES] = {"entries": entries}
+            for path, arrays in self._indexes.items():
+                with replacing(path) as partial, partial.open("wb") as file:
+                    np.savez(file, **arrays)  # type: ignore[arg-type]
+        self._changed, self._indexes = [], {}
+
+
+def _read(path: Path) -> Index:
+    """A damaged memory is only a miss."""
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return dict(arrays)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        return {}
 
 
 def _load(workspace: Workspace) -> np.ndarray:
-    try:
-        entries = np.load(workspace.root / _MEMORY)
-    except (OSError, ValueError, EOFError):
-        return np.zeros(0, _ENTRY)
-    return entries if entries.dtype == _ENTRY else np.zeros(0, _ENTRY)
+    return _read(workspace.root / _FOLDER / _FILES).get("entries", np.zeros(0, _ENTRY))
 
 
 def _merged(*newest_first: np.ndarray) -> np.ndarray:

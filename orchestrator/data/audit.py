@@ -1,0 +1,145 @@
+"""What is doubtful in the data, found before the first iteration."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from orchestrator.data.options import SplitName
+from orchestrator.data.part import Part, content_ids
+from orchestrator.data.samples import MAX_FILES
+from orchestrator.data.splitting import mixed
+from orchestrator.data.texts import counted, listing
+from orchestrator.errors import Finding
+from orchestrator.labels import LabelMap
+
+_IMBALANCED = 4
+"""The largest class over the smallest."""
+_SORTED = 0.1
+"""Changes of class from one sample to the next, over those expected in a shuffled order."""
+
+Parts = Mapping[SplitName, Part]
+Ids = Mapping[SplitName, np.ndarray]
+
+
+def audit(parts: Parts, labels: LabelMap) -> list[Finding]:
+    ids = {split: content_ids(part) for split, part in parts.items()}
+    findings = [*_leaks(parts, ids), *_duplicates(parts, ids)]
+    if labels.task in ("classify", "multilabel"):
+        findings += [*_conflicts(parts, ids, labels), *_missing_classes(parts, labels)]
+    if (classes := parts["train"].classes(labels)) is not None:
+        findings += [*_imbalance(classes, labels), *_sorted(classes)]
+    return findings
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each kind."""
+    by_kind: dict[str, Finding] = {}
+    for finding in findings:
+        if other := by_kind.get(finding.kind):
+            files = (*other.files, *finding.files)[:MAX_FILES]
+            finding = Finding(finding.kind, other.count + finding.count, f"{other.message} {finding.message}", files)
+        by_kind[finding.kind] = finding
+    return list(by_kind.values())
+
+
+def _leaks(parts: Parts, ids: Ids) -> Iterator[Finding]:
+    distinct, first = np.unique(ids["train"], return_index=True)
+    train_names = parts["train"].names
+    for split, kind, noun in (("val", "leak", "validation"), ("test", "test_leak", "test")):
+        part, own = next(((parts[name], ids[name]) for name in parts if name == split), (None, None))
+        if part is not None and own is not None and len(leaked := np.flatnonzero(np.isin(own, distinct))):
+            files = tuple(part.names[position] for position in leaked[:MAX_FILES])
+            original = train_names[first[np.searchsorted(distinct, own[leaked[0]])]]
+            message = (
+                f"Also in train: {len(leaked):,} of the {counted(len(part), f'{noun} sample')}, so scores will look "
+                f"better than they are. For example, {files[0]} has the content of {original}."
+            )
+            yield Finding(kind, len(leaked), message, files)
+
+
+def _duplicates(parts: Parts, ids: Ids) -> Iterator[Finding]:
+    for split, part in parts.items():
+        _, first, inverse = np.unique(ids[split], return_index=True, return_inverse=True)
+        if len(copies := np.flatnonzero(first[inverse] != np.arange(len(part)))):
+            files = tuple(part.names[position] for position in copies[:MAX_FILES])
+            original = part.names[first[inverse[copies[0]]]]
+            message = f"In {split}, {counted(len(copies), 'sample repeats', 'samples repeat')} another: {files[0]} is a copy of {original}."
+            yield Finding("duplicate", len(copies), message, files)
+
+
+def _conflicts(parts: Parts, ids: Ids, labels: LabelMap) -> Iterator[Finding]:
+    labelled = {split: part for split, part in parts.items() if part.targets}
+    contents = np.concatenate([ids[split] for split in labelled])
+    meanings = np.concatenate([_row_ids(part.targets.values) for part in labelled.values() if part.targets])
+    order = np.lexsort((meanings, contents))
+    differs = (contents[order][1:] == contents[order][:-1]) & (meanings[order][1:] != meanings[order][:-1])
+    if not differs.any():
+        return
+    starts = np.cumsum([0, *map(len, labelled.values())])
+
+    def described(position: int) -> tuple[str, str]:
+        which = int(np.searchsorted(starts, position, side="right")) - 1
+        one = list(labelled.values())[which].only(np.array([position - starts[which]]))
+        return one.names[0], next(one.label_texts(labels))
+
+    disputed = np.unique(contents[order][1:][differs])
+    concerned = order[np.isin(contents[order], disputed)]
+    (name, label), (other_name, other_label) = map(described, order[differs.argmax() :][:2])
+    message = (
+        f"{counted(len(disputed), 'sample has', 'samples have')} copies with different labels: {name} is `{label}`, "
+        f"and {other_name} is `{other_label}`."
+    )
+    yield Finding(
+        "conflict", len(disputed), message, tuple(described(position)[0] for position in concerned[:MAX_FILES])
+    )
+
+
+def _row_ids(values: np.ndarray) -> np.ndarray:
+    ids = np.zeros(len(values), np.uint64)
+    for column in values.reshape(len(values), -1).T:
+        ids = mixed(ids + np.uint64(1)) ^ column.astype(np.uint64)
+    return ids
+
+
+def _missing_classes(parts: Parts, labels: LabelMap) -> Iterator[Finding]:
+    absent: set[int] = set()
+    sentences = []
+    for split, consequence in (("train", "cannot be learned"), ("val", "will not be measured")):
+        targets = next((part.targets for name, part in parts.items() if name == split), None)
+        if targets is None:
+            continue
+        values = targets.values
+        counts = (
+            values.sum(axis=0)
+            if labels.task == "multilabel"
+            else np.bincount(values.ravel(), minlength=len(labels.names))
+        )
+        if lacking := sorted(set(np.flatnonzero(counts == 0).tolist()) - absent):
+            sentences.append(
+                f"No sample in {split} is of {listing(labels.names[index] for index in lacking)}, which {consequence}."
+            )
+            absent.update(lacking)
+    if absent:
+        yield Finding("missing_class", len(absent), " ".join(sentences))
+
+
+def _imbalance(classes: np.ndarray, labels: LabelMap) -> Iterator[Finding]:
+    present, counts = np.unique(classes, return_counts=True)
+    if rare := int((counts * _IMBALANCED <= counts.max()).sum()):
+        message = (
+            f"Train is imbalanced: {labels.names[present[counts.argmax()]]} has {counted(counts.max(), 'sample')}, and "
+            f"{labels.names[present[counts.argmin()]]} has {counts.min():,}. Judge by val/balanced_accuracy; "
+            "`solver.balance: true` draws classes evenly."
+        )
+        yield Finding("imbalance", rare, message)
+
+
+def _sorted(classes: np.ndarray) -> Iterator[Finding]:
+    shares = np.unique(classes, return_counts=True)[1] / len(classes)
+    changes, expected = np.count_nonzero(np.diff(classes)), len(classes) * (1 - (shares**2).sum())
+    in_blocks = changes == len(shares) - 1 and len(classes) >= 2 * len(shares)
+    if len(shares) > 1 and (in_blocks or changes < _SORTED * expected):
+        message = (
+            "Train is sorted by class, so it has to be shuffled to be learned; `solver.shuffle` does that by default."
+        )
+        yield Finding("sorted", len(classes), message)

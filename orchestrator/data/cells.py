@@ -1,0 +1,65 @@
+"""Labels and numbers as people type them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060"))
+_PLACEHOLDERS = {"", "?", "-", "–", "—", "nan", "n/a", "#n/a", "null"}
+_MAX_NUMBER_LENGTH = 60
+
+
+def clean(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
+    return " ".join(cell.split())
+
+
+def is_blank(cell: str, among_numbers: bool = False) -> bool:
+    """NA and None can be the names of classes, but not numbers."""
+    folded = cell.strip().casefold()
+    return folded in _PLACEHOLDERS or (among_numbers and folded in ("na", "none"))
+
+
+def _plain(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).translate(_INVISIBLE).replace("−", "-")
+    return cell.strip()
+
+
+def number_in(cell: str, decimal_comma: bool = False) -> float | None:
+    """None for what is no number. 1,234 is one only with `decimal_comma`: the comma might mark thousands."""
+    cell = _plain(cell)
+    if len(cell) > _MAX_NUMBER_LENGTH or not _NUMBER.fullmatch(cell):
+        return None
+    if "," in cell and not decimal_comma and _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+        return None
+    number = float(cell.replace(",", "."))
+    return number if math.isfinite(number) else None
+
+
+def uses_decimal_comma(cells: Iterable[str]) -> bool:
+    return any("," in cell and number_in(cell) is not None for cell in cells)
+
+
+def not_a_number(cell: str) -> str:
+    if _THOUSANDS_OR_DECIMALS.fullmatch(_plain(cell)):
+        return f"the comma in `{cell}` could mark thousands or decimals"
+    return f"`{cell[:80]}` is not a number"
+
+
+def whole_in(cell: str) -> int | None:
+    cell = _plain(cell)
+    if cell.isascii() and cell.isdigit() and len(cell) <= _MAX_NUMBER_LENGTH:
+        return int(cell)
+    number = number_in(cell)
+    return int(number) if number is not None and number.is_integer() and abs(number) < 2**53 else None
+
+
+def canonical(cell: str) -> str:
+    """One spelling for a label: 1, 01 and 1.0 are the same."""
+    whole = whole_in(cell)
+    return clean(cell) if whole is None else str(whole)

@@ -1,0 +1,172 @@
+"""One field of a source, for all its samples."""
+
+import math
+import os
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from orchestrator.data.dataset import Field
+from orchestrator.data.texts import PackedNames
+from orchestrator.formats.arrays import StoredArray
+from orchestrator.workspace.hashes import DIGEST, FileHashes, Index
+from orchestrator.workspace.observer import Observer
+
+Item = str | bytes | np.ndarray
+"""One sample's value as its source has it: an image file's path, an image file's bytes, or an array."""
+Faults = dict[int, str]
+"""Why samples cannot be read, by row."""
+
+NOT_FINITE = "the sample holds NaN or infinity"
+_BLOCK_BYTES = 16 << 20
+
+
+def digest_of(content: bytes | np.ndarray) -> bytes:
+    if isinstance(content, bytes):
+        return xxhash.xxh3_128_digest(content)
+    seed = 0
+    for size in content.shape:
+        seed = (seed * 1_000_003 + size) % 2**64
+    return xxhash.xxh3_128_digest(content.tobytes(), seed)
+
+
+def blocks(count: int, field: Field) -> Iterator[np.ndarray]:
+    """All rows, in stretches that take little memory."""
+    step = min(8192, max(1, _BLOCK_BYTES // (4 * math.prod(field.shape))))
+    return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
+
+
+class Column(ABC):
+    field: Field | None = None
+    """None where samples are images to decode, or differ from each other."""
+    in_place = False
+    """Whether training can read it where it is."""
+    encoded = False
+    """Whether it is a store of nothing but image files."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def items(self, rows: np.ndarray) -> list[Item]: ...
+
+    @abstractmethod
+    def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
+        """A hash of each sample's content."""
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Only where `field` is known."""
+        return np.stack(self.items(rows))
+
+    def exact(self, rows: np.ndarray) -> np.ndarray:
+        """As `take`, but large whole numbers are not rounded to float32."""
+        return self.take(rows)
+
+    def faults(self) -> Faults:
+        """Those that are quick to find."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027 - not every column holds something open.
+        """Frees open files. Reading opens them again."""
+
+
+class ImageFiles(Column):
+    def __init__(self, root: Path, names: PackedNames) -> None:
+        self.root, self._prefix, self._names = root, os.path.join(root, ""), names  # noqa: PTH118
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def path(self, row: int) -> str:
+        name = self._names.raw(row).decode("utf-8", "surrogateescape")
+        return name if name.startswith("/") or name[1:3] == ":/" else self._prefix + name
+
+    def items(self, rows: np.ndarray) -> list[Item]:
+        return [self.path(row) for row in rows.tolist()]
+
+    def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
+        with observer.progress("Checking files", len(self)) as advance:
+            digests, errors = hashes.digests([self.path(row) for row in range(len(self))], advance)
+        return digests, {row: unopened(error) for row, error in errors.items()}
+
+    def faults(self) -> Faults:
+        faults = {}
+        for row in range(len(self)):
+            try:
+                state = os.stat(self.path(row))  # noqa: PTH116 - a Path for each file costs more than the call.
+            except OSError as error:
+                faults[row] = unopened(error)
+                continue
+            if not stat.S_ISREG(state.st_mode):
+                faults[row] = "this is not a file"
+            elif not state.st_size:
+                faults[row] = "the file is empty"
+        return faults
+
+
+MISSING = "the file is missing"
+
+
+def unopened(error: OSError) -> str:
+    missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+    return MISSING if missing else f"the file cannot be read ({error.strerror})"
+
+
+class ArrayColumn(Column):
+    """A user's array in Caffe's order and BGR. Bytes stay bytes, and all other numbers become float32."""
+
+    field: Field
+
+    def __init__(
+        self, array: StoredArray, *, channels_last: bool = False, rgb: bool = False, is_input: bool = False
+    ) -> None:
+        shape = array.shape[1:]
+        self._channels_last = channels_last and len(shape) == 3
+        if self._channels_last:
+            shape = (shape[2], *shape[:2])
+        if is_input and len(shape) in (0, 2):
+            shape = (1, *shape)
+        self._flipped = rgb and len(shape) == 3 and shape[0] == 3
+        self.array = array
+        self.field = Field(shape, "uint8" if array.dtype in (np.uint8, np.bool_) else "float32")
+        self.in_place = array.random_access and bool(array.files)
+
+    def __len__(self) -> int:
+        return self.array.shape[0]
+
+    def exact(self, rows: np.ndarray) -> np.ndarray:
+        values = self.array.take(rows)
+        if self._channels_last:
+            values = values.transpose(0, 3, 1, 2)
+        if self._flipped:
+            values = values[:, ::-1]
+        return values.reshape(len(rows), *self.field.shape)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(self.exact(rows), self.field.dtype)
+
+    def items(self, rows: np.ndarray) -> list[Item]:
+        return list(self.take(rows))
+
+    def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
+        def read_all() -> Index:
+            digests, finite = np.zeros(len(self), DIGEST), np.ones(len(self), bool)
+            with observer.progress(f"Checking {self.array.name}", len(self)) as advance, np.errstate(over="ignore"):
+                for rows in blocks(len(self), self.field):
+                    values = self.take(rows)
+                    digests[rows] = np.frombuffer(b"".join(map(digest_of, values)), DIGEST)
+                    if values.dtype != np.uint8:
+                        finite[rows] = np.isfinite(values).reshape(len(rows), -1).all(axis=1)
+                    advance(len(rows))
+            return {"digests": digests, "finite": finite}
+
+        purpose = f"rows of {self.array.name} {self.field} {self._channels_last} {self._flipped}"
+        index = hashes.index(self.array.files, purpose, read_all)
+        return index["digests"], dict.fromkeys(np.flatnonzero(~index["finite"]).tolist(), NOT_FINITE)
+
+    def close(self) -> None:
+        self.array.close()

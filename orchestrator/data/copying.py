@@ -1,0 +1,173 @@
+"""One split from its source into its stores: known records are copied, the others decoded, all in order."""
+
+import itertools
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from orchestrator.data.columns import Column, Faults, Item
+from orchestrator.data.part import Part
+from orchestrator.data.recipe import Misfit, Recipe
+from orchestrator.data.reuse import KnownRecords
+from orchestrator.data.stores import Store, plain_bytes
+from orchestrator.data.unreadable import reason_of
+from orchestrator.data.workers import Workers
+from orchestrator.errors import InputError, Problem, RunError
+
+_TASK_BYTES, _TASK_SAMPLES = 4 << 20, 512
+_COMMIT_BYTES, _COMMIT_SAMPLES, _COMMIT_SECONDS = 16 << 20, 8192, 1
+
+Outcome = bytes | InputError
+
+
+@dataclass(frozen=True)
+class Job:
+    """One field's work. Without a store, its samples are only checked."""
+
+    column: Column
+    recipe: Recipe
+    digests: np.ndarray
+    ids: np.ndarray
+    store: Store | None
+    known: KnownRecords
+
+
+@dataclass
+class Tally:
+    decoded: int = 0
+    copied: int = 0
+
+
+def copy_split(
+    part: Part,
+    numbers: np.ndarray,
+    jobs: Mapping[str, Job],
+    workers: Workers,
+    tally: Tally,
+    advance: Callable[[int], None],
+) -> Faults:
+    """Returns the samples that were left out, by their row in the source. `numbers` go into the keys."""
+    faults: Faults = {}
+    waiting = _Waiting(part, numbers, jobs)
+    for positions, outcomes in _outcomes(part, jobs, workers, tally):
+        sound = np.ones(len(positions), bool)
+        for results in outcomes.values():
+            for slot, error in enumerate(results):
+                if isinstance(error, InputError):
+                    row = int(part.rows[positions[slot]])
+                    if isinstance(error, Misfit):
+                        raise InputError(
+                            *part.samples.problems({row: error.problems[0].message}, error.problems[0].fix)
+                        )
+                    faults[row], sound[slot] = reason_of(error), False
+        waiting.add(
+            positions[sound], {name: list(itertools.compress(results, sound)) for name, results in outcomes.items()}
+        )
+        advance(len(positions))
+    waiting.commit()
+    return faults
+
+
+class _Waiting:
+    """Records gathered for one transaction. A kill loses at most these."""
+
+    def __init__(self, part: Part, numbers: np.ndarray, jobs: Mapping[str, Job]) -> None:
+        self._part, self._numbers, self._jobs = part, numbers, jobs
+        self._reset()
+
+    def _reset(self) -> None:
+        self._positions: list[int] = []
+        self._payloads: dict[str, list[bytes]] = {name: [] for name in self._jobs}
+        self._size, self._since = 0, time.monotonic()
+
+    def add(self, positions: np.ndarray, payloads: Mapping[str, list[Any]]) -> None:
+        self._positions += positions.tolist()
+        for name, contents in payloads.items():
+            self._payloads[name] += contents
+            self._size += sum(map(len, contents))
+        full = self._size >= _COMMIT_BYTES or len(self._positions) >= _COMMIT_SAMPLES
+        if full or time.monotonic() - self._since >= _COMMIT_SECONDS:
+            self.commit()
+
+    def commit(self) -> None:
+        if positions := self._positions:
+            names, numbers = self._part.samples.names, self._numbers[positions].tolist()
+            rows = self._part.rows[positions].tolist()
+            keys = [f"{number:08d}_{names.at(row)}".encode() for number, row in zip(numbers, rows, strict=True)]
+            labels = (
+                self._part.targets.stored[positions].tolist() if fits_datum(self._part) and self._part.targets else None
+            )
+            for name, job in self._jobs.items():
+                if job.store:
+                    own = labels if labels and name == "data" else [None] * len(keys)
+                    job.store.add(keys, self._payloads[name], own, job.ids[positions])
+        self._reset()
+
+
+def fits_datum(part: Part) -> bool:
+    return part.targets is not None and part.targets.stored.ndim == 1 and part.targets.stored.dtype == np.int32
+
+
+def _outcomes(
+    part: Part, jobs: Mapping[str, Job], workers: Workers, tally: Tally
+) -> Iterator[tuple[np.ndarray, dict[str, list[Outcome]]]]:
+    """Keeps a few tasks ahead for each worker, and no more, so memory stays level."""
+    sample_bytes = sum(
+        max(plain_bytes(job.recipe.field), math.prod(job.recipe.source_shape or ())) for job in jobs.values()
+    )
+    step = max(1, min(_TASK_BYTES // sample_bytes, _TASK_SAMPLES, len(part) // (4 * workers.count)))
+    ahead: deque[tuple[np.ndarray, dict[str, Callable[[], list[Outcome]]]]] = deque()
+    try:
+        for start in range(0, len(part), step):
+            positions = np.arange(start, min(start + step, len(part)))
+            ahead.append(
+                (positions, {name: _begin(job, part, positions, workers, tally) for name, job in jobs.items()})
+            )
+            while len(ahead) > (4 * workers.count if start + step < len(part) else 0):
+                positions, finishers = ahead.popleft()
+                yield positions, {name: finish() for name, finish in finishers.items()}
+    except BrokenExecutor:
+        message = f"a process that was decoding images ended abruptly, at or soon after {part.names[positions[0]]}"
+        raise RunError(
+            Problem(message, "if memory ran out, set ORCHESTRATOR_THREADS=1; else remove the damaged file")
+        ) from None
+
+
+def _begin(job: Job, part: Part, positions: np.ndarray, workers: Workers, tally: Tally) -> Callable[[], list[Outcome]]:
+    outcomes: list[Any] = list(job.known.fetch(positions))
+    slots = [slot for slot, payload in enumerate(outcomes) if payload is None]
+    rows = part.rows[positions[slots]]
+    task: Future[list[Outcome]] | None = None
+    made: list[Outcome] = []
+    if job.recipe.is_ready(job.column) and not job.recipe.encoded:
+        if slots:
+            made = [values.tobytes() for values in job.column.exact(rows).astype(job.recipe.field.dtype, copy=False)]
+    else:
+        tally.decoded, tally.copied = tally.decoded + len(slots), tally.copied + len(outcomes) - len(slots)
+        if slots:
+            digests = job.digests[positions[slots]].tolist()
+            task = workers.submit(_make, job.recipe, job.column.items(rows), digests, job.store is not None)
+
+    def finish() -> list[Outcome]:
+        for slot, outcome in zip(slots, task.result() if task else made, strict=True):
+            outcomes[slot] = job.store.packed(outcome) if job.store and isinstance(outcome, bytes) else outcome
+        return outcomes
+
+    return finish
+
+
+def _make(recipe: Recipe, items: Sequence[Item], digests: Sequence[bytes], keep: bool) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for item, digest in zip(items, digests, strict=True):
+        try:
+            payload = recipe.payload(item, digest)
+            outcomes.append(payload if keep else b"")
+        except InputError as error:
+            outcomes.append(error)
+    return outcomes

@@ -1,0 +1,151 @@
+"""From labels as the sources have them to the `label` field and the `LabelMap`."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from orchestrator.data.cells import is_blank, not_a_number, number_in, uses_decimal_comma
+from orchestrator.data.columns import Faults
+from orchestrator.data.options import DataOptions, SplitName
+from orchestrator.data.samples import Samples, WrittenLabels
+from orchestrator.errors import Finding, InputError, Place, Problem, Problems
+from orchestrator.labels import LabelMap
+from orchestrator.options import Shape
+from orchestrator.registry import Registry
+
+Splits = Mapping[SplitName, Samples]
+Read = TypeVar("Read")
+NO_LABEL = "the label is missing"
+MAX_IN_MEMORY = 256
+"""Values of one sample's label. Larger ones are read batch by batch."""
+_MAX_FLOAT = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Targets:
+    """One source's labels, small enough to keep in memory."""
+
+    values: np.ndarray
+    """As `LabelMap` describes."""
+    stored: np.ndarray
+    """As a store holds them: the user's own numbers, where there are such."""
+
+
+@dataclass(frozen=True)
+class Labelling:
+    map: LabelMap
+    targets: Mapping[SplitName, Targets]
+    """Without the splits that have no labels, or whose labels stay in a column."""
+    in_columns: tuple[SplitName, ...] = ()
+    findings: list[Finding] = field(default_factory=list)
+
+
+Task = Callable[[Splits, DataOptions, LabelMap | None], Labelling]
+"""Takes the splits that have labels. With a `LabelMap`, that of a trained model, it matches them to that."""
+TASKS: Registry[Task] = Registry("orchestrator.data.tasks")
+
+
+def label_splits(splits: Splits, options: DataOptions, known: LabelMap | None = None) -> Labelling:
+    labelled = {
+        name: samples
+        for name, samples in splits.items()
+        if has_labels(samples) and (name != "test" or options.task == "custom" or not _all_alike(samples))
+    }
+    problems = Problems()
+    for name, samples in splits.items():
+        needed = options.task != "custom" or "train" in labelled or (known is not None and bool(known.shape))
+        if needed and name != "test" and name not in labelled:
+            fix = (
+                "a list needs a label after each path, a folder a subfolder for each class, a table a column, IDX a "
+                "labels file beside the images, and HDF5 or npz an array named `label` (or named in `data.keys`)"
+            )
+            problems.add(Problem(f"the `{name}` samples have no labels", fix, samples.place(0)))
+    problems.raise_any()
+    return TASKS[options.task](labelled, options, known)
+
+
+def has_labels(samples: Samples) -> bool:
+    return samples.labels is not None or "label" in samples.columns
+
+
+def _all_alike(samples: Samples) -> bool:
+    """A test set's one label is a placeholder."""
+    if samples.labels is not None:
+        return len(set(samples.labels.values)) == 1
+    if math.prod(label_shape(samples)) > MAX_IN_MEMORY:
+        return False
+    values = label_array(samples)
+    return bool((values == values[0]).all() or np.isnan(values).all())
+
+
+def label_shape(samples: Samples) -> Shape:
+    """Of a `label` column. A Datum holds a vector as (n, 1, 1) or (1, 1, n)."""
+    stored = samples.columns["label"].field
+    if stored is None:
+        raise InputError(Problem("the labels are not arrays of one shape", place=Place(samples.origin)))
+    long_axes = [size for size in stored.shape if size > 1]
+    return stored.shape if len(long_axes) > 1 else (math.prod(stored.shape),)
+
+
+def label_array(samples: Samples) -> np.ndarray:
+    """A whole `label` column, in its own type."""
+    column, rows = samples.columns["label"], np.arange(len(samples))
+    return column.exact(rows).reshape(len(rows), *label_shape(samples))
+
+
+def faults_of(labels: WrittenLabels, reasons: Mapping[int, str]) -> Faults:
+    """From reasons for distinct values to reasons for the samples that have them."""
+    rows = np.flatnonzero(np.isin(labels.codes, list(reasons)))
+    return {row: reasons[code] for row, code in zip(rows.tolist(), labels.codes[rows].tolist(), strict=True)}
+
+
+def usual_width(labels: WrittenLabels) -> int:
+    widths = np.array([len(cells) for cells in labels.values])[labels.codes]
+    return int(np.bincount(widths[widths > 0], minlength=2)[1:].argmax()) + 1
+
+
+def numbers_in(samples: Samples, blanks_allowed: bool, fix: str) -> np.ndarray:
+    """Written labels as (samples, numbers), with NaN for a blank."""
+    labels = samples.labels
+    assert labels is not None
+    width, reasons = usual_width(labels), {}
+    decimal_comma = uses_decimal_comma(cell for cells in labels.values for cell in cells)
+    table = np.full((len(labels.values), width), np.nan)
+    for code, cells in enumerate(labels.values):
+        if len(cells) != width:
+            reasons[code] = f"there are {len(cells)} labels, where most samples have {width}" if cells else NO_LABEL
+            continue
+        for position, cell in enumerate(cells):
+            if (number := number_in(cell, decimal_comma)) is not None and abs(number) <= _MAX_FLOAT:
+                table[code, position] = number
+            elif not is_blank(cell, among_numbers=True):
+                reasons[code] = not_a_number(cell)
+            elif not blanks_allowed:
+                reasons[code] = NO_LABEL
+    if reasons:
+        raise InputError(*samples.problems(faults_of(labels, reasons), fix))
+    return table[labels.codes]
+
+
+def common_shape(splits: Splits, shapes: Mapping[SplitName, Shape], known: LabelMap | None) -> Shape:
+    expected = known.shape if known else shapes["train"]
+    problems = Problems()
+    for name, shape in shapes.items():
+        if shape != expected:
+            message = f"each label here has the shape {shape or (1,)}, and in training {expected or (1,)}"
+            problems.add(Problem(message, "give every split the same labels", Place(splits[name].origin)))
+    problems.raise_any()
+    return expected
+
+
+def for_each(splits: Splits, read: Callable[[Samples], Read]) -> dict[SplitName, Read]:
+    """Reports the mistakes of all splits at once."""
+    problems, results = Problems(), {}
+    for name, samples in splits.items():
+        with problems.gather():
+            results[name] = read(samples)
+    problems.raise_any()
+    return results

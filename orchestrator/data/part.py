@@ -1,0 +1,61 @@
+"""The samples of one split, after the scan."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from orchestrator.data.labelling import Targets
+from orchestrator.data.samples import Samples
+from orchestrator.data.splitting import mixed
+from orchestrator.data.texts import PickedNames
+from orchestrator.labels import LabelMap
+
+
+@dataclass(frozen=True)
+class Part:
+    samples: Samples
+    rows: np.ndarray
+    """Which of the source's samples, ascending. The other arrays follow this one."""
+    digests: Mapping[str, np.ndarray]
+    """For each column."""
+    targets: Targets | None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def names(self) -> PickedNames:
+        return PickedNames(self.samples.names, self.rows)
+
+    @property
+    def labelled(self) -> bool:
+        return self.targets is not None or "label" in self.samples.columns
+
+    def only(self, positions: np.ndarray) -> "Part":
+        targets = self.targets and Targets(self.targets.values[positions], self.targets.stored[positions])
+        digests = {name: values[positions] for name, values in self.digests.items()}
+        return Part(self.samples, self.rows[positions], digests, targets)
+
+    def classes(self, labels: LabelMap) -> np.ndarray | None:
+        """Where each sample has one class."""
+        return self.targets.values if self.targets and labels.task == "classify" and not labels.shape else None
+
+    def label_texts(self, labels: LabelMap) -> Iterator[str]:
+        if self.targets is None:
+            return itertools.repeat("", len(self))
+        table = self.targets.values.reshape(len(self), -1)
+        if labels.task == "classify":
+            return (" ".join(labels.labels[index] for index in row.tolist()) for row in table)
+        if labels.task == "multilabel":
+            return (";".join(labels.labels[index] for index in np.flatnonzero(row)) for row in table)
+        return (" ".join(map(str, row)) for row in table)
+
+
+def content_ids(part: Part) -> np.ndarray:
+    """64 bits that are equal for samples with equal inputs."""
+    ids = np.zeros(len(part), np.uint64)
+    for name in sorted(part.digests.keys() - {"label"}):
+        ids = mixed(ids) ^ part.digests[name].view("<u8")[::2]
+    return ids

@@ -1,0 +1,71 @@
+"""What a source holds, before its labels mean anything."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.data.columns import Column, Faults
+from orchestrator.data.options import Columns
+from orchestrator.data.texts import Names
+from orchestrator.errors import Finding, Place, Problem
+
+MAX_PROBLEMS = 100
+MAX_FILES = 100
+"""Named in one finding."""
+
+Cells = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class WrittenLabels:
+    """Labels as text. Each distinct spelling is kept, and later interpreted, once."""
+
+    values: list[Cells]
+    codes: np.ndarray
+    """For each sample, its index in `values`."""
+    titles: Cells = ()
+    """The columns' names."""
+    are_names: bool = False
+    """Folders' names are never junk, whatever the others look like."""
+
+    @classmethod
+    def of(cls, rows: Iterable[Cells], titles: Cells = (), are_names: bool = False) -> "WrittenLabels":
+        known: dict[Cells, int] = {}
+        codes = np.fromiter((known.setdefault(cells, len(known)) for cells in rows), np.int32)
+        return cls(list(known), codes, titles, are_names)
+
+
+@dataclass(frozen=True)
+class Samples:
+    origin: Path
+    names: Names
+    columns: dict[str, Column]
+    """`data`, and any other fields. `label` is here where the source has its labels as an array."""
+    labels: WrittenLabels | None = None
+    lines: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    """A hash of each sample's group."""
+    chosen: Columns | None = None
+    """The columns that were read from a table, for the other splits to follow."""
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def place(self, row: int) -> Place:
+        return Place(self.origin, None if self.lines is None else int(self.lines[row]))
+
+    def problems(self, faults: Faults, fix: str) -> list[Problem]:
+        """One for each sample, up to a limit, with the fix after the last."""
+        rows = sorted(faults)
+        problems = [Problem(f"{self.names[row]}: {faults[row]}", place=self.place(row)) for row in rows[:MAX_PROBLEMS]]
+        if len(rows) > MAX_PROBLEMS:
+            problems.append(Problem(f"and {len(rows) - MAX_PROBLEMS:,} more like these", place=Place(self.origin)))
+        return [*problems[:-1], *(Problem(last.message, fix, last.place) for last in problems[-1:])]
+
+    def close(self) -> None:
+        for column in self.columns.values():
+            column.close()

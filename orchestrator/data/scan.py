@@ -1,0 +1,148 @@
+"""The scan stage: each sample's content hashed, the validation fraction held out, and the audit."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from orchestrator.data.audit import audit, merged
+from orchestrator.data.columns import NOT_FINITE, Faults
+from orchestrator.data.options import SplitName
+from orchestrator.data.part import Part, content_ids
+from orchestrator.data.samples import Samples
+from orchestrator.data.splitting import held_out
+from orchestrator.data.survey import Survey
+from orchestrator.data.unreadable import Skipped, fault_problems, skipped_from, unreadable_finding, write_skipped
+from orchestrator.errors import Finding, InputError, Problem, Problems
+from orchestrator.formats.spreadsheet import csv_writer
+from orchestrator.workspace.files import content_key
+from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.observer import Observer
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Scan:
+    survey: Survey
+    parts: Mapping[SplitName, Part]
+    skipped: list[Skipped]
+    findings: list[Finding]
+    """One of each kind at most."""
+    fingerprints: dict[str, str]
+    """Of each split's content, order and label indices, not of its names."""
+    stored_key: str
+    """Also of what stores hold besides: the names, and the user's own numbers."""
+
+    @property
+    def key(self) -> str:
+        labels = self.survey.labels.model_dump(mode="json")
+        return content_key(
+            "scan", FORMAT, self.stored_key, self.fingerprints, labels, [asdict(f) for f in self.findings]
+        )
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {split: len(part) for split, part in self.parts.items()}
+
+    def labelled(self, split: str) -> bool:
+        return any(name == split and part.labelled for name, part in self.parts.items())
+
+    def save(self, folder: Path) -> None:
+        labels = self.survey.labels
+        description = {
+            "format": FORMAT,
+            "counts": self.counts,
+            "fingerprints": self.fingerprints,
+            "labels": labels.model_dump(mode="json"),
+            "findings": [asdict(finding) for finding in self.findings],
+        }
+        (folder / "scan.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
+        with (folder / "samples.csv").open("w", encoding="utf-8", newline="") as file:
+            writer = csv_writer(file)
+            writer.writerow(["split", "name", "label", "hash"])
+            for split, part in self.parts.items():
+                rows = zip(part.names, part.label_texts(labels), part.digests["data"], strict=True)
+                writer.writerows((split, name, label, digest.tobytes().hex()) for name, label, digest in rows)
+        if self.skipped:
+            write_skipped(folder, self.skipped)
+
+
+def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
+    options, problems = survey.options, Problems()
+    parts: dict[SplitName, Part] = {}
+    skipped: list[Skipped] = []
+    try:
+        for split, samples in survey.sources.items():
+            for note in samples.notes:
+                observer.note(note)
+            digests, faults = _hashed(samples, hashes, observer, blanks_allowed=options.task == "regress")
+            faults |= survey.faults[split]
+            if faults and (options.on_error == "fail" or len(faults) == len(samples)):
+                problems.add(*fault_problems(samples, faults, split))
+            skipped += skipped_from(samples, faults)
+            whole = Part(samples, np.arange(len(samples)), digests, survey.labelling.targets.get(split))
+            parts[split] = whole.only(np.delete(whole.rows, list(faults))) if faults else whole
+    finally:
+        survey.close()
+    problems.raise_any()
+    if isinstance(options.val, float) and options.val:
+        train, val = _divided(parts.pop("train"), survey, options.val)
+        parts = {"train": train, "val": val, **parts}
+    findings = merged([*survey.findings, *unreadable_finding(skipped), *audit(parts, survey.labels)])
+    fingerprints: dict[str, str] = {
+        split: _fingerprint(part, part.targets and part.targets.values) for split, part in parts.items()
+    }
+    stored = {
+        split: [_fingerprint(part, part.targets and part.targets.stored), _names_key(part)]
+        for split, part in parts.items()
+    }
+    return Scan(
+        survey, parts, skipped, findings, fingerprints, content_key(stored, [asdict(sample) for sample in skipped])
+    )
+
+
+def _hashed(
+    samples: Samples, hashes: FileHashes, observer: Observer, blanks_allowed: bool
+) -> tuple[dict[str, np.ndarray], Faults]:
+    digests, faults = {}, Faults()
+    for name, column in samples.columns.items():
+        digests[name], found = column.digests(hashes, observer)
+        is_target = name == "label" and blanks_allowed
+        faults |= {row: reason for row, reason in found.items() if not (is_target and reason == NOT_FINITE)}
+    return digests, faults
+
+
+def _divided(part: Part, survey: Survey, fraction: float) -> tuple[Part, Part]:
+    groups = part.samples.groups
+    classes = part.classes(survey.labels)
+    units = content_ids(part) if groups is None else groups[part.rows]
+    in_val = held_out(
+        units,
+        np.zeros(len(part), np.int32) if classes is None else classes,
+        fraction,
+        survey.options.split_seed,
+        grouped=groups is not None,
+    )
+    if not in_val.any():
+        cause = "each class has a single sample" if groups is None else "the groups are too few"
+        fix = "add samples, name a validation set, or write `val: 0` to train without one"
+        raise InputError(Problem(f"nothing can be held out for validation: {cause}", fix, key=("data", "val")))
+    return part.only(np.flatnonzero(~in_val)), part.only(np.flatnonzero(in_val))
+
+
+def _fingerprint(part: Part, labels: np.ndarray | None) -> str:
+    arrays = {**part.digests, **({} if labels is None else {"label": labels})}
+    return content_key(
+        {name: [array.shape, xxhash.xxh3_128_hexdigest(array.tobytes())] for name, array in arrays.items()}
+    )
+
+
+def _names_key(part: Part) -> str:
+    digest = xxhash.xxh3_128()
+    for name in part.names:
+        digest.update(name.encode() + b"\0")
+    return digest.hexdigest()

@@ -1,0 +1,104 @@
+"""A folder with a folder of images for each class."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from orchestrator.data.columns import ImageFiles
+from orchestrator.data.samples import MAX_FILES, Samples, WrittenLabels
+from orchestrator.data.source import SOURCES, Request, Source
+from orchestrator.data.texts import PackedNames, counted, listing, natural, printable
+from orchestrator.errors import Finding, InputError, Place, Problem
+from orchestrator.formats.images import is_image_name, starts_as_image
+
+_NOT_DATA = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__"}
+TRAIN_NAMES = ("train", "training")
+VAL_NAMES = ("val", "valid", "validation", "dev")
+TEST_NAMES = ("test", "testing")
+
+
+def visible(folder: Path | str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        shown = [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _NOT_DATA]
+    return sorted(shown, key=lambda entry: natural(entry.name))
+
+
+def walk(folder: Path) -> Iterator[tuple[str, bool]]:
+    """Each file's path from `folder`, in natural order, and whether it is an image. Links are followed, loops are not."""
+    real = folder.resolve()
+    around = {str(real), *map(str, real.parents)}
+    for entry in visible(folder):
+        seen = set(around)  # Two classes may link to one folder, which the audit then reports.
+        pending = [(entry, entry.name)]
+        while pending:
+            entry, name = pending.pop()
+            if not _is_folder(entry):
+                yield name, is_image_name(name) or _holds_image(entry)
+            elif (target := os.path.realpath(entry.path)) not in seen and not _is_workspace(Path(target)):
+                seen.add(target)
+                pending += [(inner, f"{name}/{inner.name}") for inner in reversed(visible(entry.path))]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link to itself.
+        return False
+
+
+def _holds_image(entry: os.DirEntry[str]) -> bool:
+    try:
+        if not entry.is_file():
+            return False
+        with Path(entry.path).open("rb") as file:
+            return starts_as_image(file.read(16))
+    except OSError:
+        return False
+
+
+def _is_workspace(folder: Path) -> bool:
+    """Its plots would otherwise become a class on the second run."""
+    return (folder / "locks").is_dir() and any((folder / name).is_dir() for name in ("scan", "hashes", "runs"))
+
+
+@SOURCES.register("folders")
+class ClassFolders(Source):
+    precedence = 1
+
+    def recognises(self, path: Path, start: bytes) -> bool:
+        return path.is_dir()
+
+    def read(self, path: Path, request: Request) -> Samples:
+        images: list[str] = []
+        others: list[str] = []
+        for name, is_image in walk(path):
+            (images if is_image else others).append(name)
+        if not images:
+            fix = f"it holds {listing(map(printable, others))}: if one of those is the data, name it" if others else ""
+            raise InputError(Problem("there are no images in this folder", fix, Place(path)))
+        findings = [_ignored(others, "not images", path)] if others else []
+        labels = None
+        in_classes = [name for name in images if "/" in name]
+        if in_classes and (len(in_classes) == len(images) or request.split != "test"):
+            if loose := [name for name in images if "/" not in name]:
+                findings.append(_ignored(loose, "in no class's folder", path))
+            images = in_classes
+            labels = WrittenLabels.of(((name.partition("/")[0],) for name in images), are_names=True)
+            labels = WrittenLabels([(printable(name),) for (name,) in labels.values], labels.codes, are_names=True)
+            _refuse_splits(path, [name for (name,) in labels.values], request)
+        names = PackedNames.of(images)
+        return Samples(path, names, {"data": ImageFiles(path, names)}, labels, findings=findings)
+
+
+def _ignored(names: list[str], reason: str, folder: Path) -> Finding:
+    shown = tuple(map(printable, names[:MAX_FILES]))
+    message = f"Left out of {printable(folder.name)}, as {reason}: {counted(len(names), 'file')}, such as {shown[0]}."
+    return Finding("ignored", len(names), message, shown)
+
+
+def _refuse_splits(path: Path, classes: list[str], request: Request) -> None:
+    train = next((name for name in classes if name.lower() in TRAIN_NAMES), None)
+    if train and all(name.lower() in (*TRAIN_NAMES, *VAL_NAMES, *TEST_NAMES) for name in classes):
+        message = f"the folders here ({listing(classes)}) are splits, not classes"
+        fix = f"point `data.{request.split}` at one of them, such as {path / train}"
+        raise InputError(Problem(message, fix, Place(path)))

@@ -1,0 +1,168 @@
+"""The stores that conversion writes, in Caffe's formats, and the index through which they are read again."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+import xxhash
+
+from orchestrator.data.dataset import Field
+from orchestrator.data.recipe import Recipe
+from orchestrator.formats.datum import Packing, frame, tag_floats
+from orchestrator.formats.hdf5 import lay_out
+from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
+from orchestrator.workspace.hashes import DIGEST
+
+INDEX_FOLDER = "index"
+INDEX_SUFFIX = ".records1"
+ENTRY = np.dtype([("id", DIGEST), ("offset", "<i8"), ("size", "<i8"), ("checksum", "<u8")])
+"""One record: the hash of its source's content and its recipe, and its values' place in the data file."""
+
+_PAGE, _PAGE_HEADER, _RECORD_OVERHEAD = 4096, 16, 80
+_ENCODED_SHARE = 0.1
+"""Of the raw size: about what photos take as JPEG, and so the least to ask for."""
+
+
+def index_file(folder: Path, store: str, position: int = 0) -> Path:
+    return folder / INDEX_FOLDER / f"{store}.{position}{INDEX_SUFFIX}"
+
+
+def indexed_store(index: Path) -> Path:
+    return index.parent.parent / index.stem.rpartition(".")[0]
+
+
+def read_index(index: Path) -> np.ndarray:
+    content = index.read_bytes()
+    return np.frombuffer(content, ENTRY, len(content) // ENTRY.itemsize)
+
+
+def plain_bytes(field: Field) -> int:
+    return math.prod(field.shape) * np.dtype(field.dtype).itemsize
+
+
+class Store(ABC):
+    """One field of one split. Records are added in order, and each batch is in the index once it is in the file."""
+
+    def __init__(self, index: Path, recipe: Recipe) -> None:
+        self.index, self.recipe = index, recipe
+
+    @property
+    @abstractmethod
+    def packing(self) -> Packing: ...
+
+    @abstractmethod
+    def record_bytes(self) -> int:
+        """About what a sample takes on the disk."""
+
+    def packed(self, payload: bytes) -> bytes:
+        return (
+            tag_floats(np.frombuffer(payload, self.recipe.field.dtype)) if self.packing == Packing.TAGGED else payload
+        )
+
+    @abstractmethod
+    def add(
+        self, keys: Sequence[bytes], payloads: Sequence[bytes], labels: Sequence[int | None], ids: np.ndarray
+    ) -> None: ...
+
+    def close(self) -> None:  # noqa: B027 - not every store keeps something open.
+        pass
+
+    def _entries(self, payloads: Sequence[bytes], ids: np.ndarray) -> np.ndarray:
+        entries = np.zeros(len(payloads), ENTRY)
+        entries["id"], entries["size"] = ids, list(map(len, payloads))
+        entries["checksum"] = np.fromiter(map(xxhash.xxh3_64_intdigest, payloads), np.uint64)
+        return entries
+
+    def _write_index(self, first: int, entries: np.ndarray) -> None:
+        with self.index.open("r+b" if first else "wb") as file:
+            file.seek(first * ENTRY.itemsize)
+            file.write(entries.tobytes())
+
+
+class LmdbStore(Store):
+    def __init__(self, folder: Path, split: str, name: str, recipe: Recipe) -> None:
+        self._path = folder / (f"{split}_lmdb" if name == "data" else f"{split}_{quote(name, safe='')}_lmdb")
+        super().__init__(index_file(folder, self._path.name), recipe)
+        self._writer: LmdbWriter | None = None
+        self._settled = 0
+        self._keys: list[bytes] = []
+        self._skips: list[int] = []
+        self._unsettled = np.zeros(0, ENTRY)
+
+    @property
+    def packing(self) -> Packing:
+        if self.recipe.encoded:
+            return Packing.ENCODED
+        return Packing.PLAIN if self.recipe.field.dtype == "uint8" else Packing.TAGGED
+
+    def record_bytes(self) -> int:
+        per_value = {Packing.PLAIN: 1, Packing.TAGGED: 5, Packing.ENCODED: _ENCODED_SHARE}[self.packing]
+        size = int(math.prod(self.recipe.field.shape) * per_value) + _RECORD_OVERHEAD
+        on_a_page = (_PAGE - _PAGE_HEADER) // size
+        return _PAGE // on_a_page if on_a_page > 1 else -(-(size + _PAGE_HEADER) // _PAGE) * _PAGE + _RECORD_OVERHEAD
+
+    def add(
+        self, keys: Sequence[bytes], payloads: Sequence[bytes], labels: Sequence[int | None], ids: np.ndarray
+    ) -> None:
+        self._writer = writer = self._writer or LmdbWriter(self._path)
+        packing, shape, records = self.packing, self.recipe.field.shape, []
+        for key, payload, label in zip(keys, payloads, labels, strict=True):
+            before, after = frame(packing, shape, len(payload), label)
+            records.append((key[:MAX_KEY_BYTES], b"".join((before, payload, after))))
+            self._skips.append(len(before))
+        writer.write(records)
+        self._keys += [key for key, _ in records]
+        entries = np.concatenate([self._unsettled, self._entries(payloads, ids)])
+        entries["offset"] = np.add(writer.offsets(self._keys[0]), self._skips)
+        self._write_index(self._settled, entries)
+        done = max(len(entries) - writer.unsettled, 0)
+        self._settled += done
+        self._keys, self._skips, self._unsettled = self._keys[done:], self._skips[done:], entries[done:]
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+
+class Hdf5Store(Store):
+    packing = Packing.PLAIN
+
+    def __init__(self, path: Path, position: int, recipe: Recipe) -> None:
+        super().__init__(index_file(path.parent, path.name, position), recipe)
+        self.start = 0
+        self._path, self._count = path, 0
+
+    def record_bytes(self) -> int:
+        return plain_bytes(self.recipe.field)
+
+    def add(
+        self, keys: Sequence[bytes], payloads: Sequence[bytes], labels: Sequence[int | None], ids: np.ndarray
+    ) -> None:
+        entries = self._entries(payloads, ids)
+        entries["offset"] = self.start + (self._count + np.arange(len(payloads))) * self.record_bytes()
+        with self._path.open("r+b") as file:
+            file.seek(int(entries["offset"][0]))
+            file.writelines(payloads)
+        self._write_index(self._count, entries)
+        self._count += len(payloads)
+
+
+def name_stores(folder: Path, split: str, recipes: Mapping[str, Recipe], backend: str) -> dict[str, Store]:
+    """Touches nothing on the disk."""
+    if backend == "lmdb":
+        return {name: LmdbStore(folder, split, name, recipe) for name, recipe in recipes.items()}
+    path = folder / f"{split}.h5"
+    return {name: Hdf5Store(path, position, recipes[name]) for position, name in enumerate(sorted(recipes))}
+
+
+def prepare_stores(stores: Mapping[str, Store], count: int) -> None:
+    """HDF5 needs to know its number of records beforehand."""
+    datasets = {name: store for name, store in stores.items() if isinstance(store, Hdf5Store)}
+    if datasets:
+        path = indexed_store(next(iter(datasets.values())).index)
+        fields = {name: (store.recipe.field.shape, store.recipe.field.dtype) for name, store in datasets.items()}
+        for name, start in lay_out(path, count, fields).items():
+            datasets[name].start = start

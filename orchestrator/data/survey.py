@@ -1,0 +1,136 @@
+"""A first, cheap look at the data: its samples, labels and shapes, and every mistake that shows without decoding all."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from orchestrator.data.columns import Column, Faults
+from orchestrator.data.dataset import Field
+from orchestrator.data.labelling import Labelling, label_splits
+from orchestrator.data.options import ConvertOptions, DataOptions, SplitName
+from orchestrator.data.probe import choose_recipe
+from orchestrator.data.recipe import Recipe
+from orchestrator.data.samples import Samples
+from orchestrator.data.source import Request, read_samples
+from orchestrator.data.unreadable import fault_problems, with_undecodable
+from orchestrator.errors import Finding, InputError, Place, Problem, Problems
+from orchestrator.formats.images import ImageReading
+from orchestrator.labels import LabelMap
+from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.observer import Observer
+
+
+@dataclass(frozen=True)
+class Survey:
+    options: DataOptions
+    sources: Mapping[SplitName, Samples]
+    """Without `val` where that is a fraction. Labels that are in `labelling` are no longer here."""
+    faults: Mapping[SplitName, Faults]
+    """Of the samples that `on_error: skip` leaves out."""
+    labelling: Labelling
+    recipes: Mapping[str, Recipe]
+    """For each field that is read from a column."""
+    findings: list[Finding]
+
+    @property
+    def labels(self) -> LabelMap:
+        return self.labelling.map
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        fields = {name: recipe.field for name, recipe in self.recipes.items()}
+        for targets in list(self.labelling.targets.values())[:1]:
+            fields.setdefault("label", Field(targets.values.shape[1:], targets.values.dtype.name))
+        return fields
+
+    @property
+    def reading(self) -> ImageReading | None:
+        reading = self.recipes["data"].reading
+        return reading if reading and reading.channels in (1, 3) else None
+
+    def close(self) -> None:
+        for samples in self.sources.values():
+            samples.close()
+
+
+def survey(
+    data: DataOptions, convert: ConvertOptions, hashes: FileHashes | None = None, observer: Observer | None = None
+) -> Survey:
+    """With `hashes`, a store that has not changed is not read again."""
+    problems = Problems()
+    sources = _read_sources(
+        Request(data, hashes=hashes or FileHashes(None, False), observer=observer or Observer()), problems
+    )
+    try:
+        faults = {name: column_faults(samples) for name, samples in sources.items()}
+        stopping = any(faults.values()) and data.on_error == "fail"
+        for name, samples in sources.items():
+            if stopping or len(faults[name]) == len(samples):
+                problems.add(*fault_problems(samples, with_undecodable(samples, faults[name]), name))
+        labelling, recipes, findings = (
+            None,
+            {},
+            [finding for samples in sources.values() for finding in samples.findings],
+        )
+        if "train" in sources:
+            with problems.gather():
+                labelling = label_splits(sources, data)
+            sources = {
+                name: without_labels(samples, labelling and name in labelling.in_columns)
+                for name, samples in sources.items()
+            }
+            sound = {name: samples for name, samples in sources.items() if len(faults[name]) < len(samples)}
+            for field in sources["train"].columns if "train" in sound else ():
+                with problems.gather():
+                    recipes[field], found = _recipe(field, sound, faults, convert, labelling)
+                    findings += found
+        problems.raise_any()
+    finally:
+        for samples in sources.values():
+            samples.close()
+    assert labelling is not None
+    return Survey(data, sources, faults, labelling, recipes, [*findings, *labelling.findings])
+
+
+def column_faults(samples: Samples) -> Faults:
+    return {row: reason for column in samples.columns.values() for row, reason in column.faults().items()}
+
+
+def without_labels(samples: Samples, keep_column: bool | None) -> Samples:
+    columns: dict[str, Column] = dict(samples.columns)
+    if not keep_column and "label" in columns:
+        columns.pop("label").close()
+    return replace(samples, columns=columns, labels=None)
+
+
+def _read_sources(request: Request, problems: Problems) -> dict[SplitName, Samples]:
+    data = request.options
+    sources: dict[SplitName, Samples] = {}
+    split: SplitName
+    for split in ("train", "val", "test"):
+        location = getattr(data, split)
+        if location is None or isinstance(location, float):
+            continue
+        train = sources.get("train")
+        if train and location == data.train and data.root_of(split) == data.root:
+            sources[split] = replace(train, findings=[], notes=[])
+            continue
+        options = data.model_copy(update={"columns": train.chosen}) if train and train.chosen else data
+        with problems.gather():
+            sources[split] = read_samples(location, replace(request, options=options, split=split))
+    return sources
+
+
+def _recipe(
+    field: str,
+    sources: Mapping[SplitName, Samples],
+    faults: Mapping[SplitName, Faults],
+    convert: ConvertOptions,
+    labelling: Labelling | None,
+) -> tuple[Recipe, list[Finding]]:
+    if field == "label" and labelling and labelling.map.task == "regress":
+        return Recipe(Field(labelling.map.shape, "float32")), []
+    for samples in sources.values():
+        if field not in samples.columns and field != "label":
+            raise InputError(Problem(f"there is no field `{field}` here, as train has", place=Place(samples.origin)))
+    having = [(samples, faults[name]) for name, samples in sources.items() if field in samples.columns]
+    return choose_recipe(field, having, convert if field == "data" else ConvertOptions())

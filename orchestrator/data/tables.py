@@ -1,0 +1,177 @@
+"""CSV and TSV: a row for each sample, with an image's path or with the input's numbers."""
+
+import csv
+import itertools
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.data.cells import clean, not_a_number, number_in, uses_decimal_comma
+from orchestrator.data.columns import ArrayColumn, Column, Faults
+from orchestrator.data.listed import image_files, is_comment, root_for
+from orchestrator.data.options import Columns
+from orchestrator.data.samples import Cells, Samples, WrittenLabels
+from orchestrator.data.source import Request
+from orchestrator.data.splitting import group_hashes
+from orchestrator.data.table_columns import KNOWN_TITLES, PATH_TITLES, Roles, assign_roles, folded
+from orchestrator.data.texts import Names, RowNames
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.formats.arrays import MemoryArray
+from orchestrator.formats.images import is_image_name
+
+Row = tuple[int, list[str]]
+"""A line's number and its cells."""
+
+_DELIMITERS = "\t;|,"
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
+_PREVIEW_ROWS = 50
+
+
+def is_table(path: Path, text: str, request: Request) -> bool:
+    """By its extension, by `data.columns`, or by a header. Text that no delimiter divides is a list."""
+    rows = [cells for _, cells in _preview(path, text, _delimiter(path, text))]
+    if request.options.columns != Columns() and _named_header(rows, request) is not None:
+        return True
+    if not rows or _usual_width(rows) < 2:
+        return False
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return True
+    header = _named_header(rows, request)
+    return header is not None and len(rows[header]) > 1 and any(folded(cell) in PATH_TITLES for cell in rows[header])
+
+
+def read_table(path: Path, text: str, request: Request) -> Samples:
+    delimiter = _delimiter(path, text)
+    preview = _preview(path, text, delimiter)
+    header, start = _header([cells for _, cells in preview], request)
+    if start == len(preview):
+        raise InputError(Problem("there are no samples below the header", place=Place(path)))
+    place = Place(path, preview[max(start - 1, 0)][0])
+    roles = assign_roles(header, [cells for _, cells in preview[start:]], place, request)
+    notes = [f"{path}:{line} is taken as a heading" for line, _ in preview[: start - bool(header)]] + roles.notes
+    lines, listed, groups, label_codes, spellings = array("i"), [], [], array("i"), dict[Cells, int]()
+    features, faults = array("f"), Faults()
+    decimal_comma = uses_decimal_comma(cell for _, cells in preview[start:] for cell in cells)
+    for line, cells in itertools.islice(_rows(path, text, delimiter), start, None):
+        if cells == header:  # Files that were joined repeat it.
+            continue
+        if any(cells[roles.width :]):
+            faults[len(lines)] = f"the row has {len(cells)} cells, and the table {roles.width} columns"
+        cells += [""] * (roles.width - len(cells))
+        if roles.path is not None:
+            listed.append(cells[roles.path])
+        elif fault := _add_features(features, cells, roles, decimal_comma):
+            faults[len(lines)] = fault
+        if roles.group is not None:
+            groups.append(clean(cells[roles.group]))
+            if not groups[-1]:
+                faults[len(lines)] = "the group is blank"
+        label_codes.append(spellings.setdefault(tuple(cells[column] for column in roles.labels), len(spellings)))
+        lines.append(line)
+    names: Names
+    data: Column
+    if roles.path is not None:
+        names, data = image_files(root_for(path, request), listed)
+    else:
+        values = np.frombuffer(features, np.float32).reshape(len(lines), len(roles.features))
+        names, data = RowNames(path.name, len(lines)), ArrayColumn(MemoryArray(values, path.name))
+    titles = tuple(header[column] for column in roles.labels) if header else ()
+    labels = WrittenLabels(list(spellings), np.array(label_codes), titles) if any(map(any, spellings)) else None
+    hashed = group_hashes(groups) if groups else None
+    samples = Samples(path, names, {"data": data}, labels, np.array(lines), hashed, roles.chosen, notes=notes)
+    if faults:
+        raise InputError(*samples.problems(faults, f"correct the cells; quote any that hold {delimiter!r}"))
+    return samples
+
+
+def _add_features(features: array, cells: list[str], roles: Roles, decimal_comma: bool) -> str | None:
+    values = [number_in(cells[column], decimal_comma) for column in roles.features]
+    features.extend(value or 0 for value in values)
+    if None not in values:
+        return None
+    column = roles.features[values.index(None)]
+    return f"in column {column + 1}, " + (not_a_number(cells[column]) if cells[column] else "the cell is blank")
+
+
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    """Without blank rows and comments."""
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            cells = [_unwrapped(cell.strip()) for cell in row]
+            if any(cells) and not _is_remark(cells[0]) and not (line == 1 and _EXCEL_HINT.match(text)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(Problem(f"the row cannot be read: {error}", "close its quotes", Place(path, line))) from None
+
+
+def _is_remark(cell: str) -> bool:
+    """#1.png is a file, and a lone # is the title of a column of row numbers."""
+    return is_comment(cell) and cell != "#" and (" " in cell[:3] or not is_image_name(cell))
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in re.finditer(r".*\n?", text))
+
+
+def _unwrapped(cell: str) -> str:
+    """Spreadsheets protect text as ="01", and some programs quote with apostrophes."""
+    if cell.startswith('="') and cell.endswith('"'):
+        return cell[2:-1]
+    return cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == "'" else cell
+
+
+def _preview(path: Path, text: str, delimiter: str) -> list[Row]:
+    return list(itertools.islice(_rows(path, text, delimiter), _PREVIEW_ROWS))
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
+
+
+def _delimiter(path: Path, text: str) -> str:
+    """The one that divides most rows, and sets image names apart. A comma, which may be a decimal one, comes last."""
+    if hint := _EXCEL_HINT.match(text):
+        return hint[1]
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        rows = [cells for _, cells in _preview(path, text, delimiter) if len(cells) > 1]
+        return sum(any(map(is_image_name, cells)) for cells in rows), len(rows)
+
+    return max(_DELIMITERS, key=merit)
+
+
+def _named_header(rows: list[list[str]], request: Request) -> int | None:
+    asked = request.options.columns
+    titles = KNOWN_TITLES | {folded(title) for title in (asked.path or "", *asked.label, *asked.features) if title}
+    for position, cells in enumerate(rows):
+        if any(map(is_image_name, cells)):
+            return None
+        filled = sum(map(bool, cells))
+        if any(folded(cell) in titles for cell in cells) and filled >= min(2, _usual_width(rows)):
+            return position
+        if filled > 1 and sum(number_in(cell) is not None for cell in cells) * 2 > filled:
+            return None
+    return None
+
+
+def _header(rows: list[list[str]], request: Request) -> tuple[list[str], int]:
+    """The titles, if there are any, and the position of the first sample."""
+    if (position := _named_header(rows, request)) is not None:
+        return rows[position], position + 1
+    with_image = (position for position, cells in enumerate(rows) if any(map(is_image_name, cells)))
+    numeric = (
+        position
+        for position, cells in enumerate(rows)
+        if len(cells) >= _usual_width(rows)
+        and sum(number_in(c) is not None for c in cells) * 2 >= sum(map(bool, cells))
+    )
+    start = next(itertools.chain(with_image, numeric), 1)
+    above = rows[start - 1] if start else []
+    return (above if sum(map(bool, above)) > 1 else []), start

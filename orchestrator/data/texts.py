@@ -1,0 +1,85 @@
+"""Long sequences of names, at a few bytes each."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+_DIGITS = re.compile(r"([0-9]+)")
+
+
+def natural(text: str) -> tuple[list[Any], str]:
+    """A sort key under which 2 comes before 10."""
+    parts: list[Any] = _DIGITS.split(text)
+    parts[1::2] = [(len(digits), digits) for digits in (part.lstrip("0") for part in parts[1::2])]
+    return parts, text
+
+
+def printable(name: str) -> str:
+    """A file's name need not be valid UTF-8; what is shown and stored must be."""
+    return name if name.isascii() else name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def listing(words: Iterable[object], limit: int = 6) -> str:
+    shown = [str(word) for word in words]
+    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
+class Names(Sequence[str]):
+    @abstractmethod
+    def at(self, row: int) -> str: ...
+
+    def __getitem__(self, row: Any) -> Any:
+        rows = range(len(self))[row]
+        return [self.at(one) for one in rows] if isinstance(rows, range) else self.at(rows)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.at, range(len(self)))
+
+
+class PackedNames(Names):
+    def __init__(self, content: bytes, ends: np.ndarray) -> None:
+        self._content = content
+        self._bounds = memoryview(np.concatenate([[0], ends]).astype(np.int64))
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "PackedNames":
+        encoded = [name.encode("utf-8", "surrogateescape") for name in names]
+        return cls(b"".join(encoded), np.cumsum([len(name) for name in encoded]))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def raw(self, row: int) -> bytes:
+        return self._content[self._bounds[row] : self._bounds[row + 1]]
+
+    def at(self, row: int) -> str:
+        return self.raw(row).decode("utf-8", "backslashreplace")
+
+
+class RowNames(Names):
+    def __init__(self, prefix: str, count: int) -> None:
+        self._prefix, self._count = printable(prefix), count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def at(self, row: int) -> str:
+        return f"{self._prefix}[{row}]"
+
+
+class PickedNames(Names):
+    def __init__(self, names: Names, rows: np.ndarray) -> None:
+        self._names, self._rows = names, memoryview(np.ascontiguousarray(rows, np.int64))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def at(self, row: int) -> str:
+        return self._names.at(self._rows[row])

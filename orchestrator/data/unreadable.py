@@ -1,0 +1,103 @@
+"""Telling the user of samples that cannot be read."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.data.columns import MISSING, Faults, ImageFiles
+from orchestrator.data.listed import is_file
+from orchestrator.data.options import SplitName
+from orchestrator.data.recipe import read_item
+from orchestrator.data.samples import MAX_FILES, Samples
+from orchestrator.data.texts import counted
+from orchestrator.errors import Finding, InputError, Problem
+from orchestrator.formats.images import quiet_decoders, read_pixels
+from orchestrator.formats.spreadsheet import csv_writer
+
+SKIPPED_FILE = "skipped.csv"
+_FIX = "mend or remove these samples, or set `data.on_error: skip` to leave them out"
+_QUICK_FILES, _QUICK_BYTES = 3000, 30 << 20
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str
+    source: str
+    line: int | None
+    reason: str
+
+
+def skipped_from(samples: Samples, faults: Faults) -> list[Skipped]:
+    return [
+        Skipped(samples.names[row], samples.origin.name, samples.place(row).line, faults[row]) for row in sorted(faults)
+    ]
+
+
+def unreadable_finding(skipped: Sequence[Skipped]) -> list[Finding]:
+    if not skipped:
+        return []
+    message = (
+        f"Left out: {counted(len(skipped), 'unreadable sample')}, such as {skipped[0].name} ({skipped[0].reason}). "
+        f"All are listed in {SKIPPED_FILE}, in the convert stage's folder."
+    )
+    return [Finding("unreadable", len(skipped), message, tuple(sample.name for sample in skipped[:MAX_FILES]))]
+
+
+def write_skipped(folder: Path, skipped: Iterable[Skipped]) -> None:
+    with (folder / SKIPPED_FILE).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv_writer(file)
+        writer.writerow(["name", "source", "line", "reason"])
+        writer.writerows([sample.name, sample.source, sample.line, sample.reason] for sample in skipped)
+
+
+def fault_problems(samples: Samples, faults: Faults, split: SplitName) -> list[Problem]:
+    files = samples.columns["data"]
+    missing = [row for row, reason in faults.items() if reason == MISSING]
+    if not isinstance(files, ImageFiles) or not missing:
+        return samples.problems(faults, _FIX)
+    hints = []
+    if not samples.names[missing[0]].isascii():
+        hints.append("if the names above are garbled, set `data.encoding`, such as gbk")
+    if len(missing) < len(samples) or len(samples) == 1:
+        return samples.problems(faults, "; ".join([f"paths start from {files.root}", *hints, _FIX]))
+    key = "data.root" if split == "train" else f"data.{split}_root"
+    root = _likely_root(files.root, samples.origin, samples.names[0])
+    fix = f"set `{key}` to the folder that the paths start from" + (f", which seems to be {root}" if root else "")
+    message = f"none of the {len(samples):,} listed files exists; looked for {files.path(0)}"
+    return [Problem(message, "; ".join([fix, *hints]), samples.place(0))]
+
+
+def _likely_root(root: Path, listing: Path, name: str) -> Path | None:
+    near = [folder for folder in (root, listing.parent) if folder.is_dir()]
+    candidates = [
+        *near,
+        Path.cwd(),
+        *listing.absolute().parents[:3],
+        *(inner for folder in near for inner in folder.iterdir()),
+    ]
+    return next((folder for folder in candidates if is_file(folder, name)), None)
+
+
+def with_undecodable(samples: Samples, faults: Faults) -> Faults:
+    """A run that stops for missing files can name the damaged ones too, where decoding all is quick."""
+    files = samples.columns["data"]
+    if not isinstance(files, ImageFiles) or len(samples) > _QUICK_FILES:
+        return faults
+    rows = np.delete(np.arange(len(samples)), list(faults)).tolist()
+    if sum(Path(files.path(row)).stat().st_size for row in rows) > _QUICK_BYTES:
+        return faults
+    found = dict(faults)
+    with quiet_decoders():
+        for row in rows:
+            try:
+                read_pixels(bytes(read_item(files.path(row))))
+            except InputError as error:
+                found[row] = reason_of(error)
+    return found
+
+
+def reason_of(error: InputError) -> str:
+    problem = error.problems[0]
+    return f"{problem.message}; {problem.fix}" if "`" in problem.message + problem.fix else problem.message

@@ -1,0 +1,158 @@
+"""Arrays in files, read by rows without loading the whole."""
+
+import math
+import mmap
+import threading
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.options import Shape
+
+_MAX_OPEN_FILES = 64
+
+
+def damaged(path: Path, detail: object) -> InputError:
+    return InputError(Problem(f"the file is truncated or damaged ({detail})", "copy or make it again", Place(path)))
+
+
+def map_file(path: Path) -> np.ndarray:
+    """The file's bytes, read-only. The mapping lasts as long as any view of it."""
+    with path.open("rb") as file:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+def runs(rows: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """Stretches of consecutive rows, each as its position in `rows`, its first row and its length."""
+    starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
+    for start, end in zip(starts, [*starts[1:], len(rows)], strict=False):
+        yield start, int(rows[start]), end - start
+
+
+class StoredArray(ABC):
+    random_access = True
+    """Whether rows in any order are quick to read."""
+    bgr = False
+    """Whether the file itself says that its colour is BGR."""
+
+    def __init__(self, files: Sequence[Path], name: str, shape: Shape, dtype: np.dtype) -> None:
+        self.files, self.name, self.shape, self.dtype = tuple(files), name, tuple(shape), dtype
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> np.ndarray: ...
+
+    def close(self) -> None:  # noqa: B027 - most arrays hold nothing open.
+        """Frees open files. A later `take` opens them again."""
+
+
+class MemoryArray(StoredArray):
+    def __init__(self, values: np.ndarray, name: str = "", files: Sequence[Path] = ()) -> None:
+        super().__init__(files, name, values.shape, values.dtype)
+        self._values = values
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self._values[rows]
+
+
+class MappedArray(StoredArray):
+    def __init__(
+        self, path: Path, name: str, shape: Shape, dtype: np.dtype, offset: int, fortran: bool = False
+    ) -> None:
+        super().__init__([path], name, shape, dtype)
+        needed, size = offset + math.prod(shape) * dtype.itemsize, path.stat().st_size
+        if size < needed:
+            raise damaged(path, f"it has {size} bytes, and its header promises {needed}")
+        self.random_access = not fortran
+        self._offset, self._fortran = offset, fortran
+        self._values: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        values = self._values
+        if values is None:
+            mapped = map_file(self.files[0])
+            values = np.ndarray(self.shape, self.dtype, mapped, self._offset, order="F" if self._fortran else "C")
+            self._values = values
+        return values[rows]
+
+    def close(self) -> None:
+        self._values = None
+
+
+class CompressedArray(StoredArray):
+    """Rows of a compressed stream, in which going back means starting over."""
+
+    random_access = False
+
+    def __init__(
+        self, path: Path, name: str, shape: Shape, dtype: np.dtype, offset: int, opener: Callable[[], IO[bytes]]
+    ) -> None:
+        super().__init__([path], name, shape, dtype)
+        self._offset, self._opener = offset, opener
+        self._stream: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        wanted, positions = np.unique(rows, return_inverse=True)
+        parts = []
+        with self._lock:
+            try:
+                self._stream = self._stream or self._opener()
+                for _, first, count in runs(wanted):
+                    self._stream.seek(self._offset + first * self.row_bytes)
+                    parts.append(self._stream.read(count * self.row_bytes))
+                if self.shape[0] - 1 in wanted[-1:]:
+                    self._stream.read(1)  # The checksum is compared at the end of the stream.
+            except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+                raise damaged(self.files[0], error) from None
+        content = b"".join(parts)
+        if len(content) != len(wanted) * self.row_bytes:
+            raise damaged(self.files[0], f"it ends before its {self.shape[0]} rows do")
+        return np.frombuffer(content, self.dtype).reshape(len(wanted), *self.shape[1:])[positions]
+
+    def close(self) -> None:
+        with self._lock:
+            if self._stream:
+                self._stream.close()
+            self._stream = None
+
+
+class JoinedArray(StoredArray):
+    """The rows of several arrays, one after the other."""
+
+    def __init__(self, parts: Sequence[StoredArray]) -> None:
+        first = parts[0]
+        for part in parts:
+            if part.shape[1:] != first.shape[1:]:
+                message = f"rows of `{part.name}` are {part.shape[1:]} here, and {first.shape[1:]} in {first.files[0]}"
+                raise InputError(Problem(message, "give every file's samples one shape", Place(part.files[0])))
+        self._starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+        shape = (int(self._starts[-1]), *first.shape[1:])
+        dtype = np.result_type(*{part.dtype for part in parts})
+        super().__init__([file for part in parts for file in part.files], first.name, shape, dtype)
+        self.random_access = len(parts) <= _MAX_OPEN_FILES and all(part.random_access for part in parts)
+        self.bgr = all(part.bgr for part in parts)
+        self._parts = parts
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        for owner in np.unique(owners).tolist():
+            owned = owners == owner
+            values[owned] = self._parts[owner].take(rows[owned] - self._starts[owner])
+            if len(self._parts) > _MAX_OPEN_FILES:
+                self._parts[owner].close()
+        return values
+
+    def close(self) -> None:
+        for part in self._parts:
+            part.close()

@@ -1,0 +1,128 @@
+"""LMDB environments. Readers learn where each value lies in data.mdb, and then need only a mapping of that file."""
+
+import ctypes
+import errno
+import mmap
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import lmdb
+import numpy as np
+
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.formats.arrays import damaged
+
+DATA_FILE = "data.mdb"
+MAX_KEY_BYTES = 511
+# A process may have an environment open only once, so readers take turns, and none keeps it.
+_READING = threading.RLock()
+# LMDB reports a write that was cut short as EIO.
+_NO_ROOM = {errno.ENOSPC: errno.ENOSPC, errno.EIO: errno.ENOSPC, errno.EDQUOT: errno.EDQUOT, errno.EFBIG: errno.EFBIG}
+
+
+def data_file(path: Path) -> Path:
+    return path / DATA_FILE if path.is_dir() else path
+
+
+@contextmanager
+def reading_lmdb(path: Path) -> Iterator[tuple[int, Iterator[tuple[bytes, bytes, int]]]]:
+    """The number of records, and in key order each one's key, value, and the value's offset in the data file.
+
+    Nothing is written, not even a lock file.
+    """
+    file = data_file(path).resolve()
+    with _READING:
+        try:
+            with lmdb.open(str(file), subdir=False, readonly=True, lock=False, create=False) as environment:
+                needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+                if (size := file.stat().st_size) < needed:  # Reading on would end in SIGBUS.
+                    raise damaged(file, f"it has {size} bytes of {needed}")
+                with environment.begin(buffers=True) as transaction:
+                    located = _located(environment, transaction.cursor(), file, b"")
+                    yield environment.stat()["entries"], ((bytes(k), bytes(v), offset) for k, v, offset in located)
+        except lmdb.Error as error:
+            if "already open" in str(error):
+                message = "this program already has the LMDB open, and LMDB allows that only once"
+                raise InputError(Problem(message, "close the environment first", Place(path))) from None
+            raise damaged(file, str(error).removeprefix(f"{file}: ")) from None
+
+
+class LmdbWriter:
+    """Writes a new environment in the format that Caffe reads."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._explained():
+            self._environment = lmdb.open(str(path), map_size=1 << 28, lock=False, sync=False, lib_version=0)
+
+    def write(self, records: Sequence[tuple[bytes, bytes]]) -> None:
+        """One transaction of keys and values. Keys must ascend, from one call to the next too."""
+        with self._explained():
+            while True:
+                try:
+                    with self._environment.begin(write=True) as transaction:
+                        _, added = transaction.cursor().putmulti(records, append=True)
+                    break
+                except lmdb.MapFullError:
+                    self._environment.set_mapsize(self._environment.info()["map_size"] * 2)
+        if added != len(records):
+            raise ValueError("keys must be written in ascending order")
+
+    @property
+    def unsettled(self) -> int:
+        """How many of the last records a later write can move: those on the last leaf page, which it copies."""
+        return int(self._environment.stat()["psize"]) // 16
+
+    def offsets(self, first_key: bytes) -> list[int]:
+        """Where the values from this key on lie in the data file."""
+        with self._environment.begin(buffers=True) as transaction:
+            located = _located(self._environment, transaction.cursor(), self._path / DATA_FILE, first_key)
+            return [offset for _, _, offset in located]
+
+    def close(self) -> None:
+        self._environment.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except lmdb.Error as error:
+            for reported, meant in _NO_ROOM.items():
+                if os.strerror(reported) in str(error):
+                    raise OSError(meant, os.strerror(meant), str(self._path)) from error
+            raise
+
+
+def _located(environment: Any, cursor: Any, file: Path, first_key: bytes) -> Iterator[tuple[Any, Any, int]]:
+    if not (cursor.set_range(first_key) if first_key else cursor.first()):
+        return
+    base = _map_address(cursor.key(), environment.stat()["psize"], file)
+    for key, value in cursor:
+        yield key, value, _address(value) - base if len(value) else 0
+
+
+def _address(view: memoryview) -> int:
+    return int(np.frombuffer(view, np.uint8).__array_interface__["data"][0])
+
+
+def _map_address(key: memoryview, page_size: int, file: Path) -> int:
+    """Where LMDB has mapped the file, which it does not tell. A key lies in a page, and a page starts with its number."""
+    address, step, size = _address(key), min(page_size, mmap.PAGESIZE), file.stat().st_size
+    with file.open("rb") as stream:
+        for inside in range(address % step, page_size, step):
+            offset = ctypes.c_size_t.from_address(address - inside).value * page_size
+            if 0 < offset < size:
+                stream.seek(offset)
+                if stream.read(inside + len(key)) == ctypes.string_at(address - inside, inside + len(key)):
+                    return address - inside - offset
+    raise damaged(file, "a page has the wrong number")
