@@ -63,7 +63,8 @@ def _duplicates(parts: Parts, ids: Ids) -> Iterator[Finding]:
         if len(copies := np.flatnonzero(first[inverse] != np.arange(len(part)))):
             files = tuple(part.names[position] for position in copies[:MAX_FILES])
             original = part.names[first[inverse[copies[0]]]]
-            message = f"In {split}, {counted(len(copies), 'sample repeats', 'samples repeat')} another: {files[0]} is a copy of {original}."
+            repeats = counted(len(copies), "sample repeats", "samples repeat")
+            message = f"In {split}, {repeats} another: {files[0]} is a copy of {original}."
             yield Finding("duplicate", len(copies), message, files)
 
 

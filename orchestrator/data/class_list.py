@@ -84,8 +84,7 @@ def _pairs(entries: list[str], used: Collection[str], lines: list[int], path: Pa
             if (
                 label_group == 1
                 or set(used) <= set(given)
-                or (len({name for _, name in pairs}) == len(pairs)
-                and "0" in given)
+                or (len({name for _, name in pairs}) == len(pairs) and "0" in given)
             ):
                 return pairs
         elif label_group == 1 and used and set(used) <= set(given):

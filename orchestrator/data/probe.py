@@ -140,7 +140,7 @@ def _darkness(images: list[Probed]) -> list[Finding]:
         return []
     peak = max(probed.peak for probed in dark)
     message = (
-        f"These 16-bit images would be nearly black in 8 bits: in {len(dark)} of the {len(deep)} looked at, no value is "
-        f"over {peak}, which becomes {peak >> 8} of 255. `convert.depth: 16` keeps them as they are."
+        f"These 16-bit images would be nearly black in 8 bits: in {len(dark)} of the {len(deep)} looked at, no value "
+        f"is over {peak}, which becomes {peak >> 8} of 255. `convert.depth: 16` keeps them as they are."
     )
     return [Finding("dark", len(dark), message, tuple(probed.samples.names[probed.row] for probed in dark))]

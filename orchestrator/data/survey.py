@@ -1,4 +1,4 @@
-"""A first, cheap look at the data: its samples, labels and shapes, and every mistake that shows without decoding all."""
+"""A cheap look at the data: its samples, labels and shapes, and every mistake that shows without decoding all."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -81,7 +81,7 @@ def survey(
             sound = {name: samples for name, samples in sources.items() if len(faults[name]) < len(samples)}
             for field in sources["train"].columns if "train" in sound else ():
                 with problems.gather():
-                    recipes[field], found = _recipe(field, sound, faults, convert, labelling)
+                    recipes[field], found = field_recipe(field, sound, faults, convert, labelling)
                     findings += found
         problems.raise_any()
     finally:
@@ -120,7 +120,7 @@ def _read_sources(request: Request, problems: Problems) -> dict[SplitName, Sampl
     return sources
 
 
-def _recipe(
+def field_recipe(
     field: str,
     sources: Mapping[SplitName, Samples],
     faults: Mapping[SplitName, Faults],

@@ -1,7 +1,7 @@
 """Decoding on every core.
 
 On Linux the workers are forked processes. Threads would spend their time on tiny images waiting for the GIL, and the
-decoders' chatter on standard error could not be kept from the console. Elsewhere forking is unsafe, so they are threads.
+decoders' chatter on standard error could not be kept from the console. Elsewhere forking is unsafe: they are threads.
 """
 
 import multiprocessing
@@ -40,7 +40,7 @@ class Workers:
         # A child must not run our handlers before it has its own.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
         try:
-            # Python warns of forking beside other threads. The children use only NumPy and OpenCV, not those threads' locks.
+            # Python warns of forking beside other threads. The children only decode, and need none of their locks.
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 self._executor.submit(int)  # The first task forks them all.
         finally:

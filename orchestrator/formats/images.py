@@ -54,7 +54,7 @@ def opencv() -> Any:
 
 @contextmanager
 def quiet_decoders() -> Iterator[None]:
-    """libpng and libjpeg write their warnings straight to standard error. For short stretches: it mutes every thread."""
+    """libpng and libjpeg write their warnings straight to standard error. This mutes every thread, so be brief."""
     opencv()
     with _MUTING, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         saved = os.dup(2)

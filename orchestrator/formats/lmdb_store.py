@@ -116,7 +116,7 @@ def _address(view: memoryview) -> int:
 
 
 def _map_address(key: memoryview, page_size: int, file: Path) -> int:
-    """Where LMDB has mapped the file, which it does not tell. A key lies in a page, and a page starts with its number."""
+    """Where LMDB has mapped the file, which it does not tell. A key lies in a page, which starts with its number."""
     address, step, size = _address(key), min(page_size, mmap.PAGESIZE), file.stat().st_size
     with file.open("rb") as stream:
         for inside in range(address % step, page_size, step):

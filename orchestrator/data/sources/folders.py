@@ -24,7 +24,7 @@ def visible(folder: Path | str) -> list[os.DirEntry[str]]:
 
 
 def walk(folder: Path) -> Iterator[tuple[str, bool]]:
-    """Each file's path from `folder`, in natural order, and whether it is an image. Links are followed, loops are not."""
+    """Each file's path from `folder`, in natural order, and whether it is an image. Follows links, but not loops."""
     real = folder.resolve()
     around = {str(real), *map(str, real.parents)}
     for entry in visible(folder):

@@ -1,0 +1,73 @@
+"""Data for a model that is already trained, read where it is: no workspace, no conversion."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from orchestrator.data.dataset import Field
+from orchestrator.data.labelling import Targets, label_splits
+from orchestrator.data.options import ConvertOptions, DataOptions, Location
+from orchestrator.data.part import Part
+from orchestrator.data.probe import choose_recipe
+from orchestrator.data.recipe import Recipe
+from orchestrator.data.samples import Samples
+from orchestrator.data.source import Request, read_samples
+from orchestrator.data.split import Split
+from orchestrator.data.survey import column_faults, field_recipe, without_labels
+from orchestrator.data.unreadable import with_undecodable
+from orchestrator.errors import InputError, Problem
+from orchestrator.formats.images import ImageReading
+from orchestrator.labels import LabelMap
+
+
+def options_for(path: Location, **settings: Any) -> DataOptions:
+    """`settings` are keys of the `data` section, such as `root`, `layout` or `keys`; None means the default."""
+    for file in (*(path.values() if isinstance(path, dict) else [path]), settings.get("root")):
+        if file is not None and not Path(file).exists():
+            raise InputError(Problem(f"{file} does not exist", "correct the path"))
+    return DataOptions(train=path, **{key: value for key, value in settings.items() if value is not None})
+
+
+def open_labelled(path: Location, labels: LabelMap, reading: ImageReading | None, **settings: Any) -> Split:
+    """Classes are matched to the model's by name or label. Images are decoded as they are taken."""
+    options = options_for(path, task=labels.task, **settings)
+    samples = _read(path, options)
+    labelling = label_splits({"val": samples}, options, labels)
+    samples = without_labels(samples, "val" in labelling.in_columns)
+    recipes = {
+        name: _as_trained(samples, reading)
+        if name == "data" and reading
+        else field_recipe(name, {"val": samples}, {"val": {}}, ConvertOptions(), labelling)[0]
+        for name in samples.columns
+    }
+    return _split(samples, labelling.targets.get("val"), labels, recipes)
+
+
+def open_unlabelled(path: Path, **settings: Any) -> Split:
+    """Only `data`, in the source's own shape."""
+    samples = without_labels(_read(path, options_for(path, task="custom", **settings)), False)
+    recipes = {name: choose_recipe(name, [(samples, {})], ConvertOptions())[0] for name in samples.columns}
+    return _split(samples, None, LabelMap(task="custom"), recipes)
+
+
+def _read(path: Location, options: DataOptions) -> Samples:
+    samples = read_samples(path, Request.alone(options, "val"))
+    if faults := column_faults(samples):
+        fix = "mend or remove these samples; paths in a list start from its folder, or from the root if one is given"
+        raise InputError(*samples.problems(with_undecodable(samples, faults), fix))
+    return samples
+
+
+def _as_trained(samples: Samples, reading: ImageReading) -> Recipe:
+    stored = samples.columns["data"].field
+    if stored is None:
+        shape = (reading.channels, *(reading.size or ()))
+        return Recipe(Field(shape, "uint8" if reading.depth == 8 else "float32"), reading, resizes=True)
+    if len(stored.shape) != 3 or stored.shape[0] not in (1, 3):
+        return Recipe(stored)
+    return Recipe(Field((reading.channels, *(reading.size or stored.shape[1:])), stored.dtype), reading, resizes=True)
+
+
+def _split(samples: Samples, targets: Targets | None, labels: LabelMap, recipes: dict[str, Recipe]) -> Split:
+    return Split(Part(samples, np.arange(len(samples)), {}, targets), labels, recipes, {})
