@@ -182,9 +182,6 @@ class _Checker:
             refuse("early_stop", "`early_stop` needs validations to compare", "give `data.val` and a `test_interval`")
         if solver.balance and (labels.task != "classify" or labels.shape):
             refuse("balance", "`balance` needs one class for each sample", "remove it, or check `data.task`")
-        if not any(parameter.trained for parameter in network.parameters.values()):
-            fix = "add a layer with weights, or check `freeze` and `lr_mult`"
-            self._problems.add(Problem("the network has nothing to train", fix, key=("network",)))
         return solver.model_copy(update={"monitor": solver.monitor or known[0]})
 
 

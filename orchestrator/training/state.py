@@ -42,7 +42,9 @@ def make_replicas(network: Network, solver: SolverOptions, start: Snapshot, devi
 
     def add(group: str, name: str, values: np.ndarray) -> None:
         with devices.strategy.scope():
-            variable = tf.Variable(values, dtype=tf.float32, trainable=False, synchronization="ON_READ")
+            variable = tf.Variable(
+                values, dtype=tf.float32, trainable=False, synchronization=tf.VariableSynchronization.ON_READ
+            )
         for groups, copy in zip(local, devices.strategy.experimental_local_results(variable), strict=True):
             groups.setdefault(group, {})[name] = copy
 
