@@ -20,10 +20,12 @@ from orchestrator.network.options import NetworkOptions
 from orchestrator.options import Options, Shape, Whole
 from orchestrator.pipeline import defaults
 from orchestrator.pipeline.document import Document
-from orchestrator.pipeline.schema import Pipeline, RunOptions, TrackingOptions
-from orchestrator.pipeline.validation import unknown_key, validate
+from orchestrator.pipeline.schema import Pipeline, TrackingOptions
+from orchestrator.pipeline.validation import validate
 from orchestrator.training.options import SolverOptions, conflicts
 from orchestrator.transform.options import TransformOptions
+from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.observer import Observer
 
 Model = TypeVar("Model", bound=BaseModel)
 _EXAMPLES = {"data": "data: {train: train.txt}", "network": "network: {preset: lenet}"}
@@ -41,9 +43,9 @@ class Checked:
     network: Network
 
 
-def check(document: Document) -> Checked:
+def check(document: Document, hashes: FileHashes, observer: Observer) -> Checked:
     """Raises an InputError whose problems have keys, for the document to place."""
-    return _Checker(document).check()
+    return _Checker(document).check(hashes, observer)
 
 
 class _Checker:
@@ -51,7 +53,7 @@ class _Checker:
         self._document = document
         self._problems = Problems(document.problems)
 
-    def check(self) -> Checked:
+    def check(self, hashes: FileHashes, observer: Observer) -> Checked:
         content, problems = self._document.content, self._problems
         self._check_outline()
         seed, found = validate(_Seed, {"seed": content.get("seed", 0)}, ())
@@ -67,12 +69,12 @@ class _Checker:
         surveyed = None
         if data and convert:
             with problems.gather():
-                surveyed = survey(data, convert)
+                surveyed = survey(data, convert, hashes, observer)
         fields = surveyed.fields if surveyed else _fields_without_data(convert)
 
-        dtype = fields["data"].dtype if fields else "uint8"
+        brightest = _brightest(surveyed)
         from_preset = bool(network_options and network_options.preset)
-        laid = defaults.mean_and_transform(self._own("mean"), self._own("transform"), brought, dtype, from_preset)
+        laid = defaults.mean_and_transform(self._own("mean"), self._own("transform"), brought, brightest, from_preset)
         mean = self._validated(MeanOptions, "mean", laid[0])
         transform = self._validated(TransformOptions, "transform", laid[1])
         if mean and surveyed:
@@ -103,25 +105,9 @@ class _Checker:
         return Checked(pipeline, surveyed, network)
 
     def _check_outline(self) -> None:
-        content, sections = self._document.content, list(Pipeline.model_fields)
-        homes = {
-            key: name
-            for name, field in Pipeline.model_fields.items()
-            for key in getattr(field.annotation, "model_fields", ())
-        }
-        unknown = []
-        for name in content.keys() - sections:
-            if name in homes:
-                message, fix = f"`{name}` is not a section", f"did you mean `{homes[name]}.{name}`?"
-                unknown.append(Problem(message, fix, key=(name,)))
-            elif name in RunOptions.model_fields:
-                fix = f"give it on the command line, as {name}=..."
-                unknown.append(Problem(f"`{name}` is not a key of the file", fix, key=(name,)))
-            else:
-                unknown.append(unknown_key((name,), sections))
-        self._problems.add(*unknown)
         for name, example in _EXAMPLES.items():
-            if name not in content and not any(f"`{name}`?" in problem.fix for problem in unknown):
+            mistyped = any(f"`{name}`?" in problem.fix for problem in self._document.problems)
+            if name not in self._document.content and not mistyped:
                 self._problems.add(Problem(f"`{name}` is missing", f"add it, such as `{example}`", key=(name,)))
 
     def _own(self, name: str) -> dict[str, Any]:
@@ -183,6 +169,13 @@ class _Checker:
         if solver.balance and (labels.task != "classify" or labels.shape):
             refuse("balance", "`balance` needs one class for each sample", "remove it, or check `data.task`")
         return solver.model_copy(update={"monitor": solver.monitor or known[0]})
+
+
+def _brightest(surveyed: Survey | None) -> int | None:
+    """The largest value that the data's type can hold; None for floats."""
+    if surveyed is None or surveyed.fields["data"].dtype == "uint8":
+        return 255
+    return 65535 if surveyed.reading and surveyed.reading.depth == 16 else None
 
 
 def _fields_without_data(convert: ConvertOptions | None) -> Mapping[str, Field]:

@@ -6,8 +6,6 @@ Keys that only make sense together give way together: a file's own mean displace
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from orchestrator.errors import Key
 from orchestrator.training.rules import RULES
 
@@ -22,13 +20,13 @@ def _without(section: Mapping[str, Any], keys: set[str]) -> Section:
 
 
 def mean_and_transform(
-    mean: Section, transform: Section, brought: Mapping[str, Section], dtype: str, from_preset: bool
+    mean: Section, transform: Section, brought: Mapping[str, Section], brightest: int | None, from_preset: bool
 ) -> tuple[Section, Section]:
     """Where nothing says how to scale the input, it gets a deviation of 1, which the default fillers expect."""
     brought_mean, brought_transform = brought.get("mean", {}), brought.get("transform", {})
     if _MEAN_KEYS & mean.keys():
         brought_mean = _without(brought_mean, _MEAN_KEYS)
-    if mean.get("std") is True or (from_preset and dtype != "uint8"):  # A preset's scale is meant for bytes.
+    if mean.get("std") is True or (from_preset and brightest != 255):  # A preset's scale is meant for bytes.
         brought_transform = _without(brought_transform, {"scale"})
     if "scale" in transform:
         brought_mean = _without(brought_mean, {"std"})
@@ -38,8 +36,8 @@ def mean_and_transform(
         computed = str(mean.get("kind")).lower() != "none" and not {"file", "values"} & mean.keys()
         if computed:
             mean = {"std": True} | mean
-        if not mean.get("std") and dtype in ("uint8", "uint16"):
-            transform = transform | {"scale": 1 / np.iinfo(dtype).max}
+        if not mean.get("std") and brightest:
+            transform = transform | {"scale": 1 / brightest}
     return mean, transform
 
 

@@ -62,7 +62,7 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     outputs = f"; {len(labels.names):,} {kind}: {_listing(labels.names)}" if labels.names else ""
     observer.note(f"Data: {samples} samples of {_sizes(field.shape)} {field.dtype}{outputs}")
     transform = {key: value for key, value in settings["transform"].items() if value}
-    observer.note(f"Input: mean {_pairs(settings['mean'])}; {_pairs(transform)}")
+    observer.note(f"Mean: {_pairs(settings['mean'])}. Transform: {_pairs(transform)}")
 
     rows = plan.network.summary()
     if in_full:
@@ -74,6 +74,8 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     if pretrained := plan.start.pretrained:
         fresh = _listing(pretrained.fresh) or "none"
         observer.note(f"Weights: loaded {_listing(pretrained.loaded)}; fresh: {fresh}")
+        if pretrained.unused:
+            observer.note(f"Weights: not used, since no layer has their name: {_listing(pretrained.unused)}")
     elif plan.pipeline.network.weights:
         observer.note(f"Weights: {plan.pipeline.network.weights} is yet to be downloaded")
 

@@ -154,22 +154,17 @@ def placed(error: InputError, document: Document) -> InputError:
 
 
 def _bind(document: Document, workspace: Workspace, observer: Observer, writable: bool) -> Plan:
-    checked = check(document)
-    pipeline, hashes = checked.pipeline, FileHashes(workspace, writable)
+    hashes = FileHashes(workspace, writable)
+    checked = check(document, hashes, observer)
+    pipeline = checked.pipeline
     start = resolve_start(pipeline, checked.network, workspace, hashes, download=writable)
     scanned = scan(checked.survey, hashes, observer)
     hashes.save()
-    pixels = pipeline.convert.model_dump(mode="json", exclude={"backend"}, exclude_defaults=True)
+    recipe = checked.survey.recipes["data"].settings()
     keys: dict[Stage, str] = {
         "scan": scanned.key,
         "convert": convert_key(scanned, pipeline.convert),
-        "mean": content_key(
-            _FORMATS["mean"],
-            scanned.fingerprints["train"],
-            checked.survey.fields["data"].shape,
-            pixels,
-            mean_key(pipeline.mean),
-        ),
+        "mean": content_key(_FORMATS["mean"], scanned.fingerprints["train"], recipe, mean_key(pipeline.mean)),
     }
     plan = Plan(
         document,

@@ -29,7 +29,7 @@ def provenance(plan: Plan) -> dict[str, str]:
 def _command() -> str:
     """As it was typed: the `run` command rewrites sys.argv for Hydra."""
     program, *arguments = sys.orig_argv[1:] or sys.orig_argv
-    return shlex.join([Path(program).name, *arguments])
+    return shlex.join([Path(program).name, *arguments]).encode(errors="backslashreplace").decode()
 
 
 def _git_commit(folder: Path) -> str | None:

@@ -21,6 +21,7 @@ from orchestrator.stages.summary import RunFailed, StageSummary, Summary, Trial
 from orchestrator.tracking.publish import following, publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
+from orchestrator.workspace.claims import claiming
 from orchestrator.workspace.disk import explaining_full_disk
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.layout import Stage, Workspace
@@ -41,7 +42,8 @@ def run_pipeline(document: Document, options: RunOptions, observer: Observer, tr
             if options.dry_run:
                 dry_run(plan, options, observer, summary)
             else:
-                run.all_stages()
+                with claiming(workspace, {**plan.data_keys, "train": plan.train_key}, observer):
+                    run.all_stages()
     except InputError as error:
         raise placed(error, document) from None
     except RunError as error:

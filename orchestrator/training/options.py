@@ -74,9 +74,10 @@ class SolverOptions(Options):
     gamma: Number | None = Field(None, description="The factor of `step`, `multistep`, `exp`, `inv` and `sigmoid`.")
     power: Number | None = Field(None, description="The exponent of `inv` and `poly`.")
     stepsize: Interval | None = Field(None, description="The length of `step`'s steps; the midpoint of `sigmoid`.")
-    stepvalue: Annotated[tuple[Interval, ...], BeforeValidator(_listed)] | None = Field(
-        None, description="Where `multistep` multiplies the rate by `gamma`."
-    )
+    stepvalue: (
+        Annotated[tuple[Interval, ...], BeforeValidator(_listed, json_schema_input_type=int | str | list[int | str])]
+        | None
+    ) = Field(None, description="Where `multistep` multiplies the rate by `gamma`.")
     warmup: Interval = Field(0, description="A first stretch over which the rate rises evenly, under any policy.")
     shuffle: bool = Field(True, description="A fresh order for each epoch. False reads in stored order, as Caffe does.")
     balance: bool = Field(False, description="Draw every class equally often.")
