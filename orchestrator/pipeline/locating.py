@@ -32,7 +32,7 @@ def find_pipeline(name: str) -> Path:
     if typed.is_dir():
         fix = f"give a pipeline file; `orchestrator init {name} --out FILE` writes one for a folder of data"
         raise InputError(Problem("this is a folder", fix, place))
-    beside = [str(path) for path in _by_name([typed.parent]).values()]
+    beside = [str(path.with_suffix(typed.suffix and path.suffix)) for path in _by_name([typed.parent]).values()]
     if len(typed.parts) > 1:
         fix = did_you_mean(str(typed), beside) if beside else "correct the path; it is relative to the current folder"
         raise InputError(Problem(f"no such pipeline file; looked for {typed.absolute()}", fix, place))

@@ -1,5 +1,6 @@
 """One trial, as it is handed to whichever process runs it."""
 
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +32,9 @@ class Job:
         except OrchestratorError as error:
             summary = error.summary if isinstance(error, RunFailed) else self.failure(str(error).partition("\n")[0])
             observer.warn(f"Trial {self.number} failed: {hide_passwords(str(error))}")
+        except Exception as error:  # Whatever it is, it must not cost the other trials their table.
+            summary = self.failure(f"{type(error).__name__}: {error}".partition("\n")[0])
+            observer.warn(f"Trial {self.number} failed: {hide_passwords(traceback.format_exc())}")
         write_text(self.outcome, summary.model_dump_json())
 
     def summary(self) -> Summary | None:

@@ -42,10 +42,10 @@ class SweepPlan:
 def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan:
     options = candidates[0].options
     workspace, experiment = Workspace.at(options.workspace), _experiment(candidates)
+    distinct = list({each.name: each for each in candidates}.values())
     trials: list[Planned] = []
     mistaken: dict[Problem, list[Candidate]] = {}
-    sweep = None
-    distinct = list({each.name: each for each in candidates}.values())
+    first = None
     for candidate in distinct:
         candidate = replace(candidate, document=with_tracking(candidate.document, "experiment", experiment))
         try:
@@ -54,24 +54,20 @@ def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan
             for problem in error.problems:
                 mistaken.setdefault(problem, []).append(candidate)
             continue
-        tracking = plan.pipeline.tracking
-        if sweep is None:
-            sweep = SweepPlan(
-                trials, plan.experiment, tracking.run_name, tracking.uri, provenance(plan) | tracking.tags
-            )
-            if options.dry_run:
-                observer.note(f"The plan of the first trial, {candidate.name}:")
-                describe(plan, observer, in_full=True)
-        elif tracking.uri != sweep.uri:
+        first = first or plan
+        if plan.pipeline.tracking.uri != first.pipeline.tracking.uri:
             message, fix = "the trials name different MLflow stores", "give one for all: tracking.uri=..."
             mistaken.setdefault(candidate.document.place(Problem(message, fix, key=("tracking", "uri"))), [])
         for doubt in doubts(plan):
             observer.warn(doubt)
         identity = content_key(plan.run_identity, candidate.name)
         trials.append(Planned(candidate, identity, {**plan.data_keys, "train": plan.train_key}, plan.monitor))
-    if mistaken or sweep is None:
+    if mistaken or first is None:
         raise InputError(*(_naming_trials(problem, some, len(distinct)) for problem, some in mistaken.items()))
-    return sweep
+    observer.note(f"A sweep of {len(trials)} trials. The first, {distinct[0].name}:")
+    describe(first, observer, in_full=options.dry_run)
+    tracking = first.pipeline.tracking
+    return SweepPlan(trials, first.experiment, tracking.run_name, tracking.uri, provenance(first) | tracking.tags)
 
 
 def with_tracking(document: Document, key: str, value: object) -> Document:
