@@ -35,7 +35,7 @@ class Tally(NamedTuple):
     """A mean in two parts, so that batches and replicas can be added up."""
 
     total: Tensor
-    count: Tensor  # type: ignore[assignment]
+    count: Tensor
 
     @property
     def value(self) -> Tensor:

@@ -17,9 +17,9 @@ def is_resnet(tensors: Mapping[str, np.ndarray]) -> bool:
 def resnet_blobs(tensors: Mapping[str, np.ndarray]) -> dict[str, list[np.ndarray]]:
     modules: dict[str, dict[str, np.ndarray]] = {}
     for name, tensor in tensors.items():
-        module, _, role = name.rpartition(".")
-        modules.setdefault(module.replace(".", "_"), {})[role] = tensor
-    layers = {}
+        path, _, role = name.rpartition(".")
+        modules.setdefault(path.replace(".", "_"), {})[role] = tensor
+    layers: dict[str, list[np.ndarray]] = {}
     for name, module in modules.items():
         learned = [module[role] for role in ("weight", "bias") if role in module]
         if "running_mean" in module:

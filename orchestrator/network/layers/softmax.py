@@ -8,10 +8,6 @@ from orchestrator.options import Shape, Whole
 from orchestrator.tf import Tensor, tf
 
 
-def softmax(scores: Tensor, axis: int) -> Tensor:
-    return tf.nn.softmax(scores, runtime_axis(axis, len(scores.shape)))
-
-
 @LAYERS.register("Softmax")
 class Softmax(Layer):
     """Turns scores into probabilities along one axis."""
@@ -26,4 +22,4 @@ class Softmax(Layer):
         return [shapes[0]]
 
     def forward(self, call: Call) -> Tensor:
-        return softmax(call.inputs[0], self.axis)
+        return tf.nn.softmax(call.inputs[0], runtime_axis(self.axis, len(call.shapes[0])))

@@ -11,15 +11,14 @@ from orchestrator.network.judging import (
     counted,
     divisor,
 )
-from orchestrator.network.layer import LAYERS, Call, Loss, Result, Tally
-from orchestrator.network.layers.softmax import softmax
+from orchestrator.network.layer import LAYERS, Call, Loss, Tally
 from orchestrator.options import Number, Shape, Whole
 from orchestrator.tf import tf
 
 
 @LAYERS.register("SoftmaxWithLoss")
 class SoftmaxWithLoss(Loss):
-    """The cross-entropy of scores and class labels, at every position. A second output is the probabilities."""
+    """The cross-entropy of scores and class labels, at every position."""
 
     axis: Whole = Field(1, description="The axis of the classes.")
     ignore_label: Whole | None = Field(None, description="Positions with this label do not count.")
@@ -28,15 +27,14 @@ class SoftmaxWithLoss(Loss):
         0, ge=0, lt=1, description="In training, the share of a label spread over all classes."
     )
 
-    gives = (1, 2)
     caffe_params = ("loss_param", "softmax_param")
     squash = "Softmax"
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         check_class_labels(shapes, self.axis)
-        return [(), shapes[0]]
+        return [()]
 
-    def forward(self, call: Call) -> Result:
+    def forward(self, call: Call) -> Tally:
         scores, labels = class_rows(call, self.axis)
         classes = scores.shape[1]
         counts = counted(labels, self.ignore_label)
@@ -48,5 +46,4 @@ class SoftmaxWithLoss(Loss):
         # Unlike Caffe's, the logarithm is not clamped, so that divergence shows.
         total = -tf.reduce_sum(targets * counts[:, None] * tf.nn.log_softmax(scores))
         total += tf.where(strays > 0, math.nan, 0.0)
-        loss = Tally(total, divisor(self.normalization, call, counts, self.axis))
-        return [loss, softmax(call.inputs[0], self.axis)] if len(call.output_shapes) == 2 else loss
+        return Tally(total, divisor(self.normalization, call, counts, self.axis))

@@ -40,7 +40,8 @@ def select(net: Block, phase: Phase, state: Any = None) -> Selection:
     layers.sort(key=lambda layer: layer.place().line or 0)
     with problems.gather():
         layers = [*_header(net), *layers]
-    chosen, excused = [], set()
+    chosen = []
+    excused: set[Problem] = set()
     for layer in layers:
         message = layer.message
         known = message.type in LAYERS or message.type in DATA_TYPES

@@ -76,7 +76,8 @@ def translate(train: Selection, test: Selection, keep_in_place: bool = True) -> 
         key = _free_key(name or entry.keys["type"].lower(), layers, phase)
         named = {"name": name} if name and name != key else {}
         layers[key] = {"type": entry.keys["type"], **named, **entry.keys, **({"phase": phase} if phase else {})}
-        places |= {(key,): entry.block.place(), **{(key, each): place for each, place in entry.places.items()}}
+        places[key,] = entry.block.place()
+        places.update(((key, each), place) for each, place in entry.places.items())
         notes += [
             f"{entry.block.place(field)}: `{field}` has no effect in the {entry.keys['type']} layer `{name}`."
             for field in ignored_fields(entry.block)
@@ -124,10 +125,9 @@ def _entries(selection: Selection, other: Selection) -> tuple[list[DataLayer], l
 
 def _aligned(train: list[_Entry], test: list[_Entry]) -> Iterator[tuple[_Entry, Phase | None]]:
     """Both phases' layers in one order, those that they have in common once."""
-    identities = ([entry.identity() for entry in entries] for entries in (train, test))
-    for change, start, end, test_start, test_end in difflib.SequenceMatcher(
-        None, *identities, autojunk=False
-    ).get_opcodes():
+    first, second = ([entry.identity() for entry in entries] for entries in (train, test))
+    matcher = difflib.SequenceMatcher(None, first, second, autojunk=False)
+    for change, start, end, test_start, test_end in matcher.get_opcodes():
         yield from ((entry, None if change == "equal" else "train") for entry in train[start:end])
         if change != "equal":
             yield from ((entry, "test") for entry in test[test_start:test_end])

@@ -1,0 +1,186 @@
+"""The cases of the layers' contract, as Caffe writes them. A new layer needs at least one line here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+IMAGE = (2, 4, 7, 6)
+ROWS = (3, 5)
+
+
+@dataclass(frozen=True)
+class Values:
+    shape: tuple
+    kind: str = "normal"
+    """Or `positive`, `ties` (few distinct values, 0 among them), or `labels` from 0 below `classes`."""
+    classes: int = 2
+
+    def draw(self, random):
+        if self.kind == "labels":
+            return random.integers(0, self.classes, self.shape).astype(np.float32)
+        values = random.standard_normal(self.shape, np.float32)
+        return {"normal": values, "positive": np.abs(values) + 0.5, "ties": np.round(values)}[self.kind]
+
+
+def labels(shape, classes):
+    return Values(shape, "labels", classes)
+
+
+class Case:
+    def __init__(self, kind, settings="", *inputs, outputs=1, gradient=True, train=True, after=""):
+        self.kind, self.gradient, self.train = kind, gradient, train
+        specs = [each if isinstance(each, Values) else Values(each) for each in inputs or [IMAGE]]
+        random = np.random.default_rng(1)
+        self.inputs = {name: spec.draw(random) for name, spec in zip(("data", "label", "third"), specs, strict=False)}
+        wiring = [f'bottom: "{name}"' for name in self.inputs] + [f'top: "out{index}"' for index in range(outputs)]
+        header = [
+            f'input: "{name}" input_shape {{ dim: {list(values.shape)} }}' for name, values in self.inputs.items()
+        ]
+        layer = f'layer {{ name: "it" type: "{kind}" {" ".join(wiring)} {settings} }}'
+        self.prototxt = "\n".join([*header, f"force_backward: {str(gradient).lower()}", layer, after])
+
+
+def block(kind, section):
+    return lambda settings, *inputs, **more: Case(kind, f"{section}_param {{ {settings} }}", *inputs, **more)
+
+
+convolution, deconvolution = block("Convolution", "convolution"), block("Deconvolution", "convolution")
+pooling, inner_product, lrn = block("Pooling", "pooling"), block("InnerProduct", "inner_product"), block("LRN", "lrn")
+batch_norm, scale, bias = block("BatchNorm", "batch_norm"), block("Scale", "scale"), block("Bias", "bias")
+eltwise, reshape, crop = block("Eltwise", "eltwise"), block("Reshape", "reshape"), block("Crop", "crop")
+reduction, argmax, mvn = block("Reduction", "reduction"), block("ArgMax", "argmax"), block("MVN", "mvn")
+softmax_loss, sigmoid_loss = block("SoftmaxWithLoss", "loss"), block("SigmoidCrossEntropyLoss", "loss")
+accuracy, contrastive = block("Accuracy", "accuracy"), block("ContrastiveLoss", "contrastive_loss")
+TIES, POSITIVE, PIXELS = Values(IMAGE, "ties"), Values(IMAGE, "positive"), labels((2, 1, 7, 6), 4)
+THEN_SCALE = 'layer { name: "scale" type: "Scale" bottom: "out0" top: "out0" scale_param { bias_term: true } }'
+
+CASES = [
+    convolution("num_output: 3 kernel_size: 3"),
+    convolution("num_output: 3 kernel_size: 3 pad: 1 bias_term: false"),
+    convolution("num_output: 3 kernel_size: 3 pad: 1 stride: 2"),
+    convolution("num_output: 3 kernel_size: 2 pad: 1 stride: 3"),
+    convolution("num_output: 3 kernel_size: 1 stride: 2"),
+    convolution("num_output: 3 kernel_size: 1 pad: 2"),
+    convolution("num_output: 3 kernel_h: 1 kernel_w: 3 stride_h: 2 stride_w: 1 pad_h: 0 pad_w: 1"),
+    convolution("num_output: 3 kernel_size: [3, 2] dilation: [2, 1] pad: [2, 0]"),
+    convolution("num_output: 3 kernel_size: 3 dilation: 2 pad: 2"),
+    convolution("num_output: 3 kernel_size: 3 dilation: 2 pad: 1 stride: 2"),
+    convolution("num_output: 6 kernel_size: 3 pad: 1 group: 2"),
+    convolution("num_output: 4 kernel_size: 3 pad: 1 group: 4 stride: 2 engine: CAFFE"),
+    convolution("num_output: 8 kernel_size: 3 pad: 1 group: 4"),
+    convolution("num_output: 4 kernel_size: 3 pad: 2 group: 4 dilation: 2"),
+    deconvolution("num_output: 3 kernel_size: 4 stride: 2 pad: 1"),
+    deconvolution("num_output: 6 kernel_size: 2 stride: 3 group: 2 bias_term: false"),
+    deconvolution("num_output: 3 kernel_size: [3, 2] stride: [1, 2] dilation: [2, 3] pad: [1, 0]"),
+    *(
+        pooling(f"pool: {pool} {window}")
+        for pool in ("MAX", "AVE")
+        for window in (
+            "kernel_size: 2 stride: 2",
+            "kernel_size: 3 stride: 2",
+            "kernel_size: 3 pad: 1",
+            "kernel_size: 3 stride: 2 pad: 1",
+            "kernel_size: 2 stride: 2 pad: 1",
+            "kernel_size: 7 stride: 2",
+            "kernel_h: 2 kernel_w: 4 stride_h: 1 stride_w: 3 pad_h: 0 pad_w: 2",
+            "global_pooling: true",
+        )
+    ),
+    pooling("kernel_size: 3 stride: 2", TIES),
+    inner_product("num_output: 3"),
+    inner_product("num_output: 3 transpose: true bias_term: false", ROWS),
+    inner_product("num_output: 3 axis: 2"),
+    inner_product("num_output: 3 axis: -1"),
+    Case("ReLU", "", TIES),
+    Case("ReLU", "relu_param { negative_slope: 0.1 }", TIES),
+    Case("ELU", "elu_param { alpha: 0.5 }", TIES),
+    Case("PReLU", "", TIES),
+    Case("PReLU", "", (2, 3, 4)),
+    Case("PReLU", "prelu_param { channel_shared: true }", ROWS),
+    *(Case(kind) for kind in ("Sigmoid", "TanH", "Exp")),
+    Case("AbsVal", "", TIES),
+    Case("BNLL"),
+    Case("Threshold", "threshold_param { threshold: 1 }", TIES, gradient=False),
+    Case("Power", "power_param { power: 2 scale: 0.5 shift: -1 }"),
+    Case("Power", "power_param { scale: -3 }"),
+    Case("Power", "power_param { power: -0.5 }", POSITIVE),
+    Case("Exp", "exp_param { base: 2 scale: 0.5 shift: 1 }"),
+    Case("Log", "log_param { base: 10 scale: 2 shift: 1 }", POSITIVE),
+    lrn("local_size: 3 alpha: 2 k: 2"),
+    lrn("beta: 0.5"),
+    lrn("local_size: 3 k: 5 norm_region: WITHIN_CHANNEL"),
+    batch_norm(""),
+    batch_norm("moving_average_fraction: 0.5 eps: 0.1", ROWS),
+    batch_norm("", (2, 3, 4)),
+    batch_norm("use_global_stats: true"),
+    batch_norm("", train=False),
+    batch_norm("", after=THEN_SCALE),
+    batch_norm("", after=THEN_SCALE, train=False),
+    batch_norm("", ROWS, after=THEN_SCALE),
+    scale("bias_term: true"),
+    scale("axis: 2 num_axes: -1"),
+    scale("num_axes: 0"),
+    scale("axis: 0", IMAGE, (2, 4)),
+    scale("axis: 0", IMAGE, IMAGE),
+    bias(""),
+    bias("num_axes: 3"),
+    bias("axis: 0", IMAGE, (2,)),
+    Case("Dropout", train=False),
+    eltwise("", IMAGE, IMAGE),
+    eltwise("coeff: [1, -2, 0.5]", IMAGE, IMAGE, IMAGE),
+    eltwise("operation: PROD", IMAGE, IMAGE, IMAGE),
+    eltwise("operation: MAX", TIES, TIES, TIES),
+    Case("Concat", "", IMAGE, (2, 1, 7, 6)),
+    Case("Concat", "concat_param { axis: -1 }", IMAGE, (2, 4, 7, 2)),
+    Case("Concat", "concat_param { concat_dim: 0 }", ROWS, ROWS),
+    Case("Slice", outputs=2),
+    Case("Slice", "slice_param { axis: 2 slice_point: [1, 5] }", outputs=3),
+    Case("Split", outputs=2),
+    Case("Split", outputs=2, after='layer { name: "hush" type: "Silence" bottom: "out1" }'),
+    Case("Flatten"),
+    Case("Flatten", "flatten_param { axis: 2 }"),
+    reshape("shape { dim: [0, 2, -1, 3] }"),
+    reshape("shape { dim: [2, 12, -1] }"),
+    reshape("shape { dim: [-1, 6] }"),
+    reshape("shape { dim: [1, 1] } axis: -1 num_axes: 0", ROWS),
+    Case("Tile", "tile_param { tiles: 2 }"),
+    crop("offset: [1, 2]", IMAGE, (2, 1, 4, 3)),
+    crop("axis: 1 offset: 1", IMAGE, (2, 2, 4, 3)),
+    reduction("operation: ASUM coeff: 2"),
+    reduction("operation: MEAN"),
+    reduction("operation: MEAN axis: 2"),
+    reduction("operation: SUMSQ axis: -1"),
+    Case("Reduction", "loss_weight: 0.5 reduction_param { axis: 1 }"),
+    argmax("top_k: 2", ROWS, gradient=False),
+    argmax("top_k: 3 out_max_val: true", TIES, gradient=False),
+    argmax("axis: 1", TIES, gradient=False),
+    argmax("axis: 2 top_k: 2 out_max_val: true", gradient=False),
+    mvn(""),
+    mvn("across_channels: true", ROWS),
+    mvn("normalize_variance: false across_channels: true"),
+    Case("Softmax"),
+    Case("Softmax", "", ROWS),
+    Case("Softmax", "softmax_param { axis: 2 }"),
+    softmax_loss("", ROWS, labels((3,), 5)),
+    Case("SoftmaxWithLoss", "loss_weight: 0.3", (3, 5, 1, 1), labels((3, 1), 5)),
+    *(softmax_loss(f"ignore_label: 1 normalization: {mode}", IMAGE, PIXELS) for mode in ("VALID", "FULL", "NONE")),
+    softmax_loss("normalize: false", IMAGE, PIXELS),
+    softmax_loss("ignore_label: 0", ROWS, labels((3,), 1)),
+    softmax_loss("", (3, 5, 4), labels((3, 4), 5)),
+    Case(
+        "SoftmaxWithLoss",
+        "softmax_param { axis: 2 } loss_param { normalization: BATCH_SIZE }",
+        IMAGE,
+        labels((2, 4, 6), 7),
+    ),
+    sigmoid_loss("", Values(ROWS, "ties"), labels(ROWS, 2)),
+    sigmoid_loss("ignore_label: 2 normalization: VALID", IMAGE, labels((2, 168), 3)),
+    Case("EuclideanLoss", "", IMAGE, IMAGE),
+    Case("EuclideanLoss", "loss_weight: 2", IMAGE, (2, 168)),
+    Case("HingeLoss", "", ROWS, labels((3,), 5)),
+    Case("HingeLoss", "hinge_loss_param { norm: L2 }", ROWS, labels((3,), 5)),
+    contrastive("margin: 3", (8, 3), (8, 3), labels((8,), 2)),
+    contrastive("margin: 6 legacy_version: true", (8, 3), (8, 3), labels((8,), 2)),
+    accuracy("", Values((40, 3), "ties"), labels((40,), 3), gradient=False, outputs=2),
+    accuracy("top_k: 2 ignore_label: 1", TIES, PIXELS, gradient=False),
+]
