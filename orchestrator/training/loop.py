@@ -36,7 +36,7 @@ def train(job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None, ob
         loop = _Loop(job, devices, start, ledger)
         batches = prefetched(loop.step.load, range(start.iteration, job.schedule.max_iter + 1))
         with closing(batches), observer.training(start.iteration, job.schedule.max_iter) as reached:
-            return loop.run(batches, reached)
+            return loop.run(batches, reached, observer)
 
 
 class _Loop:
@@ -46,22 +46,25 @@ class _Loop:
         self._scorer = Scorer(job.network, job.preprocessing, job.labels)
         self._meter = Meter(job, start.notes)
 
-    def run(self, batches: Iterator[list[Shares]], reached: Callable[[int], None]) -> Snapshot | None:
+    def run(
+        self, batches: Iterator[list[Shares]], reached: Callable[[int], None], observer: Observer
+    ) -> Snapshot | None:
         """The weights after i updates are saved only once step i has shown their loss to be finite.
 
         So the last pass makes one step beyond the end, for its loss alone, as Caffe does.
         """
         schedule, ledger, alone = self._job.schedule, self._ledger, self._devices.cluster.workers == 1
         agreed_signal = 0
-        with deferred_signals() as request:
+        with deferred_signals(observer.signal_effects()) as request:
             for iteration in range(self._first, schedule.max_iter + 1):
                 last = iteration == schedule.max_iter
                 if self._validates_at(iteration):
                     with suppress(_ValidationAbandoned):
                         last |= self._validate(iteration, lambda: alone and request.signal_number != 0)
+                observer.weights(iteration, self.step.replicas[0].weights)
                 # Workers stop together, one step after any of them has had a signal.
                 stopping = request.signal_number if alone else agreed_signal
-                lasting = last or (iteration > 0 and due(iteration, schedule.snapshot))
+                lasting = request.take_snapshot() or last or (iteration > 0 and due(iteration, schedule.snapshot))
                 saving = ledger is not None and (
                     lasting or stopping or ledger.is_best(iteration) or ledger.is_at_risk()
                 )

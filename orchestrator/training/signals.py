@@ -2,31 +2,41 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
 from orchestrator.errors import Interrupted
+from orchestrator.workspace.observer import SignalEffect
 
 
 @dataclass
 class StopRequest:
     signal_number: int = 0
+    snapshot: bool = False
+    """Whether a snapshot was asked for, without a stop."""
+
+    def take_snapshot(self) -> bool:
+        wanted, self.snapshot = self.snapshot, False
+        return wanted
 
 
 @contextmanager
-def deferred_signals() -> Iterator[StopRequest]:
-    """The first signal is only noted; a second Ctrl-C stops at once."""
+def deferred_signals(effects: Mapping[int, SignalEffect]) -> Iterator[StopRequest]:
+    """The first signal to stop is only noted; a second Ctrl-C stops at once."""
     request = StopRequest()
 
     def note(signal_number: int, frame: FrameType | None) -> None:
-        if request.signal_number and signal_number == signal.SIGINT:
+        if effects[signal_number] != "stop":
+            request.snapshot |= effects[signal_number] == "snapshot"
+        elif request.signal_number and signal_number == signal.SIGINT:
             raise Interrupted(signal_number)
-        request.signal_number = signal_number
+        else:
+            request.signal_number = signal_number
 
     in_main_thread = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
+    before = {number: signal.signal(number, note) for number in effects if in_main_thread}
     try:
         yield request
     finally:

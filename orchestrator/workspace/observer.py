@@ -1,9 +1,13 @@
 """How the library tells a person what is happening. This base class says nothing."""
 
-from collections.abc import Callable, Iterator
+import signal
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any, Literal
 
 from orchestrator.workspace.journal import Event
+
+SignalEffect = Literal["stop", "snapshot", "none"]
 
 
 class Observer:
@@ -28,3 +32,10 @@ class Observer:
 
     def event(self, event: Event) -> None:
         """An event of the journal, as it happens."""
+
+    def weights(self, iteration: int, variables: Mapping[str, Any]) -> None:
+        """The weights after so many updates. They may be read during the call."""
+
+    def signal_effects(self) -> Mapping[int, SignalEffect]:
+        """What signals do while training runs."""
+        return {signal.SIGINT: "stop", signal.SIGTERM: "stop"}
