@@ -81,7 +81,7 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
 
     hidden = {*idle_keys(plan.pipeline.solver), "max_iter", "epochs"}
     quiet = {"iter_size": 1, "regularization_type": "L2", "warmup": 0, "shuffle": True, "balance": False}
-    quiet |= {"test_initialization": False, "precision": "float32"}
+    quiet |= {"rand_skip": 0, "test_initialization": False, "precision": "float32"}
     solver = {
         key: value
         for key, value in settings["solver"].items()

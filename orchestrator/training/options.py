@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from orchestrator.errors import Problem
-from orchestrator.options import Count, ExistingPath, Number, Options, mistake, one_of
+from orchestrator.options import Count, ExistingPath, Number, Options, Whole, mistake, one_of
 from orchestrator.training.policies import POLICIES
 from orchestrator.training.rules import RULES
 
@@ -80,6 +80,9 @@ class SolverOptions(Options):
     ) = Field(None, description="Where `multistep` multiplies the rate by `gamma`.")
     warmup: Interval = Field(0, description="A first stretch over which the rate rises evenly, under any policy.")
     shuffle: bool = Field(True, description="A fresh order for each epoch. False reads in stored order, as Caffe does.")
+    rand_skip: Annotated[Whole, Field(ge=0)] = Field(
+        0, description="Start at a random one of the first so many samples, as Caffe's ImageData does."
+    )
     balance: bool = Field(False, description="Draw every class equally often.")
     test_interval: Interval | None = Field(
         None, description="How often to validate; 0 means only at the end. Default: about ten times in the run."

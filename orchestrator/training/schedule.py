@@ -12,7 +12,7 @@ _FEWEST_DEFAULT_ITERATIONS = 300
 _WEIGHT_CHANGING = {
     *("type", "batch_size", "iter_size", "base_lr", "momentum", "momentum2", "rms_decay", "delta", "weight_decay"),
     *("regularization_type", "clip_gradients", "lr_policy", "gamma", "power", "stepsize", "stepvalue", "warmup"),
-    *("shuffle", "balance", "precision"),
+    *("shuffle", "rand_skip", "balance", "precision"),
 }
 
 

@@ -13,7 +13,7 @@ from orchestrator.engine.devices import Devices
 from orchestrator.engine.executor import run_graph
 from orchestrator.engine.feed import batch_spec, graph_inputs
 from orchestrator.errors import InputError, Problem
-from orchestrator.randomness import Randomness
+from orchestrator.randomness import Randomness, stream_key
 from orchestrator.tf import Tensor, tf
 from orchestrator.training.job import Job
 from orchestrator.training.precision import LossScale, compute_dtype
@@ -50,6 +50,7 @@ class Step:
         self._indices = sample_indices(
             len(job.train), job.seed, solver.shuffle, job.train_labels if solver.balance else None
         )
+        self._skipped = stream_key(job.seed, "rand_skip") % max(1, solver.rand_skip)
         cuts = [solver.batch_size * replica // devices.replicas for replica in range(devices.replicas + 1)]
         self._first_replica = devices.cluster.index * len(devices.local)
         self._shares = list(itertools.pairwise(cuts))[self._first_replica :][: len(devices.local)]
@@ -82,7 +83,7 @@ class Step:
     def _load_batch(self, position: np.int64) -> Shares:
         shares = []
         for (begin, end), device in zip(self._shares, self._devices.local, strict=True):
-            batch = self._job.train.take(self._indices(int(position) + begin, end - begin))
+            batch = self._job.train.take(self._indices(self._skipped + int(position) + begin, end - begin))
             if self._devices.kind == "gpu":
                 with tf.device(device):
                     batch = {name: tf.identity(values) for name, values in batch.items()}
