@@ -30,12 +30,15 @@ from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import RunRecord, record_lock
 
 
-def run_pipeline(document: Document, options: RunOptions, observer: Observer, trial: Trial | None = None) -> Summary:
+def run_pipeline(
+    document: Document, options: RunOptions, observer: Observer, trial: Trial | None = None, plan: Plan | None = None
+) -> Summary:
+    """A caller that has made the document's plan gives it, so that the data is not looked at twice."""
     workspace = Workspace.at(options.workspace)
     summary = Summary(pipeline=document.name, status="finished" if options.reaches("export") else "stopped")
     try:
         with explaining_full_disk(workspace.root):
-            plan = make_plan(document, workspace, observer, writable=not options.dry_run)
+            plan = plan or make_plan(document, workspace, observer, writable=not options.dry_run)
             if not trial:
                 describe(plan, observer, in_full=options.dry_run)
             run = _Run(plan, options, observer, trial, summary)
