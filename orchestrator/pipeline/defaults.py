@@ -33,7 +33,7 @@ def mean_and_transform(
     mean, transform = brought_mean | mean, brought_transform | transform
 
     if "scale" not in transform:
-        computed = str(mean.get("kind")).lower() != "none" and not {"file", "values"} & mean.keys()
+        computed = str(mean.get("kind", "")).lower() != "none" and not {"file", "values"} & mean.keys()
         if computed:
             mean = {"std": True} | mean
         if not mean.get("std") and brightest:

@@ -15,6 +15,7 @@ from orchestrator.network.build import Network
 from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.document import Document, hide_passwords
 from orchestrator.pipeline.examples import with_examples
+from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.pipeline.start import Start, resolve_start
 from orchestrator.training.schedule import Schedule
@@ -76,7 +77,7 @@ class Plan:
         pipeline = self.pipeline
         return content_key(
             _FORMATS["train"],
-            pipeline.seed,
+            str(pipeline.seed),
             [self.scan.fingerprints.get(split) for split in ("train", "val")],
             self.data_keys["mean"],
             [self.labels.task, self.labels.shape],
@@ -145,9 +146,10 @@ def make_plan(document: Document, workspace: Workspace, observer: Observer, writ
 
 def placed(error: InputError, document: Document) -> InputError:
     """The error with each problem at its line: those of the file first, in its order."""
+    files = {place.file for place in document.places.values()}
 
     def position(problem: Problem) -> tuple[bool, int]:
-        in_file = problem.place is not None and problem.place in document.places.values()
+        in_file = problem.place is not None and problem.place.file in files
         return not in_file, (problem.place.line or 0) if problem.place and in_file else 0
 
     return InputError(*sorted(dict.fromkeys(map(document.place, error.problems)), key=position))
@@ -179,4 +181,12 @@ def _bind(document: Document, workspace: Workspace, observer: Observer, writable
         0,
         tuple(scanned.findings),
     )
-    return plan.after_conversion() if is_whole(workspace.stage("convert", keys["convert"])) else plan
+    plan = plan.after_conversion() if is_whole(workspace.stage("convert", keys["convert"])) else plan
+    start.require_within(plan.schedule.max_iter)
+    # It may read every pixel of the labels, so a training that has begun is not checked again.
+    if plan.labels.task == "custom" and not workspace.stage("train", plan.train_key).exists():
+        graphs = {"train": plan.network.train, "val": plan.network.test}
+        check_label_range(
+            plan.network, [(graphs[name], part) for name, part in scanned.parts.items() if name in graphs]
+        )
+    return plan

@@ -1,19 +1,26 @@
 """Where training starts from: fillers, the weights of `network.weights`, or a Caffe solverstate."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.errors import InputError, Problem
+import numpy as np
+
+from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.model.folder import WEIGHTS, is_model_folder
 from orchestrator.network.build import Network
+from orchestrator.network.layout import shown
 from orchestrator.network.weights import Pretrained, initial_weights, load_pretrained, weights_file
 from orchestrator.pipeline.schema import Pipeline
+from orchestrator.training.options import SolverOptions
+from orchestrator.training.rules import RULES
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import find_run
-from orchestrator.workspace.snapshots import Snapshot
+from orchestrator.workspace.snapshots import Arrays, Snapshot
 
-_KEY = ("network", "weights")
+_STATE_KEY = ("solver", "solverstate")
 
 
 @dataclass(frozen=True)
@@ -21,23 +28,54 @@ class Start:
     pretrained: Pretrained | None = None
     identity: str | None = None
     """The content of the files behind it."""
+    iteration: int = 0
+    history: tuple[Arrays, ...] = ()
 
     def snapshot(self, network: Network, seed: int) -> Snapshot:
-        return Snapshot(0, initial_weights(network, seed) | (self.pretrained.weights if self.pretrained else {}))
+        weights = initial_weights(network, seed) | (self.pretrained.weights if self.pretrained else {})
+        return Snapshot(self.iteration, weights, self.history)
+
+    def require_within(self, max_iter: int) -> None:
+        if self.iteration > max_iter:
+            message = f"the solverstate is at iteration {self.iteration:,}, past the end at {max_iter:,}"
+            fix = "raise `max_iter`, which counts from the very start; or start anew from the weights alone"
+            raise InputError(Problem(message, fix, key=("solver", "max_iter")))
 
 
 def resolve_start(
     pipeline: Pipeline, network: Network, workspace: Workspace, hashes: FileHashes, download: bool
 ) -> Start:
+    """A solverstate names its own weights, so it takes the place of `network.weights`."""
+    if pipeline.solver.solverstate:
+        with _blamed_on(_STATE_KEY):
+            return _resumed(pipeline.solver.solverstate, pipeline.solver, network, hashes)
     if (named := pipeline.network.weights) is None:
         return Start()
-    try:
-        path = _weights_path(named, workspace, download)
-        if path is None:
+    with _blamed_on(("network", "weights")):
+        found = [_weights_path(each, workspace, download) for each in (named if isinstance(named, tuple) else [named])]
+        paths = [path for path in found if path]
+        if len(paths) < len(found):
             return Start(identity="not downloaded yet")
-        return Start(load_pretrained(path, network), hashes.of([path])[0])
+        return Start(load_in_order(paths, network), "".join(hashes.of(paths)))
+
+
+def load_in_order(paths: Sequence[Path], network: Network) -> Pretrained:
+    """A later file's layers replace an earlier one's."""
+    files = [load_pretrained(path, network) for path in paths]
+    return Pretrained(
+        {name: values for file in files for name, values in file.weights.items()},
+        list(dict.fromkeys(layer for file in files for layer in file.loaded)),
+        [layer for layer in files[0].fresh if all(layer in file.fresh for file in files)],
+        list(dict.fromkeys(layer for file in files for layer in file.unused)),
+    )
+
+
+@contextmanager
+def _blamed_on(key: Key) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
-        raise InputError(*(replace(problem, key=problem.key or _KEY) for problem in error.problems)) from None
+        raise InputError(*(replace(problem, key=problem.key or key) for problem in error.problems)) from None
 
 
 def _weights_path(named: Path | str, workspace: Workspace, download: bool) -> Path | None:
@@ -50,3 +88,43 @@ def _weights_path(named: Path | str, workspace: Workspace, download: bool) -> Pa
     if not path.exists():
         raise InputError(Problem(f"the run `{named}` has no exported model", "give its command again, to finish it"))
     return path
+
+
+def _resumed(path: Path, solver: SolverOptions, network: Network, hashes: FileHashes) -> Start:
+    from orchestrator.formats.solverstate import read_solverstate
+
+    state = read_solverstate(path)
+    weights = _learned_net(path, state.learned_net)
+    history = _history(path, state.history, solver, network)
+    return Start(load_pretrained(weights, network), "".join(hashes.of([path, weights])), state.iteration, history)
+
+
+def _learned_net(state: Path, written: str) -> Path:
+    """Where the state says, as in Caffe; else beside it, since snapshots are often moved."""
+    beside = state.with_name(state.name.replace(".solverstate", ".caffemodel"))
+    named = Path(written.replace("\\", "/"))
+    for path in (named, state.parent / named.name, beside):
+        if path.is_file() and path != state:
+            return path
+    fix = f"put {named.name} beside it"
+    raise InputError(Problem(f"the weights of this state, {written}, do not exist", fix, Place(state)))
+
+
+def _history(path: Path, saved: Sequence[np.ndarray], solver: SolverOptions, network: Network) -> tuple[Arrays, ...]:
+    from orchestrator.formats.caffemodel import fits
+
+    names, slots = network.train.parameters, RULES[solver.type].slots
+    fix = "go on with the net and the solver type that wrote it, or start anew from its weights alone"
+    if len(saved) != slots * len(names):
+        message = f"this state has {len(saved)} arrays, and {solver.type} on this net needs {slots * len(names)}"
+        raise InputError(Problem(message, fix, Place(path)))
+    history: tuple[Arrays, ...] = tuple({} for _ in range(slots))
+    for index, values in enumerate(saved):
+        slot, name = index // len(names), names[index % len(names)]
+        parameter = network.parameters[name]
+        if not fits(values, parameter.shape):
+            message = f"this state has {shown(values.shape)} for `{name}`, which is {shown(parameter.shape)}"
+            raise InputError(Problem(message, fix, Place(path)))
+        if parameter.trained:
+            history[slot][name] = values.reshape(parameter.shape)
+    return history

@@ -39,7 +39,8 @@ def write_text(path: Path, text: str) -> None:
 
 def content_key(*parts: Any) -> str:
     """A folder's name for JSON-able settings and content hashes. Paths are refused: a key must survive a move."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+    alike = json.loads(json.dumps(parts), parse_int=float)  # A default of 0 and a file's 0.0 are one setting.
+    return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def size_on_disk(folder: Path) -> int:
