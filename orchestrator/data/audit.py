@@ -84,7 +84,8 @@ def _conflicts(parts: Parts, ids: Ids, labels: LabelMap) -> Iterator[Finding]:
         return one.names[0], next(one.label_texts(labels))
 
     disputed = np.unique(contents[order][1:][differs])
-    concerned = order[np.isin(contents[order], disputed)]
+    concerned = np.flatnonzero(np.isin(contents, disputed))
+    concerned = concerned[np.argsort(contents[concerned], kind="stable")]
     (name, label), (other_name, other_label) = map(described, order[differs.argmax() :][:2])
     message = (
         f"{counted(len(disputed), 'sample has', 'samples have')} copies with different labels: {name} is `{label}`, "

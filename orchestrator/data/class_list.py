@@ -12,8 +12,8 @@ from orchestrator.data.options import DataOptions
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.text import read_text
 
-_LABEL_FIRST = re.compile(r"([^\s,;:=|]+?)[.)]?(?: - |[\s,;:=|]+)(.+)")
-_LABEL_LAST = re.compile(r"(.+?)[\s,;:=|]+([^\s,;:=|]+)")
+_LABEL_FIRST = re.compile(r"(?P<label>[^\s,;:=|]+?)[.)]?(?: - |[\s,;:=|]+)(?P<name>.+)")
+_LABEL_LAST = re.compile(r"(?P<name>.+?)[\s,;:=|]+(?P<label>[0-9]+)")
 _SYNSET = re.compile(r"[a-z][0-9]{4,}")
 _HEADER = re.compile(r"(?:(?:class(?:es)?|label|id|index|number|name|category)s?[\W_]*)+|sep=.", re.IGNORECASE)
 
@@ -41,58 +41,52 @@ def read_classes(options: DataOptions, used: Collection[str] = ()) -> ClassList 
         del lines[number]
     if not lines:
         raise InputError(Problem("there are no classes in this file", "write a name on each line", Place(path)))
-    entries = list(lines.values())
-    whole_lines = [_unquoted(text) for text in entries]
-    if not (used and set(used) <= set(map(canonical, whole_lines))) and (
-        pairs := _pairs(entries, used, list(lines), path)
-    ):
-        if all(whole_in(label) is not None for label, _ in pairs):
-            pairs.sort(key=lambda pair: int(pair[0]))
-        labels, names = zip(*pairs, strict=True)
-        return ClassList(_distinct(names, labels), labels)
-    return ClassList(_distinct(tuple(whole_lines), tuple(map(str, range(len(entries))))))
+    names = tuple(map(_unquoted, lines.values()))
+    are_labels = bool(used) and set(used) <= set(map(canonical, names))
+    pairs = None if are_labels else _label_first(lines, used, path) or _label_last(lines, used)
+    if not pairs:
+        return ClassList(_distinct(names, tuple(map(str, range(len(names))))))
+    labels = tuple(sorted(pairs, key=int) if all(whole_in(label) is not None for label in pairs) else pairs)
+    return ClassList(_distinct(tuple(pairs[label] for label in labels), labels), labels)
 
 
 def _unquoted(text: str) -> str:
     return text[1:-1].strip() if len(text) > 1 and text[0] in QUOTES and text[-1] in QUOTES else text
 
 
-def _pairs(entries: list[str], used: Collection[str], lines: list[int], path: Path) -> list[tuple[str, str]] | None:
-    """Each entry's label and name, if the file is of that form."""
-    for pattern, label_group, name_group in ((_LABEL_FIRST, 1, 2), (_LABEL_LAST, 2, 1)):
-        matches = [pattern.fullmatch(text) for text in entries]
-        labels = [canonical(_unquoted(match[label_group])) if match else "" for match in matches]
-        coded = [whole_in(label) is not None or _SYNSET.fullmatch(label) is not None for label in labels]
-        # Titles may stand above numbered entries.
-        first = coded.index(True) if sum(coded) > len(coded) / 2 and label_group == 1 else 0
-        if not all(coded[first:]) and not (all(labels) and used and set(used) <= set(labels)):
-            if label_group == 1 and sum(coded) > max(2, len(coded) * 0.8):
-                line = lines[coded.index(False, first)]
-                raise InputError(
-                    Problem("this line lacks the label or the name that the others have", place=Place(path, line))
-                )
-            continue
-        pairs = [
-            (label, _unquoted(match[name_group]))
-            for label, match in zip(labels, matches, strict=True)
-            if match and label
-        ]
-        pairs = pairs[len(pairs) - (len(entries) - first) :]
-        given = [label for label, _ in pairs]
-        if len(set(given)) == len(given):
-            # `iphone 11` and `iphone 12` are names, unless the data has those numbers.
-            if (
-                label_group == 1
-                or set(used) <= set(given)
-                or (len({name for _, name in pairs}) == len(pairs) and "0" in given)
-            ):
-                return pairs
-        elif label_group == 1 and used and set(used) <= set(given):
-            twice = next(position for position, label in enumerate(given) if label in given[:position])
+def _parted(pattern: re.Pattern[str], text: str) -> tuple[str, str]:
+    match = pattern.fullmatch(text)
+    return (canonical(_unquoted(match["label"])), _unquoted(match["name"])) if match else ("", text)
+
+
+def _label_first(lines: dict[int, str], used: Collection[str], path: Path) -> dict[str, str] | None:
+    """Names by label, if the lines start with numbers, synsets or the data's own labels."""
+    entries = {number: _parted(_LABEL_FIRST, text) for number, text in lines.items()}
+    coded = [
+        number for number, (label, _) in entries.items() if whole_in(label) is not None or _SYNSET.fullmatch(label)
+    ]
+    if len(coded) > len(entries) / 2:
+        entries = {number: entry for number, entry in entries.items() if number >= coded[0]}  # Without titles.
+        if odd := sorted(entries.keys() - set(coded)):
+            message = "this line does not have a label and a name, as the others do"
             raise InputError(
-                Problem(f"the label {given[twice]} is listed twice", place=Place(path, lines[first + twice]))
+                Problem(message, "write every line in one way, or give a list of names", Place(path, odd[0]))
             )
-    return None
+    elif not used or not set(used) <= {label for label, _ in entries.values()}:
+        return None
+    pairs: dict[str, str] = {}
+    for number, (label, name) in entries.items():
+        if label in pairs:
+            raise InputError(Problem(f"the label {label} is listed twice", "keep one line for it", Place(path, number)))
+        pairs[label] = name
+    return None if "" in pairs else pairs
+
+
+def _label_last(lines: dict[int, str], used: Collection[str]) -> dict[str, str] | None:
+    """`cat 0` is a name and its label; `class 0` and `iphone 11` are names."""
+    pairs = dict(_parted(_LABEL_LAST, text) for text in lines.values())
+    numbered = all(whole_in(label) is not None for label in pairs) and len(set(pairs.values())) == len(lines)
+    return pairs if numbered and (set(used) <= set(pairs) or set(used) <= set(pairs.values())) else None
 
 
 def _distinct(names: tuple[str, ...], labels: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,37 +3,34 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from orchestrator.data.columns import ImageFiles, blocks
 from orchestrator.data.dataset import Field
 from orchestrator.data.labelled import options_for
-from orchestrator.data.recipe import read_item
 from orchestrator.data.samples import Samples
 from orchestrator.data.source import Request, read_samples
 from orchestrator.data.texts import printable
 from orchestrator.errors import InputError
-from orchestrator.formats.images import is_image_name, read_pixels, starts_as_image
+from orchestrator.formats.images import is_image_name, starts_as_image
 
-Input = tuple[str, Path | np.ndarray]
-"""A name to show, and an image file's path or a sample as a Dataset has it: channels first, BGR."""
+Input = tuple[str, Path | bytes | np.ndarray]
+"""A name to show, and an image file's path, its content, or a sample as a Dataset has it: channels first, BGR."""
 
 _TYPICAL_IMAGE = Field((3, 256, 256), "uint8")
 
 
-def list_inputs(paths: Iterable[Path], **settings: Any) -> Iterator[Input]:
-    """`settings` are keys of the `data` section, such as `root`, `colour` and `layout`.
-
-    A path that is missing is given like any other, for the caller to report when it cannot read it.
-    """
+def list_inputs(
+    paths: Iterable[Path], colour: str = "rgb", layout: str | None = None, root: Path | None = None
+) -> Iterator[Input]:
+    """A path that is missing is given like any other, for the caller to report when it cannot read it."""
     for path in paths:
         if not path.exists() or _is_image(path):
             yield printable(str(path)), path
             continue
-        request = Request.alone(options_for(path, **settings), "test")
-        with closing(read_samples(path, request)) as samples:
+        options = options_for(path, task="custom", colour=colour, layout=layout, root=root)
+        with closing(read_samples(path, Request.alone(options, "test"))) as samples:
             yield from _inputs(samples)
 
 
@@ -45,23 +42,14 @@ def _is_image(path: Path) -> bool:
 
 
 def _inputs(samples: Samples) -> Iterator[Input]:
-    column = samples.columns["data"]
-    if isinstance(column, ImageFiles):
-        for row in range(len(samples)):
-            path = column.path(row)
-            yield printable(path) if samples.origin.is_dir() else samples.names[row], Path(path)
-        return
-    faults = dict(column.faults())
+    column, in_folder = samples.columns["data"], samples.origin.is_dir()
+    faults = {} if isinstance(column, ImageFiles) else column.faults()
     for rows in blocks(len(samples), column.field or _TYPICAL_IMAGE):
         rows = rows[~np.isin(rows, list(faults))]
         for row, item in zip(rows.tolist(), column.items(rows), strict=True):
-            try:
-                values = (
-                    item if isinstance(item, np.ndarray) else read_pixels(bytes(read_item(item))).transpose(2, 0, 1)
-                )
-            except InputError as error:
-                faults[row] = error.problems[0].message
+            if isinstance(item, str):
+                yield printable(item) if in_folder else samples.names[row], Path(item)
             else:
-                yield samples.names[row], values
+                yield samples.names[row], item
     if faults:  # Last, so that they do not cost the sound ones.
         raise InputError(*samples.problems(faults, "mend or remove these records"))

@@ -94,10 +94,10 @@ def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
         parts = {"train": train, "val": val, **parts}
     findings = merged([*survey.findings, *unreadable_finding(skipped), *audit(parts, survey.labels)])
     fingerprints: dict[str, str] = {
-        split: _fingerprint(part, part.targets and part.targets.values) for split, part in parts.items()
+        split: _fingerprint(part, part.targets.values if part.targets else None) for split, part in parts.items()
     }
     stored = {
-        split: [_fingerprint(part, part.targets and part.targets.stored), _names_key(part)]
+        split: [_fingerprint(part, part.targets.stored if part.targets else None), _names_key(part)]
         for split, part in parts.items()
     }
     return Scan(

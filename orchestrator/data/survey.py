@@ -75,7 +75,7 @@ def survey(
             with problems.gather():
                 labelling = label_splits(sources, data)
             sources = {
-                name: without_labels(samples, labelling and name in labelling.in_columns)
+                name: without_labels(samples, labelling is not None and name in labelling.in_columns)
                 for name, samples in sources.items()
             }
             sound = {name: samples for name, samples in sources.items() if len(faults[name]) < len(samples)}
@@ -95,7 +95,7 @@ def column_faults(samples: Samples) -> Faults:
     return {row: reason for column in samples.columns.values() for row, reason in column.faults().items()}
 
 
-def without_labels(samples: Samples, keep_column: bool | None) -> Samples:
+def without_labels(samples: Samples, keep_column: bool) -> Samples:
     columns: dict[str, Column] = dict(samples.columns)
     if not keep_column and "label" in columns:
         columns.pop("label").close()

@@ -83,7 +83,7 @@ def assign_roles(header: list[str], rows: list[list[str]], place: Place, request
     if not asked.label:
         if usual := next((title for title in _LABEL_TITLES if title in titles), None):
             labels = [find(usual)]
-        elif path is not None or features or request.split != "test":
+        elif request.split != "test" or (path is not None and not header):
             labels = _unnamed_labels(others, cells, header, path is None and not features, place, request)
             if header and labels:
                 notes.append(f"{place.file}: the labels are taken from {listing(header[column] for column in labels)}")
@@ -95,8 +95,8 @@ def assign_roles(header: list[str], rows: list[list[str]], place: Place, request
             raise InputError(Problem("no column holds image paths or numbers", "name one in `data.columns`", place))
     chosen = None
     if header:
-        several = labels if len(labels) > 1 or path is None else []
-        picked = {"label": tuple(header[c] for c in several), "features": tuple(header[c] for c in features)}
+        pinned = labels if len(labels) > 1 or path is None or notes else []
+        picked = {"label": tuple(header[c] for c in pinned), "features": tuple(header[c] for c in features)}
         chosen = asked.model_copy(update={key: names for key, names in picked.items() if names})
     return Roles(width, path, labels, group, features, chosen, notes)
 

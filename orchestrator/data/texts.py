@@ -46,7 +46,7 @@ class Names(Sequence[str]):
 class PackedNames(Names):
     def __init__(self, content: bytes, ends: np.ndarray) -> None:
         self._content = content
-        self._bounds = memoryview(np.concatenate([[0], ends]).astype(np.int64))
+        self._bounds = np.concatenate([[0], ends]).astype(np.int64).data
 
     @classmethod
     def of(cls, names: Iterable[str]) -> "PackedNames":
@@ -76,7 +76,7 @@ class RowNames(Names):
 
 class PickedNames(Names):
     def __init__(self, names: Names, rows: np.ndarray) -> None:
-        self._names, self._rows = names, memoryview(np.ascontiguousarray(rows, np.int64))
+        self._names, self._rows = names, np.ascontiguousarray(rows, np.int64).data
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+
+from orchestrator.data.dataset import Field
+from orchestrator.formats.datum import decode_datum
+from orchestrator.formats.lmdb_store import reading_lmdb
+from tests.data.making import converted, findings, refusal, scanned, surveyed, write_list
+
+
+def indices(survey, split="train"):
+    return survey.labelling.targets[split].values.tolist()
+
+
+def stored(path):
+    with reading_lmdb(path) as (_, records):
+        return [decode_datum(value) for _, value, _ in records]
+
+
+def arrays(folder, label):
+    np.savez(folder / "arrays.npz", data=np.arange(len(label) * 3.0).reshape(-1, 3), label=label)
+    return folder / "arrays.npz"
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected", "classes"),
+    [
+        ([2, 0, 1], [2, 0, 1], None),
+        ([3, 1, 2], [2, 0, 1], ("1", "2", "3")),
+        ([10, -1, 2], [2, 0, 1], ("-1", "2", "10")),
+        (["v10", "cat", "v9"], [2, 0, 1], ("cat", "v9", "v10")),
+    ],
+)
+def test_labels_that_are_not_indices_are_numbered_in_order_and_the_run_says_so(tmp_path, labels, expected, classes):
+    survey = surveyed(write_list(tmp_path, labels))
+    assert indices(survey) == expected
+    assert survey.labels.names == (classes or ("0", "1", "2"))
+    assert ("renumbered" in findings(survey)) == bool(classes)
+
+
+def test_stores_hold_the_users_numbers_and_splits_give_indices(tmp_path):
+    result = converted(tmp_path / "out", write_list(tmp_path, [3, 1, 2]))
+    assert [record.label for record in stored(result.folder / "train_lmdb")] == [3, 1, 2]
+    assert result.all("label").tolist() == result.splits["train"].labels.tolist() == [2, 0, 1]
+
+
+def test_without_renumbering_labels_are_indices_as_in_caffe(tmp_path):
+    survey = surveyed(write_list(tmp_path, [3, 1]), renumber=False)
+    assert (indices(survey), len(survey.labels.names)) == ([3, 1], 4)
+    assert "train.txt:2:" in refusal(surveyed, write_list(tmp_path, [3, -1]), renumber=False)
+
+
+@pytest.mark.parametrize(
+    ("labels", "text"),
+    [
+        ([1, 0], "cat\ndog\n"),
+        ([2, 1], "cat\ndog"),
+        ([7, 3], "\ufeffcat\r\n\r\n# wolf\r\n'dog'\r\n"),
+        (["dog", "cat"], "cat\ndog\n"),
+        ([1, 0], "0 cat\n1 dog\n"),
+        ([1, 0], "1: dog\n0: cat\n"),
+        ([1, 0], "1. cat\n2. dog\n"),
+        ([5, 2], "id,name\n2,cat\n5,dog\n"),
+        ([1, 0], "dog\t1\ncat\t0\n"),
+        (["dog", "cat"], "0 cat\n1 dog\n"),
+        ([1, 0], "n01440764 cat\nn01443537 dog\n"),
+        (["n01443537", "n01440764"], "n01440764 cat\nn01443537 dog\n"),
+    ],
+)
+def test_class_files_in_every_form_name_the_same_classes(tmp_path, labels, text):
+    (tmp_path / "classes.txt").write_text(text)
+    survey = surveyed(write_list(tmp_path, labels), classes=tmp_path / "classes.txt")
+    assert (survey.labels.names, indices(survey)) == (("cat", "dog"), [1, 0])
+
+
+@pytest.mark.parametrize(
+    "names", [("golden retriever", "tabby cat"), ("iphone 11", "iphone 12"), ("class 0", "class 1")]
+)
+def test_names_of_several_words_stay_whole(tmp_path, names):
+    (tmp_path / "classes.txt").write_text("\n".join(names))
+    assert surveyed(write_list(tmp_path, [0, 1]), classes=tmp_path / "classes.txt").labels.names == names
+
+
+def test_a_label_beyond_the_classes_is_an_error_with_its_line(tmp_path):
+    message = refusal(surveyed, write_list(tmp_path, [0, 1, 2]), classes=["a", "b"])
+    assert "train.txt:3: 2.png: the label `2` is not one of the 2 classes" in message
+    assert "did you mean `dog`" in refusal(surveyed, write_list(tmp_path, ["cat", "dogs"]), classes=["cat", "dog"])
+
+
+def test_a_class_that_validation_lacks_shifts_no_number(tmp_path):
+    result = scanned(write_list(tmp_path, "abc"), val=write_list(tmp_path, "ca", "val.txt", first=3))
+    assert indices(result.survey, "val") == [2, 0]
+    assert "No sample in val is of b" in findings(result)["missing_class"].message
+
+
+def test_a_class_that_only_validation_has_is_an_error(tmp_path):
+    val = write_list(tmp_path, "az", "val.txt", first=3)
+    assert "val.txt:2:" in refusal(surveyed, write_list(tmp_path, "abc"), val=val)
+
+
+@pytest.mark.parametrize("label", [[1, 0, 2], [[1.0], [0.0], [2.0]], np.eye(3)[[1, 0, 2]], ["b", "a", "c"]])
+def test_array_labels_may_be_columns_floats_one_hot_or_text(tmp_path, label):
+    survey = surveyed(arrays(tmp_path, label))
+    assert (indices(survey), survey.fields["label"]) == ([1, 0, 2], Field((), "int32"))
+
+
+def test_several_labels_under_classify_get_a_store_of_their_own(tmp_path):
+    result = converted(tmp_path / "out", write_list(tmp_path, ["1 2 3", "3 3 1"]))
+    assert (result.scan.survey.labels.shape, result.splits["train"].labels) == ((3,), None)
+    assert result.all("label").tolist() == [[0, 1, 2], [2, 2, 0]]
+    assert stored(result.folder / "train_label_lmdb")[1].content.ravel().tolist() == [3, 3, 1]
+
+
+@pytest.mark.parametrize("labels", [["1 0 1", "0 0 0", "0 1 0"], ["a c", "", "b"], ["c;a", "", "b"], ["0 2", "", "1"]])
+def test_multilabel_takes_flags_or_names(tmp_path, labels):
+    survey = surveyed(write_list(tmp_path, labels), task="multilabel")
+    assert (indices(survey), survey.labels.shape) == ([[1, 0, 1], [0, 0, 0], [0, 1, 0]], (3,))
+
+
+@pytest.mark.parametrize(
+    "text", ['path,tags\n0.png,"fire truck, sky"\n1.png,sky\n', "path,fire truck,sky\n0.png,TRUE,1\n1.png,0,1.0\n"]
+)
+def test_multilabel_tables_name_their_classes(tmp_path, text):
+    write_list(tmp_path, [0, 0])
+    (tmp_path / "tags.csv").write_text(text)
+    survey = surveyed(tmp_path / "tags.csv", task="multilabel")
+    assert (survey.labels.names, indices(survey)) == (("fire truck", "sky"), [[1, 1], [0, 1]])
+
+
+def test_blank_targets_become_nan(tmp_path):
+    write_list(tmp_path, [0, 0])
+    (tmp_path / "points.csv").write_text("path,x,y\n0.png,0.25,\n1.png,NA,-3e2\n")
+    result = converted(tmp_path / "out", tmp_path / "points.csv", task="regress")
+    assert result.scan.survey.labels.names == ("x", "y")
+    np.testing.assert_array_equal(result.all("label"), np.float32([[0.25, np.nan], [np.nan, -300]]))
+
+
+def test_image_shaped_targets_are_read_in_place_with_their_blanks(tmp_path):
+    label = np.random.default_rng(0).random((2, 1, 20, 20), np.float32)
+    label[0, 0, 0] = np.nan
+    result = converted(tmp_path / "out", arrays(tmp_path, label), task="regress")
+    np.testing.assert_array_equal(result.all("label"), label)
+
+
+@pytest.mark.parametrize(
+    ("task", "labels"),
+    [
+        ("classify", [0.5, 1.25]),
+        ("classify", ["1 2", "1", "2 0"]),
+        ("classify", ["a;b", "a"]),
+        ("multilabel", [0, 1, 2]),
+        ("multilabel", ["1 0 1", "0 1"]),
+        ("regress", ["cat", "dog"]),
+        ("custom", ["cat", "dog"]),
+    ],
+)
+def test_listed_labels_that_do_not_fit_the_task_name_the_key(tmp_path, task, labels):
+    assert "data.task" in refusal(surveyed, write_list(tmp_path, labels), task=task)
+
+
+@pytest.mark.parametrize(
+    ("task", "label"), [("classify", [0.5, 1]), ("classify", np.ones((2, 4, 4))), ("multilabel", [[0, 2], [1, 0]])]
+)
+def test_array_labels_that_do_not_fit_the_task_name_the_key(tmp_path, task, label):
+    assert "data.task" in refusal(surveyed, arrays(tmp_path, label), task=task)
+
+
+def test_custom_labels_are_as_stored_or_absent(tmp_path):
+    assert indices(surveyed(write_list(tmp_path, [7, -1]), task="custom")) == [7, -1]
+    assert surveyed(arrays(tmp_path, [[0.5], [2]]), task="custom").fields["label"] == Field((1,), "float32")
+    assert list(surveyed(write_list(tmp_path, ["", ""]), task="custom").fields) == ["data"]
