@@ -1,0 +1,138 @@
+"""Sweeps that train, through the command."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import chdir
+
+import psutil
+import pytest
+
+from orchestrator.cli.hydra_app import HydraApp
+from orchestrator.cli.launching import HydraLauncher
+from orchestrator.cli.run_command import run_command
+from orchestrator.errors import RunError
+from orchestrator.pipeline.document import read_document
+from orchestrator.pipeline.schema import RunOptions
+from orchestrator.stages.summary import Trial
+from orchestrator.sweeps.job import Job
+from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.lookup import find_run
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import all_runs, all_sweeps
+from tests.support import BIN, command, wait_until, write_project
+
+SWEEP = ["-m", "pipeline=job", "device=cpu", "summary=summary.json"]
+
+
+def summaries(folder):
+    return json.loads((folder / "summary.json").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    """One trial that diverges, one that learns nothing and one that learns."""
+    folder = tmp_path_factory.mktemp("sweep")
+    write_project(folder)
+    with chdir(folder), pytest.raises(RunError) as caught:
+        run_command([*SWEEP, "solver.base_lr=1e30,0,0.05"])
+    return folder, Workspace.at(folder / "workspace"), caught.value, summaries(folder)
+
+
+@pytest.fixture
+def project(swept, tmp_path):
+    """A copy, whose MLflow store is already made."""
+    return shutil.copytree(swept[0], tmp_path / "project")
+
+
+def test_a_trial_that_diverges_fails_with_its_reason_and_the_others_go_on(swept):
+    _, _, error, trials = swept
+    assert [trial["status"] for trial in trials] == ["failed", "finished", "finished"]
+    assert error.exit_status == 1 and "solver.base_lr=1e+30 failed: training diverged" in str(error)
+
+
+def test_the_data_is_converted_once_and_nothing_is_written_outside_the_workspace(swept):
+    folder, _, _, trials = swept
+    assert [trial["stages"]["convert"]["cached"] for trial in trials] == [False, True, True]
+    ours = {path.name for path in folder.iterdir()} - {"job.yaml", "train", "train.txt", "val", "val.txt"}
+    assert ours == {"workspace", "summary.json"}
+
+
+def test_the_pipelines_name_stands_for_the_winner(swept):
+    _, workspace, _, trials = swept
+    (sweep,) = all_sweeps(workspace)
+    assert [row["solver.base_lr"] for row in sweep.table] == ["0.05", "0", "1e+30"]
+    assert find_run(workspace, "job").key == trials[2]["run_key"]
+
+
+def test_mlflow_has_a_parent_with_the_best_values_and_a_child_named_by_what_varies(swept):
+    from mlflow import MlflowClient
+
+    _, workspace, _, trials = swept
+    client = MlflowClient(f"sqlite:///{workspace.mlflow_database}")
+    children = [client.get_run(trial["run_id"]) for trial in trials]
+    assert [(child.info.run_name, child.info.status) for child in children] == [
+        ("solver.base_lr=1e+30", "FAILED"),
+        ("solver.base_lr=0", "FINISHED"),
+        ("solver.base_lr=0.05", "FINISHED"),
+    ]
+    (parent,) = map(client.get_run, {child.data.tags["mlflow.parentRunId"] for child in children})
+    assert parent.info.status == "FINISHED"
+    assert parent.data.metrics["val/accuracy"] == trials[2]["metrics"]["val/accuracy"]
+
+
+@pytest.mark.slow
+def test_a_finished_sweep_given_again_in_any_order_does_no_work_and_loads_no_heavy_library(project):
+    with chdir(project):
+        run_command([*SWEEP, "solver.base_lr=0,0.05"])
+    first, records = summaries(project), all_sweeps(Workspace.at(project / "workspace"))
+    again = [*SWEEP, "solver.base_lr=0.05,0", "hydra/launcher=joblib"]
+    done = command(project, "run", *again, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, check=True)
+    imported = set(re.findall(r"\| +(\w+)\n", done.stderr))
+    assert "hydra" in imported and imported.isdisjoint({"tensorflow", "mlflow"})
+    assert "run pipeline=job device=cpu solver.base_lr=0.05\n" in done.stderr
+    assert [trial["run_id"] for trial in summaries(project)] == [trial["run_id"] for trial in first[::-1]]
+    assert all(stage["cached"] for trial in summaries(project) for stage in trial["stages"].values())
+    assert all_sweeps(Workspace.at(project / "workspace")) == records
+
+
+@pytest.mark.slow
+def test_parallel_trials_snapshot_on_sigterm_and_go_on_under_the_same_parent(project):
+    workspace = Workspace.at(project / "workspace")
+    sweep = [*SWEEP, "seed=1,2", "solver={max_iter:3000,snapshot:0,test_interval:0,display:10}"]
+
+    def trials():
+        return [run for run in all_runs(workspace) if run.max_iter == 3000]
+
+    with subprocess.Popen([BIN / "run", *sweep, "hydra/launcher=joblib"], cwd=project) as process:
+        wait_until(lambda: any(read_events(workspace.stage("train", run.stages["train"])) for run in trials()), process)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGTERM)
+    assert process.returncode == 143 and not psutil.wait_procs(family, timeout=30)[1]
+    parent = all_sweeps(workspace)[-1]
+    assert parent.status == "killed"
+
+    with chdir(project):
+        run_command(sweep)
+    assert any(trial["resumed_from"] > 0 for trial in summaries(project))
+    assert [(run.sweep, run.status) for run in trials()] == [(parent.key, "finished")] * 2
+
+
+@pytest.mark.slow
+def test_submitit_hands_a_trial_its_stores_password_without_writing_it_down(tmp_path):
+    document, folder = read_document(write_project(tmp_path)), tmp_path / "launcher"
+    folder.mkdir()
+    with socket.socket() as deaf:  # Bound, and not listening: the trial fails before it would load TensorFlow.
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        document.content["tracking"] = {"uri": f"http://ann:s3cret@{address}"}
+        job = Job(1, 1, Trial("sweep", "trial"), document, RunOptions(workspace=tmp_path), tmp_path / "outcome.json")
+        HydraLauncher(HydraApp(["hydra/launcher=submitit_local"], None))([job], folder, Observer())
+    assert f"http://ann:***@{address} does not answer" in job.summary().reason
+    assert any(folder.rglob("*.pkl"))
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]

@@ -1,0 +1,62 @@
+import logging
+import signal
+from pathlib import Path
+
+import hydra
+import numpy as np
+import pytest
+import yaml
+from omegaconf import OmegaConf
+
+import orchestrator
+from tests.support import write_project
+
+
+@pytest.fixture
+def pipeline(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write_project(tmp_path)
+
+
+def test_the_public_names():
+    assert dir(orchestrator) == ["InputError", "OrchestratorError", "RunError", "RunFailed", "Summary", "load", "run"]
+    assert all(getattr(orchestrator, name).__name__ == name for name in dir(orchestrator))
+
+
+def test_run_is_quiet_leaves_the_process_alone_and_gives_a_model_to_load(pipeline, capfd):
+    def state():
+        root = logging.getLogger()
+        return signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM), root.level, [*root.handlers]
+
+    before = state()
+    first = orchestrator.run("job", ["device=cpu", "solver.base_lr=0.05"])
+    second = orchestrator.run(pipeline, {"device": "cpu", "solver": {"base_lr": np.float64(0.05)}})
+    assert (first.status, second.run_id, second.stages["train"].cached) == ("finished", first.run_id, True)
+    assert list(orchestrator.load(first.run_id).predict(["val/1.png", "val/2.png"]).labels) == ["1", "2"]
+    assert state() == before and capfd.readouterr() == ("", "")
+
+
+def test_a_mapping_plans_the_same_run_as_its_file(pipeline):
+    content = yaml.safe_load(pipeline.read_bytes())
+    content["data"]["train"] = Path("train.txt")
+    overrides = {"dry_run": True, "convert.resize": (6, 6)}
+    assert orchestrator.run(content, overrides).stages == orchestrator.run(pipeline, overrides).stages
+
+
+def test_mistakes_are_raised_together(pipeline):
+    with pytest.raises(orchestrator.InputError) as caught:
+        orchestrator.run(pipeline, ["solver.baselr=1", "seed=1,2"])
+    assert {str(problem.place) for problem in caught.value.problems} == {"solver.baselr=1", "seed=1,2"}
+    with pytest.raises(orchestrator.InputError, match="cannot hold a function"):
+        orchestrator.run({"solver": {"lr_policy": lambda step: 1}})
+
+
+def test_it_works_inside_a_users_own_hydra_and_runs_none_of_their_resolvers(pipeline, tmp_path):
+    called = []
+    OmegaConf.register_new_resolver("mine", called.append, replace=True)
+    (tmp_path / "mine.yaml").write_text("answer: 42")
+    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+        assert orchestrator.run(pipeline, ["dry_run=true", "solver=adam"]).status == "planned"
+        with pytest.raises(orchestrator.InputError, match="`mine` is not supported"):
+            orchestrator.run(pipeline, ["seed=${mine:1}"])
+        assert hydra.compose("mine").answer == 42 and not called
