@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.common import DEFAULT_WORKSPACE, SnapshotOption, TrackingUriOption, WorkspaceOption
+from orchestrator.cli.data_settings import DataOption, RootOption, data_settings
 from orchestrator.cli.models import LabelsOption, MeanOption, ModelArgument, ScaleOption, WeightsOption, open_model
 
 
@@ -21,9 +22,8 @@ def command(
     out: Annotated[
         Path | None, typer.Option("--out", metavar="FILE.npz", help="Where --layer saves; alone, saves the outputs.")
     ] = None,
-    root: Annotated[
-        Path | None, typer.Option("--root", help="Where the paths inside lists start. Default: the list's folder.")
-    ] = None,
+    root: RootOption = None,
+    data_keys: DataOption = None,
     snapshot: SnapshotOption = None,
     weights: WeightsOption = None,
     mean: MeanOption = None,
@@ -48,11 +48,11 @@ def command(
     if out is not None and (top or as_json or out.suffix != ".npz"):
         fix = "name a FILE.npz and leave out --top and --json; to keep what is printed, use `> FILE` instead"
         raise InputError(Problem("--out saves arrays, in place of printing predictions", fix))
-    console = Console()
+    console, settings = Console(), data_settings(root, data_keys)
     found = open_model(
         model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
     )
-    predictor = Predictor(found, arrays_as_they_are=weights is not None)
+    predictor = Predictor(found, arrays_as_they_are=weights is not None, settings=settings)
     unreadable = 0
 
     def report(problem: Problem) -> None:
@@ -61,7 +61,7 @@ def command(
         console.note(str(problem))
 
     if out is not None:
-        shapes = save_features(out, predictor.stream_layers(inputs, layer or predictor.outputs, report, root))
+        shapes = save_features(out, predictor.stream_layers(inputs, layer or predictor.outputs, report))
         for name, shape in shapes.items():
             console.note(f"Saved `{name}`, {shown(shape)}, in {out}.")
     else:
@@ -70,6 +70,6 @@ def command(
             console.note(f"Showing `{predictor.outputs[-1]}`. `--out FILE.npz` also saves {', '.join(others)}.")
         sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name keeps its bytes.
         write = write_json if as_json else write_csv
-        write(sys.stdout, predictor.stream(inputs, report, root), predictor.label_map, top)
+        write(sys.stdout, predictor.stream(inputs, report), predictor.label_map, top)
     if unreadable:
         raise InputError(Problem(f"{unreadable} input(s) could not be read, and have no prediction."))

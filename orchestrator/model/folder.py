@@ -32,6 +32,7 @@ class _Input(Options):
     reading: ImageReading | None
     array_colour: Literal["rgb", "bgr"]
     array_layout: Literal["nchw", "nhwc"]
+    naming: dict[str, Any]
 
 
 class _Description(Options):

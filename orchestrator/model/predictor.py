@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from numbers import Number
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -17,6 +16,7 @@ from orchestrator.model.features import require_same_shape
 from orchestrator.model.folder import Model
 from orchestrator.model.predictions import Predictions
 from orchestrator.model.samples import Sample, SampleReader
+from orchestrator.model.settings import Settings
 
 Input: TypeAlias = str | os.PathLike[str] | bytes | np.ndarray | Mapping[str, np.ndarray]
 Inputs: TypeAlias = Input | Iterable[Input]
@@ -26,9 +26,9 @@ Report: TypeAlias = Callable[[Problem], None]
 class Predictor:
     """A trained model. It prepares each input exactly as validation did."""
 
-    def __init__(self, model: Model, arrays_as_they_are: bool = False) -> None:
+    def __init__(self, model: Model, arrays_as_they_are: bool = False, settings: Settings | None = None) -> None:
         self._deployed = Deployed(model)
-        self._as_is = arrays_as_they_are
+        self._reader = SampleReader(self._deployed, arrays_as_they_are, settings or {})
         self.label_map = self._deployed.labels
         self.outputs = self._deployed.outputs
         """The network's outputs by name. The last one gives `scores`."""
@@ -66,18 +66,18 @@ class Predictor:
         problems.raise_any()
         return values.get(layer, np.empty((0, *shape), np.float32))
 
-    def stream(self, inputs: Inputs, report: Report, root: Path | None = None) -> Iterator[Predictions]:
+    def stream(self, inputs: Inputs, report: Report) -> Iterator[Predictions]:
         """A batch at a time, so that memory does not grow. `report` is told of each input that cannot be read."""
-        for names, values in self.stream_layers(inputs, self.outputs[-1:], report, root):
+        for names, values in self.stream_layers(inputs, self.outputs[-1:], report):
             yield self._predictions(names, values[self._deployed.output])
 
     def stream_layers(
-        self, inputs: Inputs, layers: Sequence[str], report: Report, root: Path | None = None
+        self, inputs: Inputs, layers: Sequence[str], report: Report
     ) -> Iterator[tuple[list[str], dict[str, np.ndarray]]]:
         """For each batch, the samples' names and these layers' values."""
         for layer in layers:  # A wrong name is refused before anything is read.
             self._deployed.shape_of(layer)
-        with closing(SampleReader(self._deployed, self._as_is, root).read(_named(inputs))) as read:
+        with closing(self._reader.read(_named(inputs))) as read:
             for batch in self._batches(_reporting(read, report)):
                 first = batch[0]
                 stacked = {field: np.stack([sample.values[field] for sample in batch]) for field in first.values}
@@ -128,14 +128,19 @@ def _named(inputs: Any, name: str = "inputs") -> Iterator[tuple[str, Any]]:
         yield os.fspath(inputs), inputs
     elif isinstance(inputs, bytes | Mapping):
         yield name, inputs
-    elif (hasattr(inputs, "__array__") or _starts_with_a_number(inputs)) and np.asarray(inputs).dtype.kind not in "OU":
-        yield name, np.asarray(inputs)
+    elif hasattr(inputs, "__array__") or _starts_with_a_number(inputs):
+        try:
+            array = np.asarray(inputs)
+        except ValueError:
+            raise InputError(Problem("these rows differ in length", "give each every value", Place(name))) from None
+        # A column of a data frame may hold paths.
+        yield from _named(iter(array.ravel()), name) if array.dtype.kind in "OU" else [(name, array)]
     elif isinstance(inputs, Iterable):
-        for index, item in enumerate(np.asarray(inputs) if hasattr(inputs, "__array__") else inputs):
+        for index, item in enumerate(inputs):
             yield from _named(item, f"{name}[{index}]")
     else:
         fix = "give a path, an image file's content, a NumPy array, or a list of them"
-        raise InputError(Problem(f"a {type(inputs).__name__} cannot be predicted", fix, Place(name)))
+        raise InputError(Problem(f"this {type(inputs).__name__} cannot be predicted", fix, Place(name)))
 
 
 def _starts_with_a_number(inputs: Any) -> bool:

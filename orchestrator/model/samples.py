@@ -17,11 +17,13 @@ from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.images import decode_image
 from orchestrator.model.arrays import ArrayReader, require_numbers
 from orchestrator.model.deployed import Deployed
+from orchestrator.model.settings import Settings, for_arrays, for_source
 from orchestrator.network.layout import shown
 from orchestrator.options import Shape
 from orchestrator.resources import cores
 
 _JOBS_IN_A_TASK = 8
+_WHERE = "check {}; paths in a list start from its folder, or from --root"
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,9 @@ Job = tuple[str, Callable[[], Sample]]
 
 
 class SampleReader:
-    def __init__(self, deployed: Deployed, arrays_as_they_are: bool, root: Path | None) -> None:
-        self._deployed, self._as_is, self._root = deployed, arrays_as_they_are, root
-        self._preprocessing = deployed.model.preprocessing
+    def __init__(self, deployed: Deployed, arrays_as_they_are: bool, settings: Settings) -> None:
+        self._deployed, self._as_is, self._settings = deployed, arrays_as_they_are, settings
+        self._preprocessing = for_arrays(deployed.model.preprocessing, settings)
         gives_a_map = sum(size > 1 for size in deployed.shape_of(deployed.output)[1:]) > 1
         self._arrays = ArrayReader(self._preprocessing, keeps_size=gives_a_map and self._preprocessing.fits_any_size)
 
@@ -76,10 +78,8 @@ class SampleReader:
             return
         from orchestrator.data.inputs import list_inputs
 
-        layout = self._preprocessing.array_layout
-        listed = list_inputs([path], self._preprocessing.array_colour, layout if layout == "nhwc" else None, self._root)
-        for name, source in listed:
-            read = self._from_file if isinstance(source, Path | bytes) else self._from_row
+        for name, source in list_inputs([path], **for_source(self._preprocessing, path, self._settings)):
+            read = self._from_file if isinstance(source, Path) else self._from_row
             yield name, functools.partial(read, name, source)
 
     def _from_file(self, name: str, file: Path | bytes) -> Sample:
@@ -153,5 +153,5 @@ def _carry_out(jobs: list[Job | Problem]) -> list[Sample | Problem]:
 
 def _problems(name: str, error: InputError | OSError) -> list[Problem]:
     if isinstance(error, OSError):
-        return [Problem(f"cannot be read: {error.strerror}", f"looked for {error.filename}", Place(name))]
+        return [Problem(f"cannot be read: {error.strerror}", _WHERE.format(error.filename or name), Place(name))]
     return [Problem(problem.message, problem.fix, problem.place or Place(name)) for problem in error.problems]

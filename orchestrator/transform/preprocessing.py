@@ -1,7 +1,8 @@
 """The one path from stored values to the network's input, for training, validation, prediction and exports."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -32,6 +33,8 @@ class Preprocessing:
     """The order of the channels in the user's three-channel arrays. The network always sees BGR."""
     array_layout: Literal["nchw", "nhwc"] = "nchw"
     """The order of the axes in the arrays that the user trained on."""
+    naming: Mapping[str, Any] = field(default_factory=dict)
+    """The `data.columns` and `data.keys` that training read, so that other tables and files are read alike."""
 
     @property
     def output_shape(self) -> Shape:

@@ -1,0 +1,49 @@
+"""A trained model on other labelled data, scored and reported as validation is."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from orchestrator.data.dataset import Field
+from orchestrator.data.labelled import open_labelled
+from orchestrator.engine.scoring import Scorer
+from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.model.deployed import Deployed
+from orchestrator.model.folder import Model
+from orchestrator.model.settings import Settings, for_source
+from orchestrator.network.layout import shown
+from orchestrator.report.content import Report, ScoredSplit
+from orchestrator.workspace.observer import Observer
+
+SPLIT = "test"
+
+
+def score_data(model: Model, path: Path, settings: Settings, observer: Observer) -> ScoredSplit:
+    preprocessing = model.preprocessing
+    split = open_labelled(path, model.labels, preprocessing.reading, **for_source(preprocessing, path, settings))
+    _require_fields(model, split.fields, path)
+    rows = Deployed(model).rows_at_once(math.prod(preprocessing.shape))
+    with observer.progress("Scoring", len(split)) as advance:
+        result = Scorer(model.network, preprocessing, model.labels).score(model.weights, split, rows, advance=advance)
+    if not result.metrics:
+        message = "this network has no loss or accuracy layer to score it with"
+        raise InputError(Problem(message, "`orchestrator predict` gives its outputs"))
+    return ScoredSplit(split.names, result.metrics, result.scores, result.labels, lambda at: split.take(at)["data"])
+
+
+def _require_fields(model: Model, fields: Mapping[str, Field], path: Path) -> None:
+    problems = Problems()
+    for name, shape in (model.network.test.inputs | {"data": model.preprocessing.shape}).items():
+        if name not in fields:
+            fix = "`orchestrator predict` takes samples without labels" if name == "label" else "add it to the data"
+            problems.add(Problem(f"these samples have no `{name}`", fix, Place(path)))
+        elif fields[name].shape != shape:
+            message = f"each `{name}` here is {shown(fields[name].shape)}, and the model takes {shown(shape)}"
+            problems.add(Problem(message, "give samples like those that it was trained on", Place(path)))
+    problems.raise_any()
+
+
+def write_evaluation(folder: Path, title: str, model: Model, scored: ScoredSplit) -> None:
+    from orchestrator.report.write import write_report
+
+    write_report(folder, Report(title, model.labels, {SPLIT: scored}, network=model.network.summary()))

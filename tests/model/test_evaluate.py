@@ -1,0 +1,82 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import orchestrator
+from orchestrator.cli.data_settings import data_settings
+from orchestrator.cli.evaluate import command
+from orchestrator.errors import InputError
+from orchestrator.labels import LabelMap
+from orchestrator.model.predictor import Predictor
+from tests.model.making import LINEAR, make_model
+from tests.support import run_here, write_pipeline
+
+
+@pytest.fixture
+def evaluate(trained, capsys):
+    def run(data, model="colours", **options):
+        capsys.readouterr()
+        command(str(model), data, as_json=True, workspace=trained.workspace, **options)
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def test_the_validation_data_gets_validations_figures_and_a_report(trained, evaluate):
+    result = evaluate(trained.folder / "val")
+    assert result["samples"] == 9
+    assert {f"val/{name}": value for name, value in result["metrics"].items()} == pytest.approx(
+        {name: value for name, value in trained.summary.metrics.items() if name.startswith("val/")}, abs=1e-5
+    )
+    assert "green" in Path(result["report"]).read_text(encoding="utf-8")
+
+
+def test_classes_are_matched_by_name_and_not_by_their_order(trained, evaluate, tmp_path):
+    shutil.copytree(trained.folder / "val" / "red", tmp_path / "some" / "red")
+    predictor = orchestrator.load("colours", workspace=trained.workspace)
+    assert predictor.classes.index("red") == 2
+    loss = -np.log(predictor.predict(tmp_path / "some").scores[:, 2]).mean()
+    assert evaluate(tmp_path / "some", out=tmp_path / "report")["metrics"]["loss"] == pytest.approx(loss, abs=1e-5)
+    assert len((tmp_path / "report" / "predictions.csv").read_text().splitlines()) == 4
+
+
+def test_an_unknown_class_or_no_labels_is_an_error(trained, evaluate, tmp_path):
+    (tmp_path / "list.txt").write_text("red/0.png red\nred/1.png purple\n")
+    with pytest.raises(InputError, match=r"list\.txt:2: .*purple"):
+        evaluate(tmp_path / "list.txt", root=trained.folder / "val")
+    np.savez(tmp_path / "bare.npz", data=np.zeros((2, 3, 12, 17), np.uint8))
+    with pytest.raises(InputError, match="label"):
+        evaluate(tmp_path / "bare.npz")
+
+
+def test_regression_on_arrays_with_other_names(evaluate, tmp_path):
+    model = make_model(LINEAR, (4,), LabelMap(task="regress", shape=(2,)), dtype="float32")
+    model.save(tmp_path / "model")
+    rows = np.random.default_rng(0).normal(0, 99, (5, 4))
+    np.savez(tmp_path / "new.npz", X=rows, y=Predictor(model).predict(rows).scores + 0.5)
+    result = evaluate(tmp_path / "new.npz", tmp_path / "model", data_keys=["keys.data=X", "keys.label=y"])
+    assert result["metrics"]["mae"] == pytest.approx(0.5, abs=1e-5)
+    np.savez(tmp_path / "wide.npz", data=np.zeros((5, 6)), label=np.zeros((5, 2)))
+    with pytest.raises(InputError, match="each `data` here is 6, and the model takes 4"):
+        evaluate(tmp_path / "wide.npz", tmp_path / "model")
+
+
+def test_a_tables_columns_are_found_by_the_names_that_training_read(tmp_path):
+    (tmp_path / "train.csv").write_text("a,b,price\n" + "".join(f"{i},{i * i % 7},{i / 9}\n" for i in range(16)))
+    (tmp_path / "new.csv").write_text("b,shop,a\n5,1,2\n")
+    data = {"train": "train.csv", "val": 0, "task": "regress", "columns": {"label": "price"}}
+    content = {"data": data, "network": {"layers": LINEAR}, "solver": {"max_iter": 1, "batch_size": 4}}
+    run_here(write_pipeline(tmp_path / "prices.yaml", content), until="train")
+    predictor = orchestrator.load("prices", workspace=tmp_path / "workspace", snapshot=1)
+    assert predictor.predict(tmp_path / "new.csv").labels == predictor.predict([2, 5]).labels
+
+
+def test_data_flags_are_validated_like_the_pipeline_file():
+    given = data_settings(None, ["data.layout=NHWC", "columns.label=x, y"])
+    assert given == {"layout": "nhwc", "columns": {"label": ("x", "y")}}
+    for wrong, message in [("layot=nhwc", "`layout`"), ("columns.lable=x", "`label`"), ("keys=X", "keys.data=X")]:
+        with pytest.raises(InputError, match=message):
+            data_settings(None, [wrong])
