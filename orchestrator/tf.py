@@ -30,6 +30,8 @@ def _tensorflow() -> Any:
     # oneDNN is off by default on AMD processors, where it trains up to twice as fast.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Otherwise a prediction would take all the memory of a GPU that a training is using.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with native_logs_hidden():
         import tensorflow
 

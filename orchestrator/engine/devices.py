@@ -120,8 +120,6 @@ def _chosen_gpus(gpus: list[Any], which: str) -> list[Any]:
 
 def _configure(gpus: list[Any], count: int, threads: int) -> None:
     tf.config.set_visible_devices(gpus, "GPU")
-    for gpu in gpus:
-        tf.config.experimental.set_memory_growth(gpu, True)
     if not gpus and count > 1:
         cpu = tf.config.list_physical_devices("CPU")[0]
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * count)

@@ -11,6 +11,7 @@ from orchestrator.data.scan import Scan, scan
 from orchestrator.data.survey import Survey
 from orchestrator.errors import Finding, InputError, Problem
 from orchestrator.labels import LabelMap
+from orchestrator.model.settings import naming
 from orchestrator.network.build import Network
 from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.document import Document, hide_passwords
@@ -57,6 +58,12 @@ class Plan:
     @property
     def labels(self) -> LabelMap:
         return self.survey.labels
+
+    @property
+    def naming(self) -> dict[str, Any]:
+        """The columns and array names that a model must remember, to read new data as it read this."""
+        data = self.pipeline.data
+        return naming(self.survey.sources["train"].chosen or data.columns, data.keys)
 
     @property
     def monitor(self) -> str:
@@ -109,7 +116,7 @@ class Plan:
         """The key of evaluate or export."""
         labels = self.labels.model_dump(mode="json")
         if stage == "export":
-            arrays = [self.pipeline.data.colour, self.pipeline.data.layout]
+            arrays = [self.pipeline.data.colour, self.pipeline.data.layout, self.naming]
             return content_key(_FORMATS[stage], self.train_key, labels, arrays, weights_sha256)
         scored = [self.data_keys["convert"], self.ending_key, self.name]
         return content_key(_FORMATS[stage], self.train_key, labels, scored, weights_sha256)

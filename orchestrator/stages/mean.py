@@ -30,4 +30,5 @@ def preprocessing_of(plan: Plan) -> Preprocessing:
         plan.survey.reading,
         data.colour,
         data.layout or "nchw",
+        plan.naming,
     )

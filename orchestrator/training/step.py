@@ -58,8 +58,8 @@ class Step:
 
         specs = [batch_spec(job.train.fields, end - begin) for begin, end in self._shares]
         position, numbers = tf.TensorSpec((), tf.int64), tf.TensorSpec((4,), tf.float32)
-        self._take_batch = self._compiled(self._learn, specs, position, numbers)
-        self._take_sums = self._compiled(self._apply_sums, numbers) if solver.iter_size > 1 else None
+        self.compiled = self._everywhere(self._learn, specs, position, numbers)
+        self._take_sums = self._everywhere(self._apply_sums, numbers) if solver.iter_size > 1 else None
 
     def load(self, iteration: int) -> list[Shares]:
         """This worker's samples for an iteration, on its devices."""
@@ -70,7 +70,7 @@ class Step:
         with np.errstate(over="ignore"):
             numbers = np.array([rate, iteration + 1, self.loss_scale.value, stop_signal], np.float32)
         positions = self._positions(iteration)
-        results = [self._take_batch(*call, numbers).numpy() for call in zip(batches, positions, strict=True)]
+        results = [self.compiled(*call, numbers).numpy() for call in zip(batches, positions, strict=True)]
         *values, signals, finite = np.mean(results, axis=0, dtype=np.float64).tolist()
         self.loss_scale.adapt(bool(self._take_sums(numbers) if self._take_sums else finite))
         return Outcome(dict(zip(self._blobs, values, strict=True)), round(signals))
@@ -90,7 +90,7 @@ class Step:
             shares.append(batch)
         return shares
 
-    def _compiled(self, on_replica: Callable[..., Tensor], *specs: Any) -> Any:
+    def _everywhere(self, on_replica: Callable[..., Tensor], *specs: Any) -> Any:
         """Runs `on_replica(local index, ...)` under the strategy. All replicas give the same result."""
         strategy = self._devices.strategy
 
