@@ -79,8 +79,10 @@ class SampleReader:
         from orchestrator.data.inputs import list_inputs
 
         for name, source in list_inputs([path], **for_source(self._preprocessing, path, self._settings)):
-            read = self._from_file if isinstance(source, Path) else self._from_row
-            yield name, functools.partial(read, name, source)
+            if isinstance(source, np.ndarray):
+                yield name, functools.partial(self._from_row, name, source)
+            else:
+                yield name, functools.partial(self._from_file, name, source)
 
     def _from_file(self, name: str, file: Path | bytes) -> Sample:
         if self._preprocessing.reading is None:

@@ -30,11 +30,14 @@ def for_arrays(preprocessing: Preprocessing, given: Settings) -> Preprocessing:
 def for_source(preprocessing: Preprocessing, path: Path, given: Settings) -> dict[str, Any]:
     # A plain list has no header in which to look up the columns.
     columns = preprocessing.naming.get("columns", {}) if path.suffix.lower() in _TABLES else {}
+    named = {
+        "columns": columns | given.get("columns", {}),
+        "keys": preprocessing.naming.get("keys", {}) | given.get("keys", {}),
+    }
     return {
         "colour": preprocessing.array_colour,
         # Stating nchw would turn off the check for arrays that look channels-last.
         "layout": "nhwc" if preprocessing.array_layout == "nhwc" else None,
         **given,
-        "columns": columns | given.get("columns", {}),
-        "keys": preprocessing.naming.get("keys", {}) | given.get("keys", {}),
+        **{key: names for key, names in named.items() if names},
     }

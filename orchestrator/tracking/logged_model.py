@@ -5,7 +5,6 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-import orchestrator
 from orchestrator.model.folder import FILES, Model
 from orchestrator.tracking.client import Client
 
@@ -13,6 +12,7 @@ NAME = "model"
 MODEL_FOLDER = "data"
 """Where the model folder lies among the logged model's files."""
 _CODE = "code.zip"
+_PACKAGE = Path(__file__).parents[1]
 
 
 def log_model(client: Client, run_id: str, model_folder: Path) -> None:
@@ -55,14 +55,13 @@ def _requirements() -> list[str]:
     """Our dependencies, as installed. `orchestrator` on a package index is not this package."""
     from packaging.requirements import Requirement
 
-    declared = map(Requirement, importlib.metadata.requires(orchestrator.__name__) or ())
+    declared = map(Requirement, importlib.metadata.requires(_PACKAGE.name) or ())
     return [f"{need.name}=={importlib.metadata.version(need.name)}" for need in declared if need.marker is None]
 
 
 def _write_code(path: Path) -> None:
     """So the package travels with the model. Python imports from a zip file, and a server takes it in one request."""
-    package = Path(orchestrator.__file__).parent
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for file in sorted(package.rglob("*")):
+        for file in sorted(_PACKAGE.rglob("*")):
             if "__pycache__" not in file.parts:
-                archive.write(file, file.relative_to(package.parent))
+                archive.write(file, file.relative_to(_PACKAGE.parent))

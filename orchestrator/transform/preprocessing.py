@@ -81,11 +81,11 @@ class Preprocessing:
     def _normalised(self, values: Tensor, window: tuple[slice, ...] = ()) -> Tensor:
         if self.mean is not None and self.mean.any():
             values = values - self._constant(self.mean, window)
-        factor = np.float32(self.options.scale)
+        factor = np.array(self.options.scale, np.float32)
         if self.std is not None:
             # A channel that never varies is 0 by now, and stays so.
             factor = factor / np.where(self.std > 0, self.std, 1).reshape(-1, *[1] * (len(self.shape) - 1))
-        return values * self._constant(np.asarray(factor), window) if np.any(factor != 1) else values
+        return values * self._constant(factor, window) if np.any(factor != 1) else values
 
     def _constant(self, values: np.ndarray, window: tuple[slice, ...]) -> Tensor:
         """Values for a stored sample, in the graph's layout, and no larger than they need be."""
