@@ -14,7 +14,7 @@ from orchestrator.report.measures import ClassMeasures, Confusions, Measures, Pe
 MOST_CLASSES = 20
 """In a matrix, or in a table that is not folded away."""
 _MOST_IN_GALLERY = 24
-_MOST_PAIRS = 15
+_MOST_PAIRS = 10
 _TITLES = {"val": "Validation", "test": "Test"}
 _METRICS = {
     "balanced_accuracy": "Balanced accuracy",
@@ -87,11 +87,12 @@ def build_section(
         return section
     if labels.task == "regress":
         return section
-    sure = confidence(labels, split.scores)
-    if measures is None:
+    if measures is None or split.truth is None:
+        sure = confidence(labels, split.scores)
         section.answers = _answers(labels, split.scores)
         section.gallery_title, shown = "The least confident predictions", _first(np.arange(len(sure)), sure)
     else:
+        sure = _confidence_in_mistakes(labels, split.scores, split.truth)
         section.classes = _class_rows(measures.classes, class_counts)
         if measures.confusions:
             section.chart = plots.confusion(measures.confusions, measures.classes.names)
@@ -122,6 +123,14 @@ def _figures(labels: LabelMap, split: ScoredSplit, measures: Measures | None) ->
         value = f"{metrics[name]:.1%}" if name.endswith(("accuracy", "top5")) else f"{metrics[name]:.4g}"
         figures.append(Figure(_METRICS.get(name, name), value))
     return figures
+
+
+def _confidence_in_mistakes(labels: LabelMap, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each sample, the probability of its most certain wrong decision."""
+    decided = decide(labels, scores)
+    chosen = np.maximum(scores, 1 - scores) if labels.task == "multilabel" else scores.max(axis=1)
+    wrong = decided != truth.reshape(decided.shape)
+    return np.where(wrong, chosen.reshape(decided.shape), 0).reshape(len(scores), -1).max(axis=1)
 
 
 def _first(indices: np.ndarray, order: np.ndarray) -> np.ndarray:

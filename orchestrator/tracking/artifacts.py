@@ -70,9 +70,13 @@ def send_model(client: Client, store: Store, run: Run, folder: Path) -> None:
     """Logs the model unless the run has it whole. What a kill or a deletion left of one is removed."""
     from orchestrator.tracking.logged_model import log_model
 
+    # A model becomes the run's output after its last file has arrived, and that cannot be undone.
+    arrived = {output.model_id for output in run.outputs.model_outputs} if run.outputs else set()
     whole = False
     for model in client.search_logged_models([run.info.experiment_id], f"source_run_id = '{run.info.run_id}'"):
-        if model.status == "READY" and _has_files(store, model.artifact_location):
+        if model.model_id in arrived and _has_files(store, model.artifact_location):
+            if model.status != "READY":
+                client.finalize_logged_model(model.model_id, "READY")
             whole = True
             continue
         if store.is_local:

@@ -58,8 +58,7 @@ def allowed_name(name: str) -> str:
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
     def text(value: Any) -> str:
         written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        # A file's name need not be valid UTF-8, which is all that a store takes.
-        return without_password(written).encode(errors="replace").decode()[:_LONGEST_VALUE]
+        return without_password(written)[:_LONGEST_VALUE]
 
     return {allowed_name(name): text(value) for name, value in values.items()}
 

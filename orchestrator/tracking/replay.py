@@ -102,9 +102,10 @@ def _new_points(workspace: Workspace, record: RunRecord | SweepRecord, latest: d
     end = contents.last_iteration(record)
     train = contents.stage_folder(workspace, record, "train")
     moments = [(event.metrics, event.time, event.iteration) for event in (read_events(train, end) if train else ())]
-    if record.status == "finished":
-        moments.append((record.metrics, now, end))
-    names = {name: contents.allowed_name(name) for name in {name for metrics, _, _ in moments for name in metrics}}
+    in_curves = {name for metrics, _, _ in moments for name in metrics}
+    names = {name: contents.allowed_name(name) for name in in_curves | record.metrics.keys()}
+    measured_once = (name for name in record.metrics if name not in in_curves and names[name] not in latest)
+    moments.append(({name: record.metrics[name] for name in measured_once}, now, end))
     reached = {name: metric.step for name, metric in latest.items()}
     for metrics, seconds, step in moments:
         for name, value in metrics.items():

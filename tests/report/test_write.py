@@ -128,7 +128,7 @@ def test_a_thousand_classes_show_their_worst_first_on_a_small_page(tmp_path):
 def test_regression_shows_each_target_beside_its_baseline(tmp_path):
     labels = LabelMap(task="regress", names=("price", "面积"), shape=(2,))
     page, rows = written(tmp_path, labels, [[1.5, 7.0], [3.0, 9.0]], [[1.0, np.nan], [3.0, np.nan]])
-    assert "price 2 0.25 0.3536 1 0.875 面积 0 – – – –" in page.text
+    assert "#0 price 2 0.25 0.3536 1 0.875 #1 面积 0 – – – –" in page.text
     assert "The largest errors Sample True Predicted 0.png 1, blank 1.5, 7 off by 0.5" in page.text
     assert rows[:2] == [
         ["split", "input", "label price", "predicted price", "label 面积", "predicted 面积", "error"],

@@ -4,16 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.model.folder import Model
-from orchestrator.network.weights import initial_weights
-from orchestrator.pipeline.document import read_document
-from orchestrator.pipeline.plan import make_plan
-from orchestrator.stages.mean import preprocessing_of
 from orchestrator.tracking import ui
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.observer import Observer
-from tests.support import BIN, Listener, run_here, wait_until, write_project
+from tests.model.making import make_model
+from tests.support import BIN, Listener, wait_until
 
 
 @pytest.fixture
@@ -34,12 +29,8 @@ def listener():
 @pytest.fixture(scope="session")
 def untrained_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("untrained")
-    pipeline = write_project(folder)
-    run_here(pipeline, until="mean")
-    plan = make_plan(read_document(pipeline), Workspace.at(folder / "workspace"), Observer(), writable=True)
-    (folder / "model").mkdir()
-    Model(plan.network, preprocessing_of(plan), plan.labels, initial_weights(plan.network, 0)).save(folder / "model")
-    return folder / "model"
+    make_model().save(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -60,7 +60,7 @@ def finish(workspace, record, model=None):
         record.stages["export"] = record.key
         ensure(workspace, "export", record.key, lambda to: shutil.copytree(model, to, dirs_exist_ok=True), Observer())
     record.status, record.reason, record.iterations, record.ended = "finished", None, record.max_iter, time.time()
-    record.metrics = {"val/accuracy": record.max_iter / 1000, "test/accuracy": 0.5} | record.metrics
+    record.metrics = {"train/loss": 0.1, "val/accuracy": record.max_iter / 1000, "test/accuracy": 0.5} | record.metrics
     record.save(workspace)
     return record
 

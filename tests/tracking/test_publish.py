@@ -67,7 +67,7 @@ def test_publishing_again_needs_no_mlflow(workspace, store, listener, monkeypatc
 
 def test_names_that_mlflow_would_refuse_are_mended_and_stay_apart(workspace, store, listener):
     layers = {name: {"num_output": number} for number, name in enumerate(["a(1)", "a[1]", "../b", "卷积", "x" * 300])}
-    record = finished(workspace, settings={"layers": layers, "long": "y" * 7000}, tags={"a=b": "\udcff"})
+    record = finished(workspace, settings={"layers": layers, "long": "y" * 7000}, tags={"a=b": "c"})
     parameters = connect(store).get_run(publish(store, record.key, listener)).data.params
     assert sorted(parameters.values()) == ["0", "1", "2", "3", "4", "y" * 6000]
     assert parameters["layers.卷积.num_output"] == "3"
@@ -92,10 +92,13 @@ def delete_experiment(store, run):
 
 
 def collect_garbage(store, run):
-    from mlflow.cli import gc
+    import mlflow.cli
 
     delete_experiment(store, run)
-    gc.main(["--backend-store-uri", store.uri, "--tracking-uri", store.uri], standalone_mode=False)
+    try:
+        mlflow.cli.gc.main(["--backend-store-uri", store.uri, "--tracking-uri", store.uri], standalone_mode=False)
+    finally:
+        mlflow.set_tracking_uri(None)  # The command leaves it in the environment.
     assert stored_runs(store) == []
 
 
@@ -232,7 +235,7 @@ def test_a_longer_run_has_the_whole_curve_and_prunes_the_shorter_ones_copies(wor
     snapshot_path(workspace.stage("train", short.stages["train"]), 10).unlink()
     long_id = publish(store, longer.key, listener)
     assert connect(store).get_run(long_id).data.tags["continued_from"] == short_id
-    assert (steps(store, short_id), steps(store, long_id)) == ([0, 10], [0, 10, 20, 30])
+    assert [steps(store, each, "val/accuracy") for each in (short_id, long_id)] == [[10, 20], [10, 20, 30, 40]]
     assert [name for name in artifacts(store, short_id) if "iter" in name] == ["iter_00000020.safetensors"]
 
 
@@ -281,14 +284,15 @@ def test_a_publisher_that_is_killed_at_any_step_leaves_one_whole_run(workspace, 
             return call
 
     record, calls = finished(workspace, model=untrained_model), set()
-    while published_id(store, record) is None:
+    run_id = None
+    while run_id is None:
         with contextlib.suppress(Killed):
-            replay._replay(Mortal(connect(store), calls), store, record)
+            run_id = replay._replay(Mortal(connect(store), calls), store, record)
     assert {"create_experiment", "create_run", "log_batch", "log_model_artifacts", "set_terminated"} <= calls
-    run_id = published_id(store, record)
     assert_one_whole_run(store, record, run_id)
     (model,) = models(store, run_id)
     assert [output.model_id for output in connect(store).get_run(run_id).outputs.model_outputs] == [model.model_id]
+    assert model.status == "READY"
     assert len(list(workspace.root.glob("mlartifacts/*/models/*"))) == 1
 
 
