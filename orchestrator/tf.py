@@ -48,3 +48,12 @@ class _LazyTensorFlow:
 
 
 tf: Any = _LazyTensorFlow()
+
+
+def set_determinism(wanted: bool) -> None:
+    """It holds for the whole process, which the trials of a sweep share. Only turning it on has a public name."""
+    tf.config.experimental.enable_op_determinism()
+    if not wanted:
+        from tensorflow.python.framework.config import disable_op_determinism
+
+        disable_op_determinism()

@@ -31,6 +31,11 @@ def explaining_device_errors(batch_size: int, iter_size: int, workers: int = 1) 
         yield
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
         raise RunError(Problem("the device ran out of memory", _smaller_batches(batch_size, iter_size))) from error
+    except tf.errors.UnimplementedError as error:
+        if "determinis" not in error.message.lower():
+            raise
+        message = "TensorFlow has no deterministic form of one of this network's operations on this device"
+        raise RunError(Problem(message, "set solver.deterministic=false, or device=cpu")) from error
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
         if workers == 1:
             raise

@@ -115,7 +115,7 @@ class SolverOptions(Options):
         None, description="Compile the network with XLA. Default: on a GPU, unless `deterministic` is set."
     )
     deterministic: bool | None = Field(
-        None, description="Use only operations that repeat bit for bit. Default: on a CPU, but not on a GPU."
+        None, description="Use only operations that repeat bit for bit. Default: on a CPU, unless `xla` is set."
     )
 
 
@@ -140,6 +140,8 @@ def conflicts(solver: SolverOptions, given: set[str]) -> list[Problem]:
         add("epochs", "both `max_iter` and `epochs` are given", "keep one of them")
     if solver.momentum and "momentum" not in RULES[solver.type].reads:
         add("momentum", f"{solver.type} has no momentum", "remove `momentum`, or set it to 0")
+    if solver.xla and solver.deterministic:
+        add("xla", "XLA has no deterministic gradient for max pooling", "remove `xla` or `deterministic`")
     if solver.balance and not solver.shuffle:
         add("balance", "`balance` draws samples at random, which `shuffle: false` forbids", "remove one of them")
     return problems

@@ -14,7 +14,7 @@ from orchestrator.engine.executor import run_graph
 from orchestrator.engine.feed import batch_spec, graph_inputs
 from orchestrator.errors import InputError, Problem
 from orchestrator.randomness import Randomness, stream_key
-from orchestrator.tf import Tensor, tf
+from orchestrator.tf import Tensor, set_determinism, tf
 from orchestrator.training.job import Job
 from orchestrator.training.precision import LossScale, compute_dtype
 from orchestrator.training.state import apply_update, make_replicas, trained_names
@@ -39,9 +39,10 @@ class Step:
         if solver.batch_size < devices.replicas:
             message = f"a batch of {solver.batch_size} cannot be shared between {devices.replicas} devices"
             raise InputError(Problem(message, "raise it: it is the batch of all devices", key=("solver", "batch_size")))
-        deterministic = devices.kind == "cpu" if solver.deterministic is None else solver.deterministic
-        if deterministic:
-            tf.config.experimental.enable_op_determinism()
+        deterministic = (
+            devices.kind == "cpu" and not solver.xla if solver.deterministic is None else solver.deterministic
+        )
+        set_determinism(deterministic)
         self._job, self._devices = job, devices
         self._xla = devices.kind == "gpu" and not deterministic if solver.xla is None else solver.xla
         self._dtype = compute_dtype(solver.precision, devices.kind)
