@@ -1,0 +1,1 @@
+"""Speed and memory, beside what people would use instead. Start with: python -m benchmarks --help"""

@@ -1,0 +1,42 @@
+"""Runs us and the peers in interleaved rounds, and prints medians, ranges and ratios.
+
+Real Caffe takes part if CAFFE_HOME is set, and PyTorch if TORCH_PYTHON names a Python that has it.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import conversion, fashion, kills, startup, store_size, training
+from benchmarks.workloads import WORKLOADS
+
+SPEED = {
+    "training": training.main,
+    "conversion": conversion.main,
+    "startup": startup.main,
+    "fashion": fashion.main,
+    "store_size": store_size.main,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    known = [*SPEED, *WORKLOADS, "kills"]
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(known)}. Default: {', '.join(SPEED)}")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--kills", type=int, default=50)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(known):
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    for name in arguments.names or SPEED:
+        with tempfile.TemporaryDirectory() as scratch:
+            if name == "kills":
+                kills.main(Path(scratch), arguments.kills)
+            elif name in WORKLOADS:
+                training.main(Path(scratch), arguments.rounds, (name,))
+            else:
+                SPEED[name](Path(scratch), arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Training speed: the whole product, with its store, transform and tracking, beside the peers."""
+
+import functools
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from benchmarks import caffe_project
+from benchmarks.rounds import BIN, caffe_tool, compare, output_of
+from benchmarks.stores import write_store
+from benchmarks.workloads import SOLVER, WORKLOADS, Workload
+from orchestrator.workspace.journal import read_events
+
+ROOT = Path(__file__).parent.parent
+
+
+def write_project(work: Workload, folder: Path) -> None:
+    """One LMDB of noise, and the same net over it for us and for Caffe."""
+    random = np.random.default_rng(0)
+    samples = ((random.integers(0, 256, work.shape, np.uint8), index % 8) for index in range(work.samples))
+    write_store(folder / "train_lmdb", samples)
+    crop = {"crop_size": work.crop, "mirror": True} if work.crop else {}
+    pipeline = {
+        "data": {"train": "train_lmdb", "val": 0},
+        "mean": {"values": 128},
+        "transform": {"scale": 1 / 256, **crop},
+        "network": {"layers": {f"l{number}": dict(layer) for number, layer in enumerate(work.layers)}},
+        "solver": {**SOLVER, "batch_size": work.batch, "snapshot": 0, "display": work.untimed},
+    }
+    # The timed stretch ends before the last iteration, whose event waits for the final snapshot's copy.
+    pipeline["solver"]["max_iter"] = work.untimed + work.timed + 1
+    (folder / "bench.yaml").write_text(yaml.safe_dump(pipeline, sort_keys=False))
+
+    transform = caffe_project.fields({"scale": 1 / 256, "mean_value": 128, **crop}).lower()
+    data = caffe_project.data_layer(folder / "train_lmdb", work.batch, transform)
+    (folder / "net.prototxt").write_text(data + caffe_project.computing_layers(work.layers))
+    steps = work.timed // 2
+    solver = {**SOLVER, "net": '"net.prototxt"', "lr_policy": '"fixed"', "max_iter": steps + 2, "display": 1}
+    (folder / "solver.prototxt").write_text(
+        caffe_project.fields(solver) + " solver_mode: CPU snapshot_after_train: false"
+    )
+
+
+def ours(work: Workload, folder: Path, *overrides: str) -> float:
+    output_of(
+        BIN / "run",
+        "pipeline=bench.yaml",
+        "force=train",
+        "until=train",
+        "summary=summary.json",
+        *overrides,
+        folder=folder,
+    )
+    trained = Path(json.loads((folder / "summary.json").read_bytes())["stages"]["train"]["path"])
+    times = {event.iteration: event.time for event in read_events(trained) if event.kind == "train"}
+    return work.timed * work.batch / (times[work.untimed + work.timed] - times[work.untimed])
+
+
+def caffe(work: Workload, folder: Path) -> float:
+    log, steps = output_of(caffe_tool("caffe"), "train", "-solver", "solver.prototxt", folder=folder), work.timed // 2
+    first, last = (caffe_project.time_of(log, rf"Iteration {iteration} \(") for iteration in (1, steps + 1))
+    return steps * work.batch / (last - first)
+
+
+def peer(python: str, module: str, *arguments: object) -> float:
+    output = output_of(python, "-m", f"benchmarks.peers.{module}", *arguments, folder=ROOT)
+    return float(re.findall(r"^rate (\S+)", output, re.MULTILINE)[0])
+
+
+def main(scratch: Path, rounds: int, names: tuple[str, ...] = tuple(WORKLOADS)) -> None:
+    for name in names:
+        work, folder = WORKLOADS[name], scratch / name
+        write_project(work, folder)
+        contestants = {
+            "orchestrator": functools.partial(ours, work, folder),
+            "our bare step": functools.partial(peer, sys.executable, "bare_step", name, folder),
+            "Keras fit": functools.partial(peer, sys.executable, "keras_fit", name),
+        }
+        if torch_python := os.environ.get("TORCH_PYTHON"):
+            contestants["PyTorch eager"] = functools.partial(peer, torch_python, "torch_eager", name)
+        if caffe_tool("caffe"):
+            contestants["Caffe"] = functools.partial(caffe, work, folder)
+        compare(f"Training {name}, batch {work.batch}", "samples/s", contestants, rounds)
