@@ -8,6 +8,7 @@ import numpy as np
 from orchestrator.tf import Tensor, tf
 
 _PHILOX = 1
+_FLOAT_BITS = 24
 _VALUES_PER_COUNTER = 4
 
 
@@ -32,10 +33,13 @@ class Randomness:
         """float32 in [0, 1), of shape (rows, per_row). Each `stream` name gives independent numbers."""
         counters = -(-per_row // _VALUES_PER_COUNTER)
         first = tf.cast(self.position, tf.int64) * counters
-        values = tf.raw_ops.StatelessRandomUniformV2(
+        bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
             shape=[rows, counters * _VALUES_PER_COUNTER],
             key=tf.constant(np.array([stream_key(self.seed, stream)], np.uint64)),
             counter=tf.bitcast(tf.stack([first, tf.zeros_like(first)]), tf.uint64),
             alg=_PHILOX,
+            dtype=tf.uint32,
         )
-        return values[:, :per_row]
+        # TensorFlow's own floats take other bits under XLA than without it.
+        fraction = tf.cast(tf.bitwise.bitwise_and(bits, 2**_FLOAT_BITS - 1), tf.float32) * 2.0**-_FLOAT_BITS
+        return fraction[:, :per_row]

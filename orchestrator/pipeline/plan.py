@@ -145,7 +145,7 @@ class Plan:
 def make_plan(document: Document, workspace: Workspace, observer: Observer, writable: bool) -> Plan:
     """Unless `writable`, it leaves nothing on disk. It imports neither TensorFlow nor MLflow."""
     try:
-        with with_examples(document, workspace, observer, writable) as resolved:
+        with with_examples(document, workspace, observer, writable and not document.problems) as resolved:
             return _bind(resolved, workspace, observer, writable)
     except InputError as error:
         raise placed(error, document) from None
