@@ -1,0 +1,130 @@
+"""One test net with its own data and transform, read where they are."""
+
+import functools
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from orchestrator.caffe.feed import Feed
+from orchestrator.caffe.log import Log
+from orchestrator.caffe.project import data_section, in_caffe_words
+from orchestrator.data.mean import read_mean, write_mean
+from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
+from orchestrator.data.scan import scan
+from orchestrator.data.split import Split
+from orchestrator.data.survey import survey
+from orchestrator.engine.executor import run_graph
+from orchestrator.engine.feed import batch_spec, graph_inputs, prefetched
+from orchestrator.errors import Problems
+from orchestrator.network.build import build_caffe_net
+from orchestrator.network.prototxt import translate
+from orchestrator.pipeline.document import Document
+from orchestrator.pipeline.label_range import check_label_range
+from orchestrator.pipeline.validation import validate
+from orchestrator.tf import Tensor, tf
+from orchestrator.transform.options import TransformOptions
+from orchestrator.transform.preprocessing import Preprocessing
+from orchestrator.workspace.files import content_key
+from orchestrator.workspace.hashes import FileHashes
+
+
+class Scored(NamedTuple):
+    """One batch."""
+
+    tallies: dict[str, np.ndarray]
+    """The total and the count of each loss and metric."""
+    arrays: dict[str, np.ndarray]
+    """The net's other outputs."""
+
+    @property
+    def values(self) -> dict[str, np.ndarray]:
+        return {name: total / max(count, 1) for name, (total, count) in self.tallies.items()} | self.arrays
+
+
+class Bench:
+    def __init__(self, feed: Feed, folder: Path, hashes: FileHashes, log: Log) -> None:
+        """`folder` takes the arrays that no store holds."""
+        content: dict[str, Any] = {"data": data_section(feed, feed.location(folder)) | {"val": 0}, **feed.sections}
+        with in_caffe_words(Document.of("test", content, feed.places("train"))):
+            data, convert, mean, transform = _validated(content)
+            surveyed = survey(data, convert, hashes, log)
+            scanned = scan(surveyed, hashes, log)
+            self._split = Split(scanned.parts["train"], surveyed.labels, surveyed.recipes, {})
+            field = self._split.fields["data"]
+            with tempfile.TemporaryDirectory() as scratch:
+                write_mean(self._split, mean, Path(scratch), log)
+                self._preprocessing = Preprocessing(transform, field.shape, field.dtype, read_mean(Path(scratch))[0])
+            shapes = {name: each.shape for name, each in self._split.fields.items()}
+            shapes["data"] = self._preprocessing.output_shape
+            self.network = build_caffe_net(translate(feed.selection, feed.selection), shapes, feed.batch_size)
+            check_label_range(self.network, [(self.network.test, scanned.parts["train"])])
+        self._survey, self.batch_size = surveyed, feed.batch_size
+        assert self._preprocessing.mean is not None
+        settings = [transform.model_dump(), convert.model_dump(), self._preprocessing.mean.tobytes().hex()]
+        self.key = content_key(self.network.definition, scanned.fingerprints, settings)
+        """All that decides its results, but for the weights."""
+
+    def __len__(self) -> int:
+        return len(self._split)
+
+    def once(self) -> Iterator[np.ndarray]:
+        """Batches that hold each sample once."""
+        return (np.arange(at, min(at + self.batch_size, len(self))) for at in range(0, len(self), self.batch_size))
+
+    def wrapping(self, count: int) -> Iterator[np.ndarray]:
+        """Caffe's batches: always full, going on from the first sample after the last."""
+        return ((number * self.batch_size + np.arange(self.batch_size)) % len(self) for number in range(count))
+
+    def score(
+        self, weights: Mapping[str, Tensor], batches: Iterable[np.ndarray], as_caffe: bool = False
+    ) -> Iterator[Scored]:
+        """`as_caffe` mirrors half of the images if the net says so, and also gives the outputs that are arrays."""
+        tensors = {name: tf.convert_to_tensor(values) for name, values in weights.items()}
+        random, share = np.random.default_rng(0), 0.5 * (as_caffe and self._preprocessing.options.mirror)
+        with closing(self._survey), closing(prefetched(self._split.take, batches)) as loaded:
+            for batch in loaded:
+                tallies, arrays = self._forward(tensors, batch, random.random(len(batch["data"])) < share)
+                yield Scored(
+                    {name: tally.numpy().astype(np.float64) for name, tally in tallies.items()},
+                    {name: values.numpy() for name, values in arrays.items() if as_caffe},
+                )
+
+    @functools.cached_property
+    def _forward(self) -> Any:
+        graph = self.network.test
+
+        def forward(weights: dict[str, Tensor], batch: dict[str, Tensor], mirrored: Tensor) -> tuple[dict, dict]:
+            inputs = graph_inputs(batch, self._preprocessing, None)
+            if self._preprocessing.options.mirror:
+                inputs["data"] = tf.where(mirrored[:, None, None, None], inputs["data"][:, :, ::-1], inputs["data"])
+            done = run_graph(graph, weights, inputs)
+            tallies = {name: tf.stack([tally.total, tally.count]) for name, tally in done.tallies.items()}
+            return tallies, {name: done.blob(name) for name in graph.outputs if name not in tallies}
+
+        weights = {name: tf.TensorSpec(parameter.shape) for name, parameter in self.network.parameters.items()}
+        signature = [weights, batch_spec(self._split.fields, None), tf.TensorSpec([None], tf.bool)]
+        return tf.function(forward, input_signature=signature, autograph=False)
+
+
+def overall(batches: Iterable[Scored]) -> dict[str, float]:
+    """Each loss and metric over all the samples together."""
+    sums: dict[str, np.ndarray] = {}
+    for batch in batches:
+        sums = {name: sums.get(name, 0) + tally for name, tally in batch.tallies.items()}
+    return {name: float(total / max(count, 1)) for name, (total, count) in sums.items()}
+
+
+def _validated(content: dict[str, Any]) -> list[Any]:
+    models: dict[str, Any] = {
+        "data": DataOptions,
+        "convert": ConvertOptions,
+        "mean": MeanOptions,
+        "transform": TransformOptions,
+    }
+    results = [validate(model, content[name], (name,)) for name, model in models.items()]
+    Problems(problem for _, found in results for problem in found).raise_any()
+    return [options for options, _ in results]

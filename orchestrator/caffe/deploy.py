@@ -1,0 +1,103 @@
+"""A deploy prototxt and its weights as a model to predict with."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.caffe.paths import flag_path
+from orchestrator.caffe.weights import warn_of_unfilled
+from orchestrator.data.class_list import read_classes
+from orchestrator.data.options import DataOptions, MeanOptions
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.formats.images import ImageReading
+from orchestrator.formats.mean_file import read_mean_file
+from orchestrator.labels import LabelMap
+from orchestrator.model.folder import Model
+from orchestrator.network.build import Network, build_caffe_net
+from orchestrator.network.layout import shown
+from orchestrator.network.prototxt import read_net, select, translate
+from orchestrator.network.weights import initial_weights, load_pretrained
+from orchestrator.options import Shape
+from orchestrator.pipeline.validation import validate
+from orchestrator.transform.options import TransformOptions
+from orchestrator.transform.preprocessing import Preprocessing
+from orchestrator.workspace.observer import Observer
+
+
+def deploy_model(
+    prototxt: Path, weights: Path, mean: str | None, scale: float, labels: Path | None, observer: Observer
+) -> Model:
+    """`mean` is a file, BGR as in Caffe, or numbers such as 123,117,104 in RGB order."""
+    network = _network(prototxt)
+    shape = network.deploy.inputs.get("data") or next(iter(network.deploy.inputs.values()))
+    return Model(
+        network,
+        _preprocessing(shape, mean, scale),
+        _label_map(network, labels),
+        _weights(network, flag_path("--weights", str(weights)), observer),
+    )
+
+
+def _network(prototxt: Path) -> Network:
+    selection = select(read_net(prototxt), "test")
+    net = translate(selection, selection)
+    for layer in net.data["test"]:
+        if not layer.shapes:
+            message = f"layer `{layer.block.message.name}` reads stored data, so this is not a deploy net"
+            fix = 'put `input: "data" input_shape { dim: 1 dim: C dim: H dim: W }` in its place, and remove the losses'
+            raise InputError(layer.block.problem(message, fix, "type"))
+    if not net.input_shapes:
+        raise InputError(Problem("this net has no input", "add an Input layer with a shape", Place(prototxt)))
+    return build_caffe_net(net, net.input_shapes, max(1, net.data["test"][0].batch_size))
+
+
+def _weights(network: Network, path: Path, observer: Observer) -> dict[str, np.ndarray]:
+    pretrained = load_pretrained(path, network)
+    warn_of_unfilled(pretrained, observer)
+    return initial_weights(network, 0) | pretrained.weights
+
+
+def _preprocessing(shape: Shape, text: str | None, scale: float) -> Preprocessing:
+    """Images are stretched to the input's size, or to a larger mean's and then cropped, as in training."""
+    mean = None if text is None else _mean(text, shape)
+    stored = mean.shape if mean is not None and mean.ndim == 3 and mean.shape[1:] != (1, 1) else shape
+    is_image = len(shape) == 3 and shape[0] in (1, 3)
+    reading = ImageReading(size=(stored[1], stored[2]), channels=shape[0]) if is_image else None
+    options = TransformOptions(scale=scale, crop_size=shape[1] if stored != shape else None)
+    return Preprocessing(options, stored, "uint8" if is_image else "float32", mean, reading=reading)
+
+
+def _mean(text: str, shape: Shape) -> np.ndarray:
+    channels, spread = shape[0], (-1, *[1] * (len(shape) - 1))
+    options, _ = validate(MeanOptions, {"values": re.split(r"[\s,]+", text.strip(" []()"))}, ())
+    if options and options.values:
+        mean = np.array(options.values[:: -1 if len(shape) == 3 and channels == 3 else 1], np.float32)
+        mean = np.repeat(mean, channels) if mean.size == 1 else mean
+    else:
+        mean = read_mean_file(flag_path("--mean", text))
+    if mean.size == channels:
+        return mean.reshape(spread)
+    if np.squeeze(mean).shape == tuple(size for size in shape if size > 1):
+        return mean.reshape(shape)
+    is_larger = mean.ndim == len(shape) == 3 and len(mean) == channels and min(mean.shape[1:]) >= shape[1] == shape[2]
+    if not is_larger:
+        message = f"the mean is {shown(mean.shape)}, and the net's input {shown(shape)}"
+        fix = "give the mean that the net was trained with, or a value for each channel, such as 123,117,104"
+        raise InputError(Problem(message, fix, Place(f"--mean={text}")))
+    return mean
+
+
+def _label_map(network: Network, path: Path | None) -> LabelMap:
+    """Without names, a net that ends in a softmax still counts as a classifier of its indices."""
+    if path is None:
+        return LabelMap(task="custom")
+    listed = read_classes(DataOptions.model_construct(train=path, classes=flag_path("--labels", str(path))))
+    assert listed and network.output
+    shape = network.deploy.shapes[network.output]
+    if len(listed.names) != shape[0]:
+        message = f"there are {len(listed.names)} names, and the net's `{network.output}` has {shape[0]} outputs"
+        raise InputError(Problem(message, "write one name on each line, in the order of the outputs", Place(path)))
+    task = "classify" if math.prod(shape[1:]) == 1 else "custom"
+    return LabelMap.model_validate({"task": task, "labels": tuple(map(str, range(shape[0]))), "names": listed.names})

@@ -1,0 +1,165 @@
+"""A solver with its nets, or a net alone, as a pipeline."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator.caffe.feed import Feed, is_random, read_feed
+from orchestrator.caffe.paths import Finder
+from orchestrator.caffe.solver import solver_places, solver_section, solver_warnings
+from orchestrator.errors import InputError, Key, Place, Problem, Problems
+from orchestrator.formats.prototxt import Block
+from orchestrator.network.prototxt import CaffeNet, Selection, translate
+from orchestrator.pipeline.document import Document
+
+_FIXES: dict[Key, str] = {
+    ("mean", "file"): "make the mean from this data: orchestrator caffe compute_image_mean DB MEAN.binaryproto",
+    ("transform", "crop_size"): "lower `crop_size`, or store larger images",
+}
+_RESIZING = (
+    "`new_height` and `new_width` in `image_data_param`, or convert_imageset's --resize_height and --resize_width"
+)
+_CAFFE_WORDS = {
+    "set `convert.resize`": f"give all images one size, with {_RESIZING}",
+    "`data.task`": "add a loss layer; a deploy net is for `orchestrator predict`",
+    "`data.keys`": "name each top of the HDF5Data layer after an array of the file",
+    "on_error": "mend or remove these samples, or correct `root_folder`",
+    "`data.root`": "correct the line; its path starts from the current folder",
+}
+"""A fix that speaks of a pipeline file, and the one for a prototxt."""
+
+
+@dataclass(frozen=True)
+class Project:
+    solver: Block | None
+    train: Feed
+    tests: list[Feed]
+    val_number: int | None
+    """The test net that is the pipeline's validation. The others are scored on the side."""
+
+    @classmethod
+    def of(cls, solver: Block | None, train: Selection, tests: Sequence[Selection], finder: Finder) -> "Project":
+        problems, feeds = Problems(), []
+        for selection in (train, *tests):
+            with problems.gather():
+                feeds.append(read_feed(selection, finder))
+        problems.raise_any()
+        first, *others = feeds
+        fitting = [number for number, feed in enumerate(others) if _can_validate(first, feed)]
+        unseen = [number for number in fitting if others[number].main.path != first.main.path]
+        return cls(solver, first, others, next(iter(unseen or fitting), None))
+
+    @property
+    def val(self) -> Feed | None:
+        return None if self.val_number is None else self.tests[self.val_number]
+
+    @property
+    def side_tests(self) -> dict[int, Feed]:
+        return {number: feed for number, feed in enumerate(self.tests) if number != self.val_number}
+
+    def net(self, keep_in_place: bool = True) -> CaffeNet:
+        return translate(self.train.selection, (self.val or self.train).selection, keep_in_place)
+
+    def document(self, net: CaffeNet, shuffle: bool, folder: Path, program_data: bool = False) -> Document:
+        """`folder` takes the arrays that no store holds. With `program_data`, Input layers read files there."""
+        train, val, solver = self.train, self.val, self.solver
+
+        def location(feed: Feed, split: str) -> Path | dict[str, Path]:
+            return feed.location(folder, folder / f"{split}.npz" if program_data else None)
+
+        data = data_section(train, location(train, "train"))
+        data = {"train": data.pop("train"), "val": location(val, "val") if val else 0, **data}
+        if val and val.root != train.root and val.root:
+            data["val_root"] = val.root
+        seed = solver.message.random_seed if solver else -1
+        content = {
+            **({"seed": seed} if seed > 0 else {}),
+            "data": data,
+            **{name: dict(section) for name, section in train.sections.items() if section},
+            "network": {"layers": net.layers},
+            "solver": self._solver_section(shuffle),
+        }
+        places = {("network",): Place(train.selection.net.file), **train.places("train")}
+        places |= (val.places("val") if val else {}) | (solver_places(solver) if solver else {})
+        places |= {("network", "layers", *key): place for key, place in net.places.items()}
+        return Document.of((solver or train.selection.net).file.stem, content, places)
+
+    def _solver_section(self, shuffle: bool) -> dict[str, Any]:
+        train, val = self.train, self.val
+        section = solver_section(self.solver) if self.solver else {}
+        sizes = {"batch_size": train.batch_size}
+        if val and val.batch_size != train.batch_size:
+            sizes["test_batch_size"] = val.batch_size
+        order: dict[str, Any] = {}
+        if not (shuffle or self._shuffles_in_caffe):
+            order["shuffle"] = False
+        if train.main.layer.type == "ImageData" and train.main.layer.settings.rand_skip:
+            order["rand_skip"] = train.main.layer.settings.rand_skip
+        return {key: section.pop(key) for key in ("type",) if key in section} | sizes | section | order
+
+    @property
+    def _shuffles_in_caffe(self) -> bool:
+        return getattr(self.train.main.layer.settings, "shuffle", False)
+
+    def warnings(self) -> list[str]:
+        feeds = (self.train, *self.tests)
+        return [
+            *(solver_warnings(self.solver) if self.solver else ()),
+            *(note for feed in feeds for note in feed.notes),
+        ]
+
+    def differences(self, shuffle: bool) -> Iterator[str]:
+        """Each goes on from "Unlike Caffe: "."""
+        train, val = self.train, self.val
+        if shuffle and not self._shuffles_in_caffe:
+            yield "training shuffles the samples for each epoch; --shuffle=false gives Caffe's order."
+        if self.tests:
+            yield "a test scores each sample exactly once, whatever `test_iter` says."
+        if any(feed.sections["transform"].get("mirror") for feed in self.tests):
+            yield "tests do not mirror images."
+        if val and (val.sections["mean"], _scale(val)) != (train.sections["mean"], _scale(train)):
+            place = val.main.layer.block.place("transform_param")
+            yield f"tests use the mean and scale that the net is trained with, not those at {place}."
+        if any(is_random(origin) for feed in (train, *self.tests) for origin in feed.origins):
+            yield "DummyData's random values are drawn once for each sample, not anew for each batch."
+
+
+def _scale(feed: Feed) -> float:
+    return feed.sections["transform"]["scale"]
+
+
+def _can_validate(train: Feed, test: Feed) -> bool:
+    """A pipeline reads both of its splits in one way."""
+    if (train.fields, train.keys, train.sections["convert"]) != (test.fields, test.keys, test.sections["convert"]):
+        return False
+    if not (train.is_present and test.is_present):
+        return True
+    crops = [feed.sections["transform"].get("crop_size") for feed in (train, test)]
+    shapes = [
+        {field: shape for each in feed.origins for field, shape in each.shapes().items()} for feed in (train, test)
+    ]
+    return shapes[0] == shapes[1] and crops[0] == crops[1]
+
+
+def data_section(feed: Feed, location: Path | dict[str, Path]) -> dict[str, Any]:
+    """Labels and arrays reach the net as they are stored."""
+    section: dict[str, Any] = {"train": location, **({"root": feed.root} if feed.root else {}), "task": "custom"}
+    if keys := {field: key for field, key in feed.keys.items() if field != key or field not in ("data", "label")}:
+        section["keys"] = keys
+    return section | ({"colour": "bgr", "layout": "nchw"} if feed.keys else {})
+
+
+@contextmanager
+def in_caffe_words(document: Document) -> Iterator[None]:
+    """Puts the pipeline's problems at their prototxt lines, with fixes that can be made there."""
+
+    def reworded(problem: Problem) -> Problem:
+        fix = next((fix for words, fix in _CAFFE_WORDS.items() if words in problem.fix), problem.fix)
+        return replace(document.place(problem), fix=_FIXES.get(problem.key, fix))
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*map(reworded, error.problems)) from None
