@@ -5,8 +5,12 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
-_THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_GROUPED = re.compile(
+    r"[+-]?[1-9][0-9]{0,2}(?P<mark>[., '’])[0-9]{3}(?:(?P=mark)[0-9]{3})*(?:(?!(?P=mark))[.,][0-9]+)?"
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060"))
 _PLACEHOLDERS = {"", "?", "-", "–", "—", "nan", "n/a", "#n/a", "null"}
 _MAX_NUMBER_LENGTH = 60
@@ -31,23 +35,30 @@ def _plain(cell: str) -> str:
 
 
 def number_in(cell: str, decimal_comma: bool = False) -> float | None:
-    """None for what is no number. 1,234 is one only with `decimal_comma`: the comma might mark thousands."""
+    """None for what is no number, and for what is ambiguous: 1,234 without `decimal_comma`, and 1.234 with it."""
     cell = _plain(cell)
-    if len(cell) > _MAX_NUMBER_LENGTH or not _NUMBER.fullmatch(cell):
+    if len(cell) > _MAX_NUMBER_LENGTH:
         return None
-    if "," in cell and not decimal_comma and _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+    if unclear := _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+        if (unclear[1] == ",") != decimal_comma:
+            return None
+    elif grouped := _GROUPED.fullmatch(cell):
+        cell = cell.replace(grouped["mark"], "")
+    if not _NUMBER.fullmatch(cell):
         return None
     number = float(cell.replace(",", "."))
     return number if math.isfinite(number) else None
 
 
 def uses_decimal_comma(cells: Iterable[str]) -> bool:
-    return any("," in cell and number_in(cell) is not None for cell in cells)
+    return any(
+        cell.count(",") == 1 and "." not in cell.partition(",")[2] and number_in(cell) is not None for cell in cells
+    )
 
 
 def not_a_number(cell: str) -> str:
-    if _THOUSANDS_OR_DECIMALS.fullmatch(_plain(cell)):
-        return f"the comma in `{cell}` could mark thousands or decimals"
+    if unclear := _THOUSANDS_OR_DECIMALS.fullmatch(_plain(cell)):
+        return f"the {'comma' if unclear[1] == ',' else 'point'} in `{cell}` could mark thousands or decimals"
     return f"`{cell[:80]}` is not a number"
 
 

@@ -4,7 +4,7 @@ import math
 import os
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -82,22 +82,25 @@ class ImageFiles(Column):
         return len(self._names)
 
     def path(self, row: int) -> str:
-        name = self._names.raw(row).decode("utf-8", "surrogateescape")
-        return name if name.startswith("/") or name[1:3] == ":/" else self._prefix + name
+        return self._paths([row])[0]
+
+    def _paths(self, rows: Iterable[int]) -> list[str]:
+        prefix = self._prefix
+        return [name if name[:1] == "/" else prefix + name for name in self._names.at_rows(rows, "surrogateescape")]
 
     def items(self, rows: np.ndarray) -> list[Item]:
-        return [self.path(row) for row in rows.tolist()]
+        return [*self._paths(rows.tolist())]
 
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
         with observer.progress("Checking files", len(self)) as advance:
-            digests, errors = hashes.digests([self.path(row) for row in range(len(self))], advance)
+            digests, errors = hashes.digests(self._paths(range(len(self))), advance)
         return digests, {row: unopened(error) for row, error in errors.items()}
 
     def faults(self) -> Faults:
         faults = {}
-        for row in range(len(self)):
+        for row, path in enumerate(self._paths(range(len(self)))):
             try:
-                state = os.stat(self.path(row))  # noqa: PTH116 - a Path for each file costs more than the call.
+                state = os.stat(path)  # noqa: PTH116 - a Path for each file costs more than the call.
             except OSError as error:
                 faults[row] = unopened(error)
                 continue

@@ -1,7 +1,7 @@
 """The convert stage: what cannot be read where it is goes into stores, and all is then opened as splits."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -48,7 +48,10 @@ class Conversion:
 
 
 def convert_key(scan: Scan, options: ConvertOptions) -> str:
-    recipes = {name: recipe.settings() for name, recipe in scan.survey.recipes.items()}
+    recipes = {
+        split: {name: recipe.settings() for name, recipe in scan.survey.recipes_of(split).items()}
+        for split in scan.parts
+    }
     stored = {split: sorted(_stores(scan, split, options, Path())) for split in scan.parts}
     return content_key(
         "convert", FORMAT, scan.stored_key, options.backend, recipes, stored, scan.survey.options.on_error
@@ -117,7 +120,7 @@ def open_splits(scan: Scan, options: ConvertOptions, folder: Path) -> Iterator[d
         kept = part.only(np.delete(np.arange(len(part)), left_out[split])) if left_out[split] else part
         stores = _stores(scan, split, options, folder)
         readers = {name: _reader(store, kept) for name, store in stores.items() if name in part.samples.columns}
-        splits[split] = Split(kept, scan.survey.labels, scan.survey.recipes, readers)
+        splits[split] = Split(kept, scan.survey.labels, scan.survey.recipes_of(split), readers)
     with closing(scan.survey):
         yield splits
 
@@ -133,7 +136,7 @@ def _stores(scan: Scan, split: SplitName, options: ConvertOptions, folder: Path)
     columns = part.samples.columns
     recipes = {
         name: recipe
-        for name, recipe in scan.survey.recipes.items()
+        for name, recipe in scan.survey.recipes_of(split).items()
         if name in columns and not _stays(columns[name], recipe)
     }
     if "data" in recipes and part.targets and (options.backend == "hdf5" or not fits_datum(part)):
@@ -157,7 +160,7 @@ def _write(
         for split, whole in scan.parts.items():
             numbers = np.flatnonzero(~np.isin(whole.rows, list(left_out.get(split, ()))))
             part, stores = whole.only(numbers), _stores(scan, split, options, folder)
-            jobs = _jobs(scan, part, stores, options, sources)
+            jobs = _jobs(scan.survey.recipes_of(split), part, stores, options, sources)
             faults[split] = {}
             if jobs:
                 with ExitStack() as stack:
@@ -170,10 +173,14 @@ def _write(
 
 
 def _jobs(
-    scan: Scan, part: Part, stores: dict[str, Store], options: ConvertOptions, sources: Sequence[Path]
+    recipes: Mapping[str, Recipe],
+    part: Part,
+    stores: dict[str, Store],
+    options: ConvertOptions,
+    sources: Sequence[Path],
 ) -> dict[str, Job]:
     jobs = {}
-    for name, recipe in scan.survey.recipes.items():
+    for name, recipe in recipes.items():
         column, store = part.samples.columns.get(name), stores.get(name)
         if column is not None and (store or not recipe.is_ready(column)):
             ids = record_ids(part.digests[name], FORMAT, options.backend, recipe.settings())

@@ -5,7 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,11 +17,12 @@ from orchestrator.data.recipe import Misfit, Recipe
 from orchestrator.data.reuse import KnownRecords
 from orchestrator.data.stores import Store, plain_bytes
 from orchestrator.data.unreadable import reason_of
-from orchestrator.data.workers import Workers
+from orchestrator.data.workers import TRAY_BYTES, Workers
 from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.formats.datum import Packing, tag_floats
 
-_TASK_BYTES, _TASK_SAMPLES = 4 << 20, 512
-_COMMIT_BYTES, _COMMIT_SAMPLES, _COMMIT_SECONDS = 16 << 20, 8192, 1
+_TASK_SAMPLES = 512
+_COMMIT_BYTES, _COMMIT_SAMPLES, _COMMIT_SECONDS = 8 << 20, 4096, 1
 
 Outcome = bytes | InputError
 
@@ -97,9 +98,8 @@ class _Waiting:
 
     def commit(self) -> None:
         if positions := self._positions:
-            names, numbers = self._part.samples.names, self._numbers[positions].tolist()
-            rows = self._part.rows[positions].tolist()
-            keys = [f"{number:08d}_{names.at(row)}".encode() for number, row in zip(numbers, rows, strict=True)]
+            names, numbers = self._part.names.at_rows(positions), self._numbers[positions].tolist()
+            keys = [f"{number:08d}_{name}".encode() for number, name in zip(numbers, names, strict=True)]
             labels = (
                 self._part.targets.stored[positions].tolist() if fits_datum(self._part) and self._part.targets else None
             )
@@ -121,7 +121,7 @@ def _outcomes(
     sample_bytes = sum(
         max(plain_bytes(job.recipe.field), math.prod(job.recipe.source_shape or ())) for job in jobs.values()
     )
-    step = max(1, min(_TASK_BYTES // sample_bytes, _TASK_SAMPLES, len(part) // (4 * workers.count)))
+    step = max(1, min(TRAY_BYTES // sample_bytes, _TASK_SAMPLES, len(part) // (4 * workers.count)))
     ahead: deque[tuple[np.ndarray, dict[str, Callable[[], list[Outcome]]]]] = deque()
     try:
         for start in range(0, len(part), step):
@@ -129,7 +129,7 @@ def _outcomes(
             ahead.append(
                 (positions, {name: _begin(job, part, positions, workers, tally) for name, job in jobs.items()})
             )
-            while len(ahead) > (4 * workers.count if start + step < len(part) else 0):
+            while len(ahead) > (workers.ahead if start + step < len(part) else 0):
                 positions, finishers = ahead.popleft()
                 yield positions, {name: finish() for name, finish in finishers.items()}
     except BrokenExecutor:
@@ -143,7 +143,7 @@ def _begin(job: Job, part: Part, positions: np.ndarray, workers: Workers, tally:
     outcomes: list[Any] = list(job.known.fetch(positions))
     slots = [slot for slot, payload in enumerate(outcomes) if payload is None]
     rows = part.rows[positions[slots]]
-    task: Future[list[Outcome]] | None = None
+    task: Callable[[], list[Outcome]] | None = None
     made: list[Outcome] = []
     if job.recipe.is_ready(job.column) and not job.recipe.encoded:
         if slots:
@@ -152,11 +152,14 @@ def _begin(job: Job, part: Part, positions: np.ndarray, workers: Workers, tally:
         tally.decoded, tally.copied = tally.decoded + len(slots), tally.copied + len(outcomes) - len(slots)
         if slots:
             digests = job.digests[positions[slots]].tolist()
-            task = workers.submit(_make, job.recipe, job.column.items(rows), digests, job.store is not None)
+            task = workers.begin(_make, job.recipe, job.column.items(rows), digests, job.store is not None)
 
     def finish() -> list[Outcome]:
-        for slot, outcome in zip(slots, task.result() if task else made, strict=True):
-            outcomes[slot] = job.store.packed(outcome) if job.store and isinstance(outcome, bytes) else outcome
+        tagged = job.store is not None and job.store.packing == Packing.TAGGED
+        for slot, outcome in zip(slots, task() if task else made, strict=True):
+            if tagged and isinstance(outcome, bytes):
+                outcome = tag_floats(np.frombuffer(outcome, job.recipe.field.dtype))
+            outcomes[slot] = outcome
         return outcomes
 
     return finish

@@ -21,11 +21,14 @@ from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 
 
+def require_paths(*paths: Path | None) -> None:
+    if missing := [path for path in paths if path is not None and not Path(path).exists()]:
+        raise InputError(*(Problem(f"{path} does not exist", "correct the path") for path in missing))
+
+
 def options_for(path: Location, **settings: Any) -> DataOptions:
     """`settings` are keys of the `data` section, such as `root`, `layout` or `keys`; None means the default."""
-    for file in (*(path.values() if isinstance(path, dict) else [path]), settings.get("root")):
-        if file is not None and not Path(file).exists():
-            raise InputError(Problem(f"{file} does not exist", "correct the path"))
+    require_paths(*(path.values() if isinstance(path, dict) else [path]), settings.get("root"))
     return DataOptions(train=path, **{key: value for key, value in settings.items() if value is not None})
 
 

@@ -45,6 +45,8 @@ class Part:
     def label_texts(self, labels: LabelMap) -> Iterator[str]:
         if self.targets is None:
             return itertools.repeat("", len(self))
+        if (classes := self.classes(labels)) is not None:
+            return map(labels.labels.__getitem__, classes.tolist())
         table = self.targets.values.reshape(len(self), -1)
         if labels.task == "classify":
             return (" ".join(labels.labels[index] for index in row.tolist()) for row in table)

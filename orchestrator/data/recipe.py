@@ -1,5 +1,6 @@
 """How one sample's value, as its source has it, becomes a field's."""
 
+import io
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,7 +100,7 @@ def read_item(item: Item) -> bytes | np.ndarray:
     if not isinstance(item, str):
         return item
     try:
-        with open(item, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as a tiny image.
+        with io.FileIO(item) as file:
             return file.readall()
     except OSError as error:
         raise InputError(Problem(unopened(error))) from None

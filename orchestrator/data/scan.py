@@ -1,5 +1,6 @@
 """The scan stage: each sample's content hashed, the validation fraction held out, and the audit."""
 
+import itertools
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -63,10 +64,9 @@ class Scan:
         (folder / "scan.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
         with (folder / "samples.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv_writer(file)
-            writer.writerow(["split", "name", "label", "hash"])
+            writer.writerow(["split", "name", "label"])
             for split, part in self.parts.items():
-                rows = zip(part.names, part.label_texts(labels), part.digests["data"], strict=True)
-                writer.writerows((split, name, label, digest.tobytes().hex()) for name, label, digest in rows)
+                writer.writerows(zip(itertools.repeat(split), part.names, part.label_texts(labels)))
         if self.skipped:
             write_skipped(folder, self.skipped)
 
@@ -143,6 +143,7 @@ def _fingerprint(part: Part, labels: np.ndarray | None) -> str:
 
 def _names_key(part: Part) -> str:
     digest = xxhash.xxh3_128()
-    for name in part.names:
-        digest.update(name.encode() + b"\0")
+    names = iter(part.names)
+    while batch := list(itertools.islice(names, 4096)):
+        digest.update("\0".join([*batch, ""]).encode())
     return digest.hexdigest()

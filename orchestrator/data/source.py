@@ -73,8 +73,11 @@ def read_samples(location: Location, request: Request) -> Samples:
         return _read(location, request)
     problems, parts = Problems(), {}
     for name, path in location.items():
+        # A field that has a store of its own is not looked for in the others.
+        keys = {field: key for field, key in request.options.keys.items() if field == name or field not in location}
         with problems.gather():
-            parts[name] = _read(path, replace(request, field=name))
+            options = request.options.model_copy(update={"keys": keys})
+            parts[name] = _read(path, replace(request, options=options, field=name))
     problems.raise_any()
     first = parts.pop("data")
     columns = dict(first.columns)

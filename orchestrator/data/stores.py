@@ -11,7 +11,7 @@ import xxhash
 
 from orchestrator.data.dataset import Field
 from orchestrator.data.recipe import Recipe
-from orchestrator.formats.datum import Packing, frame, tag_floats
+from orchestrator.formats.datum import Packing, frame
 from orchestrator.formats.hdf5 import lay_out
 from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
 from orchestrator.workspace.hashes import DIGEST
@@ -56,11 +56,6 @@ class Store(ABC):
     @abstractmethod
     def record_bytes(self) -> int:
         """About what a sample takes on the disk."""
-
-    def packed(self, payload: bytes) -> bytes:
-        return (
-            tag_floats(np.frombuffer(payload, self.recipe.field.dtype)) if self.packing == Packing.TAGGED else payload
-        )
 
     @abstractmethod
     def add(

@@ -29,6 +29,8 @@ class Survey:
     labelling: Labelling
     recipes: Mapping[str, Recipe]
     """For each field that is read from a column."""
+    val_recipes: Mapping[str, Recipe]
+    """For val and test. They differ only under `task: custom`, where Caffe's stores may have a size for each phase."""
     findings: list[Finding]
 
     @property
@@ -38,14 +40,21 @@ class Survey:
     @property
     def fields(self) -> dict[str, Field]:
         fields = {name: recipe.field for name, recipe in self.recipes.items()}
-        for targets in list(self.labelling.targets.values())[:1]:
-            fields.setdefault("label", Field(targets.values.shape[1:], targets.values.dtype.name))
+        if targets := self.labelling.targets.get("train"):
+            fields["label"] = Field(targets.values.shape[1:], targets.values.dtype.name)
         return fields
+
+    @property
+    def val_fields(self) -> dict[str, Field]:
+        return self.fields | {name: recipe.field for name, recipe in self.val_recipes.items()}
 
     @property
     def reading(self) -> ImageReading | None:
         reading = self.recipes["data"].reading
         return reading if reading and reading.channels in (1, 3) else None
+
+    def recipes_of(self, split: SplitName) -> Mapping[str, Recipe]:
+        return self.recipes if split == "train" else self.val_recipes
 
     def close(self) -> None:
         for samples in self.sources.values():
@@ -57,38 +66,53 @@ def survey(
 ) -> Survey:
     """With `hashes`, a store that has not changed is not read again."""
     problems = Problems()
-    sources = _read_sources(
-        Request(data, hashes=hashes or FileHashes(None, False), observer=observer or Observer()), problems
-    )
-    try:
-        faults = {name: column_faults(samples) for name, samples in sources.items()}
-        stopping = any(faults.values()) and data.on_error == "fail"
-        for name, samples in sources.items():
-            if stopping or len(faults[name]) == len(samples):
-                problems.add(*fault_problems(samples, with_undecodable(samples, faults[name]), name))
-        labelling, recipes, findings = (
-            None,
-            {},
-            [finding for samples in sources.values() for finding in samples.findings],
-        )
-        if "train" in sources:
-            with problems.gather():
-                labelling = label_splits(sources, data)
-            sources = {
-                name: without_labels(samples, labelling is not None and name in labelling.in_columns)
-                for name, samples in sources.items()
-            }
-            sound = {name: samples for name, samples in sources.items() if len(faults[name]) < len(samples)}
-            for field in sources["train"].columns if "train" in sound else ():
-                with problems.gather():
-                    recipes[field], found = field_recipe(field, sound, faults, convert, labelling)
-                    findings += found
+    request = Request(data, hashes or FileHashes(None, writable=False), observer or Observer())
+    sources = _read_sources(request, problems)
+    faults = {name: column_faults(samples) for name, samples in sources.items()}
+    stopping = any(faults.values()) and data.on_error == "fail"
+    for name, samples in sources.items():
+        if stopping or len(faults[name]) == len(samples):
+            problems.add(*fault_problems(samples, with_undecodable(samples, faults[name]), name))
+    if "train" not in sources:
         problems.raise_any()
-    finally:
-        for samples in sources.values():
-            samples.close()
+
+    labelling = None
+    with problems.gather():
+        labelling = label_splits(sources, data)
+    in_columns = labelling.in_columns if labelling else ()
+    sources = {name: without_labels(samples, name in in_columns) for name, samples in sources.items()}
+    if any(len(faults[name]) == len(samples) for name, samples in sources.items()):
+        problems.raise_any()
+    findings = [finding for samples in sources.values() for finding in samples.findings]
+
+    def recipes_for(splits: Mapping[SplitName, Samples]) -> dict[str, Recipe]:
+        recipes = {}
+        for field in sources["train"].columns:
+            with problems.gather():
+                recipes[field], found = field_recipe(field, splits, faults, convert, labelling)
+                findings.extend(found)
+        return recipes
+
+    if data.task == "custom" and not convert.resize and _differ_in_size(sources):
+        recipes = recipes_for({"train": sources["train"]})
+        val_recipes = recipes_for({name: samples for name, samples in sources.items() if name != "train"})
+    else:
+        recipes = val_recipes = recipes_for(sources)
+    for samples in sources.values():
+        samples.close()
+    problems.raise_any()
     assert labelling is not None
-    return Survey(data, sources, faults, labelling, recipes, [*findings, *labelling.findings])
+    return Survey(data, sources, faults, labelling, recipes, val_recipes, [*findings, *labelling.findings])
+
+
+def _differ_in_size(sources: Mapping[SplitName, Samples]) -> bool:
+    """Stores of images with the same channels."""
+    if "val" not in sources:
+        return False
+    train, val = sources["train"].columns["data"].field, sources["val"].columns["data"].field
+    if train is None or val is None or len(train.shape) != 3:
+        return False
+    return train.dtype == val.dtype and train.shape[:1] == val.shape[:-2] and train.shape != val.shape
 
 
 def column_faults(samples: Samples) -> Faults:
@@ -129,8 +153,8 @@ def field_recipe(
 ) -> tuple[Recipe, list[Finding]]:
     if field == "label" and labelling and labelling.map.task == "regress":
         return Recipe(Field(labelling.map.shape, "float32")), []
-    for samples in sources.values():
-        if field not in samples.columns and field != "label":
+    for name, samples in sources.items():
+        if field not in samples.columns and (field != "label" or name != "test"):
             raise InputError(Problem(f"there is no field `{field}` here, as train has", place=Place(samples.origin)))
     having = [(samples, faults[name]) for name, samples in sources.items() if field in samples.columns]
     return choose_recipe(field, having, convert if field == "data" else ConvertOptions())

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from orchestrator.data.cells import clean, whole_in
+from orchestrator.data.cells import FLAGS, clean, whole_in
 from orchestrator.data.options import Columns
 from orchestrator.data.source import Request
 from orchestrator.data.texts import listing
@@ -25,6 +25,7 @@ PATH_TITLES = {
 }
 _LABEL_TITLES = ("label", "labels", "class", "classes", "target", "category", "tags", "classname", "标签", "类别")
 _BOOKKEEPING_TITLES = {"", "#", "id", "index", "unnamed0", "row"}
+_STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 KNOWN_TITLES = PATH_TITLES | set(_LABEL_TITLES)
 
 
@@ -42,7 +43,7 @@ class Roles:
 
 
 def folded(title: str) -> str:
-    return re.sub(r"[\s_:\-]", "", clean(title).casefold())
+    return re.sub(r"[\s_:\-]", "", clean(title).removeprefix("# ").casefold())
 
 
 def assign_roles(header: list[str], rows: list[list[str]], place: Place, request: Request) -> Roles:
@@ -73,24 +74,26 @@ def assign_roles(header: list[str], rows: list[list[str]], place: Place, request
     group = next(iter(named((asked.group or "group",), not asked.group or request.split != "train")), None)
     labels = named(asked.label, optional=request.split == "test")
     features = named(asked.features, optional=False)
+    taken = {path, group, *labels, *features}
     others = [
-        column
-        for column in range(width)
-        if column not in (path, group, *labels, *features) and titles[column] not in _BOOKKEEPING_TITLES
-        and (header or cells[column])
-    ]  # fmt: skip
+        c for c in range(width) if c not in taken and titles[c] not in _BOOKKEEPING_TITLES and (header or cells[c])
+    ]
     notes = []
+
+    def told(role: str, columns: list[int]) -> list[int]:
+        if header and columns:
+            notes.append(f"{place.file}: the {role} are taken from {listing(header[column] for column in columns)}")
+        return columns
+
     if not asked.label:
         if usual := next((title for title in _LABEL_TITLES if title in titles), None):
             labels = [find(usual)]
         elif request.split != "test" or (path is not None and not header):
-            labels = _unnamed_labels(others, cells, header, path is None and not features, place, request)
-            if header and labels:
-                notes.append(f"{place.file}: the labels are taken from {listing(header[column] for column in labels)}")
-        if not labels and group is not None and not asked.group:
-            labels, group = [group], None
+            labels = told(
+                "labels", _unnamed_labels(others, cells, header, path is None and not features, place, request)
+            )
     if path is None and not features:
-        features = [column for column in others if column not in labels]
+        features = told("features", _numeric([column for column in others if column not in labels], cells))
         if not features:
             raise InputError(Problem("no column holds image paths or numbers", "name one in `data.columns`", place))
     chosen = None
@@ -123,4 +126,14 @@ def _unnamed_labels(
         names = listing((header[column] if header else column + 1 for column in others), 12)
         fix = "name it in `data.columns.label`; for several targets or classes in a row, set `data.task`"
         raise InputError(Problem(f"it is not clear which column is the label: {names}", fix, place))
-    return others
+    return others if request.options.task == "classify" else _numeric(others, cells) or others
+
+
+def _numeric(columns: list[int], cells: list[list[str]]) -> list[int]:
+    """Without the columns of remarks."""
+
+    def is_value(cell: str) -> bool:
+        # Loosely, so that a column of `12 kg` is refused and not passed over.
+        return _STARTS_AS_NUMBER.match(cell) is not None or cell.casefold() in FLAGS
+
+    return [column for column in columns if not cells[column] or any(map(is_value, cells[column]))]

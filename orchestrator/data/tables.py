@@ -60,7 +60,9 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
         if cells == header:  # Files that were joined repeat it.
             continue
         if any(cells[roles.width :]):
-            faults[len(lines)] = f"the row has {len(cells)} cells, and the table {roles.width} columns"
+            faults[len(lines)] = (
+                f"the row has {len(cells)} cells, and the table {roles.width}; quote any with a {delimiter!r}"
+            )
         cells += [""] * (roles.width - len(cells))
         if roles.path is not None:
             listed.append(cells[roles.path])
@@ -84,7 +86,7 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
     hashed = group_hashes(groups) if groups else None
     samples = Samples(path, names, {"data": data}, labels, np.array(lines), hashed, roles.chosen, notes=notes)
     if faults:
-        raise InputError(*samples.problems(faults, f"correct the cells; quote any that hold {delimiter!r}"))
+        raise InputError(*samples.problems(faults, "correct these rows, or pick other columns in `data.columns`"))
     return samples
 
 
@@ -104,16 +106,18 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     try:
         for row in reader:
             cells = [_unwrapped(cell.strip()) for cell in row]
-            if any(cells) and not _is_remark(cells[0]) and not (line == 1 and _EXCEL_HINT.match(text)):
+            if any(cells) and not _is_remark(cells) and not (line == 1 and _EXCEL_HINT.match(text)):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(Problem(f"the row cannot be read: {error}", "close its quotes", Place(path, line))) from None
 
 
-def _is_remark(cell: str) -> bool:
-    """#1.png is a file, and a lone # is the title of a column of row numbers."""
-    return is_comment(cell) and cell != "#" and (" " in cell[:3] or not is_image_name(cell))
+def _is_remark(cells: list[str]) -> bool:
+    """#1.png is a file, #12 a number and #DIV/0! a mistake. NumPy writes a header as a comment."""
+    if not is_comment(cells[0]) or any(folded(cell) in KNOWN_TITLES for cell in cells[1:]):
+        return False
+    return cells[0].startswith(("# ", "// ")) or not (any(cells[1:]) or is_image_name(cells[0]))
 
 
 def _lines(text: str) -> Iterator[str]:

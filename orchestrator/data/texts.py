@@ -1,5 +1,6 @@
 """Long sequences of names, at a few bytes each."""
 
+import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+_BATCH = 4096
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -35,12 +37,16 @@ class Names(Sequence[str]):
     @abstractmethod
     def at(self, row: int) -> str: ...
 
+    def at_rows(self, rows: Iterable[int]) -> list[str]:
+        return list(map(self.at, rows))
+
     def __getitem__(self, row: Any) -> Any:
         rows = range(len(self))[row]
         return [self.at(one) for one in rows] if isinstance(rows, range) else self.at(rows)
 
     def __iter__(self) -> Iterator[str]:
-        return map(self.at, range(len(self)))
+        rows = range(len(self))
+        return itertools.chain.from_iterable(self.at_rows(rows[start : start + _BATCH]) for start in rows[::_BATCH])
 
 
 class PackedNames(Names):
@@ -60,7 +66,11 @@ class PackedNames(Names):
         return self._content[self._bounds[row] : self._bounds[row + 1]]
 
     def at(self, row: int) -> str:
-        return self.raw(row).decode("utf-8", "backslashreplace")
+        return self.at_rows([row])[0]
+
+    def at_rows(self, rows: Iterable[int], errors: str = "backslashreplace") -> list[str]:
+        content, bounds = self._content, self._bounds
+        return [content[bounds[row] : bounds[row + 1]].decode("utf-8", errors) for row in rows]
 
 
 class RowNames(Names):
@@ -83,3 +93,6 @@ class PickedNames(Names):
 
     def at(self, row: int) -> str:
         return self._names.at(self._rows[row])
+
+    def at_rows(self, rows: Iterable[int]) -> list[str]:
+        return self._names.at_rows(map(self._rows.__getitem__, rows))

@@ -63,13 +63,13 @@ def fault_problems(samples: Samples, faults: Faults, split: SplitName) -> list[P
     if len(missing) < len(samples) or len(samples) == 1:
         return samples.problems(faults, "; ".join([f"paths start from {files.root}", *hints, _FIX]))
     key = "data.root" if split == "train" else f"data.{split}_root"
-    root = _likely_root(files.root, samples.origin, samples.names[0])
+    root = likely_root(files.root, samples.origin, samples.names[0])
     fix = f"set `{key}` to the folder that the paths start from" + (f", which seems to be {root}" if root else "")
     message = f"none of the {len(samples):,} listed files exists; looked for {files.path(0)}"
     return [Problem(message, "; ".join([fix, *hints]), samples.place(0))]
 
 
-def _likely_root(root: Path, listing: Path, name: str) -> Path | None:
+def likely_root(root: Path, listing: Path, name: str) -> Path | None:
     near = [folder for folder in (root, listing.parent) if folder.is_dir()]
     candidates = [
         *near,

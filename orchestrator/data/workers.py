@@ -4,6 +4,7 @@ On Linux the workers are forked processes. Threads would spend their time on tin
 decoders' chatter on standard error could not be kept from the console. Elsewhere forking is unsafe: they are threads.
 """
 
+import mmap
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -19,6 +20,8 @@ from orchestrator.formats.images import opencv
 from orchestrator.resources import cores
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM}
+TRAY_BYTES = 2 << 20
+_inherited_trays: mmap.mmap | None = None
 
 
 class Workers:
@@ -26,17 +29,41 @@ class Workers:
 
     def __init__(self, tasks: int) -> None:
         self.count = max(1, min(cores(), tasks))
+        self.ahead = 2 * self.count + 8
+        """How many unfinished tasks keep them all busy."""
         self._executor: Executor | None = None
+        self._trays = mmap.mmap(-1, (self.ahead + 1) * TRAY_BYTES)
+        self._free_trays = list(range(0, len(self._trays), TRAY_BYTES))
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         self._executor = self._executor or self._start()
         return self._executor.submit(function, *arguments)
 
+    def begin(self, function: Callable[..., list[Any]], *arguments: Any) -> Callable[[], list[Any]]:
+        """For a task that returns a list, mostly of bytes; gives the function that waits for it.
+
+        Up to `TRAY_BYTES` come back through shared memory, as a pipe would take half as long as decoding does.
+        """
+        self._executor = self._executor or self._start()
+        if not self._free_trays or isinstance(self._executor, ThreadPoolExecutor):
+            return self.submit(function, *arguments).result
+        tray = self._free_trays.pop()
+        task = self.submit(_onto_tray, tray, function, *arguments)
+
+        def finish() -> list[Any]:
+            results = [self._trays[one] if isinstance(one, slice) else one for one in task.result()]
+            self._free_trays.append(tray)
+            return results
+
+        return finish
+
     def _start(self) -> Executor:
         opencv()  # Loaded once, for all the children.
         if sys.platform != "linux" or multiprocessing.current_process().daemon:
             return ThreadPoolExecutor(self.count)
-        self._executor = ProcessPoolExecutor(self.count, multiprocessing.get_context("fork"), _become_worker)
+        self._executor = ProcessPoolExecutor(
+            self.count, multiprocessing.get_context("fork"), _become_worker, (self._trays,)
+        )
         # A child must not run our handlers before it has its own.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
         try:
@@ -55,7 +82,19 @@ class Workers:
             self._executor.shutdown(cancel_futures=True)
 
 
-def _become_worker() -> None:
+def _onto_tray(start: int, function: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
+    assert _inherited_trays is not None
+    results, end = function(*arguments), start + TRAY_BYTES
+    for position, result in enumerate(results):
+        if isinstance(result, bytes) and start + len(result) <= end:
+            results[position] = place = slice(start, start + len(result))
+            _inherited_trays[place], start = result, place.stop
+    return results
+
+
+def _become_worker(trays: mmap.mmap) -> None:
+    global _inherited_trays
+    _inherited_trays = trays
     os.setsid()  # Ctrl-C goes to the parent alone, which then ends its workers in good order.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -18,6 +18,7 @@ from orchestrator.formats.arrays import damaged
 
 DATA_FILE = "data.mdb"
 MAX_KEY_BYTES = 511
+_BYTE = np.dtype(np.uint8)
 # A process may have an environment open only once, so readers take turns, and none keeps it.
 _READING = threading.RLock()
 # LMDB reports a write that was cut short as EIO.
@@ -112,7 +113,8 @@ def _located(environment: Any, cursor: Any, file: Path, first_key: bytes) -> Ite
 
 
 def _address(view: memoryview) -> int:
-    return int(np.frombuffer(view, np.uint8).__array_interface__["data"][0])
+    address: int = np.frombuffer(view, _BYTE).__array_interface__["data"][0]
+    return address
 
 
 def _map_address(key: memoryview, page_size: int, file: Path) -> int:

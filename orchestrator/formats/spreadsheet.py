@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import TextIO
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_DOUBTFUL = re.compile(r"\r|\n[\s=+\-@]")
+"""A quick test of a whole row, each cell after a newline."""
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -23,9 +25,13 @@ class CsvWriter:
         self._quoting = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
 
     def writerow(self, row: Iterable[object]) -> None:
-        cells = [as_text(cell) for cell in row]
-        has_return = any(isinstance(cell, str) and "\r" in cell for cell in cells)
-        (self._quoting if has_return else self._plain).writerow(cells)
+        cells = tuple(row)
+        if not _DOUBTFUL.search("\n".join(("", *map(str, cells)))):
+            self._plain.writerow(cells)
+        elif any(isinstance(cell, str) and "\r" in cell for cell in cells):
+            self._quoting.writerow(map(as_text, cells))
+        else:
+            self._plain.writerow(map(as_text, cells))
 
     def writerows(self, rows: Iterable[Iterable[object]]) -> None:
         for row in rows:

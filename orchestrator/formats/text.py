@@ -4,7 +4,8 @@ from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
 
-_LIKELY_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+# Among all encodings, a short list is often taken for the wrong one.
+_LIKELY_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

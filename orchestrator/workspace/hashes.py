@@ -20,7 +20,7 @@ _FOLDER, _FILES = "hashes", f"files-{_FORMAT}.npz"
 _ENTRY = np.dtype([("path", "u8"), ("state", "u8"), ("digest", DIGEST)])
 _STATE = struct.Struct("qqqQ").pack
 _BLOCK = 1 << 20
-_CHUNK = 2048
+_CHUNK = 256
 # A file can change again within one tick of its file system's clock, unnoticed. Ticks are 2 s at most, on FAT.
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
@@ -48,7 +48,7 @@ class FileHashes:
         digests = np.zeros(len(paths), DIGEST)
         errors: dict[int, OSError] = {}
         known_paths = np.ascontiguousarray(self._known["path"])
-        fresh = []
+        fresh, block = [], memoryview(bytearray(_BLOCK))
         for start in range(0, len(paths), _CHUNK):
             chunk = paths[start : start + _CHUNK]
             entries, settled = _states(chunk)
@@ -57,15 +57,15 @@ class FileHashes:
                 nearest = self._known[np.searchsorted(known_paths, entries["path"]).clip(max=len(known_paths) - 1)]
                 unknown = (nearest["path"] != entries["path"]) | (nearest["state"] != entries["state"])
                 entries["digest"] = nearest["digest"]
-            advance(int((~unknown).sum()))
+            found = entries["digest"]
             for row in np.flatnonzero(unknown).tolist():
                 try:
-                    entries["digest"][row] = _digest(chunk[row])
+                    found[row] = _digest(chunk[row], block)
                 except OSError as error:
                     errors[start + row] = OSError(error.errno, error.strerror, chunk[row])
                     settled[row] = False
-                advance(1)
             digests[start : start + len(chunk)] = entries["digest"]
+            advance(len(chunk))
             fresh.append(entries[unknown & settled])
         if any(len(entries) for entries in fresh):
             self._changed += fresh
@@ -141,12 +141,12 @@ def _states(paths: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     return entries, np.abs(now - times) > np.where(times % 10_000_000, _FINE_TICK_NS, _COARSE_TICK_NS)
 
 
-def _digest(path: str) -> bytes:
+def _digest(path: str, block: memoryview) -> bytes:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A named pipe must not hang the scan.
     try:
         digest = xxhash.xxh3_128()
-        while block := os.read(descriptor, _BLOCK):
-            digest.update(block)
+        while size := os.readv(descriptor, [block]):
+            digest.update(block[:size])
         return digest.digest()
     finally:
         os.close(descriptor)

@@ -148,6 +148,7 @@ def test_image_shaped_targets_are_read_in_place_with_their_blanks(tmp_path):
         ("classify", ["1 2", "1", "2 0"]),
         ("classify", ["a;b", "a"]),
         ("multilabel", [0, 1, 2]),
+        ("multilabel", [0.5, 1]),
         ("multilabel", ["1 0 1", "0 1"]),
         ("regress", ["cat", "dog"]),
         ("custom", ["cat", "dog"]),

@@ -64,7 +64,7 @@ def test_a_list_reads_the_same_however_it_is_typed(folder, form):
     assert read(listed(folder, FORMS[form])) == CLEAN
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
 def test_a_list_reads_the_same_in_any_usual_encoding(folder, encoding):
     assert read(listed(folder, lines(), encoding)) == CLEAN
 

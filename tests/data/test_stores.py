@@ -177,6 +177,17 @@ def test_stores_in_step_give_a_field_each(tmp_path):
     assert "has 5 samples" in refusal(surveyed, {"data": images, "label": short}, task="custom")
 
 
+def test_caffe_projects_may_have_a_size_for_each_phase(tmp_path):
+    train, val = (
+        write_datums(tmp_path / "a", COLOUR, LABELS),
+        write_datums(tmp_path / "b", COLOUR[..., :4], LABELS, True),
+    )
+    result = converted(tmp_path / "out", train, val=val, task="custom")
+    np.testing.assert_array_equal(result.all(split="val"), COLOUR[..., :4])
+    assert result.scan.survey.val_fields["data"].shape == (3, 6, 4)
+    assert "convert.resize" in refusal(surveyed, train, val=val)
+
+
 def test_a_store_is_resized_only_where_its_shape_differs(tmp_path):
     path = write_datums(tmp_path / "db", np.full((6, 3, 6, 8), 9, np.uint8), LABELS)
     assert not (converted(tmp_path / "out", path, {"resize": [6, 8], "channels": 3}).folder / "train_lmdb").exists()
@@ -238,7 +249,7 @@ def test_an_unchanged_store_is_not_read_again(tmp_path, monkeypatch):
 
 def test_caffes_own_hdf5_list(samples, tmp_path):
     path = samples / "bvlc-caffe/src/caffe/test/test_data/sample_data_list.txt"
-    result = converted(tmp_path, path, task="custom", keys={"label2": "label2"})
+    result = converted(tmp_path, path, task="custom", keys={"label": "label", "label2": "label2"})
     np.testing.assert_array_equal(result.all()[:10].ravel(), np.arange(2400))
     assert result.all("label").ravel().tolist() == [*range(1, 11)] * 2
     assert result.all("label2").ravel().tolist() == [*range(2, 12)] * 2

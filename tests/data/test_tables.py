@@ -59,6 +59,22 @@ def test_decimal_commas_are_read_and_an_ambiguous_one_is_refused(folder):
     assert "table.csv:3: 1.png: the comma in `1,250` could mark thousands or decimals" in message
 
 
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1 234,5", "1\u202f234.5", "+1.2345E3"])
+def test_thousands_marks_are_read_where_they_are_clear(folder, cell):
+    assert targets(table(folder, f"path;y;note\n0.png;{cell};checked\n"), task="regress").tolist() == [[1234.5]]
+
+
+def test_a_point_among_decimal_commas_is_refused(folder):
+    assert "the point in `1.250`" in refusal(
+        surveyed, table(folder, "path;y\n0.png;0,5\n1.png;1.250\n"), task="regress"
+    )
+
+
+def test_a_row_that_starts_with_a_hash_is_not_lost(folder):
+    assert targets(table(folder, "# by hand, in May\nid,path,label\n#1,0.png,b\n#2,1.png,a\n")).tolist() == [1, 0]
+    assert "`#DIV/0!` is not a number" in refusal(surveyed, table(folder, "# a,label\n1,x\n#DIV/0!,y\n2,y\n"))
+
+
 def test_a_table_without_images_holds_vectors(folder, tmp_path):
     train = table(folder, "id,a,label,b\n1,0.5,x,2\n2,1e3,y,-4\n")
     test = table(folder, "b,a\n6,5\n", "test.csv")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.data.columns import ImageFiles
+from orchestrator.data.options import SplitName
 from orchestrator.data.samples import MAX_FILES, Samples, WrittenLabels
 from orchestrator.data.source import SOURCES, Request, Source
 from orchestrator.data.texts import PackedNames, counted, listing, natural, printable
@@ -12,9 +13,11 @@ from orchestrator.errors import Finding, InputError, Place, Problem
 from orchestrator.formats.images import is_image_name, starts_as_image
 
 _NOT_DATA = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__"}
-TRAIN_NAMES = ("train", "training")
-VAL_NAMES = ("val", "valid", "validation", "dev")
-TEST_NAMES = ("test", "testing")
+SPLIT_WORDS: dict[SplitName, tuple[str, ...]] = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing", "t10k"),
+}
 
 
 def visible(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -76,6 +79,7 @@ class ClassFolders(Source):
         if not images:
             fix = f"it holds {listing(map(printable, others))}: if one of those is the data, name it" if others else ""
             raise InputError(Problem("there are no images in this folder", fix, Place(path)))
+        others = [name for name in others if "/" in name]  # Lists and pipeline files may well lie beside the classes.
         findings = [_ignored(others, "not images", path)] if others else []
         labels = None
         in_classes = [name for name in images if "/" in name]
@@ -97,8 +101,8 @@ def _ignored(names: list[str], reason: str, folder: Path) -> Finding:
 
 
 def _refuse_splits(path: Path, classes: list[str], request: Request) -> None:
-    train = next((name for name in classes if name.lower() in TRAIN_NAMES), None)
-    if train and all(name.lower() in (*TRAIN_NAMES, *VAL_NAMES, *TEST_NAMES) for name in classes):
+    train = next((name for name in classes if name.lower() in SPLIT_WORDS["train"]), None)
+    if train and all(any(name.lower() in words for words in SPLIT_WORDS.values()) for name in classes):
         message = f"the folders here ({listing(classes)}) are splits, not classes"
         fix = f"point `data.{request.split}` at one of them, such as {path / train}"
         raise InputError(Problem(message, fix, Place(path)))

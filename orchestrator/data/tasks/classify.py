@@ -94,7 +94,7 @@ def _misfits(labels: WrittenLabels, width: int, listed: bool) -> tuple[dict[int,
     among_numbers = not listed and numeric[labels.codes].mean() >= 0.5
     reasons, fixes = {}, {"give each sample its label": None}
     for code, cells in enumerate(labels.values):
-        fractions = [cell for cell in cells if number_in(cell, True) is not None and whole_in(cell) is None]
+        fractions = [cell for cell in cells if number_in(cell) is not None and whole_in(cell) is None]
         if not cells or any(map(is_blank, cells)):
             reasons[code] = NO_LABEL + (f" (`{cells[0]}`)" if len(cells) == 1 and cells[0] else "")
         elif len(cells) != width:

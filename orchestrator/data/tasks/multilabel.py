@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.data.cells import canonical, clean, is_blank, whole_in
+from orchestrator.data.cells import FLAGS, canonical, clean, is_blank, number_in
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.labelling import (
     NO_LABEL,
@@ -26,7 +26,6 @@ from orchestrator.data.samples import Cells, Samples, WrittenLabels
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.labels import LabelMap
 
-_FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _MARKS = re.compile("[;|,，；、]")
 _FIX = "`data.task: multilabel` takes a 0 or 1 for each class, or names; for one class in a sample use `classify`"
 
@@ -87,14 +86,14 @@ def _read(samples: Samples, spaces_divide: bool) -> _Flags | WrittenLabels:
         [tuple(map(canonical, cells)) for cells in rows], labels.codes, labels.titles if in_columns else ()
     )
     words = {word.casefold() for cells in labels.values for word in cells}
-    numbers = all(whole_in(word) is not None or is_blank(word) for word in words)
+    numbers = all(number_in(word) is not None or is_blank(word) for word in words)
     one_width = len(set(map(len, labels.values))) == 1
-    flag_share = np.array([bool(cells) and all(word.casefold() in _FLAGS for word in cells) for cells in labels.values])
+    flag_share = np.array([bool(cells) and all(word.casefold() in FLAGS for word in cells) for cells in labels.values])
     if (
-        words <= set(_FLAGS)
+        words <= set(FLAGS)
         or (numbers and one_width)
         or (usual_width(labels) > 2 and flag_share[labels.codes].mean() > 0.5)
-        or (in_columns and words & set(_FLAGS))
+        or (in_columns and words & set(FLAGS))
     ):
         return _flags(labels, samples)
     return WrittenLabels([tuple(word for word in cells if not is_blank(word)) for cells in labels.values], labels.codes)
@@ -110,11 +109,11 @@ def _flags(labels: WrittenLabels, samples: Samples) -> _Flags:
     for code, cells in enumerate(labels.values):
         if len(cells) != width:
             reasons[code] = f"there are {len(cells)} labels, where most samples have {width}" if cells else NO_LABEL
-        elif wrong := [cell for cell in cells if cell.casefold() not in _FLAGS]:
+        elif wrong := [cell for cell in cells if cell.casefold() not in FLAGS]:
             reasons[code] = f"`{wrong[0][:80]}` is not 0 or 1" if wrong[0] else NO_LABEL
     if reasons:
         raise InputError(*samples.problems(faults_of(labels, reasons), _FIX))
-    table = np.array([[_FLAGS[cell.casefold()] for cell in cells] for cells in labels.values], np.uint8)
+    table = np.array([[FLAGS[cell.casefold()] for cell in cells] for cells in labels.values], np.uint8)
     return _Flags(table[labels.codes], tuple(map(clean, labels.titles)))
 
 

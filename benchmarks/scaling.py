@@ -1,0 +1,86 @@
+"""How the data stages grow from 50,000 to 500,000 files, and what a rerun costs: python -m benchmarks.scaling"""
+
+import argparse
+import contextlib
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import psutil
+
+from benchmarks.rounds import BIN, seconds_of
+
+PIPELINE = """
+data: {train: train.txt}
+network: {layers: {fc: {type: InnerProduct, num_output: classes}}}
+solver: {max_iter: 20}
+"""
+
+
+def add_images(folder: Path, numbers: range) -> None:
+    random = np.random.default_rng(numbers.start)
+    with (folder / "train.txt").open("a") as listed:
+        for number in numbers:
+            name = f"{number // 1000}/{number}.png"
+            (folder / name).parent.mkdir(exist_ok=True)
+            cv2.imwrite(str(folder / name), random.integers(0, 256, (16, 16, 3), np.uint8))
+            listed.write(f"{name} {number % 10}\n")
+
+
+def private_bytes(process: psutil.Process) -> int:
+    """Of the process and its workers, without mapped files. Pages that workers inherit count again for each."""
+    total = 0
+    with contextlib.suppress(psutil.Error):
+        for member in (process, *process.children(recursive=True)):
+            memory = member.memory_info()
+            total += memory.rss - getattr(memory, "shared", 0)
+    return total
+
+
+def until_mean(folder: Path) -> tuple[float, float]:
+    """Seconds, and peak memory in MB."""
+    began, peak = time.perf_counter(), 0
+    with (folder / "log").open("w") as log:
+        command = [BIN / "run", "pipeline=job.yaml", "until=mean", "summary=summary.json"]
+        process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            peak = max(peak, private_bytes(process))
+            time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit((folder / "log").read_text())
+    return time.perf_counter() - began, peak / 1e6
+
+
+def measure(folder: Path, count: int, with_reruns: bool) -> float:
+    folder.mkdir()
+    add_images(folder, range(count))
+    (folder / "job.yaml").write_text(PIPELINE)
+    seconds, megabytes = until_mean(folder)
+    print(f"{count:>9,} files: scan, convert and mean in {seconds:.1f} s, at most {megabytes:.0f} MB", flush=True)
+    if with_reruns:
+        seconds_of(BIN / "run", "pipeline=job.yaml", folder=folder)
+        print(
+            f"{'':16} a cached rerun of all stages: {seconds_of(BIN / 'run', 'pipeline=job.yaml', folder=folder):.2f} s"
+        )
+        add_images(folder, range(count, count + 10))
+        again, _ = until_mean(folder)
+        stage = folder / json.loads((folder / "summary.json").read_bytes())["stages"]["convert"]["path"]
+        decoded = json.loads((stage / "conversion.json").read_bytes())["decoded"]
+        print(f"{'':16} after adding 10 files: {again:.1f} s, {decoded} decoded", flush=True)
+    return seconds
+
+
+def main(scratch: Path, count: int = 50_000) -> None:
+    small, large = measure(scratch / "small", count, True), measure(scratch / "large", 10 * count, False)
+    print(f"Ten times the files take {large / small:.1f} times as long.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=50_000, help="The smaller number of files.")
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary), parser.parse_args().count)

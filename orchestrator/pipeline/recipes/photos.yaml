@@ -1,0 +1,12 @@
+# A network that has learned from ImageNet's photos (47 MB, downloaded once), tuned to yours.
+network:
+  preset: resnet18
+  weights: hf://timm/resnet18.a1_in1k
+  freeze: layer3  # Up to here the weights stay as they are. Remove it if you have thousands of photos a class.
+
+solver:
+  type: AdamW
+  base_lr: 0.001
+  lr_policy: cosine
+  batch_size: 16
+  epochs: $epochs
