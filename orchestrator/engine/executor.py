@@ -1,13 +1,12 @@
 """Runs a graph on tensors. It holds no state and assigns nothing, so it traces into any function."""
 
-from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
+from orchestrator.network.fusion import Fusion, fusions
 from orchestrator.network.graph import Blob, Graph, Node
 from orchestrator.network.layer import Call, Result, Tally
 from orchestrator.network.layers.batch_norm import BatchNorm
-from orchestrator.network.layers.scale import Scale
 from orchestrator.network.layout import to_caffe
 from orchestrator.randomness import Randomness
 from orchestrator.tf import Tensor, tf
@@ -52,23 +51,18 @@ class Pass:
                 tensor = tf.ensure_shape(tensor, (None, *runtime_shape))
             self._values[Blob(name, None, (graph.batch_size, *shape))] = tensor
         self._samples = tf.shape(next(iter(self._values.values())))[0]
-        fused = _scaled_norms(graph)
-        absorbed = {norm.key for norm in fused.values()}
+        fused = {node.key: fusion for fusion in fusions(graph) for node in fusion.nodes}
         for node in graph.nodes:
-            if node.key in fused:
-                self._run_fused(fused[node.key], node)
-            elif node.outputs and node.key not in absorbed:
+            if node.key not in fused and node.outputs:
                 call = self._call(node)
                 self._keep(node, node.layer.forward(call))
                 self.updates.update(zip(node.parameters, call.updates, strict=False))
+            elif node.key in fused and node is fused[node.key].nodes[-1]:
+                self._keep(node, self._run_fused(fused[node.key]))
 
     def blob(self, name: str) -> Tensor:
         """float32, in Caffe's order."""
-        blob = self._graph.blobs[name]
-        if blob not in self._values:  # A BatchNorm that ran as one with its Scale.
-            node = next(node for node in self._graph.nodes if blob in node.outputs)
-            self._keep(node, node.layer.forward(self._call(node)))
-        return to_caffe(tf.cast(self._values[blob], tf.float32))
+        return to_caffe(tf.cast(self._value(self._graph.blobs[name]), tf.float32))
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:
@@ -83,12 +77,18 @@ class Pass:
             return Tally(total * samples, samples)
         return Tally(total, samples / self._graph.batch_size)
 
-    def _call(self, node: Node) -> Call:
+    def _value(self, blob: Blob) -> Tensor:
+        if blob not in self._values:  # It lies inside a fusion, and is only computed for whoever asks.
+            node = next(node for node in self._graph.nodes if blob in node.outputs)
+            self._keep(node, node.layer.forward(self._call(node)))
+        return self._values[blob]
+
+    def _call(self, node: Node, weights: list[Tensor] | None = None) -> Call:
         layer = node.layer
-        inputs = [self._values[blob] for blob in node.inputs]
+        inputs = [self._value(blob) for blob in node.inputs]
         flows = layer.propagate_down * len(inputs) if len(layer.propagate_down) == 1 else layer.propagate_down
         inputs = [tensor if flow else tf.stop_gradient(tensor) for tensor, flow in zip(inputs, flows, strict=True)]
-        weights = self._read(node)
+        weights = weights or self._read(node)
         if self._dtype != "float32":
             mixed = any(tensor.dtype != tf.float32 for tensor in inputs)
             reduced = layer.precision == "reduced" or (layer.precision == "input" and mixed)
@@ -116,24 +116,18 @@ class Pass:
                 self._tallies[blob] = value
             self._values[blob] = value.value if isinstance(value, Tally) else value
 
-    def _run_fused(self, norm: Node, scale: Node) -> None:
+    def _run_fused(self, fusion: Fusion) -> Tensor:
+        convolution, norm, scale = fusion
         assert isinstance(norm.layer, BatchNorm)
-        call = self._call(norm)
-        gain, *shift = self._read(scale)
-        self._keep(scale, norm.layer.normalise(call, gain, shift[0] if shift else tf.zeros_like(gain)))
-        self.updates.update(zip(norm.parameters, call.updates, strict=False))
-
-
-def _scaled_norms(graph: Graph) -> dict[str, Node]:
-    """By a Scale's key, the BatchNorm that only it reads. As one operation they pass over the data far less often."""
-    readers = Counter([blob for node in graph.nodes for blob in node.inputs])
-    readers.update(graph.blobs[name] for name in graph.loss_weights)
-    norms = {node.outputs: node for node in graph.nodes if isinstance(node.layer, BatchNorm)}
-    return {
-        node.key: norms[node.inputs]
-        for node in graph.nodes
-        if isinstance(node.layer, Scale)
-        and node.inputs in norms
-        and readers[node.inputs[0]] == 1
-        and (node.layer.axis, node.layer.num_axes, node.layer.propagate_down) == (1, 1, (True,))
-    }
+        statistics = self._read(norm)
+        gain, *shifts = self._read(scale) if scale else [tf.ones_like(statistics[0])]
+        shift = shifts[0] if shifts else tf.zeros_like(gain)
+        if convolution is None:
+            call = self._call(norm)
+            result = norm.layer.normalise(call, gain, shift)
+            self.updates.update(zip(norm.parameters, call.updates, strict=False))
+            return result
+        slope, offset = norm.layer.stored_line(statistics, gain, shift)
+        filters, *biases = self._read(convolution)
+        folded = [filters * slope[:, None, None, None], offset + slope * biases[0] if biases else offset]
+        return convolution.layer.forward(self._call(convolution, folded))

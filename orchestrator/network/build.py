@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.network.advice import advice
 from orchestrator.network.binding import Binder
 from orchestrator.network.graph import Blob, Graph, Parameter, needed_for
-from orchestrator.network.layer import PHASES, Judge
+from orchestrator.network.layer import PHASES, Judge, Loss
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parameters import Parameters
 from orchestrator.network.parsing import parse_layers, written_form
@@ -18,6 +20,7 @@ from orchestrator.network.resizing import resized
 from orchestrator.network.rewrites import rewritten
 from orchestrator.network.source import Source, read_source, source_of
 from orchestrator.network.tasks import Target, finish
+from orchestrator.network.units import Units, units_of
 from orchestrator.network.wiring import wiring_problems
 from orchestrator.options import Shape
 
@@ -58,7 +61,12 @@ class Network:
         network = _bind(
             Source(parse_layers(dict(definition["layers"]))),
             {name: tuple(shape) for name, shape in definition["inputs"].items()},
-            Target(definition["task"], definition["classes"], tuple(definition["label"])),
+            Target(
+                definition["task"],
+                definition["classes"],
+                tuple(definition["label"]),
+                definition["units"] and Units(*definition["units"]),
+            ),
             definition["batch_size"],
             definition["label_smoothing"],
         )
@@ -86,13 +94,22 @@ def check_wiring(raw_layers: Mapping[str, Any], input_names: Collection[str] | N
 
 
 def build_network(
-    options: NetworkOptions, inputs: Mapping[str, Shape], labels: LabelMap, batch_size: int, training: bool = True
+    options: NetworkOptions,
+    inputs: Mapping[str, Shape],
+    labels: LabelMap,
+    batch_size: int,
+    training: bool = True,
+    targets: np.ndarray | None = None,
 ) -> Network:
-    """`inputs` has the shape of one sample of each field. Only a network for `training` needs something to learn."""
+    """`inputs` has the shape of one sample of each field, and `targets` the training labels, if they are at hand.
+
+    Only a network for `training` needs something to learn.
+    """
     target = Target.of(labels)
     if target.task != "custom":
         inputs = {**inputs, "label": target.label}
     source = rewritten(read_source(options), target, options.freeze, options.label_smoothing)
+    target = target._replace(units=_units(options, source, target, targets))
     network = _bind(source, inputs, target, batch_size, options.label_smoothing)
     if not training:
         return network
@@ -105,6 +122,16 @@ def build_caffe_net(net: "CaffeNet", inputs: Mapping[str, Shape], batch_size: in
     """A translated net as it stands, with its own losses or none, to test or predict with."""
     source = replace(source_of(net.layers, {}, net.places), notes=net.notes)
     return _bind(source, inputs, Target("custom", 0, inputs.get("label", ())), batch_size, 0)
+
+
+def _units(options: NetworkOptions, source: Source, target: Target, targets: np.ndarray | None) -> Units | None:
+    own_loss = any(isinstance(layer, Loss) or any(layer.loss_weight or ()) for layer in source.layers.values())
+    if target.task == "regress" and not own_loss and targets is not None:
+        return None if options.scale_targets is False else units_of(targets, always=bool(options.scale_targets))
+    if options.scale_targets:
+        message = "`scale_targets` needs `data.task: regress`, no loss layer, and a vector of targets"
+        raise InputError(Problem(message, "remove the key, or the loss layer", key=("network", "scale_targets")))
+    return None
 
 
 def _check_trainable(network: Network, options: NetworkOptions) -> None:
@@ -152,6 +179,7 @@ def _bind(source: Source, inputs: Mapping[str, Shape], target: Target, batch_siz
         "task": target.task,
         "classes": target.classes,
         "label": list(target.label),
+        "units": target.units and list(target.units),
         "batch_size": batch_size,
         "label_smoothing": smoothing,
     }

@@ -33,6 +33,14 @@ def _preset(name: Any) -> str:
     return str(name).casefold()
 
 
+def _one_or_more_weights(value: Any) -> str | Path | tuple[str | Path, ...]:
+    return tuple(map(_weights, value)) if isinstance(value, list | tuple) and value else _weights(value)
+
+
+def _written_weights(value: str | Path | tuple[str | Path, ...]) -> str | list[str]:
+    return list(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
 def _weights(value: Any) -> str | Path:
     if str(value).startswith("hf://"):
         return str(value)
@@ -101,20 +109,27 @@ class NetworkOptions(Options):
     )
     weights: (
         Annotated[
-            str | Path,
-            PlainValidator(_weights),
-            PlainSerializer(str, when_used="json"),
-            WithJsonSchema({"type": "string"}),
+            str | Path | tuple[str | Path, ...],
+            PlainValidator(_one_or_more_weights),
+            PlainSerializer(_written_weights, when_used="json"),
+            WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
         ]
         | None
     ) = Field(
-        None, description="Where to start: a run, a model's folder, a caffemodel, safetensors or hf://owner/name."
+        None,
+        description="Where to start: a run, a model's folder, a caffemodel, safetensors or hf://owner/name. "
+        "A list is loaded in order.",
     )
     freeze: Name | None = Field(
         None, description="This layer and all before it keep their weights and their BatchNorm statistics."
     )
     label_smoothing: Number = Field(
         0, ge=0, lt=1, description="In training, the share of each label that is spread over all classes."
+    )
+    scale_targets: bool | None = Field(
+        None,
+        description="Under `task: regress`, learn each target at mean 0 and deviation 1, and predict in its own units. "
+        "Default: where the targets are far from that scale and the network has no loss layer.",
     )
 
     @model_validator(mode="after")

@@ -11,6 +11,7 @@ from orchestrator.network.graph import Blob, Node
 from orchestrator.network.layer import LAYERS, Layer, Loss
 from orchestrator.network.layers.accuracy import Accuracy
 from orchestrator.network.layout import shown
+from orchestrator.network.units import Units
 from orchestrator.options import Shape
 
 _LOSSES = {
@@ -29,6 +30,7 @@ class Target(NamedTuple):
     task: Task
     classes: int
     label: Shape
+    units: Units | None = None
 
     @classmethod
     def of(cls, labels: LabelMap) -> "Target":
@@ -113,6 +115,9 @@ class _Rewrite:
                 "so it will learn badly: remove that layer."
             )
         scores = self._fitted(binder.before(end, squash))
+        prediction = None
+        if self.target.units:
+            label, prediction = self._in_units(self.target.units, label, scores)
         if not binder.loss_weights:
             keys = _PER_KNOWN_TARGET if task == "regress" else {"label_smoothing": self.smoothing}
             added = self._add("loss", _LOSSES[task][0], scores, label, **keys)
@@ -125,7 +130,19 @@ class _Rewrite:
                 accuracy = metric.outputs[0].name
             else:
                 accuracy = self._add("accuracy", "Accuracy", scores, label, whole_sample=several, **ignored).name
-        return Ending(self.printed, [self._squashed(scores, squash)], accuracy, self.notes)
+        return Ending(self.printed, [prediction or self._squashed(scores, squash)], accuracy, self.notes)
+
+    def _in_units(self, units: Units, label: Blob, scores: Blob) -> tuple[Blob, Blob]:
+        """The label as the network learns it, and the scores as the user reads them."""
+        factors = [1 / spread for spread in units.spread]
+        offsets = [-centre * factor for centre, factor in zip(units.centre, factors, strict=True)]
+        sizes = [f"{centre:g} ± {spread:g}" for centre, spread in zip(*units, strict=True)]
+        self.notes.append(
+            f"The targets ({', '.join(sizes[:4])}{', ...' * (len(sizes) > 4)}) are learned at mean 0 and deviation 1. "
+            "The loss is on that scale; predictions and errors are in your units (`network.scale_targets`)."
+        )
+        scaled = self._add("scaled_label", "Rescale", label, factor=factors, offset=offsets)
+        return scaled, self._add("prediction", "Rescale", scores, factor=units.spread, offset=units.centre)
 
     def _fitted(self, scores: Blob) -> Blob:
         """The scores in the shape that the task needs."""
@@ -140,7 +157,7 @@ class _Rewrite:
         if self.target.task != "classify":
             if size != needed or not in_place:
                 raise self._misfit(scores, f"the labels are {shown(wanted)}")
-            return self._add("prediction", "Reshape", scores, shape=[0, *wanted])
+            return self._add("values", "Reshape", scores, shape=[0, *wanted])
         classes = self.target.classes
         needs = f"there are {classes} classes" + (f" for each of {shown(self.target.label)} labels" * (positions > 1))
         if size < needed or size % positions or not in_place:

@@ -16,6 +16,7 @@ from orchestrator.randomness import stream_key
 
 _MOST_MISFITS = 5
 _KEY = ("network", "weights")
+_PICKLE_STARTS = (b"\x80", b"PK")
 _ROLE_ORDER = ("weight", "scale", "slope", "bias", "mean", "variance", "count")
 
 
@@ -111,11 +112,12 @@ def _misfit(network: Network, node: Node, path: Path, saved: list[tuple], needed
 def _read_layers(path: Path) -> Mapping[str, list[np.ndarray]]:
     with path.open("rb") as file:
         start = file.read(9)
-    if start[:2] in (b"PK", b"\x80\x02"):
+    # The header of safetensors is JSON, after its length in eight bytes.
+    is_safetensors = start[5:] == b"\0\0\0{"
+    if start.startswith(_PICKLE_STARTS) and not is_safetensors:
         fix = "save the tensors as safetensors: safetensors.torch.save_file(model.state_dict(), 'model.safetensors')"
         raise InputError(Problem("this is a pickle or an archive, which is never opened", fix, Place(path)))
-    # The header of safetensors is JSON, after its length in eight bytes.
-    if start[5:] != b"\0\0\0{":
+    if not is_safetensors:
         from orchestrator.formats.caffemodel import read_caffemodel
 
         return read_caffemodel(path)

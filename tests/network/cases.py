@@ -52,6 +52,7 @@ reduction, argmax, mvn = block("Reduction", "reduction"), block("ArgMax", "argma
 softmax_loss, sigmoid_loss = block("SoftmaxWithLoss", "loss"), block("SigmoidCrossEntropyLoss", "loss")
 accuracy, contrastive = block("Accuracy", "accuracy"), block("ContrastiveLoss", "contrastive_loss")
 TIES, POSITIVE, PIXELS = Values(IMAGE, "ties"), Values(IMAGE, "positive"), labels((2, 1, 7, 6), 4)
+THEN_NORM = 'layer { name: "norm" type: "BatchNorm" bottom: "out0" top: "out0" }'
 THEN_SCALE = 'layer { name: "scale" type: "Scale" bottom: "out0" top: "out0" scale_param { bias_term: true } }'
 
 CASES = [
@@ -93,6 +94,7 @@ CASES = [
     inner_product("num_output: 3 axis: -1"),
     Case("ReLU", "", TIES),
     Case("ReLU", "relu_param { negative_slope: 0.1 }", TIES),
+    Case("ReLU", "relu_param { negative_slope: -2 }", TIES),
     Case("ELU", "elu_param { alpha: 0.5 }", TIES),
     Case("PReLU", "", TIES),
     Case("PReLU", "", (2, 3, 4)),
@@ -117,6 +119,9 @@ CASES = [
     batch_norm("", after=THEN_SCALE),
     batch_norm("", after=THEN_SCALE, train=False),
     batch_norm("", ROWS, after=THEN_SCALE),
+    convolution("num_output: 6 kernel_size: 3 group: 2", after=THEN_NORM + THEN_SCALE),
+    convolution("num_output: 6 kernel_size: 3 group: 2", after=THEN_NORM + THEN_SCALE, train=False),
+    convolution("num_output: 4 kernel_size: 3 group: 4 bias_term: false", after=THEN_NORM, train=False),
     scale("bias_term: true"),
     scale("axis: 2 num_axes: -1"),
     scale("num_axes: 0"),

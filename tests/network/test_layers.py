@@ -11,6 +11,7 @@ from orchestrator.network.prototxt.writing import deploy_prototxt
 from orchestrator.network.weights import initial_weights, load_pretrained
 from orchestrator.tf import tf
 from tests.network.cases import CASES
+from tests.network.kernels import has_gpu_kernel
 from tests.network.real_caffe import assert_close, forward, network_of, results, run_jobs, write_job
 
 each_case = pytest.mark.parametrize(
@@ -53,7 +54,8 @@ def caffes_weights(folder, network):
 
 
 def test_every_layer_has_a_case_and_is_described(networks):
-    assert {node.layer.type for network in networks for node in network.train.nodes} == set(LAYERS)
+    # Rescale is not Caffe's: test_caffe_nets.py runs it there as a Scale.
+    assert {node.layer.type for network in networks for node in network.train.nodes} == set(LAYERS) - {"Rescale"}
     for model in LAYERS.values():
         assert model.__doc__
         assert all(field.description for field in model.model_fields.values())
@@ -89,8 +91,12 @@ def test_values_and_gradients_are_caffes(number, folders, networks):
     for node in graph.nodes:
         for index, name in enumerate(node.parameters):
             assert_close(done.updates.get(name, weights[name]), after[f"{node.name}:{index}"], name)
-            if network.parameters[name].trained:
-                assert_close(of_weights[name], gradients[f"{node.name}:{index}"], name)
+            expected = gradients[f"{node.name}:{index}"]
+            # A bias before BatchNorm has no gradient but rounding.
+            if network.parameters[name].trained and np.abs(expected).max() > 1e-4:
+                assert_close(of_weights[name], expected, name)
+            elif network.parameters[name].trained:
+                assert np.abs(of_weights[name]).max() < 1e-4
 
 
 @pytest.mark.usefixtures("ran_in_caffe")
@@ -134,16 +140,3 @@ def test_it_survives_saving_and_traces_for_any_batch_with_gpu_kernels(number, ne
         per_class = case.kind == "Accuracy"
         assert values.shape == (shape if per_class or not shape else (2 * shape[0], *shape[1:]))
     assert all(np.isfinite(each).all() for each in tf.nest.flatten([outputs, gradients]))
-
-
-def has_gpu_kernel(operation):
-    from tensorflow.python.framework import kernels
-
-    def allows(constraint):
-        value = operation.node_def.attr[constraint.name]
-        return value.WhichOneof("value") != "type" or value.type in constraint.allowed_values.list.type
-
-    return any(
-        kernel.device_type in ("GPU", "DEFAULT") and all(map(allows, kernel.constraint))
-        for kernel in kernels.get_registered_kernels_for_op(operation.type).kernel
-    )

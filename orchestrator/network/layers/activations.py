@@ -19,7 +19,11 @@ class ReLU(Layer):
 
     def forward(self, call: Call) -> Tensor:
         x = call.inputs[0]
-        return tf.where(x > 0, x, self.negative_slope * x) if self.negative_slope else tf.nn.relu(x)
+        if self.negative_slope == 0:
+            return tf.nn.relu(x)
+        if 0 < self.negative_slope < 1:
+            return tf.nn.leaky_relu(x, self.negative_slope)
+        return tf.where(x > 0, x, self.negative_slope * x)
 
 
 @LAYERS.register("ELU")

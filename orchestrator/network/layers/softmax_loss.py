@@ -15,6 +15,9 @@ from orchestrator.network.layer import LAYERS, Call, Loss, Tally
 from orchestrator.options import Number, Shape, Whole
 from orchestrator.tf import tf
 
+_CAFFE_CEILING = -math.log(2.0**-126)
+"""87.3365, from the smallest normal float32."""
+
 
 @LAYERS.register("SoftmaxWithLoss")
 class SoftmaxWithLoss(Loss):
@@ -43,7 +46,9 @@ class SoftmaxWithLoss(Loss):
         strays = tf.reduce_sum(counts * (1 - tf.reduce_sum(targets, 1)))
         if call.training and self.label_smoothing:
             targets = targets * (1 - self.label_smoothing) + self.label_smoothing / classes
-        # Unlike Caffe's, the logarithm is not clamped, so that divergence shows.
-        total = -tf.reduce_sum(targets * counts[:, None] * tf.nn.log_softmax(scores))
-        total += tf.where(strays > 0, math.nan, 0.0)
+        losses = -tf.reduce_sum(targets * tf.nn.log_softmax(scores), 1)
+        # Caffe's ceiling would hide divergence, so it holds only outside training, and only for finite losses.
+        if not call.training:
+            losses = tf.where(tf.math.is_finite(losses), tf.minimum(losses, _CAFFE_CEILING), losses)
+        total = tf.reduce_sum(counts * losses) + tf.where(strays > 0, math.nan, 0.0)
         return Tally(total, divisor(self.normalization, call, counts, self.axis))

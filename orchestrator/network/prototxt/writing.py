@@ -12,6 +12,7 @@ from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob, Node, needed_for
 from orchestrator.network.layers.convolution import Filters
 from orchestrator.network.layers.pooling import Pooling
+from orchestrator.network.layers.rescale import Rescale
 from orchestrator.network.layers.reshape import Reshape
 from orchestrator.network.weights import learners
 from orchestrator.network.windows import Windowed
@@ -22,10 +23,12 @@ _NOT_COPIED = {*Windowed.model_fields, "dilation", "round_mode", "ceil_mode", "s
 
 def saved_layers(network: Network, weights: Mapping[str, np.ndarray]) -> list[SavedLayer]:
     """What `write_caffemodel` takes."""
-    return [
+    saved = [
         SavedLayer(node.name, node.layer.type, [weights[name] for name in node.parameters])
         for node in learners(network)
     ]
+    fixed = [(node.name, node.layer) for node in network.deploy.nodes if isinstance(node.layer, Rescale)]
+    return saved + [SavedLayer(name, "Scale", layer.line()) for name, layer in fixed]
 
 
 def deploy_prototxt(network: Network, name: str) -> str:
@@ -44,6 +47,9 @@ def deploy_prototxt(network: Network, name: str) -> str:
         layer.top.extend(names[blob] for blob in node.outputs)
         for section in node.layer.caffe_params:
             _fill(getattr(layer, section), node)
+        if isinstance(node.layer, Rescale):
+            layer.type, layer.scale_param.bias_term = "Scale", True
+            layer.scale_param.num_axes = node.layer.line()[0].ndim
         if isinstance(node.layer, Pooling):
             _round_down(net, node.layer, node.inputs[0].shape, node.outputs[0].shape)
     read = {*wanted, *(blob for node in nodes for blob in node.inputs)}
