@@ -85,7 +85,7 @@ class _Checker:
 
         labels = surveyed.labels if surveyed else None
         inputs = self._inputs(fields, transform)
-        network = self._network(network_options, inputs, labels, solver.batch_size if solver else 1)
+        network = self._network(network_options, inputs, surveyed, solver.batch_size if solver else 1)
         if solver and network and data and labels:
             solver = self._monitored(solver, network, labels, validates=data.val != 0)
         problems.raise_any()
@@ -139,15 +139,17 @@ class _Checker:
         return inputs
 
     def _network(
-        self, options: NetworkOptions | None, inputs: dict[str, Shape], labels: LabelMap | None, batch_size: int
+        self, options: NetworkOptions | None, inputs: dict[str, Shape], surveyed: Survey | None, batch_size: int
     ) -> Network | None:
+        labels = surveyed.labels if surveyed else None
+        known = surveyed.labelling.targets.get("train") if surveyed else None
         written = self._own("network").get("layers")
         written = written if isinstance(written, dict) else {}
         if options and inputs and len(options.layers or ()) >= len(written):
             try_labels = labels or LabelMap(task="classify", labels=("0",), names=("0",))
             found = Problems()
             with found.gather():
-                return build_network(options, inputs, try_labels, batch_size)
+                return build_network(options, inputs, try_labels, batch_size, targets=known.values if known else None)
             # Without the data, only what is wrong with a layer itself is certain.
             self._problems.add(*(problem for problem in found.found if labels or len(problem.key) > 2))
         elif written and not self._own("network").keys() & {"preset", "prototxt"}:

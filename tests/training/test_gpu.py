@@ -17,7 +17,7 @@ from orchestrator.training.step import Step
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import Snapshot
-from tests.network.test_layers import has_gpu_kernel
+from tests.network.kernels import has_gpu_kernel
 from tests.support import SMALL_NET, run_command, run_here, write_project
 
 HAS_GPU = shutil.which("nvidia-smi") is not None
