@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.tracking import local
 from orchestrator.tracking.client import Client
-from orchestrator.tracking.contents import SNAPSHOTS, Source, columns
+from orchestrator.tracking.contents import SNAPSHOTS, Source
 from orchestrator.tracking.experiments import Run
 from orchestrator.tracking.store import Store, without_password
 from orchestrator.workspace.files import replacing
@@ -57,7 +57,7 @@ class Artifacts:
     def send_ranking(self, table: list[dict[str, Any]]) -> None:
         from orchestrator.formats.spreadsheet import csv_writer
 
-        header, text = columns(table), io.StringIO()
+        header, text = list(dict.fromkeys(name for row in table for name in row)), io.StringIO()
         writer = csv_writer(text)
         for row in (header, *([row.get(name) for name in header] for row in table)):
             writer.writerow(row)

@@ -108,22 +108,18 @@ def tags(store: Store, record: RunRecord | SweepRecord) -> dict[str, str]:
     return _texts(record.tags | {name: value for name, value in own.items() if value is not None})
 
 
-def columns(table: list[dict[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(name for row in table for name in row))
+def _markdown(table: list[dict[str, Any]], most: int = 10) -> str:
+    """The first rows as a list, since the UI sets a table's cells with no space between them."""
 
-
-def _markdown(table: list[dict[str, Any]], most: int = 20) -> str:
-    def cell(value: Any) -> str:
-        text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
+    def cell(name: str, value: Any) -> str:
+        text = f"{name} {value:.4g}" if isinstance(value, float) else " ".join(f"{name} {value}".split())
         return re.sub(r"([\\`*_\[\]<>|&~$:@])", r"\\\1", without_password(text))
 
-    header = columns(table)
-    rows = [
-        map(cell, header),
-        ["---"] * len(header),
-        *([cell(row.get(name)) for name in header] for row in table[:most]),
-    ]
-    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+    def line(row: dict[str, Any]) -> str:
+        shown = (name for name, value in row.items() if value is not None and name not in {"rank", "run"})
+        return ", ".join(cell(name, row[name]) for name in shown)
+
+    return "\n".join(f"{place}. {line(row)}" for place, row in enumerate(table[:most], 1))
 
 
 def files(workspace: Workspace, record: RunRecord | SweepRecord) -> dict[str, Source]:

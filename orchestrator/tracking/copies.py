@@ -41,11 +41,11 @@ def _on_server(store: Store, receipt: Receipt) -> dict[str, str]:
 
 
 def was_deleted(store: Store, record: Record) -> bool:
-    """Whether someone deleted the record's run in MLflow. A store that has been lost as a whole deleted nothing."""
+    """Whether someone deleted its run in MLflow. A store that was lost, or put back from a backup, deleted nothing."""
     if (receipt := read_receipt(store.workspace, record, store.key)) is None:
         return False
     if not store.is_local:
         return _on_server(store, receipt).get("lifecycle_stage") == "deleted"
     if run := local.stored_run(store.workspace, receipt.run_id):
         return run.deleted
-    return receipt.database == local.identity(store.workspace)
+    return local.has_held(store.workspace, receipt.run_id)

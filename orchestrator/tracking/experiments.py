@@ -1,5 +1,6 @@
 """Finding, restoring or making the one MLflow run of a record."""
 
+import os
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -22,13 +23,18 @@ def open_run(client: Client, store: Store, record: Record, receipt: Receipt | No
     if run is None:
         experiment_id = _experiment(client, store, record.experiment)
         run = _by_tag(client, store, experiment_id, record) or client.create_run(
-            experiment_id, start_time=int(record.started * 1000), tags=tags
+            experiment_id, start_time=int(record.started * 1000), tags=_author() | tags
         )
     if run.info.lifecycle_stage == "deleted":
         with store.workspace.lock("mlflow"):
             _revive(client, client.get_experiment(run.info.experiment_id))
         client.restore_run(run.info.run_id)
     return run
+
+
+def _author() -> dict[str, str]:
+    name = os.environ.get("USER") or os.environ.get("USERNAME")
+    return {"mlflow.user": name} if name else {}
 
 
 def _by_id(client: Client, run_id: str) -> Run | None:

@@ -1,8 +1,6 @@
 """The workspace's own store, read and mended with sqlite3, which takes milliseconds where MLflow takes seconds."""
 
 import sqlite3
-import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -68,24 +66,22 @@ def _opened(workspace: Workspace) -> Iterator[sqlite3.Connection]:
         ) from None
 
 
-def _marks(database: sqlite3.Connection) -> tuple[str, str] | None:
-    """The store's identity, and the folder that its paths lead into. None if MLflow made the store by itself."""
+def _artifacts_named_in(database: sqlite3.Connection) -> str | None:
+    """The folder that the store's paths lead into. None if MLflow made the store by itself."""
     if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'orchestrator'").fetchone():
         return None
-    return database.execute("SELECT identity, artifacts FROM orchestrator").fetchone()
+    return database.execute("SELECT artifacts FROM orchestrator").fetchone()[0]
 
 
-def _mark(database: sqlite3.Connection, workspace: Workspace) -> None:
+def _add_our_tables(database: sqlite3.Connection, workspace: Workspace) -> None:
     artifacts = artifacts_uri(workspace)
     with database:
         database.execute("BEGIN IMMEDIATE")
-        database.execute("CREATE TABLE orchestrator (format, identity, artifacts)")
-        database.execute("INSERT INTO orchestrator VALUES (?, ?, ?)", (FORMAT, uuid.uuid4().hex, artifacts))
+        database.execute("CREATE TABLE orchestrator (format, artifacts)")
+        database.execute("CREATE TABLE orchestrator_runs (run_id PRIMARY KEY)")
+        database.execute("INSERT INTO orchestrator VALUES (?, ?)", (FORMAT, artifacts))
         # MLflow points its default experiment at mlruns in the current folder.
-        database.execute(
-            "UPDATE experiments SET artifact_location = ?, last_update_time = ? WHERE experiment_id = 0",
-            (f"{artifacts}/0", int(time.time() * 1000)),
-        )
+        database.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = 0", (f"{artifacts}/0",))
 
 
 def check(workspace: Workspace) -> None:
@@ -107,23 +103,28 @@ def create(workspace: Workspace, fill: Callable[[Path], None]) -> None:
                 stale.unlink(missing_ok=True)
             fill(partial)
             with closing(sqlite3.connect(partial)) as database:
-                _mark(database, workspace)
-
-
-def _marks_now(workspace: Workspace) -> tuple[str, str] | None:
-    if not exists(workspace):
-        return None
-    with _opened(workspace) as database:
-        return _marks(database)
-
-
-def identity(workspace: Workspace) -> str | None:
-    return marks[0] if (marks := _marks_now(workspace)) else None
+                _add_our_tables(database, workspace)
 
 
 def is_in_place(workspace: Workspace) -> bool:
     """Whether the store is there, and its paths lead into this workspace."""
-    return (marks := _marks_now(workspace)) is not None and marks[1] == artifacts_uri(workspace)
+    if not exists(workspace):
+        return False
+    with _opened(workspace) as database:
+        return _artifacts_named_in(database) == artifacts_uri(workspace)
+
+
+def remember(workspace: Workspace, run_id: str) -> None:
+    """`mlflow gc` leaves no other trace of a run that it erases."""
+    with _opened(workspace) as database, database:
+        database.execute("INSERT OR IGNORE INTO orchestrator_runs VALUES (?)", (run_id,))
+
+
+def has_held(workspace: Workspace, run_id: str) -> bool:
+    if not is_in_place(workspace):
+        return False
+    with _opened(workspace) as database:
+        return database.execute("SELECT 1 FROM orchestrator_runs WHERE run_id = ?", (run_id,)).fetchone() is not None
 
 
 def relocate(workspace: Workspace) -> None:
@@ -131,15 +132,15 @@ def relocate(workspace: Workspace) -> None:
     if not exists(workspace) or is_in_place(workspace):
         return
     with workspace.lock("mlflow"), _opened(workspace) as database:
-        if not (marks := _marks(database)):
-            _mark(database, workspace)
+        if not (old := _artifacts_named_in(database)):
+            _add_our_tables(database, workspace)
             return
         with database:
             for table, column in _ABSOLUTE_PATHS:
                 database.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
                     f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
-                    {"old": marks[1], "new": artifacts_uri(workspace)},
+                    {"old": old, "new": artifacts_uri(workspace)},
                 )
 
 

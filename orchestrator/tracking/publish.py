@@ -9,10 +9,10 @@ from orchestrator.tracking import contents, local, server, worker
 from orchestrator.tracking.copies import published_id, was_deleted
 from orchestrator.tracking.killed import mark_killed
 from orchestrator.tracking.store import Store, without_password
-from orchestrator.workspace.lookup import all_records, read_record
+from orchestrator.workspace.lookup import read_record
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.published import read_receipt
-from orchestrator.workspace.records import Record, RunRecord, SweepRecord
+from orchestrator.workspace.records import Record, RunRecord, SweepRecord, all_runs, all_sweeps
 
 __all__ = ["catch_up", "following", "publish", "published_id"]
 
@@ -44,18 +44,31 @@ def catch_up(store: Store, observer: Observer, *, beside: str | None = None, eve
     """
     try:
         _prepare(store)
-        records = all_records(store.workspace)
+        records = [*all_runs(store.workspace), *all_sweeps(store.workspace)]  # A sweep names its winner's id.
         shared = next((_train_key(record) for record in records if record.key == beside), None)
-        for record in records:
-            receipt = read_receipt(store.workspace, record, store.key)
-            behind = receipt is not None and (
-                receipt.status != record.status or (shared and _train_key(record) == shared)
-            )
-            wanted = (everything or behind) and record.status != "running" and record.key != beside
-            if wanted and not was_deleted(store, record):
-                _publish(store, record.key, restore_parent=False)
+        ended = (record for record in records if record.status != "running" and record.key != beside)
+        wanted = [record for record in ended if everything or _is_behind(store, record, shared)]
+        wanted = [record for record in wanted if not was_deleted(store, record) and not published_id(store, record)]
+        if wanted:
+            _publish_each(store, wanted, observer)
     except _FAILURES as error:
         observer.warn(f"MLflow at {store.shown} could not be brought up to date ({_why(error)}).")
+
+
+def _is_behind(store: Store, record: Record, pruned_train_key: str | None) -> bool:
+    if (receipt := read_receipt(store.workspace, record, store.key)) is None:
+        return False
+    return receipt.status != record.status or (pruned_train_key is not None and _train_key(record) == pruned_train_key)
+
+
+def _publish_each(store: Store, records: list[RunRecord | SweepRecord], observer: Observer) -> None:
+    with observer.progress("Publishing earlier runs", len(records)) as advance:
+        for record in records:
+            try:
+                _publish(store, record.key, restore_parent=False)
+            except worker.Failure as error:
+                observer.warn(f"MLflow at {store.shown} has not received all of `{record.name}` ({_why(error)}).")
+            advance(1)
 
 
 @contextmanager

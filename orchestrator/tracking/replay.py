@@ -7,13 +7,14 @@ from typing import Any
 from orchestrator.tracking import contents, local
 from orchestrator.tracking.artifacts import Artifacts, send_model
 from orchestrator.tracking.client import Client, connect
+from orchestrator.tracking.contents import Source
 from orchestrator.tracking.experiments import Run, open_run
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import read_record
 from orchestrator.workspace.published import Receipt, read_receipt, write_receipt
-from orchestrator.workspace.records import RunRecord, SweepRecord
+from orchestrator.workspace.records import Record, RunRecord, SweepRecord, read_run
 
 Point = tuple[str, float, float, int]
 """A metric's name, value, time and step."""
@@ -36,33 +37,42 @@ def _replay(client: Client, store: Store, record: RunRecord | SweepRecord) -> st
     run = open_run(client, store, record, receipt, tags)
     if receipt is None or receipt.run_id != run.info.run_id:
         receipt = Receipt(started=record.started, run_id=run.info.run_id)
-    receipt.database = local.identity(workspace) if store.is_local else None
+        if store.is_local:
+            local.remember(workspace, receipt.run_id)
     receipt.status, receipt.digest = "running", None
     write_receipt(workspace, record, store.key, receipt)
 
+    if record.status == "running":
+        if run.info.status != "RUNNING":
+            client.update_run(receipt.run_id, status="RUNNING")
+        _send_values(client, workspace, record, run, tags)
+        if receipt.files != {name: source.stamp for name, source in files.items()}:
+            _send_files(store, record, run, files, receipt)
+        return receipt.run_id
+
     _send_values(client, workspace, record, run, tags)
-    ended = record.status != "running"
-    artifacts = Artifacts(store, run)
-    if ended or receipt.files != {name: source.stamp for name, source in files.items()}:
-        # If the train folder has been deleted, MLflow's snapshots are the last ones left.
-        prune = contents.stage_folder(workspace, record, "train") is not None
-        receipt.files = {name: stamp for name, stamp in receipt.files.items() if name in files}
-        for name in artifacts.mirror(files, dict(receipt.files), prune):
-            receipt.files[name] = files[name].stamp
-            write_receipt(workspace, record, store.key, receipt)
-    model = contents.stage_folder(workspace, record, "export")
-    if ended:
+    try:
+        _send_files(store, record, run, files, receipt)
         if isinstance(record, SweepRecord) and record.table:
-            artifacts.send_ranking(record.table)
-        if model:
+            Artifacts(store, run).send_ranking(record.table)
+        if model := contents.stage_folder(workspace, record, "export"):
             send_model(client, store, run, model)
-        receipt.status, receipt.digest = record.status, contents.digest(record, tags, files, model is not None)
-        # Last, so that a run which MLflow calls finished has everything.
+        receipt.digest = contents.digest(record, tags, files, model is not None)
+    finally:  # Last, so that a finished run has everything; but files that are refused must not keep it RUNNING.
         client.set_terminated(receipt.run_id, record.status.upper(), int((record.ended or time.time()) * 1000))
-    elif run.info.status != "RUNNING":
-        client.update_run(receipt.run_id, status="RUNNING")
-    write_receipt(workspace, record, store.key, receipt)
+        receipt.status = record.status
+        write_receipt(workspace, record, store.key, receipt)
     return receipt.run_id
+
+
+def _send_files(store: Store, record: Record, run: Run, files: dict[str, Source], receipt: Receipt) -> None:
+    # If the train folder has been deleted, MLflow's snapshots are the last ones left.
+    prune = contents.stage_folder(store.workspace, record, "train") is not None
+    receipt.files = {name: stamp for name, stamp in receipt.files.items() if name in files}
+    for name in Artifacts(store, run).mirror(files, dict(receipt.files), prune):
+        receipt.files[name] = files[name].stamp
+        write_receipt(store.workspace, record, store.key, receipt)
+    write_receipt(store.workspace, record, store.key, receipt)
 
 
 def _send_values(
@@ -94,10 +104,13 @@ def _new_points(workspace: Workspace, record: RunRecord | SweepRecord, latest: d
     """The store itself says how far each curve has come, so no step is sent twice, whatever was killed or retrained."""
     now = record.ended or time.time()
     if isinstance(record, SweepRecord):
+        # At the end of the winner's curves, where the parent's single point does not stand out in a chart.
+        winner = read_run(workspace, record.winner) if record.winner else None
+        end = contents.last_iteration(winner) if winner else 0
         for name, value in record.metrics.items():
             last = latest.get(contents.allowed_name(name))
             if last is None or last.value != value:  # A sweep that is given again may find another winner.
-                yield contents.allowed_name(name), value, now, 0 if last is None else last.step + 1
+                yield contents.allowed_name(name), value, now, end if last is None else max(end, last.step + 1)
         return
     end = contents.last_iteration(record)
     train = contents.stage_folder(workspace, record, "train")

@@ -69,6 +69,7 @@ def answers(address: str) -> bool:
 def _mlflow_server(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]:
     # Through the environment, since other users of the machine can read a command line with its password.
     settings = QUIET | {"MLFLOW_BACKEND_STORE_URI": store.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    settings["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     artifacts = store.artifacts or store.workspace.root / local.ARTIFACTS
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     command += ["--no-serve-artifacts", "--default-artifact-root", artifacts.as_uri()]
@@ -94,9 +95,9 @@ def first_page(store: Store, address: str) -> str:
         run_id = contents.id_of(store, record.key)
         info = server.run_info(address, run_id) if run_id else None
         if info and info["lifecycle_stage"] == "active":
-            view = {"compareRunsMode": "CHART"}
+            view = {"workflowType": "machine_learning", "compareRunsMode": "CHART"}
             if isinstance(record, SweepRecord) or record.sweep:
                 # Trials are folded under their parent, and so left out of the charts, unless the list is sorted.
                 view |= {"orderByKey": f"metrics.`{record.monitor}`", "orderByAsc": str(not record.maximise).lower()}
             return f"/#/experiments/{info['experiment_id']}/runs?{urlencode(view, quote_via=quote)}"
-    return "/"
+    return "/#/experiments?workflowType=machine_learning"

@@ -77,7 +77,7 @@ def _answer(folder: Path, environment: dict[str, str], function: str, arguments:
         module, name = function.split(".")
         return "", getattr(importlib.import_module(f"{__package__}.{module}"), name)(*arguments)
     except Exception as error:
-        message = " ".join(str(error).split()) or type(error).__name__
+        message = " ".join(f"{type(error).__name__}: {error}".removeprefix("MlflowException: ").split())
         if len(message) > _LONGEST_MESSAGE:  # Cut between words, so that no half of an address is left unblanked.
             message = message[:_LONGEST_MESSAGE].rpartition(" ")[0] + " ..."
         return message, None

@@ -17,8 +17,6 @@ class Receipt(BaseModel):
     started: float
     """The record's, since training again under the same key makes another run."""
     run_id: str
-    database: str | None = None
-    """The identity of the workspace's store, which tells a run that was erased from a store that was made anew."""
     status: Status = "running"
     files: dict[str, tuple[int, int]] = {}
     """For each artifact, the size and modification time of the file that it was made from."""

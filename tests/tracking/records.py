@@ -101,6 +101,15 @@ def artifacts(store, run_id):
     return sorted(entry.path.rpartition("/")[2] for entry in listed if not entry.is_dir)
 
 
+def collect_garbage(store):
+    import mlflow.cli
+
+    try:
+        mlflow.cli.gc.main(["--backend-store-uri", store.uri, "--tracking-uri", store.uri], standalone_mode=False)
+    finally:
+        mlflow.set_tracking_uri(None)  # The command leaves it in the environment.
+
+
 def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -11,7 +11,7 @@ from orchestrator.tracking.publish import publish, published_id
 from orchestrator.workspace.claims import claiming
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.records import all_runs, record_lock
-from tests.tracking.records import finished, stage
+from tests.tracking.records import collect_garbage, finished, stage, stored_runs
 
 
 def files(workspace):
@@ -77,6 +77,17 @@ def test_losing_the_whole_store_deletes_no_run(workspace, store, listener):
     publish(store, finished(workspace, "second").key, listener)
     clean.command(yes=True, workspace=workspace.root)
     assert len(all_runs(workspace)) == 2
+
+
+def test_a_run_that_was_erased_goes_but_not_one_that_a_backup_lacks(workspace, store, listener):
+    erased = deleted_in_mlflow(store, finished(workspace, "erased"), listener)
+    collect_garbage(store)
+    assert erased not in [run.info.run_id for run in stored_runs(store)]
+    backup = workspace.mlflow_database.read_bytes()
+    publish(store, finished(workspace, "newer").key, listener)
+    workspace.mlflow_database.write_bytes(backup)
+    clean.command(yes=True, workspace=workspace.root)
+    assert [run.name for run in all_runs(workspace)] == ["newer"]
 
 
 def test_what_a_command_is_using_stays_until_it_ends(workspace, store, listener):

@@ -17,7 +17,18 @@ from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import read_run, record_lock
 from orchestrator.workspace.snapshots import snapshot_path
 from tests.conftest import ROOT
-from tests.tracking.records import artifacts, eventually, finish, finished, start, steps, stored_runs, sweep, train
+from tests.tracking.records import (
+    artifacts,
+    collect_garbage,
+    eventually,
+    finish,
+    finished,
+    start,
+    steps,
+    stored_runs,
+    sweep,
+    train,
+)
 
 FILES = ["converge.png", "iter_00000030.safetensors", "pipeline.yaml", "report.html"]
 
@@ -91,14 +102,9 @@ def delete_experiment(store, run):
     connect(store).delete_experiment(run.info.experiment_id)
 
 
-def collect_garbage(store, run):
-    import mlflow.cli
-
+def erase_experiment(store, run):
     delete_experiment(store, run)
-    try:
-        mlflow.cli.gc.main(["--backend-store-uri", store.uri, "--tracking-uri", store.uri], standalone_mode=False)
-    finally:
-        mlflow.set_tracking_uri(None)  # The command leaves it in the environment.
+    collect_garbage(store)
     assert stored_runs(store) == []
 
 
@@ -121,7 +127,7 @@ def lose_the_id(store, run):
 
 @pytest.mark.parametrize(
     "fault",
-    [delete_run, delete_experiment, collect_garbage, delete_database, empty_database, delete_artifacts, lose_the_id],
+    [delete_run, delete_experiment, erase_experiment, delete_database, empty_database, delete_artifacts, lose_the_id],
 )
 def test_a_loss_is_noticed_and_made_good(workspace, store, listener, untrained_model, fault):
     record = finished(workspace, model=untrained_model)
@@ -141,6 +147,16 @@ def test_reviving_an_experiment_leaves_its_other_runs_deleted(workspace, store, 
     new = publish(store, finished(workspace, "new").key, listener)
     catch_up(store, listener, everything=True)
     assert {run.info.run_id: run.info.lifecycle_stage for run in stored_runs(store)} == {old: "deleted", new: "active"}
+
+
+def test_a_model_that_cannot_be_logged_holds_up_neither_its_run_nor_the_others(workspace, store, listener, tmp_path):
+    (tmp_path / "empty").mkdir()
+    broken, sound = finished(workspace, "broken", tmp_path / "empty"), finished(workspace, "sound")
+    catch_up(store, listener, everything=True)
+    (warning,) = listener.lines
+    assert "has not received all of `broken`" in warning
+    assert [run.info.status for run in stored_runs(store)] == ["FINISHED", "FINISHED"]
+    assert (published_id(store, broken), bool(published_id(store, sound))) == (None, True)
 
 
 def test_a_damaged_store_is_explained(workspace, store):
@@ -256,7 +272,10 @@ def test_a_sweep_is_a_parent_with_the_ranking_and_the_best_values(workspace, sto
     data = runs[parent_id].data
     assert (data.params, data.metrics) == ({"solver.base_lr": "0.1,9"}, good.metrics)
     assert (data.tags["winner"], data.tags["best.solver.base_lr"]) == (good_id, "0.1")
-    assert r"| =9\|\<b\> |" in data.tags["mlflow.note.content"]
+    assert data.tags["mlflow.note.content"].splitlines() == [
+        r"1. solver.base\_lr 0.1, val/accuracy 0.03",
+        r"2. solver.base\_lr =9\|\<b\>",
+    ]
     ranking = (local.stored_run(workspace, parent_id).artifacts / "ranking.csv").read_text()
     assert ranking == "solver.base_lr,val/accuracy\n0.1,0.03\n'=9|<b>,\n"
     assert published_id(store, parent) == parent_id

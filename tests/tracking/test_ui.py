@@ -1,0 +1,100 @@
+"""`orchestrator ui`, seen through a browser."""
+
+import re
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from orchestrator.errors import InputError
+from orchestrator.tracking import ui
+from tests.support import BIN, run_command, write_project
+
+SCRIPT = "<script>document.title = 'ran'</script>"
+OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+OFFLINE += ["--disable-component-update", "--disable-sync"]
+
+
+@contextmanager
+def serving(folder):
+    command = [BIN / "orchestrator", "ui", "--port", "0"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def browsing(chromium, url):
+    from playwright.sync_api import expect, sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        page = browser.new_page(viewport={"width": 1600, "height": 1000})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
+        # As on a second visit: on the first, MLflow opens a chat panel over a part of the page.
+        page.add_init_script("localStorage.setItem('mlflow.assistant.fab.autoOpenedOnFirstLoad_v1', 'true')")
+        page.set_default_timeout(90_000)
+        expect.set_options(timeout=90_000)
+        page.goto(url)
+        yield page
+        browser.close()
+
+
+@pytest.mark.slow
+def test_a_sweep_is_reviewed_in_the_browser(tmp_path, chromium):
+    from playwright.sync_api import expect
+
+    write_project(tmp_path, data={"classes": [SCRIPT, "猫", "dog"]})
+    trials = run_command(tmp_path, "-m", "pipeline=job.yaml", "solver.base_lr=0.01,0.001")
+    # What the page shows has then been made again from the workspace, and in its new place.
+    (tmp_path / "workspace" / "mlflow.db").unlink()
+    (tmp_path / "moved").mkdir()
+    (tmp_path / "workspace").rename(tmp_path / "moved" / "workspace")
+
+    with serving(tmp_path / "moved") as (process, url), browsing(chromium, url) as page:
+        loss = page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text="train/loss")
+        expect(loss.locator(".scatterlayer .trace .js-line")).to_have_count(len(trials) + 1)
+        page.screenshot(path=tmp_path / "runs.png")
+
+        page.get_by_role("link", name="sweep").first.click()
+        expect(page.get_by_text("Child runs", exact=True)).to_be_visible()
+        children = page.get_by_role("link", name=re.compile(r"base_lr=0\.0+1$"))
+        expect(children).to_have_count(len(trials))
+
+        children.first.click()
+        expect(page.get_by_text("Parent run", exact=True)).to_be_visible()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("report.html").click()
+        report = page.frame_locator("iframe")
+        expect(report.get_by_text("Majority-class baseline")).to_be_visible()
+        expect(report.get_by_role("rowheader", name=SCRIPT)).to_be_visible()
+        expect(report.locator("script")).to_have_count(0)
+        assert report.locator("#curves img").evaluate("image => image.naturalWidth") > 0
+        page.screenshot(path=tmp_path / "report.png")
+
+        family = psutil.Process(process.pid).children(recursive=True)
+        listening = {
+            tuple(each.laddr) for child in family for each in child.net_connections() if each.status == "LISTEN"
+        }
+        assert listening == {("127.0.0.1", urlsplit(url).port)}
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+        assert process.stderr.read().splitlines()[1:] == ["MLflow has stopped."]
+        assert psutil.wait_procs(family, timeout=60)[1] == []
+    assert [path.name for path in (tmp_path / "moved").iterdir()] == ["workspace"]
+    assert not (tmp_path / "workspace").exists()
+
+
+def test_a_busy_port_is_an_error_only_if_it_was_asked_for(monkeypatch):
+    with socket.create_server((ui.HOST, 0)) as other:
+        busy = other.getsockname()[1]
+        monkeypatch.setattr(ui, "_USUAL_PORT", busy)
+        assert ui.free_port(None) != busy
+        with pytest.raises(InputError, match=f"port {busy} cannot be used: Address already in use"):
+            ui.free_port(busy)
