@@ -16,6 +16,7 @@ from orchestrator.errors import Problem, Problems, did_you_mean
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network, build_network, check_wiring
 from orchestrator.network.defaults import network_defaults
+from orchestrator.network.layout import shown
 from orchestrator.network.options import NetworkOptions
 from orchestrator.options import Options, Shape, Whole
 from orchestrator.pipeline import defaults
@@ -80,6 +81,7 @@ class _Checker:
         if mean and surveyed:
             with problems.gather():
                 check_mean(mean, surveyed.fields["data"])
+            problems.add(*_unequal_sizes(surveyed, mean, transform) if transform else ())
         solver = self._solver(brought.get("solver", {}))
         tracking = self._validated(TrackingOptions, "tracking")
 
@@ -178,6 +180,22 @@ def _brightest(surveyed: Survey | None) -> int | None:
     if surveyed is None or surveyed.fields["data"].dtype == "uint8":
         return 255
     return 65535 if surveyed.reading and surveyed.reading.depth == 16 else None
+
+
+def _unequal_sizes(surveyed: Survey, mean: MeanOptions, transform: TransformOptions) -> list[Problem]:
+    """Caffe's projects may store train padded and val not. The crop must then give the network one size."""
+    train, val = surveyed.fields, surveyed.val_fields
+    differing = [name for name in train if train[name].shape != val[name].shape]
+    if not differing:
+        return []
+    name = differing[-1]
+    sizes = f"`{name}` is {shown(val[name].shape)} in val and {shown(train[name].shape)} in train"
+    if differing != ["data"] or not transform.crop_size or transform.crop_size > min(val["data"].shape[1:]):
+        fix = "store both in one size, or set `convert.resize`, or a `transform.crop_size` that fits both"
+        return [Problem(sizes, fix, key=("data", "val"))]
+    if mean.file or (mean.kind == "image" and not mean.values):
+        return [Problem(f"{sizes}, so no mean image fits both", "use `kind: channel` or `values`", key=("mean",))]
+    return []
 
 
 def _fields_without_data(convert: ConvertOptions | None) -> Mapping[str, Field]:

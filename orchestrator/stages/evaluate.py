@@ -42,7 +42,7 @@ def run(plan: Plan, ending: train.Ending, device: str, observer: Observer, force
                 events=read_events(train.folder_of(plan), ending.iterations),
                 findings=plan.findings,
                 network=plan.network.summary(),
-                samples=_as_the_network_sees(plan, preprocessing, splits["train"]),
+                samples=_as_the_network_sees(plan, preprocessing_of(plan, training=True), splits["train"]),
                 class_counts=None if labels is None else np.bincount(labels, minlength=len(plan.labels.names)).tolist(),
                 settings=plan.settings(),
                 monitor=plan.monitor,

@@ -18,16 +18,20 @@ def run(plan: Plan, observer: Observer, force: bool) -> bool:
     return ensure(plan.workspace, "mean", plan.data_keys["mean"], build, observer, force=force)
 
 
-def preprocessing_of(plan: Plan) -> Preprocessing:
+def preprocessing_of(plan: Plan, *, training: bool = False) -> Preprocessing:
+    """Validation's, which the model keeps. Training's differs only where its images are stored in another size."""
     mean, std = read_mean(plan.workspace.stage("mean", plan.data_keys["mean"]))
-    field, data = plan.survey.fields["data"], plan.pipeline.data
+    field, data = (plan.survey.fields if training else plan.survey.val_fields)["data"], plan.pipeline.data
+    reading = plan.survey.reading
+    if field.shape != mean.shape:
+        mean, reading = mean[:, :1, :1], reading and reading.model_copy(update={"size": field.shape[1:]})
     return Preprocessing(
         plan.pipeline.transform,
         field.shape,
         field.dtype,
         mean,
         std,
-        plan.survey.reading,
+        reading,
         data.colour,
         data.layout or "nchw",
         plan.naming,

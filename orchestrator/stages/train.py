@@ -135,11 +135,12 @@ def job_of(plan: Plan) -> Iterator[Job]:
             plan.pipeline.seed,
             plan.schedule,
             plan.network,
-            preprocessing_of(plan),
+            preprocessing_of(plan, training=True),
             plan.labels,
             splits["train"],
             splits.get("val"),
             splits["train"].labels,
+            preprocessing_of(plan),
         )
 
 

@@ -23,6 +23,8 @@ class Job:
     val: Dataset | None
     train_labels: np.ndarray | None = None
     """Each training sample's class, which `solver.balance` needs."""
+    val_preprocessing: Preprocessing | None = None
+    """Default: training's."""
 
     @property
     def solver(self) -> SolverOptions:

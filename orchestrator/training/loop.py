@@ -43,7 +43,7 @@ class _Loop:
     def __init__(self, job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None) -> None:
         self.step = Step(job, devices, start)
         self._job, self._devices, self._first, self._ledger = job, devices, start.iteration, ledger
-        self._scorer = Scorer(job.network, job.preprocessing, job.labels)
+        self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing, job.labels)
         self._meter = Meter(job, start.notes)
 
     def run(
