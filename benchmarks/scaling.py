@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import re
 import subprocess
 import tempfile
 import time
@@ -32,13 +33,13 @@ def add_images(folder: Path, numbers: range) -> None:
 
 
 def private_bytes(process: psutil.Process) -> int:
-    """Of the process and its workers, without mapped files. Pages that workers inherit count again for each."""
-    total = 0
-    with contextlib.suppress(psutil.Error):
+    """Of the process and its workers, without mapped files, and counting pages that they share once. Linux only."""
+    kilobytes = 0
+    with contextlib.suppress(psutil.Error, OSError):
         for member in (process, *process.children(recursive=True)):
-            memory = member.memory_info()
-            total += memory.rss - getattr(memory, "shared", 0)
-    return total
+            usage = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
+            kilobytes += sum(map(int, re.findall(r"^Pss_(?:Anon|Shmem): +(\d+)", usage, re.MULTILINE)))
+    return kilobytes * 1024
 
 
 def until_mean(folder: Path) -> tuple[float, float]:
@@ -49,7 +50,7 @@ def until_mean(folder: Path) -> tuple[float, float]:
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
             peak = max(peak, private_bytes(process))
-            time.sleep(0.05)
+            time.sleep(0.1)
     if process.returncode:
         raise SystemExit((folder / "log").read_text())
     return time.perf_counter() - began, peak / 1e6

@@ -1,19 +1,22 @@
 """The `data`, `convert` and `mean` sections of the pipeline file."""
 
 import codecs
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from orchestrator.data.cells import whole_in
 from orchestrator.formats.images import MAX_PIXELS, Fit
 from orchestrator.labels import Task
-from orchestrator.options import Count, ExistingPath, Number, Options, Whole, existing, mistake, one_of
+from orchestrator.options import Count, ExistingPath, Number, Options, Whole, anchored, existing, mistake, one_of
 
 SplitName = Literal["train", "val", "test"]
 Location = Path | dict[str, Path]
 """One source, or a store for each field."""
+_FRACTION = re.compile(r"(?P<number>\d*[.,]?\d+) *(?:(?P<percent>%)|/ *(?P<parts>[1-9]\d*))?", re.ASCII)
 
 
 def _location(value: Any) -> Location:
@@ -25,8 +28,10 @@ def _location(value: Any) -> Location:
 
 
 def _location_or_fraction(value: Any) -> Location | float:
-    if isinstance(value, str) and value.endswith("%") and value[:-1].strip().isdecimal():
-        value = int(value[:-1]) / 100
+    if isinstance(value, str) and (written := _FRACTION.fullmatch(value)) and not anchored(value).exists():
+        value = float(written["number"].replace(",", ".")) / float(
+            written["parts"] or (100 if written["percent"] else 1)
+        )
     if isinstance(value, bool) or not isinstance(value, int | float):
         return _location(value)
     if not 0 <= value < 1:
@@ -63,8 +68,9 @@ def _encoding(name: str) -> str:
 
 
 def _size(value: Any) -> tuple[int, int]:
-    sizes = value if isinstance(value, list | tuple) else [value, value]
-    if len(sizes) != 2 or not all(type(size) is int and size > 0 for size in sizes):
+    written = value if isinstance(value, list | tuple) else [value, value]
+    sizes = [whole_in(str(size)) or 0 for size in written]
+    if len(sizes) != 2 or min(sizes) < 1:
         raise mistake(f"expected a size in pixels, got {value!r}", "write [height, width], or one number for a square")
     if sizes[0] * sizes[1] > MAX_PIXELS:
         raise mistake(f"{sizes[0]}×{sizes[1]} is over {MAX_PIXELS // 10**6} megapixels", "give a smaller size")
@@ -156,7 +162,7 @@ class ConvertOptions(Options):
     channels: Count | None = Field(
         None, description="1 for grey, 3 for colour. Default: as the images are. Other numbers of channels are kept."
     )
-    depth: Literal[8, 16, 32] | None = Field(
+    depth: Annotated[Literal[8, 16, 32], BeforeValidator(lambda bits: whole_in(str(bits)) or bits)] | None = Field(
         None,
         description="Bits to keep of an image file's values; 32 is for floats. Default: 8, or 32 for float images.",
     )

@@ -113,7 +113,7 @@ class LmdbStore(Store):
         entries = np.concatenate([self._unsettled, self._entries(payloads, ids)])
         entries["offset"] = np.add(writer.offsets(self._keys[0]), self._skips)
         self._write_index(self._settled, entries)
-        done = max(len(entries) - writer.unsettled, 0)
+        done = writer.settled(entries["size"])
         self._settled += done
         self._keys, self._skips, self._unsettled = self._keys[done:], self._skips[done:], entries[done:]
 

@@ -63,6 +63,8 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
             faults[len(lines)] = (
                 f"the row has {len(cells)} cells, and the table {roles.width}; quote any with a {delimiter!r}"
             )
+        elif any("\n" in cell and _holds_a_row(cell, delimiter, roles) for cell in cells):
+            faults[len(lines)] = "a quote is not closed, so the next rows are taken into its cell"
         cells += [""] * (roles.width - len(cells))
         if roles.path is not None:
             listed.append(cells[roles.path])
@@ -88,6 +90,11 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
     if faults:
         raise InputError(*samples.problems(faults, "correct these rows, or pick other columns in `data.columns`"))
     return samples
+
+
+def _holds_a_row(cell: str, delimiter: str, roles: Roles) -> bool:
+    cells = cell.split("\n")[1].split(delimiter)
+    return len(cells) == roles.width and (roles.path is None or is_image_name(cells[roles.path].strip()))
 
 
 def _add_features(features: array, cells: list[str], roles: Roles, decimal_comma: bool) -> str | None:

@@ -18,6 +18,7 @@ from orchestrator.formats.arrays import damaged
 
 DATA_FILE = "data.mdb"
 MAX_KEY_BYTES = 511
+_SMALLEST_NODE = 16
 _BYTE = np.dtype(np.uint8)
 # A process may have an environment open only once, so readers take turns, and none keeps it.
 _READING = threading.RLock()
@@ -73,10 +74,15 @@ class LmdbWriter:
         if added != len(records):
             raise ValueError("keys must be written in ascending order")
 
-    @property
-    def unsettled(self) -> int:
-        """How many of the last records a later write can move: those on the last leaf page, which it copies."""
-        return int(self._environment.stat()["psize"]) // 16
+    def settled(self, sizes: np.ndarray) -> int:
+        """Of the latest values, with these sizes, how many stay where they are.
+
+        A later write copies the last leaf page, with the values on it. One that fills a page has pages of its own.
+        """
+        page = self._environment.stat()["psize"]
+        first = max(len(sizes) - page // _SMALLEST_NODE, 0)
+        movable = np.flatnonzero(sizes[first:] < page)
+        return first + int(movable[0]) if len(movable) else len(sizes)
 
     def offsets(self, first_key: bytes) -> list[int]:
         """Where the values from this key on lie in the data file."""

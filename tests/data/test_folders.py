@@ -22,6 +22,13 @@ def test_classes_and_files_sort_as_numbers(tmp_path):
     assert list(result.parts["train"].names) == ["1/deep/er/a.png", "2/x9.png", "2/x10.png", "10/a.png"]
 
 
+def test_results_show_folders_as_they_are_spelled_and_an_empty_one_is_named(tmp_path):
+    (fill(tmp_path, "007/a.png", "010/a.png") / "011").mkdir()
+    found = surveyed(tmp_path)
+    assert (found.labels.names, findings(found)["ignored"].files) == (("007", "010"), ("011",))
+    assert "would be one class" in refusal(surveyed, fill(tmp_path, "7/a.png"))
+
+
 def test_what_systems_leave_behind_is_not_data_and_other_files_are_named(tmp_path):
     fill(tmp_path, "a/1.JPG", "b/scan", "a/.2.png", ".cache/3.png", "__MACOSX/a/1.png", "b/Thumbs.db", "loose.png")
     fill(tmp_path, "workspace/scan/x.png", "workspace/locks/x")

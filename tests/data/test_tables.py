@@ -47,6 +47,16 @@ def test_an_unquoted_delimiter_is_an_error_with_its_line(folder):
     assert "table.csv:3:" in refusal(surveyed, table(folder, "path,label\n0.png,a\n1.png,b,c\n2.png,b\n"))
 
 
+def test_an_open_quote_does_not_swallow_rows(folder):
+    assert "table.csv:3:" in refusal(surveyed, table(folder, 'path,label\n0.png,a\n1.png,"b\n2.png,b\n3.png,a\n'))
+    assert targets(table(folder, 'path,label,note\n0.png,a,"one,\ntwo, three"\n1.png,b,\n')).tolist() == [0, 1]
+
+
+def test_one_hot_columns_name_the_classes(folder):
+    found = surveyed(table(folder, "path,dog,cat\n0.png,1,0\n1.png,0,1\n"))
+    assert (found.labels.names, found.labelling.targets["train"].values.tolist()) == (("cat", "dog"), [1, 0])
+
+
 def test_label_columns_are_matched_by_title_across_splits(folder):
     train = table(folder, "path,x,y\n0.png,1.5,2\n1.png,3,4\n")
     val = table(folder, "y,path,x\n20,2.png,10\n", "val.csv")

@@ -89,7 +89,9 @@ class ClassFolders(Source):
             images = in_classes
             labels = WrittenLabels.of(((name.partition("/")[0],) for name in images), are_names=True)
             labels = WrittenLabels([(printable(name),) for (name,) in labels.values], labels.codes, are_names=True)
-            _refuse_splits(path, [name for (name,) in labels.values], request)
+            classes = [name for (name,) in labels.values]
+            _refuse_splits(path, classes, request)
+            findings += _empty_classes(path, classes) if request.split == "train" else []
         names = PackedNames.of(images)
         return Samples(path, names, {"data": ImageFiles(path, names)}, labels, findings=findings)
 
@@ -98,6 +100,13 @@ def _ignored(names: list[str], reason: str, folder: Path) -> Finding:
     shown = tuple(map(printable, names[:MAX_FILES]))
     message = f"Left out of {printable(folder.name)}, as {reason}: {counted(len(names), 'file')}, such as {shown[0]}."
     return Finding("ignored", len(names), message, shown)
+
+
+def _empty_classes(path: Path, classes: list[str]) -> list[Finding]:
+    folders = [entry for entry in visible(path) if _is_folder(entry) and not _is_workspace(Path(entry.path))]
+    empty = tuple(sorted({printable(entry.name) for entry in folders} - set(classes)))
+    message = f"Folders without images are not classes: {listing(empty)}."
+    return [Finding("ignored", len(empty), message, empty[:MAX_FILES])] if empty else []
 
 
 def _refuse_splits(path: Path, classes: list[str], request: Request) -> None:

@@ -67,8 +67,19 @@ def classify(splits: Splits, options: DataOptions, known: LabelMap | None) -> La
     if any(words.one_hot for words in read.values()):
         message = "Each label is a row with a single 1, so the class is the position of that 1."
         findings.append(Finding("renumbered", len(numbering.labels), message))
-    label_map = LabelMap(task="classify", labels=numbering.labels, names=numbering.names, shape=shape)
+    names = numbering.names if listed else _as_folders_spell(numbering.names, splits["train"])
+    label_map = LabelMap(task="classify", labels=numbering.labels, names=names, shape=shape)
     return Labelling(label_map, targets, findings=findings)
+
+
+def _as_folders_spell(names: tuple[str, ...], train: Samples) -> tuple[str, ...]:
+    """A folder named 007 has the label 7, and results show 007."""
+    spelled: dict[str, str] = {}
+    for (folder,) in train.labels.values if train.labels and train.labels.are_names else ():
+        if (other := spelled.setdefault(canonical(folder), folder)) != folder:
+            message = f"the folders `{other}` and `{folder}` would be one class"
+            raise InputError(Problem(message, "merge them, or rename one", Place(train.origin)))
+    return tuple(spelled.get(name, name) for name in names)
 
 
 def _from_text(samples: Samples, listed: bool) -> _Words:
@@ -84,7 +95,9 @@ def _from_text(samples: Samples, listed: bool) -> _Words:
     words: dict[str, int] = {}
     table = np.array([[words.setdefault(canonical(cell), len(words)) for cell in cells] for cells in labels.values])
     if width > 1 and set(words) == {"0", "1"} and ((ones := table == words["1"]).sum(axis=1) == 1).all():
-        return _distinct(ones.argmax(axis=1)[labels.codes], one_hot=True)
+        hot = _distinct(ones.argmax(axis=1)[labels.codes], one_hot=True)
+        titles = [canonical(labels.titles[int(word)]) for word in hot.words] if labels.titles else hot.words
+        return _Words(titles, hot.codes, one_hot=True)
     return _Words(list(words), (table[:, 0] if width == 1 else table).astype(np.int32)[labels.codes])
 
 
