@@ -1,6 +1,5 @@
 """A user's arrays as the model's samples: one or a batch, channels first or last, at any size that can be resized."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,15 +25,15 @@ class ArrayReader:
         shape = self.preprocessing.shape
         if PlainInput(self.preprocessing).is_image:
             images = self._channels_last(array)
-            return (swap_red_and_blue(images) if self.preprocessing.array_colour == "rgb" else images).transpose(
-                0, 3, 1, 2
-            )
+            bgr = swap_red_and_blue(images) if self.preprocessing.array_colour == "rgb" else images
+            return bgr.transpose(0, 3, 1, 2)
         for batch in (array, array[None]):
             if batch.ndim and _squeezed(batch.shape[1:]) == _squeezed(shape):
                 return batch.reshape(-1, *shape)
         raise self._misfit(array, shown(PlainInput(self.preprocessing).shape) + " values")
 
     def _channels_last(self, array: np.ndarray) -> np.ndarray:
+        """Of the ways to read the axes, the one nearest to the model's shape; in a tie, training's layout."""
         channels, height, width = self.preprocessing.shape
         if array.ndim == 2:
             readings = [array[None, :, :, None]]
@@ -61,13 +60,12 @@ class ArrayReader:
         """One row in a dataset's order, at the model's size."""
         shape, reading = self.preprocessing.shape, self.preprocessing.reading
         row = self._in_range(row)
-        if _squeezed(row.shape) == _squeezed(shape) and (
-            row.shape == shape or not PlainInput(self.preprocessing).is_image
-        ):
+        is_vector = not PlainInput(self.preprocessing).is_image
+        if row.shape == shape or (is_vector and _squeezed(row.shape) == _squeezed(shape)):
             return row.reshape(shape)
         if self.keeps_size and row.ndim == len(shape) == 3 and len(row) == shape[0]:
             return row
-        if reading and row.ndim == 3 and len(row) in (1, 3):
+        if reading and not is_vector and row.ndim == 3 and len(row) in (1, 3):
             return fit_image(np.ascontiguousarray(row.transpose(1, 2, 0)), reading)
         message = f"this sample is {shown(row.shape)}, and the model takes {shown(shape)}"
         raise InputError(Problem(message, "give samples like those that it was trained on"))
@@ -94,7 +92,7 @@ class ArrayReader:
 def require_numbers(array: np.ndarray) -> None:
     if array.dtype.kind not in "buif":
         raise InputError(Problem(f"this array holds {array.dtype}, not numbers", "store it as integers or floats"))
-    if not math.prod(array.shape):
+    if not array.size:
         raise InputError(Problem(f"this array has the shape {array.shape}, so it is empty", "give it some samples"))
 
 

@@ -104,8 +104,9 @@ def trial_samples(preprocessing: Preprocessing) -> np.ndarray:
 
 def _write_names(model: Model, path: Path) -> None:
     deployed = Deployed(model)
-    has_classes = model.labels.task in {"classify", "multilabel"}
-    names = output_names(model.labels, deployed.shape_of(deployed.output)[0]) if has_classes else model.labels.names
+    labels = deployed.labels
+    has_classes = labels.task in {"classify", "multilabel"}
+    names = output_names(labels, deployed.shape_of(deployed.output)[0]) if has_classes else labels.names
     lines = "".join(" ".join(name.splitlines()) + "\n" for name in names)
     path.write_text(lines, encoding="utf-8", errors="surrogateescape")
 

@@ -65,7 +65,7 @@ class SampleReader:
             if isinstance(given, bytes):
                 yield name, lambda: self._from_file(name, given)
             elif isinstance(given, str | os.PathLike):
-                yield from self._path_jobs(Path(given))
+                yield from self._path_jobs(Path(os.path.expanduser(given)))  # noqa: PTH111 - `~a.png` is a name.
             else:
                 yield from self._array_jobs(name, given)
         except (InputError, OSError) as error:

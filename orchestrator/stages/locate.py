@@ -1,5 +1,6 @@
 """What MODEL means on a command line: an exported folder, or a run of the workspace or of a tracking server."""
 
+import os
 from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
@@ -25,7 +26,7 @@ def locate_model(
 ) -> Model:
     """`snapshot` is `best` or an iteration; without it, a run gives its final weights."""
     observer = observer or Observer()
-    path = Path(name)
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib's raises where there is no such user.
     for folder in (path, path / MODEL_FOLDER):  # The second is a logged model, downloaded from MLflow.
         if is_model_folder(folder):
             if snapshot is not None:

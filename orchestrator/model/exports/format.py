@@ -55,18 +55,22 @@ class TracedFormat(Format):
         *others, main = Deployed(self.model).outputs
         return {f"output_{index}": blob for index, blob in enumerate(others)} | {"scores": main}
 
-    def traced(self, variables: Mapping[str, Tensor] | None = None) -> Any:
-        """Without `variables`, the weights are constants of the function."""
+    def module(self) -> Any:
+        """A tf.Module whose `__call__` is that function."""
         deployed = Deployed(self.model)
         data = deployed.only_input()
+        # Constants would be copied with the graph at each step of a conversion, and count towards its limit of 2 GB.
+        weights = {name: tf.Variable(self.model.weights[name], trainable=False) for name in deployed.graph.parameters}
 
         def compute(batch: Tensor) -> dict[str, Tensor]:
-            weights = {name: tf.convert_to_tensor(values) for name, values in (variables or self.model.weights).items()}
             blobs = deployed.compute(weights, {data: self.input.preprocessed(batch)}, list(self.outputs.values()))
             return dict(zip(self.outputs, blobs, strict=True))
 
         signature = [tf.TensorSpec((None, *self.input.shape), tf.float32, self.input.name)]
-        return tf.function(compute, input_signature=signature, autograph=False)
+        module = tf.Module()
+        module.weights = list(weights.values())
+        module.__call__ = tf.function(compute, input_signature=signature, autograph=False)
+        return module
 
     def run(self, samples: np.ndarray) -> list[np.ndarray]:
         outputs = self.run_plain(self.input.from_samples(samples))

@@ -24,9 +24,8 @@ scores = runner({input}=batch)["scores"]"""
             import ai_edge_litert  # noqa: F401
         except ImportError:
             raise missing_extra("litert", "exporting to LiteRT") from None
-        module = tf.Module()
-        module.compute = self.traced()
-        converter = tf.lite.TFLiteConverter.from_concrete_functions([module.compute.get_concrete_function()], module)
+        module = self.module()
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([module.__call__.get_concrete_function()], module)
         (self.folder / FILE).write_bytes(converter.convert())
 
     def run_plain(self, batch: np.ndarray) -> Mapping[str, np.ndarray]:

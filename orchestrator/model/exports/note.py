@@ -38,7 +38,7 @@ def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str])
         meaning = "Values as in the training data."
     rows = [f"| input | `{plain.name}` | {_batch_of(plain.shape)} | {meaning} |"]
     for name, blob in outputs.items():
-        meaning = _MEANINGS[model.labels.task] if name == "scores" else f"The blob `{blob}`, with channels first."
+        meaning = _MEANINGS[deployed.labels.task] if name == "scores" else f"The blob `{blob}`, with channels first."
         rows.append(f"| output | `{name}` | {_batch_of(deployed.shape_of(blob))} | {meaning} |")
     if plain.is_image and reading:
         preparation = image_lines(reading, plain.shape)

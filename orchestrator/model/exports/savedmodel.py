@@ -17,11 +17,7 @@ model = tf.saved_model.load(".")
 scores = model(batch)["scores"].numpy()"""
 
     def write(self) -> None:
-        # Variables go in a file of their own, where constants would count towards a graph's limit of 2 GB.
-        variables = {name: tf.Variable(values, trainable=False) for name, values in self.model.weights.items()}
-        module = tf.Module()
-        module.weights = list(variables.values())
-        module.__call__ = self.traced(variables)
+        module = self.module()
         tf.saved_model.save(module, str(self.folder), signatures=module.__call__.get_concrete_function())
 
     def run_plain(self, batch: np.ndarray) -> Mapping[str, np.ndarray]:
