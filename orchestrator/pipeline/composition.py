@@ -1,13 +1,12 @@
 """From a pipeline and its overrides to one document: the file, then groups, then dotted keys."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import Key, Problem, Problems, did_you_mean
-from orchestrator.pipeline.document import Document, given
+from orchestrator.pipeline.document import Document, copied, given
 from orchestrator.pipeline.interpolation import resolve
 from orchestrator.pipeline.overrides import Override, apply_group, apply_override
 from orchestrator.pipeline.schema import Pipeline, RunOptions
@@ -38,7 +37,7 @@ def overridden(written: Document, overrides: Sequence[Override], config_dir: Pat
     """With its interpolations still unresolved."""
     document = replace(
         written,
-        content=copy.deepcopy(written.content),
+        content=copied(written.content),
         places=dict(written.places),
         problems=list(written.problems),
         overridden=set(),
@@ -57,19 +56,20 @@ def overridden(written: Document, overrides: Sequence[Override], config_dir: Pat
 
 
 def _check_sections(document: Document, known: list[str]) -> None:
+    homes = {name: section for section in Pipeline.model_fields for name in known_keys(Pipeline, (section,))}
+    commands = {*RunOptions.model_fields, "hydra"}
+    absent = {f"did you mean `{name}`?": name for name in Pipeline.model_fields if name not in document.content}
     for name in [name for name in document.content if name not in known and not name.startswith(EXTENSION)]:
         value = document.content.pop(name)
         problem = unknown_key((name,), known)
-        homes = [section for section in Pipeline.model_fields if name in known_keys(Pipeline, (section,))]
-        if name in RunOptions.model_fields or name == "hydra":
+        if name in commands:
             problem = replace(problem, fix=f"it belongs on the command line: run pipeline=... {name}=...")
-        elif homes:
-            problem = replace(problem, fix=f"did you mean `{homes[0]}.{name}`?")
+        elif name in homes:
+            problem = replace(problem, fix=f"did you mean `{homes[name]}.{name}`?")
         document.problems.append(document.place(problem))
-        for meant in Pipeline.model_fields.keys() - document.content.keys():
-            if problem.fix == f"did you mean `{meant}`?":  # Read as what was meant, its own mistakes show too.
-                document.content[meant] = value
-                document.places |= {(meant, *key[1:]): at for key, at in document.places.items() if key[:1] == (name,)}
+        if meant := absent.pop(problem.fix, None):  # Read as what was meant, its own mistakes show too.
+            document.content[meant] = value
+            document.places |= {(meant, *key[1:]): at for key, at in document.places.items() if key[:1] == (name,)}
 
 
 def _check_layer_names(document: Document, written: Document) -> None:

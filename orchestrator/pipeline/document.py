@@ -1,6 +1,7 @@
 """A pipeline as it was written, with the line or override that each key came from."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,12 @@ def given(content: dict[str, Any], key: Key = ()) -> dict[str, Any]:
         elif value is not None:
             kept[name] = value
     return kept
+
+
+def copied(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: copied(item) for name, item in value.items()}
+    return [copied(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def dotted(key: Key) -> str:

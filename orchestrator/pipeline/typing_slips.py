@@ -11,10 +11,9 @@ _WIDE_SPACE = "\u00a0\u2007\u202f\u3000"
 _PATH_KEYS = "root|train|val|test|classes|file|prototxt|weights"
 _MENDS = [
     ("\u200b", ""),
+    (r"^```\w*[ ]*$", ""),
     (r"^([ \t]*[\w./-]+) ?：[ ]*", r"\1: "),
     (rf"(?<=[:,-])[{_WIDE_SPACE}]|[{_WIDE_SPACE}](?=[ \t]*(?:#|$))", " "),
-    (r"(^ *|[:,-] +|[\[{,])[“„]([^“”„\"\n]*)[”“](?= *(?:$|[:,\]}#]))", r'\1"\2"'),
-    (r"(^ *|[:,-] +|[\[{,])‘([^‘’'\n]*)’(?= *(?:$|[:,\]}#]))", r"\1'\2'"),
     # In double quotes, the \t of "data\train.txt" would be a tab. Doubled backslashes and \u6570 are meant as escapes.
     (
         rf'((?:{_PATH_KEYS}): +)"(?![^"\n]*\\(?:\\|u[0-9a-fA-F]{{4}}|x[0-9A-F]{{2}}))([^"\'\n\\]*\\[^"\'\n]*)"',
@@ -32,6 +31,12 @@ def mend(text: str) -> str:
     if not re.search(r"(?m)^ ", text):  # Among spaces, a tab's width is anyone's guess.
         text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     return text
+
+
+def unquoted(plain: str) -> str:
+    """A value that YAML took for plain text, less the curly quotes that an editor made of straight ones."""
+    quoted = re.fullmatch("[“„”]([^“„”]*)[”“]|‘([^‘’]*)’", plain)
+    return quoted[1] or quoted[2] or "" if quoted else plain
 
 
 def _plain_spaces(indent: str) -> str:

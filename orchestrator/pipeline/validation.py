@@ -2,14 +2,13 @@
 
 import re
 import reprlib
-from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from orchestrator.errors import Key, Problem, did_you_mean
-from orchestrator.pipeline.document import dotted
+from orchestrator.pipeline.document import copied, dotted
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -31,7 +30,7 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
     """Every mistake, and the model made of what is left without them, so that later checks can still run."""
     problems: list[Problem] = []
     spoiled: set[Key] = set()
-    content = {} if content is None else _copy(content)
+    content = {} if content is None else copied(content)
     for _ in range(_ROUNDS):
         try:
             return model.model_validate(content), problems
@@ -166,9 +165,3 @@ def _parent(content: Any, path: Key) -> Any:
     for part in path[:-1]:
         content = content[part]
     return content
-
-
-def _copy(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _copy(item) for name, item in value.items()}
-    return [_copy(item) for item in value] if isinstance(value, list | tuple) else value

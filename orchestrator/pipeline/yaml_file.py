@@ -11,10 +11,11 @@ import yaml
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.formats.text import read_text
 from orchestrator.options import Written
-from orchestrator.pipeline.typing_slips import explain_syntax, mend
+from orchestrator.pipeline.typing_slips import explain_syntax, mend, unquoted
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 50
+MAX_INTERPOLATIONS = 1000
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
@@ -53,7 +54,7 @@ def scalar(text: str) -> Any:
         return _WORDS[text.lower()]
     if _WHOLE.fullmatch(text):
         return int(text)
-    return float(text) if _DECIMAL.fullmatch(text) and math.isfinite(float(text)) else text
+    return float(text) if _DECIMAL.fullmatch(text) and math.isfinite(float(text)) else unquoted(text)
 
 
 def _read_text(path: Path) -> str:
@@ -78,12 +79,18 @@ class _Extent:
 
     anchor: str | None = None
     size: int = 1
+    interpolations: int = 0
     depth: int = 0
+
+    def add(self, inner: "_Extent") -> None:
+        self.size += inner.size
+        self.interpolations += inner.interpolations
+        self.depth = max(self.depth, inner.depth + 1)
 
 
 def _check_limits(text: str, path: Path) -> None:
     """On the parser's events, since building the tree is what a deep or aliased file makes costly."""
-    unfinished, anchored, total = [_Extent()], {}, 0
+    unfinished, anchored, total = [_Extent()], {}, _Extent()
 
     def refuse(message: str, fix: str) -> InputError:
         return InputError(Problem(message, fix, Place(path, event.start_mark.line + 1)))
@@ -95,24 +102,25 @@ def _check_limits(text: str, path: Path) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             node = unfinished.pop()
         elif isinstance(event, yaml.ScalarEvent):
-            node = _Extent(event.anchor, len(event.value) + 1)
-            total += node.size
+            node = _Extent(event.anchor, len(event.value) + 1, event.value.count("${"))
+            total.add(node)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchored:
                 fix = f"mark a value that ends before this line with `&{event.anchor}`, or put the text in quotes"
                 raise refuse(f"the alias `*{event.anchor}` names no anchor", fix)
             node = anchored[event.anchor]
-            total += node.size
+            total.add(node)
         else:
             continue
         if node.anchor:
             anchored[node.anchor] = node
-        unfinished[-1].size += node.size
-        unfinished[-1].depth = max(unfinished[-1].depth, node.depth + 1)
+        unfinished[-1].add(node)
         if len(unfinished) - 1 + node.depth > MAX_DEPTH:
             raise refuse(f"values are nested more than {MAX_DEPTH} deep", "nest them less deeply")
-        if total > MAX_BYTES:
+        if total.size > MAX_BYTES:
             raise refuse("with its aliases written out, the file is over the limit of 1 MB", "use fewer aliases")
+        if total.interpolations > MAX_INTERPOLATIONS:
+            raise refuse(f"the file has more than {MAX_INTERPOLATIONS:,} interpolations", "write some values out")
 
 
 class _Reader:

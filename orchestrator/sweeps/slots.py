@@ -56,6 +56,9 @@ def _gpus(device: str) -> tuple[str, ...]:
     """As CUDA_VISIBLE_DEVICES names them."""
     kind, _, which = device.partition(":")
     visible = _visible_gpus() if kind != "cpu" else []
+    if kind == "gpu" and not visible:
+        fix = "`orchestrator doctor` says why; `device=cpu` trains without one"
+        raise InputError(Problem("this machine shows no GPU", fix, Place(f"device={device}")))
     if kind == "cpu" or which in {"", "all"}:
         return tuple(visible)
     numbers = sorted({int(number) for number in which.replace("+", ",").split(",")})

@@ -55,6 +55,7 @@ SAVED_FORMS = {
     "ideographic spaces": CLEAN.replace("  ", "\u3000"),
     "full-width colons": CLEAN.replace("train: ", "train：").replace("solver:", "solver："),
     "smart quotes": CLEAN.replace('"猫"', "“猫”").replace('"狗"', "‘狗’"),
+    "a code fence": CLEAN.replace("# 猫和狗的分类", "```yaml") + "```\n",
     "no last newline": CLEAN.rstrip(),
     "document markers": CLEAN.replace("# 猫和狗的分类", "---") + "---\n",
 }
@@ -82,6 +83,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, saved):
         ("1/255", "1/255"),
         ("'12'", "12"),
         ("!!str 12", "12"),
+        ('"said, “hi”, twice"', "said, “hi”, twice"),
         ("1e999", "1e999"),
     ],
 )
@@ -148,6 +150,7 @@ LIMITS = {
     "depth by aliases": (doubling("1", "[@]"), "more than 50 deep"),
     "aliases": (doubling("x", "[@, @]"), "aliases written out"),
     "empty aliases": (doubling("[]", "[@, @]"), "aliases written out"),
+    "interpolations": (doubling('"${a}"', "[@, @]"), "1,000 interpolations"),
     "merges": (doubling("{x: 1}", "{<<: [@, @]}"), "aliases written out"),
 }
 
