@@ -65,7 +65,7 @@ def apply_override(document: Document, override: Override) -> None:
             raise InputError(Problem(message, "number its entries from 0, or give the whole list", override.place))
         if depth == len(key):
             break
-        inner = parent[part] if isinstance(parent, list) else parent.get(part)
+        inner = _entry(parent, part)
         if inner is None:
             inner = parent[part] = {}
             document.places[key[:depth]] = override.place
@@ -76,8 +76,12 @@ def apply_override(document: Document, override: Override) -> None:
     _set(document, parent, key, override.value, override.place)
 
 
+def _entry(parent: Any, part: str | int) -> Any:
+    return parent.get(part) if isinstance(parent, dict) else parent[part]
+
+
 def _set(document: Document, parent: Any, key: Key, value: Any, place: Place) -> None:
-    old = parent[key[-1]] if isinstance(parent, list) else parent.get(key[-1])
+    old = _entry(parent, key[-1])
     if not (isinstance(value, dict) and isinstance(old, dict)):
         if isinstance(old, dict | list):
             document.places = {each: at for each, at in document.places.items() if each[: len(key)] != key}

@@ -153,9 +153,8 @@ def _droppable(path: Key) -> Key:
 
 def _has(content: Any, path: Key) -> bool:
     for part in path:
-        if not (isinstance(content, dict) and part in content) and not (
-            isinstance(content, list) and isinstance(part, int) and part < len(content)
-        ):
+        parts = content if isinstance(content, dict) else range(len(content)) if isinstance(content, list) else ()
+        if part not in parts:
             return False
         content = content[part]
     return True

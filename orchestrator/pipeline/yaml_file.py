@@ -90,10 +90,11 @@ class _Extent:
 
 def _check_limits(text: str, path: Path) -> None:
     """On the parser's events, since building the tree is what a deep or aliased file makes costly."""
-    unfinished, anchored, total = [_Extent()], {}, _Extent()
+    unfinished, total = [_Extent()], _Extent()
+    anchored: dict[str | None, _Extent] = {}
 
     def refuse(message: str, fix: str) -> InputError:
-        return InputError(Problem(message, fix, Place(path, event.start_mark.line + 1)))
+        return InputError(Problem(message, fix, Place(path, event.start_mark.line + 1 if event.start_mark else None)))
 
     for event in yaml.parse(text, _Composer):
         if isinstance(event, yaml.CollectionStartEvent):

@@ -2,8 +2,8 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.observer import Observer
@@ -27,11 +27,15 @@ class Unrepeated(Observer):
     def table(self, title: str, header: list[str], rows: list[list[str]]) -> None:
         self._observer.table(title, header, rows)
 
-    def progress(self, title: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
-        return self._observer.progress(title, total)
+    @contextmanager
+    def progress(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
+        with self._observer.progress(title, total) as advance:
+            yield advance
 
-    def training(self, first: int, last: int) -> AbstractContextManager[Callable[[int], None]]:
-        return self._observer.training(first, last)
+    @contextmanager
+    def training(self, first: int, last: int) -> Iterator[Callable[[int], None]]:
+        with self._observer.training(first, last) as reach:
+            yield reach
 
     def event(self, event: Event) -> None:
         self._observer.event(event)

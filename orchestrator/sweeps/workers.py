@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,7 +40,8 @@ def holding_leash(folder: Path) -> Iterator[Path]:
     An exception in its place would have the launcher kill them on the spot.
     """
     path = folder / f"leash-{uuid.uuid4().hex}"
-    lock, received = FileLock(path), []
+    lock = FileLock(path)
+    received: list[int] = []
 
     def let_go(number: int, frame: FrameType | None) -> None:
         if received:
