@@ -1,5 +1,6 @@
 """One phase's data layers together, as a pipeline's `data`, `convert`, `mean` and `transform`."""
 
+import functools
 import io
 import math
 from collections.abc import Iterator
@@ -69,10 +70,14 @@ class Feed:
     def notes(self) -> list[str]:
         return [note for origin in self.origins for note in idle_settings(origin)]
 
+    @functools.cached_property
+    def stored_shapes(self) -> dict[str, Shape]:
+        return {field: shape for origin in self.origins for field, shape in origin.shapes().items()}
+
+    @property
     def input_shapes(self) -> dict[str, Shape]:
         """As the network gets them."""
-        shapes = {field: shape for origin in self.origins for field, shape in origin.shapes().items()}
-        crop = self.sections["transform"].get("crop_size")
+        shapes, crop = self.stored_shapes, self.sections["transform"].get("crop_size")
         return shapes | ({"data": (shapes["data"][0], crop, crop)} if crop else {})
 
     def places(self, split: str) -> dict[Key, Place]:

@@ -80,23 +80,22 @@ def _tidy(content: dict[str, Any], project: Project, net: CaffeNet, remarks: dic
     data = content["data"]
     roots = [(data["train"], data.get("root")), (data["val"], data.get("val_root", data.get("root")))]
     if all(isinstance(path, Path) and root and path.parent.resolve() == root.resolve() for path, root in roots if path):
-        data.pop("root"), data.pop("val_root", None)
+        del data["root"]
+        data.pop("val_root", None)
     if project.val is None:
         remarks["data", "val"] = "no validation; 0.2 would hold out a fifth of train"
         for key in ("test_interval", "test_initialization"):
             content["solver"].pop(key, None)
     if project.train.from_a_program:
         remarks["data", "train"] = "your arrays: " + ", ".join(sorted(project.train.fields))
-    if not any(issubclass(LAYERS[layer["type"]], Loss) or layer.get("loss_weight") for layer in net.layers.values()):
-        # A deploy net says only what size it takes; a pipeline's task supplies the loss.
-        sizes = project.train.main.layer.defaults()["convert"] if project.train.from_a_program else {}
-        if project.train.from_a_program:
-            later = {"network": content["network"]}
-            content.clear()
-            content.update({"data": {"train": "train.txt"}, **({"convert": sizes} if sizes else {}), **later})
-            remarks["data", "train"] = "your samples: a list, class folders, LMDB, HDF5 or npz"
-        else:
-            del data["task"]
+    if any(issubclass(LAYERS[layer["type"]], Loss) or layer.get("loss_weight") for layer in net.layers.values()):
+        return
+    del data["task"]  # A pipeline's task supplies the loss.
+    if project.train.from_a_program:  # A deploy net says only what size it takes.
+        sizes, network = project.train.main.layer.defaults()["convert"], content["network"]
+        content.clear()
+        content.update({"data": {"train": "train.txt"}, **({"convert": sizes} if sizes else {}), "network": network})
+        remarks["data", "train"] = "your samples: a list, class folders, LMDB, HDF5 or npz"
 
 
 def _as_yaml(content: dict[str, Any], heading: str, remarks: dict[tuple[str, str], str], folder: Path) -> str:

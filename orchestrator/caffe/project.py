@@ -136,11 +136,10 @@ def _can_validate(train: Feed, test: Feed) -> bool:
         return False
     if not (train.is_present and test.is_present):
         return True
-    crops = [feed.sections["transform"].get("crop_size") for feed in (train, test)]
-    shapes = [
-        {field: shape for each in feed.origins for field, shape in each.shapes().items()} for feed in (train, test)
-    ]
-    return shapes[0] == shapes[1] and crops[0] == crops[1]
+    stored = [feed.stored_shapes for feed in (train, test)]
+    has_any_size = train.main.layer.type == "Data" and "crop_size" in train.sections["transform"]
+    is_read_alike = stored[0] == stored[1] or (has_any_size and "file" not in train.sections["mean"])
+    return is_read_alike and train.input_shapes == test.input_shapes
 
 
 def data_section(feed: Feed, location: Path | dict[str, Path]) -> dict[str, Any]:

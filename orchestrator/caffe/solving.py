@@ -14,7 +14,7 @@ from orchestrator.caffe.snapshots import SnapshotFiles
 from orchestrator.caffe.tools import Train
 from orchestrator.network.graph import Graph
 from orchestrator.pipeline.plan import Plan
-from orchestrator.stages.train import folder_of
+from orchestrator.stages.train import finished, folder_of
 from orchestrator.training.schedule import due
 from orchestrator.workspace.journal import Event, read_events
 from orchestrator.workspace.observer import Observer, SignalEffect
@@ -82,10 +82,8 @@ class Solving(Observer):
     def can_replay(self) -> bool:
         """Whether the workspace has all that this solver asks for, up to where training would go on from."""
         kept, events = list_snapshots(self._folder), read_events(self._folder)
-        if not (done := [each.iteration for each in events if each.kind == "snapshot"] + list(kept)):
-            return True
         last = self._schedule.max_iter
-        end = last + 1 if last in done else max((each for each in kept if each <= last), default=0)
+        end = last + 1 if finished(self._plan) else max((each for each in kept if each <= last), default=0)
         wanted = {
             self._snapshots_at: [set(kept)],
             self._displays_at: [{each.iteration for each in events if each.kind == "train"}],

@@ -29,7 +29,7 @@ from orchestrator.training.failures import explaining_device_errors
 def run(flags: Time, log: Log) -> None:
     phase: Phase = "train" if flags.phase == "TRAIN" else "test"
     feed = read_feed(select(read_net(flag_path("--model", flags.model)), phase, state_of(flags)), Finder())
-    network = build_caffe_net(translate(feed.selection, feed.selection), feed.input_shapes(), feed.batch_size)
+    network = build_caffe_net(translate(feed.selection, feed.selection), feed.input_shapes, feed.batch_size)
     weights = load_weights(flags.weights, network, log)
     devices = open_devices(device_for(gpu_numbers(flags.gpu)[:1], "--gpu", log))
     log.differs("whole passes are timed, not layers, on made-up samples that are already in memory.")

@@ -54,7 +54,8 @@ layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "
 OLD_SYNTAX = """
 layers { name: "data" type: DATA top: "data" top: "label"
   data_param { source: "train_db" backend: LMDB batch_size: 4 scale: 0.01 mean_file: "mean.binaryproto" } }
-layers { name: "conv" type: CONVOLUTION bottom: "data" top: "conv" blobs_lr: 1 blobs_lr: 2 weight_decay: 1 weight_decay: 0
+layers { name: "conv" type: CONVOLUTION bottom: "data" top: "conv"
+  blobs_lr: 1 blobs_lr: 2 weight_decay: 1 weight_decay: 0
   convolution_param { num_output: 4 kernel_size: 3 } }
 layers { name: "fc" type: INNER_PRODUCT bottom: "conv" top: "fc" inner_product_param { num_output: 3 } }
 layers { name: "loss" type: SOFTMAX_LOSS bottom: "fc" bottom: "label" top: "loss" }
@@ -170,7 +171,8 @@ def test_hdf5_from_two_layers_with_their_own_names(compare):
     Path("X.txt").write_text("a.h5\nb.h5\n")
     Path("y.txt").write_text("c.h5\n")
     layers = "".join(
-        f'layer {{ name: "{top}" type: "HDF5Data" top: "{top}" hdf5_data_param {{ source: "{top}.txt" batch_size: 4 }} }}\n'
+        f'layer {{ name: "{top}" type: "HDF5Data" top: "{top}" '
+        f'hdf5_data_param {{ source: "{top}.txt" batch_size: 4 }} }}\n'
         for top in "Xy"
     )
     Path("net.prototxt").write_text(layers + REGRESSION.replace('"data"', '"X"').replace('"label"', '"y"'))
