@@ -31,7 +31,9 @@ class Source:
 
 def read_source(options: NetworkOptions) -> Source:
     if options.preset:
-        return source_of(PRESETS[options.preset]().layers, options.layers)
+        preset = PRESETS[options.preset]()
+        notes = [preset.with_caffemodel] if preset.with_caffemodel and ".caffemodel" in str(options.weights) else []
+        return replace(source_of(preset.layers, options.layers), notes=notes)
     if options.prototxt:
         from orchestrator.network.prototxt import read_prototxt
 

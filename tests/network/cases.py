@@ -66,6 +66,7 @@ CASES = [
     convolution("num_output: 3 kernel_size: [3, 2] dilation: [2, 1] pad: [2, 0]"),
     convolution("num_output: 3 kernel_size: 3 dilation: 2 pad: 2"),
     convolution("num_output: 3 kernel_size: 3 dilation: 2 pad: 1 stride: 2"),
+    convolution("num_output: 3 kernel_size: 3 dilation: 2 pad: 2 stride: 2", train=False, gradient=False),
     convolution("num_output: 6 kernel_size: 3 pad: 1 group: 2"),
     convolution("num_output: 4 kernel_size: 3 pad: 1 group: 4 stride: 2 engine: CAFFE"),
     convolution("num_output: 8 kernel_size: 3 pad: 1 group: 4"),

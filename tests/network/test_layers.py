@@ -140,3 +140,56 @@ def test_it_survives_saving_and_traces_for_any_batch_with_gpu_kernels(number, ne
         per_class = case.kind == "Accuracy"
         assert values.shape == (shape if per_class or not shape else (2 * shape[0], *shape[1:]))
     assert all(np.isfinite(each).all() for each in tf.nest.flatten([outputs, gradients]))
+
+
+@each_case
+def test_it_runs_in_mixed_precision(number, networks):
+    case, network = CASES[number], networks[number]
+    weights = {name: tf.constant(values) for name, values in initial_weights(network, 0).items()}
+    # A Convolution before it would hand it reduced values; the labels never are.
+    inputs = {name: to_runtime(tf.constant(values)) for name, values in case.inputs.items()}
+    reduced = run_graph(network.train, weights, inputs | {"data": tf.cast(inputs["data"], "float16")}, None, "float16")
+    exact = run_graph(network.train, weights, inputs)
+    for name in network.train.outputs:
+        assert_close(reduced.blob(name), exact.blob(name), name, within=0.01)
+
+
+def in_onnx(function, inputs):
+    tf2onnx, onnxruntime = pytest.importorskip("tf2onnx"), pytest.importorskip("onnxruntime")
+    model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=17)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def in_litert(function, inputs):
+    interpreter = pytest.importorskip("ai_edge_litert.interpreter")
+    model = tf.lite.TFLiteConverter.from_concrete_functions([function.get_concrete_function()], tf.Module()).convert()
+    return interpreter.Interpreter(model_content=model).get_signature_runner()(**inputs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run_converted", [in_onnx, in_litert])
+def test_every_layer_converts_for_export(run_converted, networks):
+    """All cases in one function, since each conversion takes seconds."""
+    graphs = {number: network.deploy for number, network in enumerate(networks) if network.deploy.nodes}
+    random = np.random.default_rng(0)
+    weights = {
+        number: {
+            name: random.uniform(0.5, 1, each.shape).astype("f") for name, each in networks[number].parameters.items()
+        }
+        for number in graphs
+    }
+    inputs = {f"{name}_{number}": CASES[number].inputs[name] for number in graphs for name in graphs[number].inputs}
+
+    def everything(*tensors):
+        given, outputs = dict(zip(inputs, tensors, strict=True)), {}
+        for number, graph in graphs.items():
+            done = forward(graph, weights[number], {name: given[f"{name}_{number}"] for name in graph.inputs})
+            outputs |= {f"{CASES[number].kind}_{number}_{name}".lower(): done.blob(name) for name in graph.outputs}
+        return outputs
+
+    signature = [tf.TensorSpec((None, *values.shape[1:]), name=name) for name, values in inputs.items()]
+    converted = run_converted(tf.function(everything, input_signature=signature, autograph=False), inputs)
+    for name, expected in everything(*inputs.values()).items():
+        assert_close(converted[name], expected, name)

@@ -29,6 +29,12 @@ def test_it_has_the_layers_of_caffes_own_net(samples, preset):
     assert layers(preset=preset) == layers(prototxt=samples / "bvlc-caffe" / file)
 
 
+def test_caffenet_says_which_scale_caffes_weights_need(tmp_path):
+    (tmp_path / "bvlc.caffemodel").touch()
+    (note,) = build(preset="caffenet", shape=(3, 227, 227), weights=tmp_path / "bvlc.caffemodel").notes
+    assert "`transform.scale: 1`" in note
+
+
 @pytest.mark.parametrize(
     ("preset", "classes", "count"),
     [("resnet18", 1000, 11_689_512), ("resnet50", 1000, 25_557_032), ("resnet20", 10, 272_474)],
@@ -39,9 +45,9 @@ def test_a_resnet_has_the_known_count_of_weights(preset, classes, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"resnet50"}))
+@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"resnet18", "resnet50"}))
 def test_it_learns_easy_pictures_with_its_own_settings(tmp_path, preset):
-    """The nets for photos get small ones, to be quick."""
+    """CaffeNet is made small, to be quick; resnet20 stands for the ResNets."""
     random = np.random.default_rng(0)
     for number in range(62):
         pixels = random.integers(0, 80, (32, 32, 3), np.uint8)
@@ -53,8 +59,9 @@ def test_it_learns_easy_pictures_with_its_own_settings(tmp_path, preset):
         "network": {"preset": preset},
         "solver": {"batch_size": 8, "max_iter": 30},
     }
-    if size := {"caffenet": 67, "resnet18": 32}.get(preset):
-        content |= {"convert": {"resize": size}, "transform": {"crop_size": size}}
+    if preset == "caffenet":
+        content |= {"convert": {"resize": 67}, "transform": {"crop_size": 67}}
+        content["network"]["layers"] = {"fc6": {"num_output": 256}, "fc7": {"num_output": 256}}
     summary = run_here(write_pipeline(tmp_path / "job.yaml", content), until="evaluate")
     assert summary.metrics["val/accuracy"] == 1
 

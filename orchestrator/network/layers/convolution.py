@@ -70,21 +70,31 @@ class Convolution(Filters):
         return (int(self.num_output), channels // self.group, *self.kernel)
 
     def forward(self, call: Call) -> Tensor:
-        _, channels, *sizes = call.shapes[0]
+        sizes = call.shapes[0][2:]
         sweeps = list(map(Sweep, sizes, self.reach, self.strides, self.pads, call.output_shapes[0][2:]))
-        images, padding = padded(call.inputs[0], sweeps)
         filters = tf.transpose(call.weights[0], (2, 3, 1, 0))
+        if call.training and self.dilation != (1, 1):
+            # A CPU without oneDNN has no gradient for dilation, so the interleaved grids become images of their own.
+            images = tf.pad(call.inputs[0], [(0, 0), *((pad, pad) for pad in self.pads), (0, 0)])
+            dense = tf.nn.with_space_to_batch(
+                images, self.dilation, "VALID", lambda grids, *_, **__: self._convolve(grids, filters, (1, 1), "VALID")
+            )
+            result = dense[:, :: self.strides[0], :: self.strides[1]]
+        else:
+            images, padding = padded(call.inputs[0], sweeps)
+            result = self._convolve(images, filters, self.strides, padding, self.dilation)
+        return tf.nn.bias_add(result, call.weights[1]) if len(call.weights) > 1 else result
 
+    def _convolve(
+        self, images: Tensor, filters: Tensor, strides: Shape, padding: str, dilation: Shape = (1, 1)
+    ) -> Tensor:
         def convolve(images: Tensor, filters: Tensor) -> Tensor:
-            return tf.nn.conv2d(images, filters, self.strides, padding, dilations=self.dilation)
+            return tf.nn.conv2d(images, filters, strides, padding, dilations=dilation)
 
         if self.group == 1:
-            result = convolve(images, filters)
-        elif self.group == channels and self.dilation == (1, 1) and self.strides[0] == self.strides[1]:
-            filters = tf.reshape(filters, (*self.kernel, channels, -1))
-            result = tf.nn.depthwise_conv2d(images, filters, (1, *self.strides, 1), padding)
-        else:
-            # TensorFlow's own grouped convolution has no gradient on a CPU without oneDNN.
-            groups = map(convolve, tf.split(images, self.group, 3), tf.split(filters, self.group, 3))
-            result = tf.concat(list(groups), 3)
-        return tf.nn.bias_add(result, call.weights[1]) if len(call.weights) > 1 else result
+            return convolve(images, filters)
+        if filters.shape[2] == 1 and dilation == (1, 1) and strides[0] == strides[1]:
+            filters = tf.reshape(filters, (*self.kernel, self.group, -1))
+            return tf.nn.depthwise_conv2d(images, filters, (1, *strides, 1), padding)
+        # TensorFlow's own grouped convolution has no gradient on a CPU without oneDNN.
+        return tf.concat(list(map(convolve, tf.split(images, self.group, 3), tf.split(filters, self.group, 3))), 3)

@@ -13,6 +13,8 @@ class Preset(NamedTuple):
     layers: Layers
     defaults: Sections
     """Other sections, as a pipeline file would write them."""
+    with_caffemodel: str | None = None
+    """What to tell someone who starts it from a caffemodel, which does not say how its input was prepared."""
 
 
 PRESETS: Registry[Callable[[], Preset]] = Registry(__name__)

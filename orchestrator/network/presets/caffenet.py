@@ -42,4 +42,5 @@ def caffenet() -> Preset:
         "transform": {"crop_size": 227, "mirror": True, "scale": 1 / 64},
         "solver": {"base_lr": 0.001, "momentum": 0.9, "weight_decay": 0.0005, "batch_size": 32, "clip_gradients": 10},
     }
-    return Preset(layers, defaults)
+    note = "The preset's pixel scale is 1/64. Caffe's own CaffeNet and AlexNet weights need `transform.scale: 1`."
+    return Preset(layers, defaults, with_caffemodel=note)

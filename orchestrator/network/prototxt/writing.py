@@ -49,7 +49,7 @@ def deploy_prototxt(network: Network, name: str) -> str:
             _fill(getattr(layer, section), node)
         if isinstance(node.layer, Rescale):
             layer.type, layer.scale_param.bias_term = "Scale", True
-            layer.scale_param.num_axes = node.layer.line()[0].ndim
+            layer.scale_param.axis = layer.scale_param.num_axes = node.layer.line()[0].ndim
         if isinstance(node.layer, Pooling):
             _round_down(net, node.layer, node.inputs[0].shape, node.outputs[0].shape)
     read = {*wanted, *(blob for node in nodes for blob in node.inputs)}
