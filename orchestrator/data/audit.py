@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from orchestrator.data.options import SplitName
-from orchestrator.data.part import Part, content_ids
+from orchestrator.data.part import Part, content_ids, fits_datum
 from orchestrator.data.samples import MAX_FILES
 from orchestrator.data.splitting import mixed
 from orchestrator.data.texts import counted, listing
@@ -28,6 +28,8 @@ def audit(parts: Parts, labels: LabelMap) -> list[Finding]:
         findings += [*_conflicts(parts, ids, labels), *_missing_classes(parts, labels)]
     if (classes := parts["train"].classes(labels)) is not None:
         findings += [*_imbalance(classes, labels), *_sorted(classes)]
+    elif labels.task == "custom" and (train := parts["train"].targets) and fits_datum(parts["train"]):
+        findings += _sorted(train.values)
     return findings
 
 

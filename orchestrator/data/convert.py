@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.data.columns import ArrayColumn, Column, Faults
-from orchestrator.data.copying import Job, Tally, copy_split, fits_datum
+from orchestrator.data.copying import Job, Tally, copy_split
 from orchestrator.data.dataset import Field
 from orchestrator.data.options import ConvertOptions, SplitName
-from orchestrator.data.part import Part
+from orchestrator.data.part import Part, fits_datum
 from orchestrator.data.recipe import Recipe
 from orchestrator.data.records import Records
 from orchestrator.data.reuse import KnownRecords, discard_leftovers, record_ids, set_aside

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.data.columns import Column, Faults, Item
-from orchestrator.data.part import Part
+from orchestrator.data.part import Part, fits_datum
 from orchestrator.data.recipe import Misfit, Recipe
 from orchestrator.data.reuse import KnownRecords
 from orchestrator.data.stores import Store, plain_bytes
@@ -108,10 +108,6 @@ class _Waiting:
                     own = labels if labels and name == "data" else [None] * len(keys)
                     job.store.add(keys, self._payloads[name], own, job.ids[positions])
         self._reset()
-
-
-def fits_datum(part: Part) -> bool:
-    return part.targets is not None and part.targets.stored.ndim == 1 and part.targets.stored.dtype == np.int32
 
 
 def _outcomes(

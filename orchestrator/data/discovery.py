@@ -36,7 +36,7 @@ def discover(path: Path) -> tuple[Section, Samples]:
     """Also gives the training samples."""
     require_paths(path)
     splits = _splits(path.absolute())
-    section: Section = {**splits, **_array_settings(splits["train"])}
+    section: Section = dict(splits.items(), **_array_settings(splits["train"]))
     for split, location in splits.items():
         if root := _root(location, section, split):
             section[_ROOT_KEYS[split]] = root

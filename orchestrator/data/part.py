@@ -61,3 +61,8 @@ def content_ids(part: Part) -> np.ndarray:
     for name in sorted(part.digests.keys() - {"label"}):
         ids = mixed(ids) ^ part.digests[name].view("<u8")[::2]
     return ids
+
+
+def fits_datum(part: Part) -> bool:
+    """Whether each sample's label is one whole number."""
+    return part.targets is not None and part.targets.stored.ndim == 1 and part.targets.stored.dtype == np.int32

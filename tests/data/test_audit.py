@@ -69,6 +69,10 @@ def test_imbalance_order_and_lookalike_classes_are_found(tmp_path):
     assert {"sorted", "lookalike"} < set(found)
 
 
+def test_a_caffe_projects_order_is_audited_too(tmp_path):
+    assert list(findings(scanned(write_list(tmp_path, [7] * 5 + [-1] * 5), task="custom"))) == ["sorted"]
+
+
 def test_keys_follow_content_and_not_the_place(tmp_path):
     first = scanned(write_list(tmp_path / "a", [0, 1] * 2))
     shutil.copytree(tmp_path / "a", tmp_path / "b")
