@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +22,16 @@ Input = tuple[str, Path | bytes | np.ndarray]
 _TYPICAL_IMAGE = Field((3, 256, 256), "uint8")
 
 
-def list_inputs(
-    paths: Iterable[Path], colour: str = "rgb", layout: str | None = None, root: Path | None = None
-) -> Iterator[Input]:
-    """A path that is missing is given like any other, for the caller to report when it cannot read it."""
+def list_inputs(paths: Iterable[Path], **settings: Any) -> Iterator[Input]:
+    """`settings` are keys of the `data` section, such as `root`, `columns` and `layout`.
+
+    A path that is missing is given like any other, for the caller to report when it cannot read it.
+    """
     for path in paths:
         if not path.exists() or _is_image(path):
             yield printable(str(path)), path
             continue
-        options = options_for(path, task="custom", colour=colour, layout=layout, root=root)
+        options = options_for(path, task="custom", **settings)
         with closing(read_samples(path, Request.alone(options, "test"))) as samples:
             yield from _inputs(samples)
 

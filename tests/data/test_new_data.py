@@ -37,3 +37,9 @@ def test_inputs_come_from_files_folders_lists_and_stores(tmp_path):
     assert [name for name, _ in found[2:]] == [str(folder / "1.png"), "0.png", "gone.png", "00000000", "00000001"]
     assert (found[5][1] == pixels(5)).all()
     assert found[6][1] == b"an image file"
+
+
+def test_a_table_gives_the_columns_that_the_model_was_trained_on(tmp_path):
+    (tmp_path / "new.csv").write_text("b,price,a\n2,9,1\n")
+    ((_, row),) = list_inputs([tmp_path / "new.csv"], columns={"features": ["a", "b"]}, root=None)
+    assert row.tolist() == [1, 2]
