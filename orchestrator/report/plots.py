@@ -88,6 +88,8 @@ def convergence(curves: Mapping[str, Curve], best_iteration: int | None) -> Figu
             axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
         elif title == "Loss" and values.min() > 0 and values.max() > 30 * values.min():
             axes.set_yscale("log")
+            if values.max() < 1000 * values.min():
+                axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter(ticker.NullFormatter())
         if shown and names != ["lr"]:

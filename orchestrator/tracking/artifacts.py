@@ -59,8 +59,8 @@ class Artifacts:
 
         header, text = list(dict.fromkeys(name for row in table for name in row)), io.StringIO()
         writer = csv_writer(text)
-        for row in (header, *([row.get(name) for name in header] for row in table)):
-            writer.writerow(row)
+        writer.writerow(header)
+        writer.writerows([row.get(name) for name in header] for row in table)
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / RANKING).write_text(without_password(text.getvalue()), encoding="utf-8", newline="")
             self._send(Path(folder) / RANKING, RANKING)

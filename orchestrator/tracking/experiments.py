@@ -9,12 +9,14 @@ from orchestrator.tracking.client import Client, pages
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.published import Receipt
-from orchestrator.workspace.records import Record
+from orchestrator.workspace.records import Record, RunRecord, all_runs
 
 Run: TypeAlias = Any
 
 # Without it, the UI opens an experiment on traces of language models instead of on its runs.
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
+_COLOURS = ("#2f6fde", "#e8710a", "#1e9e5a", "#d63c35", "#8e5bd0", "#12a5b8", "#e061b0", "#8a5a34", "#b3a912")
+_SWEEP_COLOUR = "#9aa1ad"
 
 
 def open_run(client: Client, store: Store, record: Record, receipt: Receipt | None, tags: dict[str, str]) -> Run:
@@ -23,7 +25,7 @@ def open_run(client: Client, store: Store, record: Record, receipt: Receipt | No
     if run is None:
         experiment_id = _experiment(client, store, record.experiment)
         run = _by_tag(client, store, experiment_id, record) or client.create_run(
-            experiment_id, start_time=int(record.started * 1000), tags=_author() | tags
+            experiment_id, start_time=int(record.started * 1000), tags=_first_tags(store, record) | tags
         )
     if run.info.lifecycle_stage == "deleted":
         with store.workspace.lock("mlflow"):
@@ -32,9 +34,14 @@ def open_run(client: Client, store: Store, record: Record, receipt: Receipt | No
     return run
 
 
-def _author() -> dict[str, str]:
-    name = os.environ.get("USER") or os.environ.get("USERNAME")
-    return {"mlflow.user": name} if name else {}
+def _first_tags(store: Store, record: Record) -> dict[str, str]:
+    """Set only once, since people change a run's colour in the UI. MLflow's own colours are often alike."""
+    earlier = sum(
+        run.experiment == record.experiment and run.started < record.started for run in all_runs(store.workspace)
+    )
+    colour = _COLOURS[earlier % len(_COLOURS)] if isinstance(record, RunRecord) else _SWEEP_COLOUR
+    user = os.environ.get("USER") or os.environ.get("USERNAME")
+    return {"mlflow.runColor": colour} | ({"mlflow.user": user} if user else {})
 
 
 def _by_id(client: Client, run_id: str) -> Run | None:

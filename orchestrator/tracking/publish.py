@@ -9,10 +9,10 @@ from orchestrator.tracking import contents, local, server, worker
 from orchestrator.tracking.copies import published_id, was_deleted
 from orchestrator.tracking.killed import mark_killed
 from orchestrator.tracking.store import Store, without_password
-from orchestrator.workspace.lookup import read_record
+from orchestrator.workspace.lookup import all_records, read_record
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.published import read_receipt
-from orchestrator.workspace.records import Record, RunRecord, SweepRecord, all_runs, all_sweeps
+from orchestrator.workspace.records import Record, RunRecord, SweepRecord
 
 __all__ = ["catch_up", "following", "publish", "published_id"]
 
@@ -44,7 +44,7 @@ def catch_up(store: Store, observer: Observer, *, beside: str | None = None, eve
     """
     try:
         _prepare(store)
-        records = [*all_runs(store.workspace), *all_sweeps(store.workspace)]  # A sweep names its winner's id.
+        records = all_records(store.workspace)
         shared = next((_train_key(record) for record in records if record.key == beside), None)
         ended = (record for record in records if record.status != "running" and record.key != beside)
         wanted = [record for record in ended if everything or _is_behind(store, record, shared)]

@@ -26,7 +26,8 @@ def read_record(workspace: Workspace, key: str) -> RunRecord | SweepRecord | Non
 
 
 def all_records(workspace: Workspace) -> list[RunRecord | SweepRecord]:
-    return [*all_sweeps(workspace), *all_runs(workspace)]
+    """Runs before sweeps, which is the order to publish them in, since a sweep names its winner's id."""
+    return [*all_runs(workspace), *all_sweeps(workspace)]
 
 
 def _ids(workspace: Workspace, record: Record) -> list[str]:

@@ -269,6 +269,7 @@ def test_a_sweep_is_a_parent_with_the_ranking_and_the_best_values(workspace, sto
     assert runs.keys() == {parent_id, good_id, bad_id}
     assert [runs[child].data.tags["mlflow.parentRunId"] for child in (good_id, bad_id)] == [parent_id] * 2
     assert (runs[bad_id].info.status, runs[bad_id].data.tags["reason"]) == ("FAILED", "the loss is NaN")
+    assert len({run.data.tags["mlflow.runColor"] for run in runs.values()}) == 3
     data = runs[parent_id].data
     assert (data.params, data.metrics) == ({"solver.base_lr": "0.1,9"}, good.metrics)
     assert (data.tags["winner"], data.tags["best.solver.base_lr"]) == (good_id, "0.1")

@@ -59,7 +59,8 @@ def test_a_sweep_is_reviewed_in_the_browser(tmp_path, chromium):
 
     with serving(tmp_path / "moved") as (process, url), browsing(chromium, url) as page:
         loss = page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text="train/loss")
-        expect(loss.locator(".scatterlayer .trace .js-line")).to_have_count(len(trials) + 1)
+        expect(loss.get_by_text(re.compile(r"base_lr=0\.0+1 \(train/loss\)"))).to_have_count(len(trials))
+        expect(loss.locator(".scatterlayer .js-line[d*='L']").nth(len(trials) - 1)).to_be_attached()
         page.screenshot(path=tmp_path / "runs.png")
 
         page.get_by_role("link", name="sweep").first.click()
