@@ -31,9 +31,8 @@ def main() -> None:
     for number, (own, children) in enumerate(readings, 1):
         print(f"{number:12}  {own:12.0f}  {children:21.0f}")
     settled = [own for own, _ in readings[len(readings) // 3 :]]
-    print(
-        f"Growth after the first third: {statistics.linear_regression(range(len(settled)), settled).slope:.1f} MB a trial"
-    )
+    growth = statistics.linear_regression(range(len(settled)), settled).slope
+    print(f"Growth after the first third: {growth:.1f} MB a trial")
 
 
 if __name__ == "__main__":

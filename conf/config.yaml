@@ -7,11 +7,12 @@ defaults:
   - override hydra/hydra_logging: none
 
 hydra:
-  # A run writes to its workspace only. A sweep points `sweep.dir` into the workspace.
+  # A run writes to its workspace only.
   output_subdir: null
   run:
     dir: .
   sweep:
+    dir: "" # For a launcher's files. Empty means WORKSPACE/sweeps/KEY/launcher.
     subdir: .
   job:
     name: orchestrator

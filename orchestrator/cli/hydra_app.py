@@ -26,7 +26,6 @@ _EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "
 _REFUSED = {
     "hydra/sweeper": ("only Hydra's basic sweeper is supported", "list the values: -m solver.base_lr=0.1,0.01"),
     "hydra.sweeper.params": ("a sweep's values are given as overrides", "list them: -m solver.base_lr=0.1,0.01"),
-    "hydra.sweep.dir": ("a sweep keeps its files in the workspace", "workspace=DIR says where that is"),
     "hydra.mode": ("the mode is chosen by a flag", "add -m for a sweep"),
     "hydra.job.chdir": ("a run never changes folder", "workspace=DIR says where it writes"),
 }

@@ -30,7 +30,8 @@ class HydraLauncher:
             raise InputError(Problem("Slurm's `sbatch` is not on PATH", fix, Place("hydra/launcher=submitit_slurm")))
 
     def __call__(self, jobs: Sequence[Job], folder: Path, observer: Observer) -> None:
-        device, settings = jobs[0].options.device, [f"hydra.sweep.dir={quoted(folder)}"]
+        logs = self._settings.sweep.dir or folder
+        device, settings = jobs[0].options.device, [f"hydra.sweep.dir={quoted(logs)}"]
         is_local = self._kind in {"JoblibLauncher", "LocalLauncher"}
         slots = Slots.share(folder, self._wanted(), len(jobs), device) if is_local else None
         in_this_process = self._kind == "BasicLauncher"
@@ -45,7 +46,7 @@ class HydraLauncher:
         if slots:
             observer.note(f"Running {len(jobs)} trials, {slots}.")
         if self._kind != "JoblibLauncher":
-            observer.note(f"The trials' logs are in {folder}")
+            observer.note(f"The trials' logs are in {logs}")
 
         # Launchers write what they send to files, so an address with a password goes through the environment.
         uri = jobs[0].document.content.get("tracking", {}).get("uri", "")

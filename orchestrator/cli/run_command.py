@@ -21,9 +21,6 @@ def run_command(arguments: list[str]) -> None:
     app = HydraApp([text for text in flags.overrides if is_hydra_override(text)], flags.config_dir)
     app.check()
     texts = [text for text in flags.overrides if not is_hydra_override(text)]
-    if flags.shell_completion:
-        app.show(["--shell-completion", *texts], RunOptions().model_dump(mode="json"))
-        return
     axes, problems = parse_overrides(texts, flags.multirun, flags.config_dir)
     if shown := _showing_flags(flags):
         app.show(shown, _job(axes, problems, flags))
@@ -69,13 +66,15 @@ def _parse_flags(arguments: list[str]) -> argparse.Namespace:
         problems.add(Problem("unknown flag", fix, Place(flag)))
     if flags.config_path or flags.config_name or flags.experimental_rerun:
         problems.add(Problem("Hydra's main configuration cannot be replaced", "choose a file with pipeline=FILE"))
+    if flags.shell_completion:
+        problems.add(Problem("there is no shell completion", "`run --help` lists the pipelines, keys and groups"))
     if flags.config_dir and not Path(flags.config_dir).expanduser().is_dir():
         problems.add(Problem("no such folder", "give a folder like conf/", Place(f"--config-dir {flags.config_dir}")))
     if (flags.resolve or flags.package) and not flags.cfg:
         problems.add(Problem("--resolve and --package go with --cfg", "add --cfg job"))
-    if sum(map(bool, (flags.run, flags.multirun, flags.cfg, flags.info, flags.shell_completion))) > 1:
+    if sum(map(bool, (flags.run, flags.multirun, flags.cfg, flags.info))) > 1:
         fix = "keep one; dry_run=true lists a sweep's trials"
-        problems.add(Problem("only one of --run, --multirun, --cfg, --info and --shell-completion can be given", fix))
+        problems.add(Problem("only one of --run, --multirun, --cfg and --info can be given", fix))
     problems.raise_any()
     flags.overrides += unknown
     flags.config_dir = Path(flags.config_dir).expanduser().absolute() if flags.config_dir else None

@@ -101,14 +101,25 @@ def split_key(content: Any, text: str) -> Key:
     key: Key = ()
     parts = re.sub(r"\[(\d+)\]", r".\1", text).split(".")
     while parts:
-        taken = 1
-        if isinstance(content, dict):
-            taken = next((count for count in range(len(parts), 1, -1) if ".".join(parts[:count]) in content), 1)
-        part: str | int = ".".join(parts[:taken])
-        if isinstance(content, list) and parts[0].isdecimal():
-            part = int(part)
+        known = _spellings(content, key)
+        taken = next((count for count in range(len(parts), 1, -1) if ".".join(parts[:count]) in known), 1)
+        typed = ".".join(parts[:taken])
+        part: str | int = known.get(typed, typed)
+        if isinstance(content, list) and typed.isdecimal():
+            part = int(typed)
             content = content[part] if part < len(content) else None
         else:
             content = content.get(part) if isinstance(content, dict) else None
         key, parts = (*key, part), parts[taken:]
     return key
+
+
+def _spellings(content: Any, key: Key) -> dict[str, str]:
+    """How each entry may be typed. A layer also goes by its `name`, as after an import, if no other layer has it."""
+    if not isinstance(content, dict):
+        return {}
+    named: dict[str, list[str]] = {}
+    for entry, layer in content.items() if key == ("network", "layers") else ():
+        if isinstance(layer, dict) and "name" in layer:
+            named.setdefault(str(layer["name"]), []).append(entry)
+    return {name: entries[0] for name, entries in named.items() if len(entries) == 1} | {each: each for each in content}

@@ -71,6 +71,8 @@ def _table(model: type[BaseModel], without: Iterable[str] = ()) -> str:
 
 
 def _takes(schema: dict[str, Any]) -> str:
+    if isinstance(schema.get("type"), list):  # The short way to write a union of plain types.
+        schema = {"anyOf": [{"type": kind} for kind in schema["type"]]}
     if "anyOf" in schema:
         return " or ".join(dict.fromkeys(_takes(each) for each in schema["anyOf"] if each.get("type") != "null"))
     if "$ref" in schema:

@@ -59,6 +59,12 @@ def test_a_layer_of_any_name_can_be_overridden(composed, name):
     assert document.overridden == {("network", "layers", name, "num_output")}
 
 
+def test_a_layer_also_goes_by_the_name_that_it_has_in_caffe(composed):
+    text = "network:\n  layers:\n    fire2_a_1: {name: fire2/a.1, type: InnerProduct, num_output: 4}\n"
+    document, _ = composed({"network.layers.fire2/a.1.num_output": 8}, text)
+    assert document.content["network"]["layers"]["fire2_a_1"]["num_output"] == 8 and not document.problems
+
+
 def test_absent_keys_are_added_mappings_merge_lists_are_indexed_and_null_removes(composed):
     changes = {"mean.std": True, "solver": {"gamma": 0.5}, "convert.resize[1]": 16, "network.layers.7": None}
     content = composed(changes | {"solver.momentum": None, "transform.mirror": None})[0].content
