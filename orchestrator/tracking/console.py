@@ -99,13 +99,12 @@ class Console(Observer):
     def _bar(self) -> Progress:
         return Progress(
             TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=None, table_column=Column(ratio=1, max_width=40)),
+            BarColumn(bar_width=30),
             MofNCompleteColumn(table_column=Column(no_wrap=True)),
             TextColumn("{task.fields[figures]}", markup=False),
             TimeRemainingColumn(compact=True, table_column=Column(no_wrap=True)),
             TextColumn("left"),
             console=self._terminal,
-            expand=True,
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,  # Rich would send results that are piped elsewhere to the terminal.

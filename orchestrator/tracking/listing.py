@@ -127,6 +127,8 @@ def as_table(metric: str, shown: Sequence[Entry]) -> tuple[list[str], list[list[
     """The header and the rows, with the settings in which these runs differ."""
     metrics = [name for name in dict.fromkeys([metric, "val/loss"]) if any(name in entry.metrics for entry in shown)]
     settings = _differing(shown)[:_MOST_SETTINGS]
+    # A name that the user did not choose only repeats the pipeline and the settings.
+    named = any(entry.name != entry.pipeline and "=" not in entry.name for entry in shown)
     rows = [
         [
             entry.run_id[:8],
@@ -135,11 +137,12 @@ def as_table(metric: str, shown: Sequence[Entry]) -> tuple[list[str], list[list[
             str(entry.iterations),
             *(_shortened(entry.parameters.get(name, "-")) for name in settings),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.started)),
-            entry.name,
+            *[entry.name] * named,
         ]
         for entry in shown
     ]
-    return ["run", "status", *metrics, "iterations", *settings, "started", "name"], rows
+    titles = (name.removeprefix("solver.").removeprefix("network.layers.") for name in settings)
+    return ["run", "status", *metrics, "iterations", *titles, "started", *["name"] * named], rows
 
 
 def _differing(shown: Iterable[Entry]) -> list[str]:

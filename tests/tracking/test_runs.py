@@ -31,7 +31,7 @@ def test_runs_are_ranked_beside_the_settings_that_differ(workspace, three, capsy
     runs.command(workspace=workspace.root)
     title, header, *rows, failure = capsys.readouterr().out.splitlines()
     assert title == "job, by val/accuracy"
-    assert header.split() == "run status val/accuracy val/loss iterations solver.base_lr started name".split()  # noqa: SIM905
+    assert header.split() == ["run", "status", "val/accuracy", "val/loss", "iterations", "base_lr", "started", "name"]
     assert [row.split()[1:6] for row in rows] == [
         ["finished", "0.9000", "0.3000", "30", "0.1"],
         ["finished", "0.8000", "0.2000", "30", "0.001"],
