@@ -38,7 +38,8 @@ def run(flags: Import, log: Log) -> None:
         project, weights = _net_alone(block, flags, finder), flag_paths("--weights", flags.weights)
     else:
         solver = read_solver(source)
-        project = Project.of(solver, *nets_of(solver, flags, Finder(source)), finder)
+        nets = nets_of(solver, flags, Finder(source, notes=finder.notes, homes=finder.homes))  # These must exist.
+        project = Project.of(solver, *nets, finder)
         weights = starting_weights(solver, flags.weights, finder)
     net = project.net(keep_in_place=False)
     source_of(net.layers, {}, net.places)  # A mistake in a layer is best shown at its line of the prototxt.

@@ -30,6 +30,8 @@ class Finder:
     lenient: bool = False
     """Whether a path that does not exist is only noted, and taken as written."""
     notes: list[str] = field(default_factory=list)
+    homes: list[Path] = field(default_factory=list)
+    """The folders above a file that its paths turned out to start from."""
 
     def folders(self, block: Block) -> list[Path]:
         """Last come the folders above the file: Caffe's projects are usually run from one of them."""
@@ -45,6 +47,7 @@ class Finder:
         for folder in self.folders(block):
             if (folder / path).exists():
                 if folder in block.file.resolve().parents[1:]:
+                    self.homes.append(folder)
                     self.notes.append(f"The project's paths are taken from {folder}.")
                 return folder / path
         candidates = [path, block.file.parent / path]
@@ -53,7 +56,12 @@ class Finder:
         if not self.lenient:
             raise InputError(block.problem(message, _fix(candidates), *fields))
         self.notes.append(f"{block.place(*fields)}: {message}")
-        return next((each / path for each in self.folders(block) if (each / path).parent.is_dir()), path)
+        return self.new_path(path, block)
+
+    def new_path(self, path: Path, block: Block) -> Path:
+        """For a file that does not exist yet: where its folder does."""
+        candidates = (folder / path for folder in (Path(), block.file.parent, *self.homes))
+        return next((each for each in candidates if each.parent.is_dir()), path)
 
 
 def _fix(candidates: Sequence[Path]) -> str:

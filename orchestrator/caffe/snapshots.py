@@ -30,7 +30,7 @@ class SnapshotFiles:
         """Makes the prefix's folder now, so that a wrong one is not found out after hours of training."""
         written = solver.message.snapshot_prefix
         stem = as_path(f"{written}_") if written else solver.file.with_name(f"{solver.file.stem}_")
-        stem = next((each / stem for each in finder.folders(solver) if (each / stem).parent.is_dir()), stem)
+        stem = finder.new_path(stem, solver)
         try:
             with replacing(trial := stem.with_name(f"{stem.name}trial")) as partial:
                 partial.touch()

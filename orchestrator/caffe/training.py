@@ -13,13 +13,13 @@ from orchestrator.caffe.solver import nets_of, read_solver, starting_weights
 from orchestrator.caffe.solving import Solving
 from orchestrator.caffe.tools import Train
 from orchestrator.caffe.weights import tell_unfilled
+from orchestrator.engine.devices import Cluster
 from orchestrator.errors import InputError, Interrupted, Place, Problem
 from orchestrator.formats.prototxt import Block
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import Plan, make_plan
 from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages.runner import run_pipeline
-from orchestrator.stages.summary import Summary
 from orchestrator.stages.train import folder_of
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
@@ -27,7 +27,7 @@ from orchestrator.workspace.layout import Workspace
 _MADE_ARRAYS = "caffe"
 
 
-def run(flags: Train, log: Log) -> Summary:
+def run(flags: Train, log: Log) -> None:
     if flags.weights and flags.snapshot:
         fix = "keep --snapshot to go on with a training, or --weights to start a new one"
         raise InputError(Problem("--weights and --snapshot both say where to start", fix))
@@ -49,6 +49,9 @@ def run(flags: Train, log: Log) -> Summary:
             log.differs(difference)
         _tell_start(plan, flags, log)
         options = RunOptions(workspace=workspace.root, device=device_for(gpus, asked_by, log))
+        if not Cluster.from_environment().is_chief:  # Only the chief logs and writes.
+            run_pipeline(document, options, log, plan=plan)
+            return
         if not solving.can_replay():
             log.note("The workspace has this training, but not every snapshot and line asked for, so it is done again.")
             options = options.model_copy(update={"force": "train"})
@@ -60,7 +63,6 @@ def run(flags: Train, log: Log) -> Summary:
     if summary.stages["train"].cached:
         log.differs("this training was done before, so it is only shown again; another `random_seed` gives a new one.")
     solving.finish()
-    return summary
 
 
 def _require_data(project: Project) -> None:
