@@ -13,7 +13,7 @@ from orchestrator.cli.models import LabelsOption, MeanOption, ModelArgument, Sca
 
 def command(
     model: ModelArgument,
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Images, folders, lists, stores or arrays.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Images, folders, lists, stores or arrays.")],
     top: Annotated[int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each input, with every score.")] = False,
     layer: Annotated[

@@ -23,7 +23,6 @@ from orchestrator.options import Shape
 from orchestrator.resources import cores
 
 _JOBS_IN_A_TASK = 8
-_WHERE = "check {}; paths in a list start from its folder, or from --root"
 
 
 @dataclass(frozen=True)
@@ -155,5 +154,6 @@ def _carry_out(jobs: list[Job | Problem]) -> list[Sample | Problem]:
 
 def _problems(name: str, error: InputError | OSError) -> list[Problem]:
     if isinstance(error, OSError):
-        return [Problem(f"cannot be read: {error.strerror}", _WHERE.format(error.filename or name), Place(name))]
+        fix = f"it was looked for at {Path(error.filename or name).absolute()}; --root says where a list's paths start"
+        return [Problem(f"cannot be read: {error.strerror}", fix, Place(name))]
     return [Problem(problem.message, problem.fix, problem.place or Place(name)) for problem in error.problems]

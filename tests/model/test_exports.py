@@ -11,7 +11,7 @@ from orchestrator.labels import LabelMap
 from orchestrator.model.export import check_destination, export_model
 from orchestrator.model.exports.format import FORMATS, TracedFormat
 from orchestrator.model.exports.note import image_lines
-from orchestrator.model.exports.onnx import Onnx
+from orchestrator.model.exports.onnx import LARGE, Onnx
 from orchestrator.model.folder import Model
 from orchestrator.model.predictor import Predictor
 from tests.model.making import LINEAR, make_model, picture, write_picture
@@ -110,3 +110,13 @@ def test_only_an_earlier_export_in_the_same_format_is_overwritten(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             check_destination(name, out)
+
+
+def test_a_large_matrix_is_inside_the_onnx_file_and_not_an_input(tmp_path):
+    import onnx
+
+    model = make_model({"wide": {"type": "InnerProduct", "num_output": 2000}, **LINEAR})
+    assert max(values.size for values in model.weights.values()) > LARGE
+    export_model(model, "onnx", tmp_path)
+    onnx.checker.check_model(tmp_path / "model.onnx")
+    assert [given.name for given in onnx.load(tmp_path / "model.onnx").graph.input] == ["pixels"]

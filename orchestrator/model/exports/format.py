@@ -55,21 +55,26 @@ class TracedFormat(Format):
         *others, main = Deployed(self.model).outputs
         return {f"output_{index}": blob for index, blob in enumerate(others)} | {"scores": main}
 
-    def module(self) -> Any:
-        """A tf.Module whose `__call__` is that function."""
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: self.model.weights[name] for name in self.model.network.deploy.parameters}
+
+    @property
+    def input_spec(self) -> Any:
+        return tf.TensorSpec((None, *self.input.shape), tf.float32, self.input.name)
+
+    def compute(self, batch: Tensor, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         deployed = Deployed(self.model)
-        data = deployed.only_input()
+        inputs = {deployed.only_input(): self.input.preprocessed(batch)}
+        return dict(zip(self.outputs, deployed.compute(weights, inputs, list(self.outputs.values())), strict=True))
+
+    def module(self) -> Any:
+        """A tf.Module whose `__call__` is `compute` with the model's weights."""
         # Constants would be copied with the graph at each step of a conversion, and count towards its limit of 2 GB.
-        weights = {name: tf.Variable(self.model.weights[name], trainable=False) for name in deployed.graph.parameters}
-
-        def compute(batch: Tensor) -> dict[str, Tensor]:
-            blobs = deployed.compute(weights, {data: self.input.preprocessed(batch)}, list(self.outputs.values()))
-            return dict(zip(self.outputs, blobs, strict=True))
-
-        signature = [tf.TensorSpec((None, *self.input.shape), tf.float32, self.input.name)]
+        variables = {name: tf.Variable(values, trainable=False) for name, values in self.weights.items()}
         module = tf.Module()
-        module.weights = list(weights.values())
-        module.__call__ = tf.function(compute, input_signature=signature, autograph=False)
+        module.weights = list(variables.values())
+        module.__call__ = tf.function(lambda batch: self.compute(batch, variables), [self.input_spec], autograph=False)
         return module
 
     def run(self, samples: np.ndarray) -> list[np.ndarray]:

@@ -1,16 +1,17 @@
 """ONNX, through tf2onnx, and checked in ONNX Runtime."""
 
 import logging
-import os
 from collections.abc import Mapping
 
 import numpy as np
 
 from orchestrator.errors import missing_extra
 from orchestrator.model.exports.format import FORMATS, TracedFormat
+from orchestrator.tf import Tensor, tf
 
 FILE = "model.onnx"
 OPSET = 17
+LARGE = 2**20
 
 
 @FORMATS.register("onnx")
@@ -22,16 +23,25 @@ session = onnxruntime.InferenceSession("model.onnx")
 (scores,) = session.run(["scores"], {{"{input}": batch}})"""
 
     def write(self) -> None:
-        function = self.module().__call__  # First, or tf2onnx would import TensorFlow with all its noise.
-        try:
+        # tf2onnx needs 40 times the memory of the constants that it sees, so large matrices pass it as inputs.
+        large = {name: values for name, values in self.weights.items() if values.ndim == 2 and values.size > LARGE}
+        specs = [tf.TensorSpec(values.shape, name=f"matrix_{index}") for index, values in enumerate(large.values())]
+        signature = [self.input_spec, *specs]
+
+        def compute(batch: Tensor, *matrices: Tensor) -> dict[str, Tensor]:
+            return self.compute(batch, self.weights | dict(zip(large, matrices, strict=True)))
+
+        try:  # After `tf` has been used, or tf2onnx would import TensorFlow with all its noise.
+            import onnx
             import onnxruntime  # noqa: F401
             import tf2onnx
         except ImportError:
             raise missing_extra("onnx", "exporting to ONNX") from None
         logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
-        # To survive a failing pass, tf2onnx would copy all the weights before each one.
-        os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
-        converted, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=OPSET)
+        converted, _ = tf2onnx.convert.from_function(tf.function(compute, autograph=False), signature, opset=OPSET)
+        del converted.graph.input[1:]
+        for spec, values in zip(specs, large.values(), strict=True):
+            converted.graph.initializer.append(onnx.numpy_helper.from_array(values, spec.name))
         (self.folder / FILE).write_bytes(converted.SerializeToString())
 
     def run_plain(self, batch: np.ndarray) -> Mapping[str, np.ndarray]:
