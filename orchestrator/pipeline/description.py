@@ -1,11 +1,12 @@
 """The plan in words: what will be trained on what, what it will need, and what looks doubtful."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rich.filesize import decimal
 
+from orchestrator.errors import Finding
 from orchestrator.options import Shape
 from orchestrator.pipeline.plan import Plan
 from orchestrator.training.options import idle_keys
@@ -15,6 +16,7 @@ from orchestrator.workspace.observer import Observer
 _FLOAT_BYTES = 4
 _NAMES_SHOWN = 10
 _FILES_SHOWN = 3
+_HARMLESS = ("renumbered", "sorted")
 
 
 def _sizes(shape: Shape) -> str:
@@ -95,17 +97,22 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
         observer.note(note)
 
 
-def doubts(plan: Plan) -> Iterator[str]:
-    pipeline = plan.pipeline
-    for finding in plan.findings:
+def tell_findings(findings: Iterable[Finding], observer: Observer) -> None:
+    for finding in findings:
         more = ", ..." if max(finding.count, len(finding.files)) > _FILES_SHOWN else ""
         files = f" ({', '.join(finding.files[:_FILES_SHOWN])}{more})" if finding.files else ""
-        yield f"{finding.kind}: {finding.message}{files}"
-        if finding.kind == "sorted" and not pipeline.solver.shuffle:
-            yield (
-                "The data is sorted by class and solver.shuffle is false, so each batch holds one class and the "
-                "network will not learn. Set solver.shuffle=true."
-            )
+        tell = observer.note if finding.kind in _HARMLESS else observer.warn
+        tell(f"{finding.kind}: {finding.message}{files}")
+
+
+def doubts(plan: Plan) -> Iterator[str]:
+    """About the settings, as the findings are about the data."""
+    pipeline = plan.pipeline
+    if not pipeline.solver.shuffle and any(finding.kind == "sorted" for finding in plan.findings):
+        yield (
+            "The data is sorted by class and solver.shuffle is false, so each batch holds one class and the "
+            "network will not learn. Set solver.shuffle=true."
+        )
     if plan.labels.task == "regress" and pipeline.transform.moves_pixels:
         yield "Under `regress`, crops and flips move the pixels, but the targets do not move with them."
     written = plan.document.content.get("solver", {})

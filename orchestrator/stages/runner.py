@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.engine.metrics import higher_is_better
 from orchestrator.errors import InputError, RunError
-from orchestrator.pipeline.description import describe, doubts
+from orchestrator.pipeline.description import describe, doubts, tell_findings
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import Plan, make_plan, placed
 from orchestrator.pipeline.schema import RunOptions
@@ -60,18 +60,16 @@ class _Run:
         self, plan: Plan, options: RunOptions, observer: Observer, trial: Trial | None, summary: Summary
     ) -> None:
         self._options, self._observer, self._trial, self._summary = options, observer, trial, summary
-        self._doubts: set[str] = set()
         self._adopt(plan)
+        for doubt in doubts(plan):
+            observer.warn(doubt)
 
     def _adopt(self, plan: Plan) -> None:
         self._plan, summary = plan, self._summary
+        tell_findings((finding for finding in plan.findings if finding not in summary.findings), self._observer)
         summary.classes, summary.findings = list(plan.labels.names), list(plan.findings)
         summary.samples = {"train": 0, "val": 0, **plan.counts, "skipped": plan.skipped}
         summary.monitor, summary.maximise = plan.monitor, higher_is_better(plan.monitor)
-        for doubt in doubts(plan):
-            if doubt not in self._doubts:
-                self._doubts.add(doubt)
-                self._observer.warn(doubt)
 
     def all_stages(self) -> None:
         options, is_chief = self._options, Cluster.from_environment().is_chief
