@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.pipeline.description import describe, doubts
+from orchestrator.pipeline.description import describe, doubts, tell_findings
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.stages.provenance import provenance
@@ -58,6 +58,7 @@ def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan
         if plan.pipeline.tracking.uri != first.pipeline.tracking.uri:
             message, fix = "the trials name different MLflow stores", "give one for all: tracking.uri=..."
             mistaken.setdefault(candidate.document.place(Problem(message, fix, key=("tracking", "uri"))), [])
+        tell_findings(plan.findings, observer)
         for doubt in doubts(plan):
             observer.warn(doubt)
         identity = content_key(plan.run_identity, candidate.name)
