@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from orchestrator.caffe.feed import Feed
+from orchestrator.caffe.feed import Feed, net_of
 from orchestrator.caffe.log import Log
 from orchestrator.caffe.project import data_section, in_caffe_words
 from orchestrator.data.mean import read_mean, write_mean
@@ -21,7 +21,6 @@ from orchestrator.engine.executor import run_graph
 from orchestrator.engine.feed import batch_spec, graph_inputs, prefetched
 from orchestrator.errors import Problems
 from orchestrator.network.build import build_caffe_net
-from orchestrator.network.prototxt import translate
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.validation import validate
@@ -60,7 +59,7 @@ class Bench:
                 self._preprocessing = Preprocessing(transform, field.shape, field.dtype, read_mean(Path(scratch))[0])
             shapes = {name: each.shape for name, each in self._split.fields.items()}
             shapes["data"] = self._preprocessing.output_shape
-            self.network = build_caffe_net(translate(feed.selection, feed.selection), shapes, feed.batch_size)
+            self.network = build_caffe_net(net_of(feed), shapes, feed.batch_size)
             check_label_range(self.network, [(self.network.test, scanned.parts["train"])])
         self._survey, self.batch_size = surveyed, feed.batch_size
         assert self._preprocessing.mean is not None

@@ -3,7 +3,6 @@
 import functools
 import io
 import math
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,10 +16,9 @@ from orchestrator.caffe.paths import Finder
 from orchestrator.data.labelling import numbers_in
 from orchestrator.errors import InputError, Key, Place, Problems
 from orchestrator.formats.caffe_schema import LayerParameter
-from orchestrator.formats.prototxt import Block
 from orchestrator.network.fillers import Filler
-from orchestrator.network.prototxt import Selection, translate
-from orchestrator.network.prototxt.keys import filler_keys
+from orchestrator.network.prototxt import CaffeNet, Selection, translate
+from orchestrator.network.prototxt.keys import filler_keys, one_or_all, plain
 from orchestrator.options import Shape
 from orchestrator.workspace.files import replacing
 
@@ -33,12 +31,14 @@ _UNTRANSFORMED: Sections = {"convert": {}, "mean": {"kind": "none"}, "transform"
 @dataclass(frozen=True)
 class Feed:
     selection: Selection
-    """The phase's layers, with one more for each scale that the `transform` section cannot hold."""
+    """The phase's layers, with one more for each of `rescales`."""
     main: Origin
     """The one that gives `data`."""
     origins: list[Origin]
     sections: Sections
     """`convert`, `mean` and `transform`."""
+    rescales: Sections
+    """By a layer's name, the scale and mean of a second source, which those sections cannot hold."""
 
     @property
     def batch_size(self) -> int:
@@ -168,16 +168,21 @@ def read_feed(selection: Selection, finder: Finder) -> Feed:
             message = f"has batches of {origin.layer.batch_size}, and `{main.name}` of {main.layer.batch_size}"
             fix = "give them one batch size, so that they stay in step"
             problems.add(origin.problem(message, fix, origin.layer.section, "batch_size"))
-    scalings: list[Block] = []
+    rescales, stand_ins = {}, []
     for origin in origins:
         with problems.gather():
-            scalings += _scaling(origin) if origin is not main else ()
+            if origin is not main and (keys := _rescale(origin)):
+                block = origin.layer.block
+                tops = block.message.top[:1]
+                stand_in = LayerParameter(name=f"{tops[0]}_transform", type="Power", bottom=tops, top=tops)
+                rescales[stand_in.name] = keys
+                stand_ins.append(replace(block, message=stand_in))
     sections = _UNTRANSFORMED
     if main.has_datums:
         with problems.gather():
             sections = _sections(main, finder)
     problems.raise_any()
-    return Feed(Selection(selection.net, [*scalings, *selection.layers]), main, origins, sections)
+    return Feed(Selection(selection.net, [*stand_ins, *selection.layers]), main, origins, sections, rescales)
 
 
 def _sections(main: Origin, finder: Finder) -> Sections:
@@ -189,19 +194,26 @@ def _sections(main: Origin, finder: Finder) -> Sections:
     return sections
 
 
-def _scaling(origin: Origin) -> Iterator[Block]:
-    """A second store's scale and mean, as a layer."""
-    block = origin.layer.block
-    given, top = block.message.transform_param, block.message.top[0]
+def _rescale(origin: Origin) -> dict[str, Any]:
+    """A second store's scale and mean as the keys of a Rescale layer, if it needs one."""
+    given = origin.layer.block.message.transform_param
     if not origin.has_datums or origin.layer.fields[0] not in origin.fields:
-        return
-    beyond = [name for name in ("crop_size", "mirror", "mean_file") if getattr(given, name)]
-    if beyond or len(set(given.mean_value)) > 1:
-        name = beyond[0] if beyond else "mean_value"
-        message = f"has `{name}`, but a second source can only have `scale` and one `mean_value`"
-        fix = "store its samples as the net needs them, or as more channels of the first source, parted by Slice"
-        raise InputError(origin.problem(message, fix, "transform_param", name))
-    if given.scale != 1 or any(given.mean_value):
-        power = {"scale": given.scale, "shift": -given.scale * next(iter(given.mean_value), 0)}
-        layer = LayerParameter(name=f"{top}_transform", type="Power", bottom=[top], top=[top], power_param=power)
-        yield replace(block, message=layer)
+        return {}
+    for name in ("crop_size", "mirror", "mean_file"):
+        if getattr(given, name):
+            message = f"has `{name}`, but a second source can only have `scale` and `mean_value`"
+            fix = "store its samples as the net needs them, or as more channels of the first source, parted by Slice"
+            raise InputError(origin.problem(message, fix, "transform_param", name))
+    factor = {"factor": plain(given.scale)} if given.scale != 1 else {}
+    offsets = [plain(-given.scale * value) for value in given.mean_value]
+    return factor | ({"offset": one_or_all(offsets)} if any(offsets) else {})
+
+
+def net_of(train: Feed, test: Feed | None = None, keep_in_place: bool = True) -> CaffeNet:
+    """Caffe has no Rescale, so the selections hold Power layers in their places."""
+    net = translate(train.selection, (test or train).selection, keep_in_place)
+    rescales = (test or train).rescales | train.rescales
+    for key, layer in net.layers.items():
+        if keys := rescales.get(layer.get("name", key)):
+            layer.update(type="Rescale", **keys)
+    return net

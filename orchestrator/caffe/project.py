@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.caffe.feed import Feed, is_random, read_feed
+from orchestrator.caffe.feed import Feed, is_random, net_of, read_feed
 from orchestrator.caffe.paths import Finder
 from orchestrator.caffe.solver import solver_places, solver_section, solver_warnings
 from orchestrator.errors import InputError, Key, Place, Problem, Problems
 from orchestrator.formats.prototxt import Block
-from orchestrator.network.prototxt import CaffeNet, Selection, translate
+from orchestrator.network.prototxt import CaffeNet, Selection
 from orchestrator.pipeline.document import Document
 
 _FIXES: dict[Key, str] = {
@@ -60,7 +60,7 @@ class Project:
         return {number: feed for number, feed in enumerate(self.tests) if number != self.val_number}
 
     def net(self, keep_in_place: bool = True) -> CaffeNet:
-        return translate(self.train.selection, (self.val or self.train).selection, keep_in_place)
+        return net_of(self.train, self.val, keep_in_place)
 
     def document(self, net: CaffeNet, shuffle: bool, folder: Path, program_data: bool = False) -> Document:
         """`folder` takes the arrays that no store holds. With `program_data`, Input layers read files there."""
@@ -119,15 +119,15 @@ class Project:
             yield "a test scores each sample exactly once, whatever `test_iter` says."
         if any(feed.sections["transform"].get("mirror") for feed in self.tests):
             yield "tests do not mirror images."
-        if val and (val.sections["mean"], _scale(val)) != (train.sections["mean"], _scale(train)):
+        if val and _normalisation(val) != _normalisation(train):
             place = val.main.layer.block.place("transform_param")
             yield f"tests use the mean and scale that the net is trained with, not those at {place}."
         if any(is_random(origin) for feed in (train, *self.tests) for origin in feed.origins):
             yield "DummyData's random values are drawn once for each sample, not anew for each batch."
 
 
-def _scale(feed: Feed) -> float:
-    return feed.sections["transform"]["scale"]
+def _normalisation(feed: Feed) -> list[Any]:
+    return [feed.sections["mean"], feed.sections["transform"]["scale"], feed.rescales]
 
 
 def _can_validate(train: Feed, test: Feed) -> bool:

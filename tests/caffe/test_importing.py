@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import yaml
 
+from orchestrator.errors import InputError
 from orchestrator.formats.caffemodel import read_caffemodel
 from orchestrator.formats.mean_file import write_binaryproto
 from orchestrator.pipeline.document import read_document
@@ -18,7 +19,7 @@ from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import list_snapshots, read_snapshot
 from tests.caffe.projects import BODY, curves, edit, write_project, write_solver, write_store
 from tests.data.making import write_list
-from tests.support import run_here
+from tests.support import run_here, write_pipeline
 
 IMPORTED = """\
 # Imported from solver.prototxt, with Caffe's defaults written out.
@@ -76,6 +77,23 @@ def test_the_file_is_short_and_trains_to_the_same_weights(ours, refusal):
     for layer, blobs in read_caffemodel(Path("ours_iter_20.caffemodel")).items():
         np.testing.assert_array_equal(weights[f"{layer}/weight"], blobs[0])
     assert "add --force" in refusal("import solver.prototxt --out kept/job.yaml")
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({}, "3×8×8 in val and 3×6×6 in train"),
+        ({"transform": {"crop_size": 6}, "mean": {"kind": "image"}}, "no mean image"),
+    ],
+)
+def test_a_pipeline_with_val_of_another_size_needs_a_crop_and_a_flat_mean(ours, sections, message):
+    write_project()
+    ours("import solver.prototxt --out job.yaml")
+    write_store("larger_db", [0, 1, 2], shape=(3, 8, 8))
+    edit("job.yaml", "test_db", "larger_db")
+    write_pipeline(Path("job.yaml"), yaml.safe_load(Path("job.yaml").read_text()) | sections)
+    with pytest.raises(InputError, match=message):
+        plan_of("job.yaml")
 
 
 def test_memory_data_reads_the_users_arrays(ours):

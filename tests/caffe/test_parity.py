@@ -137,6 +137,15 @@ def test_a_store_of_images_beside_a_scaled_store_of_labels(compare):
     compare()
 
 
+def test_two_streams_of_images_with_a_mean_for_each_channel(compare):
+    write_project(**UNTESTED)
+    write_store("other_db", [0] * 21, seed=3)
+    second = data_layer("other_db", tops=("other",), transform="scale: 0.02 mean_value: 9 mean_value: 50 mean_value: 0")
+    join = 'layer { name: "sum" type: "Eltwise" bottom: "data" bottom: "other" top: "sum" }'
+    Path("net.prototxt").write_text(data_layer("train_db") + second + join + BODY.replace('"data"', '"sum"'))
+    compare()
+
+
 def test_labels_from_a_second_stores_datums(compare):
     write_store("images", [0] * 9)
     write_store("labels", [0, 1, 2] * 3, shape=(1, 1, 1))
