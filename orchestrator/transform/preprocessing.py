@@ -81,7 +81,7 @@ class Preprocessing:
     def _normalised(self, values: Tensor, window: tuple[slice, ...] = ()) -> Tensor:
         if self.mean is not None and self.mean.any():
             values = values - self._constant(self.mean, window)
-        factor = np.array(self.options.scale, np.float32)
+        factor: np.ndarray = np.array(self.options.scale, np.float32)
         if self.std is not None:
             # A channel that never varies is 0 by now, and stays so.
             factor = factor / np.where(self.std > 0, self.std, 1).reshape(-1, *[1] * (len(self.shape) - 1))
