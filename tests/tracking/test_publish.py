@@ -282,6 +282,7 @@ def test_a_sweep_is_a_parent_with_the_ranking_and_the_best_values(workspace, sto
     assert published_id(store, parent) == parent_id
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:mlflow")
 def test_a_publisher_that_is_killed_at_any_step_leaves_one_whole_run(workspace, store, listener, untrained_model):
     """Cuts the replay off after each kind of write to MLflow in turn, each time from where the last cut left it."""
     from orchestrator.tracking import replay

@@ -86,7 +86,8 @@ def test_a_sweep_is_reviewed_in_the_browser(tmp_path, chromium):
         assert listening == {("127.0.0.1", urlsplit(url).port)}
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
-        assert process.stderr.read().splitlines()[1:] == ["MLflow has stopped."]
+        said = [line for line in process.stderr if not line.startswith("Publishing")]
+        assert said[1:] == ["MLflow has stopped.\n"]
         assert psutil.wait_procs(family, timeout=60)[1] == []
     assert [path.name for path in (tmp_path / "moved").iterdir()] == ["workspace"]
     assert not (tmp_path / "workspace").exists()
