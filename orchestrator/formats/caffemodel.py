@@ -65,8 +65,6 @@ def read_caffemodel(path: Path) -> dict[str, list[np.ndarray]]:
         with path.open("rb") as file:
             is_hdf5 = file.read(len(_HDF5_MAGIC)) == _HDF5_MAGIC
         layers = _read_hdf5(path) if is_hdf5 else _read_protobuf(path)
-    except PermissionError:
-        raise InputError(Problem("the weights cannot be read", "check the file's permissions", Place(path))) from None
     except (DecodeError, ValueError, OSError, KeyError):
         layers = {}
     if not layers:

@@ -71,6 +71,9 @@ class Binder:
         return outputs[0]
 
     def _inputs(self, layer: Layer) -> list[Blob | None]:
+        for name in layer.input or ():
+            if name in self.nodes and name not in self._blobs and not self.nodes[name].outputs:
+                raise Misfit(f"reads `{name}`, which has no output", "name another layer", "input")
         found = [self.latest] if layer.input is None else [self.find(name) for name in layer.input]
         if layer.input is None and isinstance(layer, Loss) and self.latest:
             found = [self.before(self.latest, layer.squash)]
@@ -107,8 +110,9 @@ class Binder:
         return [blob for node in self.nodes.values() for blob in node.outputs if blob not in read]
 
     def graph(self, outputs: Sequence[str], accuracy: str | None = None) -> Graph:
-        blobs = {name: blob for name, blob in (self._by_key | self._blobs).items() if blob}
         nodes = tuple(self.nodes.values())
+        used = {blob for node in nodes if node.outputs for blob in (*node.inputs, *node.outputs)}
+        blobs = {name: blob for name, blob in (self._by_key | self._blobs).items() if blob and blob in used}
         return Graph(self.phase, self.batch_size, nodes, blobs, tuple(outputs), self.loss_weights, accuracy)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from orchestrator.network.graph import Graph, Node
+from orchestrator.network.graph import Blob, Graph, Node
 from orchestrator.network.layers.batch_norm import BatchNorm
 from orchestrator.network.layers.convolution import Convolution
 from orchestrator.network.layers.scale import Scale
@@ -25,7 +25,7 @@ def fusions(graph: Graph) -> list[Fusion]:
     readers.update(graph.blobs[name] for name in graph.loss_weights)
     makers = {node.outputs: node for node in graph.nodes}
     # By the blob that each alone reads, with nothing else beside it.
-    followers = {
+    followers: dict[tuple[Blob, ...], Node] = {
         node.inputs: node
         for node in graph.nodes
         if len(node.inputs) == 1 and readers[node.inputs[0]] == 1 and all(node.layer.propagate_down)

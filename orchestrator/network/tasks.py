@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from orchestrator.errors import InputError, Problem
 from orchestrator.labels import LabelMap, Task
 from orchestrator.network.binding import Binder
-from orchestrator.network.graph import Blob, Node
+from orchestrator.network.graph import Blob, Node, needed_for
 from orchestrator.network.layer import LAYERS, Layer, Loss
 from orchestrator.network.layers.accuracy import Accuracy
 from orchestrator.network.layout import shown
@@ -106,7 +106,7 @@ class _Rewrite:
         if loss and loss.layer.type not in _LOSSES[task]:
             fix = "remove the layer, or set `data.task` to suit it; `custom` leaves the loss and the labels to the net"
             raise InputError(binder.source.problem(loss.key, f"is no loss for `data.task: {task}`", fix, "type"))
-        end = loss.inputs[0] if loss else (self.loss.inputs[0] if self.loss else binder.latest)
+        end = self.loss.inputs[0] if self.loss and self._uses_label(*self.loss.outputs) else binder.latest
         assert end and label
         squash = _SQUASHES.get(task) or (loss.layer.squash if loss and isinstance(loss.layer, Loss) else None)
         if task != "regress" and binder.before(end, "Softmax" if task == "multilabel" else "Sigmoid") != end:
@@ -118,7 +118,8 @@ class _Rewrite:
         prediction = None
         if self.target.units:
             label, prediction = self._in_units(self.target.units, label, scores)
-        if not binder.loss_weights:
+        # A weighted blob that never sees the label is a regulariser, beside which the task's loss is still needed.
+        if not self._uses_label(*map(binder.find, binder.loss_weights)):
             keys = _PER_KNOWN_TARGET if task == "regress" else {"label_smoothing": self.smoothing}
             added = self._add("loss", _LOSSES[task][0], scores, label, **keys)
             self.printed = sorted({*self.printed, added.name} - {end.name})
@@ -131,6 +132,10 @@ class _Rewrite:
             else:
                 accuracy = self._add("accuracy", "Accuracy", scores, label, whole_sample=several, **ignored).name
         return Ending(self.printed, [prediction or self._squashed(scores, squash)], accuracy, self.notes)
+
+    def _uses_label(self, *blobs: Blob | None) -> bool:
+        nodes = needed_for(filter(None, blobs), list(self.binder.nodes.values()))
+        return any(blob.name == "label" and blob.maker is None for node in nodes for blob in node.inputs)
 
     def _in_units(self, units: Units, label: Blob, scores: Blob) -> tuple[Blob, Blob]:
         """The label as the network learns it, and the scores as the user reads them."""

@@ -110,8 +110,11 @@ def _misfit(network: Network, node: Node, path: Path, saved: list[tuple], needed
 
 
 def _read_layers(path: Path) -> Mapping[str, list[np.ndarray]]:
-    with path.open("rb") as file:
-        start = file.read(9)
+    try:
+        with path.open("rb") as file:
+            start = file.read(9)
+    except OSError as error:
+        raise InputError(Problem(f"cannot be read: {error.strerror}", "check the path", Place(path))) from None
     # The header of safetensors is JSON, after its length in eight bytes.
     is_safetensors = start[5:] == b"\0\0\0{"
     if start.startswith(_PICKLE_STARTS) and not is_safetensors:

@@ -116,6 +116,11 @@ def test_a_layer_that_does_not_fit_is_named(layer, said):
     assert problem.key[:3] == ("network", "layers", "it")
 
 
+def test_a_layer_without_an_output_cannot_be_read():
+    layers = "hush: {type: Silence}\nfc: {type: InnerProduct, input: hush, num_output: 3}"
+    assert "has no output" in problems_of(build, layers)[0].message
+
+
 def test_a_convolution_cannot_take_a_vector():
     assert "channels×height×width" in problems_of(build, CONV + HEAD, shape=(9,))[0].message
 

@@ -121,6 +121,11 @@ def test_too_few_outputs_are_blamed_on_the_head(layers, keys, said):
     assert problem.key == ("network", "layers", "fc", "num_output")
 
 
+def test_a_regulariser_does_not_take_the_place_of_the_tasks_loss():
+    network = build("size: {type: AbsVal, loss_weight: 0.5}\n" + HEAD)
+    assert network.train.loss_weights == {"size": 0.5, "loss": 1}
+
+
 def test_a_loss_must_suit_the_task():
     assert "data.task" in problems_of(build, HEAD + "loss: {type: SoftmaxWithLoss}", task="regress")[0].fix
     assert "no loss" in problems_of(build, HEAD, task="custom")[0].message
