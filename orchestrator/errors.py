@@ -1,6 +1,7 @@
 """What went wrong, where, and how to fix it."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -110,6 +111,25 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "use one of: " + ", ".join(names[:50]) + (", ..." if len(names) > 50 else "")
 
 
+def hide_passwords(text: str) -> str:
+    """The text, with the password of any address in it blanked."""
+    return re.sub(r"(://[^/:\s]*:)\S{0,4000}@", r"\1***@", text)
+
+
+def printable(name: str) -> str:
+    """A file's name need not be valid UTF-8; what is shown and stored must be."""
+    return name if name.isascii() else name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def install_extra(extra: str) -> str:
+    """It names the extra's own packages too: who installed a wheel or a git URL has no checkout."""
+    from importlib.metadata import distributions
+
+    declared = (need.partition(";") for own in distributions(name="orchestrator") for need in own.requires or ())
+    packages = dict.fromkeys(f"'{package.strip()}'" for package, _, marker in declared if extra in marker)
+    elsewhere = f"; without a checkout: pip install {' '.join(packages)}" if packages else ""
+    return f"in the orchestrator checkout, run: pip install '.[{extra}]'{elsewhere}"
+
+
 def missing_extra(extra: str, need: str, place: Place | None = None) -> InputError:
-    fix = f"in the orchestrator checkout, run: pip install '.[{extra}]'"
-    return InputError(Problem(f"{need} needs the `{extra}` extra, orchestrator[{extra}]", fix, place))
+    return InputError(Problem(f"{need} needs the `{extra}` extra, orchestrator[{extra}]", install_extra(extra), place))

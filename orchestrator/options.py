@@ -1,16 +1,21 @@
 """The base class and value types of every section of the pipeline file."""
 
 import math
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError
 
-from orchestrator.errors import did_you_mean
+from orchestrator.errors import did_you_mean, printable
 
 Shape = tuple[int, ...]
 """Sizes in Caffe's order: channels, height, width."""
+
+THOUSANDS_OR_WHOLE = re.compile(r"[-+]?[1-9][0-9]{0,2}\.000")
+"""1.000 is a thousand in much of Europe. It is kept as text, so that a key for a whole number can refuse it."""
 
 
 class Options(BaseModel):
@@ -20,7 +25,7 @@ class Options(BaseModel):
 
 def mistake(message: str, fix: str, at: str | None = None) -> PydanticCustomError:
     """The error for a validator to raise. In a model's validator, `at` names the key whose line to show."""
-    return PydanticCustomError("mistake", "{message}", {"message": message, "fix": fix, "at": at})
+    return PydanticCustomError("mistake", "{message}", {"message": printable(message), "fix": fix, "at": at})
 
 
 class Written(str):
@@ -49,11 +54,11 @@ def anchored(value: Any) -> Path:
 
 def existing(value: Any) -> Path:
     path = anchored(value)
-    if path.exists():
+    if os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long.
         return path
-    if isinstance(value, Written) and Path(value).exists():
+    if isinstance(value, Written) and os.path.exists(value):  # noqa: PTH110
         fix = f"paths in a file are relative to that file, not to the current folder: write {Path(value).absolute()}"
-    elif path.parent.is_dir() and (near := _nearest_name(path)):
+    elif near := _nearest_name(path):
         fix = near
     else:
         fix = "correct the path; it is relative to the file that holds it, or in an override to the current folder"
@@ -61,7 +66,10 @@ def existing(value: Any) -> Path:
 
 
 def _nearest_name(path: Path) -> str | None:
-    suggestion = did_you_mean(path.name, (entry.name for entry in path.parent.iterdir()))
+    try:
+        suggestion = did_you_mean(path.name, [entry.name for entry in path.parent.iterdir()])
+    except (OSError, ValueError):
+        return None
     return suggestion if suggestion.startswith("did you mean") else None
 
 
@@ -80,10 +88,18 @@ def _number(value: Any) -> Any:
     return number
 
 
-def _whole(value: Any) -> Any:
+def whole(value: Any) -> Any:
+    if isinstance(value, str) and THOUSANDS_OR_WHOLE.fullmatch(value):
+        fix = f"write {value.replace('.', '')} or {value.partition('.')[0]}"
+        raise mistake(f"the point in `{value}` could mark thousands or decimals", fix)
     if isinstance(value, bool):
         raise mistake(f"expected a whole number, got {str(value).lower()}", "write a whole number")
     return value
+
+
+def as_list(value: Any) -> Any:
+    """For a key that takes one value or a list."""
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def one_of(*names: str) -> BeforeValidator:
@@ -100,5 +116,5 @@ def one_of(*names: str) -> BeforeValidator:
 
 ExistingPath = Annotated[Path, BeforeValidator(existing)]
 Number = Annotated[float, BeforeValidator(_number)]
-Whole = Annotated[int, BeforeValidator(_whole)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Whole = Annotated[int, BeforeValidator(whole)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(whole)]

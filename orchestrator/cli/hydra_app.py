@@ -17,8 +17,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from orchestrator.errors import InputError, Place, Problem, did_you_mean, missing_extra
-from orchestrator.pipeline.document import hide_passwords
+from orchestrator.errors import InputError, Place, Problem, did_you_mean, hide_passwords, missing_extra
 from orchestrator.resources import bundled
 
 _VERSION = "1.3"
@@ -67,6 +66,9 @@ class HydraApp:
 
     def run(self, task: Callable[[], object]) -> None:
         """Hydra would add its own words to an error of the task, so the error is carried past it."""
+        if not self.overrides and not self.config_dir:  # With nothing to compose, its start would only be a wait.
+            task()
+            return
         failures = []
 
         def guarded(config: DictConfig) -> None:

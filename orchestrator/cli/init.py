@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.errors import printable
+
 
 def command(
     data: Annotated[
@@ -18,4 +20,4 @@ def command(
 
     out = out.expanduser()
     print(f"Found {write_starter(data.expanduser(), out)}")
-    print(f"Wrote {out}. To train:\n  run {shlex.quote(f'pipeline={out}')}")
+    print(printable(f"Wrote {out}. To train:\n  run {shlex.quote(f'pipeline={out}')}"))

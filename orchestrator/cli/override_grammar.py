@@ -14,8 +14,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, QuotedString
 from hydra.errors import HydraException
 
-from orchestrator.errors import InputError, Place, Problem, Problems
-from orchestrator.pipeline.document import hide_passwords
+from orchestrator.errors import InputError, Place, Problem, Problems, hide_passwords
+from orchestrator.options import THOUSANDS_OR_WHOLE
 from orchestrator.pipeline.locating import GROUPS, group_options, named_pipelines
 from orchestrator.pipeline.overrides import Override
 from orchestrator.pipeline.schema import RunOptions
@@ -33,13 +33,24 @@ def parse_overrides(
     """The values that each key takes, in order. Of two overrides of one key, the later counts."""
     axes: dict[str, Axis] = {}
     problems = Problems()
-    for text in texts:
+    for text in _rejoined(texts):
         with problems.gather():
             axis = _parse(text, multirun, config_dir)
             if not isinstance(axis[0].value, dict):
                 axes.pop(axis[0].key, None)
             axes[text if isinstance(axis[0].value, dict) else axis[0].key] = axis
     return list(axes.values()), problems.found
+
+
+def _rejoined(texts: Iterable[str]) -> list[str]:
+    """The shell cuts `a = 1` into three words, which are one mistake."""
+    joined: list[str] = []
+    for text in texts:
+        if joined and (text.startswith("=") or joined[-1].endswith(" =")):
+            joined[-1] += f" {text}"
+        else:
+            joined.append(text)
+    return joined
 
 
 def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
@@ -50,11 +61,13 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
     if text.startswith("~") and not text.startswith("~/"):
         return [Override(key[1:], None)]
     key = key.lstrip("+")
-    if not equals or not key:
+    if not equals or not key or key.endswith(" "):
         meant = f"pipeline={text}" if text in named_pipelines() or text.endswith((".yaml", ".yml")) else None
         raise refuse("an override is key=value", f"did you mean `{meant}`?" if meant else "put no spaces around the =")
     if key in _NEVER_SWEPT and key != "dry_run":
         return [Override(key, None if typed == "null" else _text(typed))]
+    if THOUSANDS_OR_WHOLE.fullmatch(typed):
+        return [Override(key, typed)]
     try:
         values, swept = _values(key, typed, config_dir)
     except (HydraException, RecursionError, ValueError) as error:

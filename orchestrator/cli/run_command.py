@@ -8,12 +8,13 @@ from hydra._internal.utils import get_args_parser
 
 from orchestrator.cli.hydra_app import HydraApp, is_hydra_override
 from orchestrator.cli.override_grammar import parse_overrides
-from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean
+from orchestrator.cli.summaries import check_summary_path, run_and_summarise, write_summary
+from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
 from orchestrator.pipeline.composition import overridden
-from orchestrator.pipeline.document import hide_passwords
 from orchestrator.pipeline.interpolation import resolve
 from orchestrator.pipeline.schema import Pipeline, RunOptions
 from orchestrator.sweeps.trials import Axis, Candidate, candidates, combinations
+from orchestrator.tracking.console import Console
 
 
 def run_command(arguments: list[str]) -> None:
@@ -31,17 +32,12 @@ def run_command(arguments: list[str]) -> None:
 
 
 def _run(app: HydraApp, candidate: Candidate) -> None:
-    from orchestrator.cli.summaries import run_and_summarise
-    from orchestrator.tracking.console import Console
-
     app.run(lambda: run_and_summarise(candidate.document, candidate.options, Console()))
 
 
 def _sweep(app: HydraApp, found: list[Candidate], texts: list[str]) -> None:
     from orchestrator.cli.launching import HydraLauncher
-    from orchestrator.cli.summaries import check_summary_path, write_summary
     from orchestrator.sweeps.sweep import failures, run_sweep
-    from orchestrator.tracking.console import Console
 
     options, launcher = found[0].options, HydraLauncher(app)
     check_summary_path(options.summary)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ import xxhash
 from orchestrator.data.dataset import Field
 from orchestrator.data.texts import PackedNames
 from orchestrator.formats.arrays import StoredArray
-from orchestrator.workspace.hashes import DIGEST, FileHashes, Index
+from orchestrator.workspace.hashes import DIGEST, FileHashes, Index, look_at
 from orchestrator.workspace.observer import Observer
 
 Item = str | bytes | np.ndarray
@@ -77,6 +76,8 @@ class Column(ABC):
 class ImageFiles(Column):
     def __init__(self, root: Path, names: PackedNames) -> None:
         self.root, self._prefix, self._names = root, os.path.join(root, ""), names  # noqa: PTH118
+        self._looks: np.ndarray | None = None
+        """From `faults`, for `digests`, which would otherwise ask the file system about every file again."""
 
     def __len__(self) -> int:
         return len(self._names)
@@ -92,23 +93,22 @@ class ImageFiles(Column):
         return [*self._paths(rows.tolist())]
 
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
+        paths, looks, self._looks = self._paths(range(len(self))), self._looks, None
         with observer.progress("Checking files", len(self)) as advance:
-            digests, errors = hashes.digests(self._paths(range(len(self))), advance)
+            digests, errors = hashes.digests(paths, look_at(paths) if looks is None else looks, advance)
         return digests, {row: unopened(error) for row, error in errors.items()}
 
     def faults(self) -> Faults:
-        faults = {}
-        for row, path in enumerate(self._paths(range(len(self)))):
-            try:
-                state = os.stat(path)  # noqa: PTH116 - a Path for each file costs more than the call.
-            except OSError as error:
-                faults[row] = unopened(error)
-                continue
-            if not stat.S_ISREG(state.st_mode):
-                faults[row] = "this is not a file"
-            elif not state.st_size:
-                faults[row] = "the file is empty"
-        return faults
+        self._looks = look_at(self._paths(range(len(self))))
+        return {row: self._fault(row) for row in np.flatnonzero(self._looks["size"] <= 0).tolist()}
+
+    def _fault(self, row: int) -> str:
+        path = Path(self.path(row))
+        try:
+            path.stat()
+        except OSError as error:
+            return unopened(error)
+        return "the file is empty" if path.is_file() else "this is not a file"
 
 
 MISSING = "the file is missing"
@@ -133,7 +133,7 @@ class ArrayColumn(Column):
             shape = (shape[2], *shape[:2])
         if is_input and len(shape) in (0, 2):
             shape = (1, *shape)
-        self._flipped = rgb and len(shape) == 3 and shape[0] == 3
+        self._flipped = rgb and len(shape) == 3 and shape[0] == 3 and shape != (3, 1, 1)  # That is a vector.
         self.array = array
         self.field = Field(shape, "uint8" if array.dtype in (np.uint8, np.bool_) else "float32")
         self.in_place = array.random_access and bool(array.files)

@@ -17,8 +17,8 @@ from orchestrator.data.recipe import Misfit, Recipe
 from orchestrator.data.reuse import KnownRecords
 from orchestrator.data.stores import Store, plain_bytes
 from orchestrator.data.unreadable import reason_of
-from orchestrator.data.workers import TRAY_BYTES, Workers
-from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.data.workers import TRAY_BYTES, Workers, ended_abruptly
+from orchestrator.errors import InputError
 from orchestrator.formats.datum import Packing, tag_floats
 
 _TASK_SAMPLES = 512
@@ -129,10 +129,7 @@ def _outcomes(
                 positions, finishers = ahead.popleft()
                 yield positions, {name: finish() for name, finish in finishers.items()}
     except BrokenExecutor:
-        message = f"a process that was decoding images ended abruptly, at or soon after {part.names[positions[0]]}"
-        raise RunError(
-            Problem(message, "if memory ran out, set ORCHESTRATOR_THREADS=1; else remove the damaged file")
-        ) from None
+        raise ended_abruptly(part.names[positions[0]]) from None
 
 
 def _begin(job: Job, part: Part, positions: np.ndarray, workers: Workers, tally: Tally) -> Callable[[], list[Outcome]]:

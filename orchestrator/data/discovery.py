@@ -1,6 +1,7 @@
 """The `data` section that suits a path: its splits, root, class file, arrays and task."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import Samples
 from orchestrator.data.source import Request, read_samples, recognise
 from orchestrator.data.sources.folders import SPLIT_WORDS, visible
+from orchestrator.data.texts import listing
 from orchestrator.data.unreadable import likely_root
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.hdf5 import dataset_names, open_dataset
@@ -106,6 +108,14 @@ def _array_settings(path: Path) -> Section:
         field: next((by_folded[name] for name in usual if name in by_folded), field)
         for field, usual in _ARRAY_NAMES.items()
     }
+    unclaimed = [name for name in names if name not in keys.values()]
+    if len(names) == 2:  # Whatever they are called, the one with more values is the input.
+        unclaimed.sort(key=lambda name: -math.prod(open_array(path, name).shape))
+        keys = {field: name if name in names else unclaimed.pop(0) for field, name in keys.items()}
+    elif len(names) > 2 and not set(keys.values()) <= set(names):
+        fix = "write the pipeline file by hand, with the two in `data.keys`, such as {data: X, label: y}"
+        message = f"it is not clear which arrays are the input and the label: {listing(names, 20)}"
+        raise InputError(Problem(message, fix, Place(path)))
     section: Section = {}
     if renamed := {field: name for field, name in keys.items() if name != field}:
         section["keys"] = renamed

@@ -12,8 +12,7 @@ from orchestrator.data.dataset import Field
 from orchestrator.data.labelled import options_for
 from orchestrator.data.samples import Samples
 from orchestrator.data.source import Request, read_samples
-from orchestrator.data.texts import printable
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, printable
 from orchestrator.formats.images import is_image_name, starts_as_image
 
 Input = tuple[str, Path | bytes | np.ndarray]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.data.dataset import Field
-from orchestrator.data.labelling import Targets, label_splits
+from orchestrator.data.labelling import label_splits
 from orchestrator.data.options import ConvertOptions, DataOptions, Location
 from orchestrator.data.part import Part
 from orchestrator.data.probe import choose_recipe
@@ -19,6 +19,9 @@ from orchestrator.data.unreadable import with_undecodable
 from orchestrator.errors import InputError, Problem
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
+from orchestrator.workspace.observer import Observer
+
+_FIX = "mend or remove these samples; paths in a list start from its folder, or from the root if one is given"
 
 
 def require_paths(*paths: Path | None) -> None:
@@ -32,34 +35,37 @@ def options_for(path: Location, **settings: Any) -> DataOptions:
     return DataOptions(train=path, **{key: value for key, value in settings.items() if value is not None})
 
 
-def open_labelled(path: Location, labels: LabelMap, reading: ImageReading | None, **settings: Any) -> Split:
-    """Classes are matched to the model's by name or label. Images are decoded as they are taken."""
-    options = options_for(path, task=labels.task, **settings)
-    samples = _read(path, options)
+def open_labelled(
+    path: Location, labels: LabelMap, reading: ImageReading | None, observer: Observer | None = None, **settings: Any
+) -> Split:
+    """Classes are matched to the model's by name or label. Images are checked now, and decoded as they are taken."""
+    options, observer = options_for(path, task=labels.task, **settings), observer or Observer()
+    samples = read_samples(path, Request.alone(options, "val"))
+    faults = with_undecodable(samples, column_faults(samples), observer)
+    if faults and (options.on_error == "fail" or len(faults) == len(samples)):
+        raise InputError(*samples.problems(faults, f"{_FIX}. `--data on_error=skip` leaves them out"))
+    for problem in samples.problems(faults, ""):
+        observer.warn(f"Left out: {problem}")
     labelling = label_splits({"val": samples}, options, labels)
     samples = without_labels(samples, "val" in labelling.in_columns)
     recipes = {
         name: _as_trained(samples, reading)
         if name == "data" and reading
-        else field_recipe(name, {"val": samples}, {"val": {}}, ConvertOptions(), labelling)[0]
+        else field_recipe(name, {"val": samples}, {"val": faults}, ConvertOptions(), labelling)[0]
         for name in samples.columns
     }
-    return _split(samples, labelling.targets.get("val"), labels, recipes)
+    whole = Part(samples, np.arange(len(samples)), {}, labelling.targets.get("val"))
+    return Split(whole.only(np.delete(whole.rows, list(faults))), labels, recipes, {})
 
 
 def open_unlabelled(path: Path, **settings: Any) -> Split:
     """Only `data`, in the source's own shape."""
-    samples = without_labels(_read(path, options_for(path, task="custom", **settings)), False)
-    recipes = {name: choose_recipe(name, [(samples, {})], ConvertOptions())[0] for name in samples.columns}
-    return _split(samples, None, LabelMap(task="custom"), recipes)
-
-
-def _read(path: Location, options: DataOptions) -> Samples:
-    samples = read_samples(path, Request.alone(options, "val"))
+    samples = read_samples(path, Request.alone(options_for(path, task="custom", **settings), "val"))
     if faults := column_faults(samples):
-        fix = "mend or remove these samples; paths in a list start from its folder, or from the root if one is given"
-        raise InputError(*samples.problems(with_undecodable(samples, faults), fix))
-    return samples
+        raise InputError(*samples.problems(faults, _FIX))
+    samples = without_labels(samples, False)
+    recipes = {name: choose_recipe(name, [(samples, {})], ConvertOptions())[0] for name in samples.columns}
+    return Split(Part(samples, np.arange(len(samples)), {}, None), LabelMap(task="custom"), recipes, {})
 
 
 def _as_trained(samples: Samples, reading: ImageReading) -> Recipe:
@@ -70,7 +76,3 @@ def _as_trained(samples: Samples, reading: ImageReading) -> Recipe:
     if len(stored.shape) != 3 or stored.shape[0] not in (1, 3):
         return Recipe(stored)
     return Recipe(Field((reading.channels, *(reading.size or stored.shape[1:])), stored.dtype), reading, resizes=True)
-
-
-def _split(samples: Samples, targets: Targets | None, labels: LabelMap, recipes: dict[str, Recipe]) -> Split:
-    return Split(Part(samples, np.arange(len(samples)), {}, targets), labels, recipes, {})

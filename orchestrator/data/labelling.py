@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from orchestrator.data.cells import is_blank, not_a_number, number_in, uses_decimal_comma
-from orchestrator.data.columns import Faults
+from orchestrator.data.columns import Faults, ImageFiles
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
@@ -58,13 +58,20 @@ def label_splits(splits: Splits, options: DataOptions, known: LabelMap | None = 
     for name, samples in splits.items():
         needed = options.task != "custom" or "train" in labelled or (known is not None and bool(known.shape))
         if needed and name != "test" and name not in labelled:
-            fix = (
-                "a list needs a label after each path, a folder a subfolder for each class, a table a column, IDX a "
-                "labels file beside the images, and HDF5 or npz an array named `label` (or named in `data.keys`)"
-            )
-            problems.add(Problem(f"the `{name}` samples have no labels", fix, samples.place(0)))
+            problems.add(Problem(f"the `{name}` samples have no labels", _where_labels_go(samples), samples.place(0)))
     problems.raise_any()
     return TASKS[options.task](labelled, options, known)
+
+
+def _where_labels_go(samples: Samples) -> str:
+    if samples.lines is not None:
+        return "write a label after each path of a list, or give a table a column named `label`"
+    if samples.origin.is_dir() and isinstance(samples.columns["data"], ImageFiles):
+        return "give a folder with a subfolder for each class; if this is one class, that is the folder above"
+    return (
+        "HDF5 and npz need an array named `label` (or named in `data.keys`), IDX a labels file beside the images, and "
+        "others a store of labels: {data: images_lmdb, label: labels_lmdb}"
+    )
 
 
 def has_labels(samples: Samples) -> bool:

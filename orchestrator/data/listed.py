@@ -1,5 +1,6 @@
 """What lists and tables share: image paths as people write them."""
 
+import os
 import re
 import unicodedata
 from pathlib import Path
@@ -28,14 +29,11 @@ def tidy(name: str) -> str:
 
 
 def is_file(root: Path, name: str) -> bool:
-    try:
-        return (root / tidy(name)).is_file()
-    except OSError:  # Too long for a name.
-        return False
+    return os.path.isfile(os.path.join(root, tidy(name)))  # noqa: PTH113, PTH118 - quick, and never raises.
 
 
-def image_files(root: Path, listed: list[str]) -> tuple[PackedNames, ImageFiles]:
-    names = [name if name.isascii() else _as_on_disk(root, name) for name in map(tidy, listed)]
+def image_files(root: Path, listed: list[str], encoding: str | None) -> tuple[PackedNames, ImageFiles]:
+    names = [name if name.isascii() else _as_on_disk(root, name, encoding) for name in map(tidy, listed)]
     # Caffe glues the root to the path, so its lists may start their paths with a slash.
     if names and names[0].startswith("/") and not is_file(root, names[0]) and is_file(root, names[0].lstrip("/")):
         names = [name.lstrip("/") for name in names]
@@ -43,7 +41,10 @@ def image_files(root: Path, listed: list[str]) -> tuple[PackedNames, ImageFiles]
     return packed, ImageFiles(root, packed)
 
 
-def _as_on_disk(root: Path, name: str) -> str:
-    """macOS writes é as e and an accent, and other systems as one character."""
-    forms = dict.fromkeys([name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)])
-    return name if len(forms) == 1 else next((form for form in forms if is_file(root, form)), name)
+def _as_on_disk(root: Path, name: str, encoding: str | None) -> str:
+    """macOS writes é as e and an accent. An archive from Windows leaves names in the bytes that its lists have."""
+    if is_file(root, name):
+        return name
+    in_bytes = os.fsdecode(name.encode(encoding or "gb18030", "replace"))
+    forms = (unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name), in_bytes)
+    return next((form for form in forms if is_file(root, form)), name)

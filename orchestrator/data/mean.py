@@ -57,7 +57,7 @@ def measure(train: Dataset, with_std: bool, observer: Observer) -> tuple[np.ndar
     with observer.progress("Measuring the mean", count) as advance:
         for rows in blocks(count, field):
             values = train.take(rows)["data"]
-            total += values.sum(axis=0, dtype=np.uint32 if values.dtype == np.uint8 else np.float64)
+            total += _sum(values)
             if with_std:
                 centred = values.reshape(len(rows), channels, -1) - pivot
                 squares += np.einsum("ncp,ncp->c", centred, centred)
@@ -68,6 +68,14 @@ def measure(train: Dataset, with_std: bool, observer: Observer) -> tuple[np.ndar
     by_channel = mean.reshape(channels, -1)
     variance = squares / (count * by_channel.shape[1]) - (by_channel.mean(axis=1) - pivot[:, 0]) ** 2
     return mean, np.where((squares > 0) & (variance > 0), np.sqrt(np.abs(variance)), 1).astype(np.float32)
+
+
+def _sum(values: np.ndarray) -> np.ndarray:
+    if values.dtype != np.uint8:
+        return values.sum(axis=0, dtype=np.float64)
+    # 256 bytes add up within 16 bits, which is twice as fast as 32.
+    parts = [values[start : start + 256].sum(axis=0, dtype=np.uint16) for start in range(0, len(values), 256)]
+    return np.sum(parts, axis=0, dtype=np.uint32)
 
 
 def _given(options: MeanOptions, field: Field) -> np.ndarray | None:

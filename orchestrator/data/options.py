@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,9 +10,21 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.data.cells import whole_in
+from orchestrator.errors import printable
 from orchestrator.formats.images import MAX_PIXELS, Fit
 from orchestrator.labels import Task
-from orchestrator.options import Count, ExistingPath, Number, Options, Whole, anchored, existing, mistake, one_of
+from orchestrator.options import (
+    Count,
+    ExistingPath,
+    Number,
+    Options,
+    Whole,
+    anchored,
+    as_list,
+    existing,
+    mistake,
+    one_of,
+)
 
 SplitName = Literal["train", "val", "test"]
 Location = Path | dict[str, Path]
@@ -40,20 +53,19 @@ def _location_or_fraction(value: Any) -> Location | float:
 
 
 def _words(value: Any) -> tuple[str, ...]:
-    words = value if isinstance(value, list | tuple) else [value]
+    words = as_list(value)
     for word in words:
         if isinstance(word, bool) or not isinstance(word, str | int | float):
             raise mistake(f"expected a name, got {word!r}", "put the name in quotes")
-    return tuple(str(word) for word in words)
+    return tuple(printable(str(word)) for word in words)
 
 
 def _classes(value: Any) -> Path | tuple[str, ...]:
     if not isinstance(value, list | tuple):
         return existing(value)
     names = _words(value)
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise mistake(f"the class `{twice}` is listed twice", "give each class a name of its own")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise mistake(f"the class `{twice[0]}` is listed twice", "give each class a name of its own")
     if not names:
         raise mistake("the list of classes is empty", "list the names, or leave the key out")
     return names
@@ -75,10 +87,6 @@ def _size(value: Any) -> tuple[int, int]:
     if sizes[0] * sizes[1] > MAX_PIXELS:
         raise mistake(f"{sizes[0]}×{sizes[1]} is over {MAX_PIXELS // 10**6} megapixels", "give a smaller size")
     return sizes[0], sizes[1]
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 Words = Annotated[tuple[str, ...], BeforeValidator(_words, json_schema_input_type=str | list[str | int])]
@@ -132,7 +140,7 @@ class DataOptions(Options):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
         None, description="The encoding of lists, CSV and class files, such as gbk. Default: detected."
     )
-    columns: Columns = Field(Columns.model_construct(), description="Which columns of a CSV or TSV hold what.")
+    columns: Columns = Field(default_factory=Columns, description="Which columns of a CSV or TSV hold what.")
     keys: dict[str, str] = Field(
         {},
         description="For HDF5 and npz, the array behind each field, such as {data: X, label: y}. `group` keeps rows "
@@ -195,7 +203,7 @@ class MeanOptions(Options):
         Annotated[
             tuple[Number, ...],
             Field(min_length=1),
-            BeforeValidator(_listed, json_schema_input_type=float | list[float]),
+            BeforeValidator(as_list, json_schema_input_type=float | list[float]),
         ]
         | None
     ) = Field(None, description="A mean to use instead: one number, or one for each channel (RGB for colour).")

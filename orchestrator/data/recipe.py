@@ -1,6 +1,7 @@
 """How one sample's value, as its source has it, becomes a field's."""
 
 import io
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from orchestrator.formats.images import (
 )
 
 _PNG_START = b"\x89PNG"
+_SMALL_FILE = 16384
 
 
 class Misfit(InputError):
@@ -100,8 +102,12 @@ def read_item(item: Item) -> bytes | np.ndarray:
     if not isinstance(item, str):
         return item
     try:
-        with io.FileIO(item) as file:
-            return file.readall()
+        descriptor = os.open(item, os.O_RDONLY)
+        try:  # One call reads a small image, whose decoding takes no longer than a file object's several calls.
+            start = os.read(descriptor, _SMALL_FILE)
+            return start if len(start) < _SMALL_FILE else start + io.FileIO(descriptor, closefd=False).readall()
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise InputError(Problem(unopened(error))) from None
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from orchestrator.data.columns import Column, Faults
 from orchestrator.data.options import Columns
-from orchestrator.data.texts import Names
+from orchestrator.data.texts import Names, RowNames
 from orchestrator.errors import Finding, Place, Problem
 
 MAX_PROBLEMS = 100
@@ -61,10 +61,15 @@ class Samples:
     def problems(self, faults: Faults, fix: str) -> list[Problem]:
         """One for each sample, up to a limit, with the fix after the last."""
         rows = sorted(faults)
-        problems = [Problem(f"{self.names[row]}: {faults[row]}", place=self.place(row)) for row in rows[:MAX_PROBLEMS]]
+        problems = [self._problem(row, faults[row]) for row in rows[:MAX_PROBLEMS]]
         if len(rows) > MAX_PROBLEMS:
             problems.append(Problem(f"and {len(rows) - MAX_PROBLEMS:,} more like these", place=Place(self.origin)))
         return [*problems[:-1], *(Problem(last.message, fix, last.place) for last in problems[-1:])]
+
+    def _problem(self, row: int, reason: str) -> Problem:
+        if not isinstance(self.names, RowNames):
+            return Problem(f"{self.names[row]}: {reason}", place=self.place(row))
+        return Problem(f"row {row}: {reason}" if self.lines is None else reason, place=self.place(row))
 
     def close(self) -> None:
         for column in self.columns.values():

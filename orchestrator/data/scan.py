@@ -16,7 +16,14 @@ from orchestrator.data.part import Part, content_ids
 from orchestrator.data.samples import Samples
 from orchestrator.data.splitting import held_out
 from orchestrator.data.survey import Survey
-from orchestrator.data.unreadable import Skipped, fault_problems, skipped_from, unreadable_finding, write_skipped
+from orchestrator.data.unreadable import (
+    Skipped,
+    fault_problems,
+    skipped_from,
+    unreadable_finding,
+    with_undecodable,
+    write_skipped,
+)
 from orchestrator.errors import Finding, InputError, Problem, Problems
 from orchestrator.formats.spreadsheet import csv_writer
 from orchestrator.workspace.files import content_key
@@ -82,7 +89,7 @@ def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
             digests, faults = _hashed(samples, hashes, observer, blanks_allowed=options.task == "regress")
             faults |= survey.faults[split]
             if faults and (options.on_error == "fail" or len(faults) == len(samples)):
-                problems.add(*fault_problems(samples, faults, split))
+                problems.add(*fault_problems(samples, with_undecodable(samples, faults, observer), split))
             skipped += skipped_from(samples, faults)
             whole = Part(samples, np.arange(len(samples)), digests, survey.labelling.targets.get(split))
             parts[split] = whole.only(np.delete(whole.rows, list(faults))) if faults else whole

@@ -72,7 +72,7 @@ def survey(
     stopping = any(faults.values()) and data.on_error == "fail"
     for name, samples in sources.items():
         if stopping or len(faults[name]) == len(samples):
-            problems.add(*fault_problems(samples, with_undecodable(samples, faults[name]), name))
+            problems.add(*fault_problems(samples, with_undecodable(samples, faults[name], request.observer), name))
     if "train" not in sources:
         problems.raise_any()
 

@@ -1,5 +1,6 @@
 """CSV and TSV: a row for each sample, with an image's path or with the input's numbers."""
 
+import contextlib
 import csv
 import itertools
 import re
@@ -29,6 +30,8 @@ Row = tuple[int, list[str]]
 _DELIMITERS = "\t;|,"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
 _PREVIEW_ROWS = 50
+_PLAIN = re.compile(r"[0-9.eE+-]*")
+"""Cells, joined, that need none of the care for how people type. A table of pixels has millions of them."""
 
 
 def is_table(path: Path, text: str, request: Request) -> bool:
@@ -63,7 +66,7 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
             faults[len(lines)] = (
                 f"the row has {len(cells)} cells, and the table {roles.width}; quote any with a {delimiter!r}"
             )
-        elif any("\n" in cell and _holds_a_row(cell, delimiter, roles) for cell in cells):
+        elif "\n" in "".join(cells) and any("\n" in cell and _holds_a_row(cell, delimiter, roles) for cell in cells):
             faults[len(lines)] = "a quote is not closed, so the next rows are taken into its cell"
         cells += [""] * (roles.width - len(cells))
         if roles.path is not None:
@@ -79,7 +82,7 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
     names: Names
     data: Column
     if roles.path is not None:
-        names, data = image_files(root_for(path, request), listed)
+        names, data = image_files(root_for(path, request), listed, request.options.encoding)
     else:
         values = np.frombuffer(features, np.float32).reshape(len(lines), len(roles.features))
         names, data = RowNames(path.name, len(lines)), ArrayColumn(MemoryArray(values, path.name))
@@ -98,7 +101,12 @@ def _holds_a_row(cell: str, delimiter: str, roles: Roles) -> bool:
 
 
 def _add_features(features: array, cells: list[str], roles: Roles, decimal_comma: bool) -> str | None:
-    values = [number_in(cells[column], decimal_comma) for column in roles.features]
+    picked = [cells[column] for column in roles.features]
+    if not decimal_comma and _PLAIN.fullmatch("".join(picked)):
+        with contextlib.suppress(ValueError):
+            features.fromlist(list(map(float, picked)))
+            return None
+    values = [number_in(cell, decimal_comma) for cell in picked]
     features.extend(value or 0 for value in values)
     if None not in values:
         return None
@@ -112,7 +120,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     line = 1
     try:
         for row in reader:
-            cells = [_unwrapped(cell.strip()) for cell in row]
+            cells = row if _PLAIN.fullmatch("".join(row)) else [_unwrapped(cell.strip()) for cell in row]
             if any(cells) and not _is_remark(cells) and not (line == 1 and _EXCEL_HINT.match(text)):
                 yield line, cells
             line = reader.line_num + 1

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.errors import printable
+
 _BATCH = 4096
 _DIGITS = re.compile(r"([0-9]+)")
 
@@ -17,11 +19,6 @@ def natural(text: str) -> tuple[list[Any], str]:
     parts: list[Any] = _DIGITS.split(text)
     parts[1::2] = [(len(digits), digits) for digits in (part.lstrip("0") for part in parts[1::2])]
     return parts, text
-
-
-def printable(name: str) -> str:
-    """A file's name need not be valid UTF-8; what is shown and stored must be."""
-    return name if name.isascii() else name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 def listing(words: Iterable[object], limit: int = 6) -> str:

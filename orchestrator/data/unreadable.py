@@ -1,24 +1,29 @@
 """Telling the user of samples that cannot be read."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.columns import MISSING, Faults, ImageFiles
+from orchestrator.data.columns import MISSING, Faults, ImageFiles, Item
 from orchestrator.data.listed import is_file
 from orchestrator.data.options import SplitName
 from orchestrator.data.recipe import read_item
 from orchestrator.data.samples import MAX_FILES, Samples
 from orchestrator.data.texts import counted
+from orchestrator.data.workers import Workers, ended_abruptly
 from orchestrator.errors import Finding, InputError, Problem
 from orchestrator.formats.images import quiet_decoders, read_pixels
 from orchestrator.formats.spreadsheet import csv_writer
+from orchestrator.workspace.observer import Observer
 
 SKIPPED_FILE = "skipped.csv"
 _FIX = "mend or remove these samples, or set `data.on_error: skip` to leave them out"
-_QUICK_FILES, _QUICK_BYTES = 3000, 30 << 20
+_TASK_FILES = 32
+_WORTH_TELLING = 3000
+"""Files to decode, before which the user hears of the missing ones."""
 
 
 @dataclass(frozen=True)
@@ -80,22 +85,43 @@ def likely_root(root: Path, listing: Path, name: str) -> Path | None:
     return next((folder for folder in candidates if is_file(folder, name)), None)
 
 
-def with_undecodable(samples: Samples, faults: Faults) -> Faults:
-    """A run that stops for missing files can name the damaged ones too, where decoding all is quick."""
-    files = samples.columns["data"]
-    if not isinstance(files, ImageFiles) or len(samples) > _QUICK_FILES:
+def with_undecodable(samples: Samples, faults: Faults, observer: Observer) -> Faults:
+    """A run that stops for missing files names the damaged ones too."""
+    rows = np.delete(np.arange(len(samples)), list(faults))
+    if not isinstance(samples.columns["data"], ImageFiles) or not len(rows):
         return faults
-    rows = np.delete(np.arange(len(samples)), list(faults)).tolist()
-    if sum(Path(files.path(row)).stat().st_size for row in rows) > _QUICK_BYTES:
-        return faults
-    found = dict(faults)
-    with quiet_decoders():
-        for row in rows:
-            try:
-                read_pixels(bytes(read_item(files.path(row))))
-            except InputError as error:
-                found[row] = reason_of(error)
-    return found
+    if faults and len(rows) > _WORTH_TELLING:
+        first = samples.problems({min(faults): faults[min(faults)]}, "")[0]
+        observer.warn(f"{first}. Checking the other files, to name all at once.")
+    reasons = _all_reasons(samples, rows, observer)
+    return faults | {row: reason for row, reason in zip(rows.tolist(), reasons, strict=True) if reason}
+
+
+def _all_reasons(samples: Samples, rows: np.ndarray, observer: Observer) -> list[str | None]:
+    files, reasons = samples.columns["data"], list[str | None]()
+    if len(rows) <= _TASK_FILES:
+        with quiet_decoders():
+            return _reasons(files.items(rows))
+    with Workers(len(rows)) as workers, observer.progress("Checking images", len(rows)) as advance:
+        try:
+            batches = np.split(rows, range(_TASK_FILES, len(rows), _TASK_FILES))
+            for task in [workers.submit(_reasons, files.items(batch)) for batch in batches]:
+                reasons += task.result()
+                advance(len(task.result()))
+        except BrokenExecutor:
+            raise ended_abruptly(samples.names[rows[len(reasons)]]) from None
+    return reasons
+
+
+def _reasons(items: Sequence[Item]) -> list[str | None]:
+    reasons: list[str | None] = []
+    for item in items:
+        try:
+            read_pixels(bytes(read_item(item)))
+            reasons.append(None)
+        except InputError as error:
+            reasons.append(reason_of(error))
+    return reasons
 
 
 def reason_of(error: InputError) -> str:

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, Self
 
+from orchestrator.errors import Problem, RunError
 from orchestrator.formats.images import opencv
 from orchestrator.resources import cores
 
@@ -40,7 +41,7 @@ class Workers:
         return self._executor.submit(function, *arguments)
 
     def begin(self, function: Callable[..., list[Any]], *arguments: Any) -> Callable[[], list[Any]]:
-        """For a task that returns a list, mostly of bytes; gives the function that waits for it.
+        """For a task that returns a list of bytes and errors; gives the function that waits for it.
 
         Up to `TRAY_BYTES` come back through shared memory, as a pipe would take half as long as decoding does.
         """
@@ -51,7 +52,10 @@ class Workers:
         task = self.submit(_onto_tray, tray, function, *arguments)
 
         def finish() -> list[Any]:
-            results = [self._trays[one] if isinstance(one, slice) else one for one in task.result()]
+            results, start = task.result(), tray
+            for position, end in enumerate(results):
+                if isinstance(end, int):
+                    results[position], start = self._trays[start:end], end
             self._free_trays.append(tray)
             return results
 
@@ -82,13 +86,20 @@ class Workers:
             self._executor.shutdown(cancel_futures=True)
 
 
+def ended_abruptly(name: str) -> RunError:
+    """For a BrokenExecutor."""
+    message = f"a process that was decoding images ended abruptly, at or soon after {name}"
+    return RunError(Problem(message, "if memory ran out, set ORCHESTRATOR_THREADS=1; else remove the damaged file"))
+
+
 def _onto_tray(start: int, function: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
+    """Bytes that fit are replaced by where they end on the tray."""
     assert _inherited_trays is not None
     results, end = function(*arguments), start + TRAY_BYTES
     for position, result in enumerate(results):
         if isinstance(result, bytes) and start + len(result) <= end:
-            results[position] = place = slice(start, start + len(result))
-            _inherited_trays[place], start = result, place.stop
+            results[position] = stop = start + len(result)
+            _inherited_trays[start:stop], start = result, stop
     return results
 
 

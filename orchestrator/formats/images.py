@@ -28,7 +28,6 @@ _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\n", re.DOTALL
 )
 _HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1"}
-_WORTH_SPLITTING = 10_000
 _MUTING = threading.RLock()
 
 
@@ -136,8 +135,8 @@ def fit_image(pixels: np.ndarray, reading: ImageReading) -> np.ndarray:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     if reading.size and pixels.shape[:2] != reading.size:
         pixels = _resized(pixels, *reading.size, reading.fit)
-    if pixels.ndim == 3 and pixels.shape[2] == 3 and pixels.dtype == np.uint8 and pixels.size > _WORTH_SPLITTING:
-        return np.stack(cv2.split(pixels))  # Ten times as fast as NumPy's transposed copy.
+    if pixels.ndim == 3 and pixels.shape[2] == 3 and pixels.dtype == np.uint8:  # Faster than NumPy's transposed copy.
+        return cv2.transpose(pixels.reshape(-1, 3)).reshape(3, *pixels.shape[:2])
     planes = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
     if len(planes) == 1 and reading.channels == 3:
         return planes.repeat(3, axis=0)

@@ -39,7 +39,7 @@ def reading_lmdb(path: Path) -> Iterator[tuple[int, Iterator[tuple[bytes, bytes,
     file = data_file(path).resolve()
     with _READING:
         try:
-            with lmdb.open(str(file), subdir=False, readonly=True, lock=False, create=False) as environment:
+            with lmdb.open(bytes(file), subdir=False, readonly=True, lock=False, create=False) as environment:
                 needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
                 if (size := file.stat().st_size) < needed:  # Reading on would end in SIGBUS.
                     raise damaged(file, f"it has {size} bytes of {needed}")
@@ -59,7 +59,7 @@ class LmdbWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         with self._explained():
-            self._environment = lmdb.open(str(path), map_size=1 << 28, lock=False, sync=False, lib_version=0)
+            self._environment = lmdb.open(bytes(path), map_size=1 << 28, lock=False, sync=False, lib_version=0)
 
     def write(self, records: Sequence[tuple[bytes, bytes]]) -> None:
         """One transaction of keys and values. Keys must ascend, from one call to the next too."""

@@ -1,13 +1,15 @@
 """CSV that is safe to open in a spreadsheet."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterable
 from typing import TextIO
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _DOUBTFUL = re.compile(r"\r|\n[\s=+\-@]")
-"""A quick test of a whole row, each cell after a newline."""
+"""A quick test of many rows, each cell after a newline."""
+_BATCH = 256
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -26,16 +28,17 @@ class CsvWriter:
 
     def writerow(self, row: Iterable[object]) -> None:
         cells = tuple(row)
-        if not _DOUBTFUL.search("\n".join(("", *map(str, cells)))):
-            self._plain.writerow(cells)
-        elif any(isinstance(cell, str) and "\r" in cell for cell in cells):
-            self._quoting.writerow(map(as_text, cells))
-        else:
-            self._plain.writerow(map(as_text, cells))
+        has_return = any(isinstance(cell, str) and "\r" in cell for cell in cells)
+        (self._quoting if has_return else self._plain).writerow(map(as_text, cells))
 
     def writerows(self, rows: Iterable[Iterable[object]]) -> None:
-        for row in rows:
-            self.writerow(row)
+        remaining = map(tuple, rows)
+        while batch := list(itertools.islice(remaining, _BATCH)):
+            if _DOUBTFUL.search("\n".join(("", *map(str, itertools.chain.from_iterable(batch))))):
+                for row in batch:
+                    self.writerow(row)
+            else:
+                self._plain.writerows(batch)
 
 
 def csv_writer(stream: TextIO) -> CsvWriter:

@@ -10,7 +10,7 @@ from orchestrator.pipeline.document import Document, copied, given
 from orchestrator.pipeline.interpolation import resolve
 from orchestrator.pipeline.overrides import Override, apply_group, apply_override
 from orchestrator.pipeline.schema import Pipeline, RunOptions
-from orchestrator.pipeline.validation import known_keys, unknown_key, validate
+from orchestrator.pipeline.validation import MOST_MISTAKES, known_keys, our_name, unknown_key, validate
 
 EXTENSION = "x-"
 """Top-level keys that start with this only hold anchors, and values for interpolations."""
@@ -59,13 +59,13 @@ def _check_sections(document: Document, known: list[str]) -> None:
     homes = {name: section for section in Pipeline.model_fields for name in known_keys(Pipeline, (section,))}
     commands = {*RunOptions.model_fields, "hydra"}
     absent = {f"did you mean `{name}`?": name for name in Pipeline.model_fields if name not in document.content}
-    for name in [name for name in document.content if name not in known and not name.startswith(EXTENSION)]:
-        value = document.content.pop(name)
+    unknown = [name for name in document.content if name not in known and not name.startswith(EXTENSION)]
+    for name, value in [(name, document.content.pop(name)) for name in unknown][:MOST_MISTAKES]:
         problem = unknown_key((name,), known)
         if name in commands:
             problem = replace(problem, fix=f"it belongs on the command line: run pipeline=... {name}=...")
-        elif name in homes:
-            problem = replace(problem, fix=f"did you mean `{homes[name]}.{name}`?")
+        elif (ours := our_name(name)) in homes:
+            problem = replace(problem, fix=f"did you mean `{homes[ours]}.{ours}`?")
         document.problems.append(document.place(problem))
         if meant := absent.pop(problem.fix, None):  # Read as what was meant, its own mistakes show too.
             document.content[meant] = value

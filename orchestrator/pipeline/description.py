@@ -6,8 +6,10 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from orchestrator.data.texts import counted, listing
 from orchestrator.errors import Finding
-from orchestrator.options import Shape
+from orchestrator.labels import LabelMap
+from orchestrator.network.layout import shown
 from orchestrator.pipeline.plan import Plan
 from orchestrator.training.options import idle_keys
 from orchestrator.training.rules import RULES
@@ -19,10 +21,6 @@ _FILES_SHOWN = 3
 _HARMLESS = ("renumbered", "sorted")
 
 
-def _sizes(shape: Shape) -> str:
-    return "×".join(map(str, shape)) or "1"
-
-
 def _count(shapes: Any) -> int:
     return sum(map(math.prod, shapes))
 
@@ -32,9 +30,11 @@ def _pairs(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} {value.lower() if value in ('True', 'False') else value}" for key, value in shown.items())
 
 
-def _listing(names: list[str] | tuple[str, ...]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+def outputs_in_words(labels: LabelMap) -> str:
+    count, names = len(labels.names), listing((name[:30] for name in labels.names), _NAMES_SHOWN)
+    if labels.task != "regress":
+        return f"{counted(count, 'class', 'classes')}: {names}"
+    return counted(count, "target") + ("" if all(map(str.isdigit, labels.names)) else f": {names}")
 
 
 def snapshot_bytes(plan: Plan) -> int:
@@ -60,24 +60,26 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     labels, schedule, settings = plan.labels, plan.schedule, plan.settings()
     samples = ", ".join(f"{count:,} {split}" for split, count in plan.counts.items())
     field = plan.survey.fields["data"]
-    kind = "targets" if labels.task == "regress" else "classes"
-    outputs = f"; {len(labels.names):,} {kind}: {_listing(labels.names)}" if labels.names else ""
-    observer.note(f"Data: {samples} samples of {_sizes(field.shape)} {field.dtype}{outputs}")
+    outputs = f"; {outputs_in_words(labels)}" if labels.names else ""
+    observer.note(f"Data: {samples} samples of {shown(field.shape)} {field.dtype}{outputs}")
     transform = {key: value for key, value in settings["transform"].items() if value}
-    observer.note(f"Mean: {_pairs(settings['mean'])}. Transform: {_pairs(transform)}")
+    is_given = settings["mean"].keys() & {"file", "values"}
+    mean = {key: value for key, value in settings["mean"].items() if key != "kind" or not is_given}
+    observer.note(f"Mean: {_pairs(mean)}. Transform: {_pairs(transform)}")
 
     rows = plan.network.summary()
     if in_full:
-        cells = [[name, kind, _sizes(shape), f"{count:,}" if count else ""] for name, kind, shape, count in rows]
+        cells = [[name, kind, shown(shape), f"{count:,}" if count else ""] for name, kind, shape, count in rows]
         observer.table("Layers", ["layer", "type", "output", "parameters"], cells)
     parameters = plan.network.parameters.values()
     total, trained = _count(p.shape for p in parameters), _count(p.shape for p in parameters if p.trained)
-    observer.note(f"Network: {len(rows)} layers, {total:,} parameters" + (f", {trained:,} trained" * (trained < total)))
+    of_them = f", {trained:,} trained" if trained < total else ""
+    observer.note(f"Network: {counted(len(rows), 'layer')}, {total:,} parameters{of_them}")
     if pretrained := plan.start.pretrained:
-        fresh = _listing(pretrained.fresh) or "none"
-        observer.note(f"Weights: loaded {_listing(pretrained.loaded)}; fresh: {fresh}")
+        fresh = listing(pretrained.fresh, _NAMES_SHOWN) or "none"
+        observer.note(f"Weights: loaded {listing(pretrained.loaded, _NAMES_SHOWN)}; fresh: {fresh}")
         if pretrained.unused:
-            observer.note(f"Weights: not used, since no layer has their name: {_listing(pretrained.unused)}")
+            observer.note(f"Weights: not used, since no layer has their name: {listing(pretrained.unused)}")
     elif plan.pipeline.network.weights:
         observer.note(f"Weights: {plan.pipeline.network.weights} is yet to be downloaded")
 
@@ -90,7 +92,7 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
         if key not in hidden and (in_full or key not in quiet or quiet[key] != value)
     }
     epochs = schedule.max_iter / schedule.iterations_per_epoch
-    observer.note(f"Solver: {schedule.max_iter:,} iterations ({epochs:,.1f} epochs); {_pairs(solver)}")
+    observer.note(f"Solver: {counted(schedule.max_iter, 'iteration')} ({epochs:,.1f} epochs); {_pairs(solver)}")
     if in_full:
         observer.note(f"Memory: about {decimal(memory_bytes(plan))}, beside TensorFlow's own")
     for note in plan.network.notes:

@@ -1,12 +1,10 @@
 """A pipeline as it was written, with the line or override that each key came from."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.errors import Key, Place, Problem
+from orchestrator.errors import Key, Place, Problem, hide_passwords, printable
 from orchestrator.pipeline.yaml_file import read_yaml
 
 
@@ -42,7 +40,7 @@ class Document:
 def read_document(path: Path) -> Document:
     """One file with no overrides. `composition.compose` also reads it, and resolves its interpolations."""
     file = read_yaml(path)
-    return Document(path.stem, path.absolute(), given(file.content), file.places, file.problems)
+    return Document(printable(path.stem), path.absolute(), given(file.content), file.places, file.problems)
 
 
 def given(content: dict[str, Any], key: Key = ()) -> dict[str, Any]:
@@ -59,14 +57,10 @@ def given(content: dict[str, Any], key: Key = ()) -> dict[str, Any]:
 
 
 def copied(value: Any) -> Any:
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return {name: copied(item) for name, item in value.items()}
     return [copied(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def dotted(key: Key) -> str:
     return ".".join(map(str, key))
-
-
-def hide_passwords(text: str) -> str:
-    return re.sub(r"(://[^/:\s]*:)\S{0,4000}@", r"\1***@", text)

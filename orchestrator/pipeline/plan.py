@@ -9,12 +9,12 @@ from orchestrator.data.convert import convert_key, read_conversion
 from orchestrator.data.mean import mean_key
 from orchestrator.data.scan import Scan, scan
 from orchestrator.data.survey import Survey
-from orchestrator.errors import Finding, InputError, Problem
+from orchestrator.errors import Finding, InputError, Problem, hide_passwords, printable
 from orchestrator.labels import LabelMap
 from orchestrator.model.settings import naming
 from orchestrator.network.build import Network
 from orchestrator.pipeline.checking import check
-from orchestrator.pipeline.document import Document, hide_passwords
+from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.examples import with_examples
 from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.schema import Pipeline
@@ -139,7 +139,13 @@ class Plan:
         settings["tracking"] |= {"experiment": self.experiment}
         if uri := self.pipeline.tracking.uri:
             settings["tracking"]["uri"] = hide_passwords(uri)
-        return settings
+        return _storable(settings)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _storable(item) for name, item in value.items()}
+    return printable(value) if isinstance(value, str) else value
 
 
 def make_plan(document: Document, workspace: Workspace, observer: Observer, writable: bool) -> Plan:
@@ -166,7 +172,7 @@ def _bind(document: Document, workspace: Workspace, observer: Observer, writable
     hashes = FileHashes(workspace, writable)
     checked = check(document, hashes, observer)
     pipeline = checked.pipeline
-    start = resolve_start(pipeline, checked.network, workspace, hashes, download=writable)
+    start = resolve_start(pipeline, checked.network, checked.survey.labels, workspace, hashes, download=writable)
     scanned = scan(checked.survey, hashes, observer)
     hashes.save()
     recipe = checked.survey.recipes["data"].settings()

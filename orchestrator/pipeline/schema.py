@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
+from orchestrator.errors import printable
 from orchestrator.network.options import NetworkOptions
 from orchestrator.options import Options, Whole, anchored, mistake, one_of
 from orchestrator.training.options import SolverOptions
@@ -22,7 +23,7 @@ def _tags(value: Any) -> Any:
     for name in map(str, value):
         if not _MLFLOW_KEY.fullmatch(name) or ".." in name or name.startswith("/"):
             raise mistake(f"MLflow does not take `{name}` as a tag's name", "use letters, digits, spaces and _ . - : /")
-    return {str(name): str(text) for name, text in value.items()}
+    return {str(name): printable(str(text)) for name, text in value.items()}
 
 
 class TrackingOptions(Options):

@@ -16,8 +16,9 @@ from orchestrator.data.options import ConvertOptions, DataOptions
 from orchestrator.data.probe import probe
 from orchestrator.data.samples import Samples
 from orchestrator.data.survey import Survey, column_faults, survey
-from orchestrator.data.texts import counted, listing
-from orchestrator.errors import InputError, Place, Problem
+from orchestrator.data.texts import counted
+from orchestrator.errors import InputError, Place, Problem, printable
+from orchestrator.pipeline.description import outputs_in_words
 from orchestrator.pipeline.json_schema import json_schema
 
 SCHEMA_FILE = "pipeline.schema.json"
@@ -57,7 +58,6 @@ def write_starter(data: Path, out: Path) -> str:
         convert, transform = convert | {"resize": _PHOTO_CROP}, {"mirror": False}
     if any(finding.kind == "dark" for finding in found.findings):
         convert |= {"depth": 16}
-    out.parent.mkdir(parents=True, exist_ok=True)
     epochs = min(max(math.ceil(recipe.samples_seen / len(train)), recipe.epochs[0]), recipe.epochs[-1])
     description = _described(found)
     blocks = [
@@ -67,6 +67,7 @@ def write_starter(data: Path, out: Path) -> str:
         _block("transform", transform),
         Template((Path(__file__).with_name("recipes") / recipe.template).read_text("utf-8")).substitute(epochs=epochs),
     ]
+    out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("x", encoding="utf-8") as file:
         file.write("\n\n".join(filter(None, blocks)))
     if not (schema := out.with_name(SCHEMA_FILE)).exists():
@@ -93,10 +94,8 @@ def _choose(train: Samples) -> tuple[_Recipe, dict[str, Any]]:
 
 
 def _described(found: Survey) -> str:
-    labels, count = found.labels, len(found.sources["train"])
-    kind = counted(len(labels.names), *(("target",) if labels.task == "regress" else ("class", "classes")))
-    names = "".join(letter if letter.isprintable() else " " for letter in listing(name[:30] for name in labels.names))
-    return f"{counted(count, 'sample')}, {kind}: {names}."
+    text = f"{counted(len(found.sources['train']), 'sample')}, {outputs_in_words(found.labels)}."
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _data_lines(section: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -111,6 +110,9 @@ def _relative(path: Path, folder: Path) -> str:
     path = path.parent.resolve() / path.name
     relative = Path(os.path.relpath(path, folder))
     text = path.as_posix() if relative.parts.count("..") > 2 else relative.as_posix()
+    if printable(text) != text:
+        fix = "rename it, or write the pipeline file inside it with --out"
+        raise InputError(Problem("this name is not UTF-8, so a pipeline file cannot hold it", fix, Place(path)))
     return (f"./{text}" if text.startswith("~") else text).replace("${", "\\${")
 
 

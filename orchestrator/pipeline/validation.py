@@ -13,6 +13,20 @@ from orchestrator.pipeline.document import copied, dotted
 Model = TypeVar("Model", bound=BaseModel)
 
 _ROUNDS = 6
+MOST_MISTAKES = 100
+"""Of one look at one section."""
+_OTHER_NAMES = {
+    **dict.fromkeys(("lr", "learning_rate"), "base_lr"),
+    **dict.fromkeys(("optimizer", "optimiser", "solver_type"), "type"),
+    **dict.fromkeys(("batch", "bs"), "batch_size"),
+    **dict.fromkeys(("iterations", "steps"), "max_iter"),
+    **dict.fromkeys(("validation", "valid"), "val"),
+    **dict.fromkeys(("size", "image_size"), "resize"),
+    "model": "network",
+    "dataset": "data",
+    "flip": "mirror",
+}
+"""What other tools call our keys."""
 _EXPECTED = {
     "int": ("a whole number", "write digits only, such as 3000"),
     "float": ("a number", "write a number with a point, such as 0.01 or 1e-3"),
@@ -35,7 +49,7 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
         try:
             return model.model_validate(content), problems
         except ValidationError as error:
-            by_path = _by_path(error.errors(), content)
+            by_path = _by_path(error.errors(include_url=False)[:MOST_MISTAKES], content)
         dropped, mended, found = [], False, []
         for path, errors in by_path.items():
             kind = errors[0]["type"]
@@ -50,8 +64,8 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
             if kind != "missing":
                 dropped.append(path)
         meant = {(*each.key[:-1], name) for _, each in found for name in re.findall("did you mean `(.*)`", each.fix)}
-        problems += [each for kind, each in found if not _follows_from(spoiled | meant, kind, each)]
         spoiled |= meant
+        problems += [each for kind, each in found if not _follows_from(spoiled, kind, each)]
         dropped = [path for path in map(_droppable, dropped) if path and _has(content, path)]
         if not dropped and not mended:
             break
@@ -62,9 +76,15 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
     return None, list(dict.fromkeys(problems))
 
 
+def our_name(name: str) -> str:
+    return _OTHER_NAMES.get(name, name)
+
+
 def unknown_key(key: Key, known: list[str]) -> Problem:
     where = f" in `{dotted(key[:-1])}`" if len(key) > 1 else ""
-    fix = did_you_mean(str(key[-1]), known) if known else "remove it; docs/reference.md lists every key"
+    typed = str(key[-1])
+    meant = our_name(typed) if our_name(typed) in known else typed
+    fix = did_you_mean(meant, known) if known else "remove it; docs/reference.md lists every key"
     return Problem(f"unknown key `{key[-1]}`{where}", fix, key=key)
 
 

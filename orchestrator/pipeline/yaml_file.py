@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import yaml
 
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.formats.text import read_text
-from orchestrator.options import Written
+from orchestrator.options import THOUSANDS_OR_WHOLE, Written
 from orchestrator.pipeline.typing_slips import explain_syntax, mend, unquoted
 
 MAX_BYTES = 1024 * 1024
@@ -32,6 +33,9 @@ class YamlFile:
 
 
 def read_yaml(path: Path) -> YamlFile:
+    if path.suffix == ".prototxt":
+        fix = f"make one of it: orchestrator caffe import {shlex.quote(str(path))} --out job.yaml"
+        raise InputError(Problem("this is a file of Caffe's, not a pipeline file", fix, Place(path)))
     text = mend(_read_text(path))
     try:
         _check_limits(text, path)
@@ -54,6 +58,8 @@ def scalar(text: str) -> Any:
         return _WORDS[text.lower()]
     if _WHOLE.fullmatch(text):
         return int(text)
+    if THOUSANDS_OR_WHOLE.fullmatch(text):
+        return text
     return float(text) if _DECIMAL.fullmatch(text) and math.isfinite(float(text)) else unquoted(text)
 
 
@@ -73,54 +79,41 @@ class _Composer(yaml.CSafeLoader):
         return "?"
 
 
-@dataclass
-class _Extent:
-    """Of a node with its aliases written out."""
-
-    anchor: str | None = None
-    size: int = 1
-    interpolations: int = 0
-    depth: int = 0
-
-    def add(self, inner: "_Extent") -> None:
-        self.size += inner.size
-        self.interpolations += inner.interpolations
-        self.depth = max(self.depth, inner.depth + 1)
-
-
 def _check_limits(text: str, path: Path) -> None:
     """On the parser's events, since building the tree is what a deep or aliased file makes costly."""
-    unfinished, total = [_Extent()], _Extent()
-    anchored: dict[str | None, _Extent] = {}
+    size = interpolations = 0  # So far, with the aliases written out.
+    unfinished: list[tuple[str | None, int, int]] = []  # Each open collection's anchor, and those two at its start.
+    depths = [0]  # Below the document and each open collection.
+    anchored: dict[str | None, tuple[int, int, int]] = {}
 
     def refuse(message: str, fix: str) -> InputError:
         return InputError(Problem(message, fix, Place(path, event.start_mark.line + 1 if event.start_mark else None)))
 
     for event in yaml.parse(text, _Composer):
-        if isinstance(event, yaml.CollectionStartEvent):
-            unfinished.append(_Extent(event.anchor))
-            node = _Extent(size=0)
+        depth = 0
+        if isinstance(event, yaml.ScalarEvent):
+            size, interpolations = size + len(event.value) + 1, interpolations + event.value.count("${")
+            if event.anchor:
+                anchored[event.anchor] = len(event.value) + 1, event.value.count("${"), 0
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unfinished.append((event.anchor, size, interpolations))
+            depths.append(0)
         elif isinstance(event, yaml.CollectionEndEvent):
-            node = unfinished.pop()
-        elif isinstance(event, yaml.ScalarEvent):
-            node = _Extent(event.anchor, len(event.value) + 1, event.value.count("${"))
-            total.add(node)
+            (anchor, size_before, interpolations_before), depth = unfinished.pop(), depths.pop() + 1
+            anchored[anchor] = size - size_before + 1, interpolations - interpolations_before, depth
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchored:
                 fix = f"mark a value that ends before this line with `&{event.anchor}`, or put the text in quotes"
                 raise refuse(f"the alias `*{event.anchor}` names no anchor", fix)
-            node = anchored[event.anchor]
-            total.add(node)
-        else:
-            continue
-        if node.anchor:
-            anchored[node.anchor] = node
-        unfinished[-1].add(node)
-        if len(unfinished) - 1 + node.depth > MAX_DEPTH:
+            own_size, own_interpolations, depth = anchored[event.anchor]
+            size, interpolations = size + own_size, interpolations + own_interpolations
+        if depth > depths[-1]:
+            depths[-1] = depth
+        if len(unfinished) + depth > MAX_DEPTH:
             raise refuse(f"values are nested more than {MAX_DEPTH} deep", "nest them less deeply")
-        if total.size > MAX_BYTES:
+        if size > MAX_BYTES:
             raise refuse("with its aliases written out, the file is over the limit of 1 MB", "use fewer aliases")
-        if total.interpolations > MAX_INTERPOLATIONS:
+        if interpolations > MAX_INTERPOLATIONS:
             raise refuse(f"the file has more than {MAX_INTERPOLATIONS:,} interpolations", "write some values out")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from orchestrator.errors import Problem
-from orchestrator.options import Count, ExistingPath, Number, Options, Whole, mistake, one_of
+from orchestrator.options import Count, ExistingPath, Number, Options, Whole, as_list, mistake, one_of, whole
 from orchestrator.training.policies import POLICIES
 from orchestrator.training.rules import RULES
 
@@ -17,13 +17,9 @@ _MOST_ITERATIONS = 10**10
 def _interval(value: Any) -> int | str:
     if epochs := _EPOCHS.fullmatch(str(value).strip()):
         return f"{float(epochs[1]):g} epochs"
-    if re.fullmatch(r"\d{1,12}(\.0*)?", str(value).strip()):
+    if re.fullmatch(r"\d{1,12}(\.0*)?", str(whole(value)).strip()):
         return int(float(value))
     raise mistake(f"expected iterations or epochs, got `{value}`", "write a whole number such as 500, or `2 epochs`")
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 Interval = Annotated[int | str, BeforeValidator(_interval)]
@@ -75,7 +71,7 @@ class SolverOptions(Options):
     power: Number | None = Field(None, description="The exponent of `inv` and `poly`.")
     stepsize: Interval | None = Field(None, description="The length of `step`'s steps; the midpoint of `sigmoid`.")
     stepvalue: (
-        Annotated[tuple[Interval, ...], BeforeValidator(_listed, json_schema_input_type=int | str | list[int | str])]
+        Annotated[tuple[Interval, ...], BeforeValidator(as_list, json_schema_input_type=int | str | list[int | str])]
         | None
     ) = Field(None, description="Where `multistep` multiplies the rate by `gamma`.")
     warmup: Interval = Field(0, description="A first stretch over which the rate rises evenly, under any policy.")

@@ -1,6 +1,7 @@
 """Hashes of files' content, remembered by path, size, mtime, ctime and inode."""
 
 import os
+import stat
 import struct
 import time
 import zipfile
@@ -18,9 +19,10 @@ Index = dict[str, np.ndarray]
 _FORMAT = 1
 _FOLDER, _FILES = "hashes", f"files-{_FORMAT}.npz"
 _ENTRY = np.dtype([("path", "u8"), ("state", "u8"), ("digest", DIGEST)])
+_LOOK = np.dtype([("path", "u8"), ("state", "u8"), ("size", "i8"), ("settled", "?")])
 _STATE = struct.Struct("qqqQ").pack
 _BLOCK = 1 << 20
-_CHUNK = 256
+_CHUNK = 1024
 # A file can change again within one tick of its file system's clock, unnoticed. Ticks are 2 s at most, on FAT.
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
@@ -36,55 +38,52 @@ class FileHashes:
 
     def of(self, paths: Iterable[Path | str]) -> list[str]:
         """Raises OSError for a file that cannot be read."""
-        digests, errors = self.digests([str(path) for path in paths])
+        names = [str(path) for path in paths]
+        digests, errors = self.digests(names, look_at(names))
         for error in errors.values():
             raise error
         return [digest.hex() for digest in digests.tolist()]
 
     def digests(
-        self, paths: Sequence[str], advance: Callable[[int], None] = lambda done: None
+        self, paths: Sequence[str], looks: np.ndarray, advance: Callable[[int], None] = lambda done: None
     ) -> tuple[np.ndarray, dict[int, OSError]]:
-        """A digest for each path, and by position the errors of those that cannot be read."""
-        digests = np.zeros(len(paths), DIGEST)
-        errors: dict[int, OSError] = {}
-        known_paths = np.ascontiguousarray(self._known["path"])
-        fresh, block = [], memoryview(bytearray(_BLOCK))
-        for start in range(0, len(paths), _CHUNK):
-            chunk = paths[start : start + _CHUNK]
-            entries, settled = _states(chunk)
-            unknown = np.ones(len(chunk), bool)
-            if len(known_paths):
-                nearest = self._known[np.searchsorted(known_paths, entries["path"]).clip(max=len(known_paths) - 1)]
-                unknown = (nearest["path"] != entries["path"]) | (nearest["state"] != entries["state"])
-                entries["digest"] = nearest["digest"]
-            found = entries["digest"]
-            for row in np.flatnonzero(unknown).tolist():
+        """A digest for each path, and by position the errors of those that cannot be read. `looks` are `look_at`'s."""
+        entries, unknown = np.zeros(len(paths), _ENTRY), np.ones(len(paths), bool)
+        entries["path"], entries["state"] = looks["path"], looks["state"]
+        if len(self._known):
+            nearest = self._known[np.searchsorted(self._known["path"], looks["path"]).clip(max=len(self._known) - 1)]
+            unknown = (nearest["path"] != looks["path"]) | (nearest["state"] != looks["state"])
+            entries["digest"] = nearest["digest"]
+        rows, errors = np.flatnonzero(unknown), dict[int, OSError]()
+        advance(len(paths) - len(rows))
+        for start in range(0, len(rows), _CHUNK):
+            chunk, found = rows[start : start + _CHUNK], []
+            for row, size in zip(chunk.tolist(), looks["size"][chunk].tolist(), strict=True):
                 try:
-                    found[row] = _digest(chunk[row], block)
+                    found.append(_digest(paths[row], size))
                 except OSError as error:
-                    errors[start + row] = OSError(error.errno, error.strerror, chunk[row])
-                    settled[row] = False
-            digests[start : start + len(chunk)] = entries["digest"]
+                    found.append(bytes(DIGEST.itemsize))
+                    errors[row], unknown[row] = OSError(error.errno, error.strerror, paths[row]), False
+            entries["digest"][chunk] = np.frombuffer(b"".join(found), DIGEST)
             advance(len(chunk))
-            fresh.append(entries[unknown & settled])
-        if any(len(entries) for entries in fresh):
-            self._changed += fresh
-            self._known = _merged(*fresh, self._known)
-        return digests, errors
+        if len(fresh := entries[unknown & looks["settled"]]):
+            self._changed.append(fresh)
+            self._known = _merged(fresh, self._known)
+        return entries["digest"].copy(), errors
 
     def index(self, files: Sequence[Path], purpose: str, build: Callable[[], Index]) -> Index:
         """What `build` learns from reading a whole store, remembered for as long as the store's files stay the same."""
         if self._workspace is None or not files:
             return build()
         paths = [str(file.resolve()) for file in files]
-        entries, settled = _states(paths)
+        looks = look_at(paths)
         # Named by the store's place, so that a changed store's index replaces its old one.
         memory = self._workspace.root / _FOLDER / f"{content_key(_FORMAT, purpose, paths[0])}.npz"
         known = self._indexes.get(memory) or _read(memory)
-        if np.array_equal(known.get("files", ()), entries["state"]):
+        if np.array_equal(known.get("files", ()), looks["state"]):
             return known
-        index = {**build(), "files": entries["state"]}
-        if settled.all():
+        index = {**build(), "files": looks["state"]}
+        if looks["settled"].all():
             self._indexes[memory] = index
         return index
 
@@ -119,34 +118,36 @@ def _merged(*newest_first: np.ndarray) -> np.ndarray:
     return entries[np.unique(entries["path"], return_index=True)[1]]
 
 
-def _states(paths: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Entries without digests, and whether each file is old enough to be remembered."""
-    names, states, changed = [], [], []
-    now = time.time_ns()
-    for path in paths:
-        names.append(xxhash.xxh3_64_intdigest(path.encode("utf-8", "surrogatepass")))
-        try:
-            stat = os.stat(path)  # noqa: PTH116 - a Path for each of a million files costs more than the call.
-        except OSError:
-            states.append(0)
-            changed.append(now)
-        else:
-            states.append(
-                xxhash.xxh3_64_intdigest(_STATE(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino))
-            )
-            changed.append(stat.st_ctime_ns)
-    entries = np.zeros(len(paths), _ENTRY)
-    entries["path"], entries["state"] = np.array(names, np.uint64), np.array(states, np.uint64)
-    times = np.array(changed, np.int64)
-    return entries, np.abs(now - times) > np.where(times % 10_000_000, _FINE_TICK_NS, _COARSE_TICK_NS)
+def look_at(paths: Sequence[str]) -> np.ndarray:
+    """What one `stat` tells of each file: `size` is -1 where there is no plain file."""
+    looks, hashed = np.zeros(len(paths), _LOOK), xxhash.xxh3_64_intdigest
+    for start in range(0, len(paths), _CHUNK):
+        chunk, now, facts = paths[start : start + _CHUNK], time.time_ns(), []
+        for path in chunk:
+            try:
+                found = os.stat(path)  # noqa: PTH116 - a Path for each of a million files costs more than the call.
+            except OSError:
+                facts.append((0, -1, now))
+            else:
+                size, changed = found.st_size, found.st_ctime_ns
+                state = hashed(_STATE(size, found.st_mtime_ns, changed, found.st_ino))
+                facts.append((state, size if stat.S_ISREG(found.st_mode) else -1, changed))
+        own, table = looks[start : start + _CHUNK], np.array(facts, "u8,i8,i8")
+        own["path"] = np.array([hashed(path.encode("utf-8", "surrogatepass")) for path in chunk], np.uint64)
+        own["state"], own["size"], times = table["f0"], table["f1"], table["f2"]
+        own["settled"] = np.abs(now - times) > np.where(times % 10_000_000, _FINE_TICK_NS, _COARSE_TICK_NS)
+    return looks
 
 
-def _digest(path: str, block: memoryview) -> bytes:
+def _digest(path: str, size: int) -> bytes:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A named pipe must not hang the scan.
     try:
-        digest = xxhash.xxh3_128()
-        while size := os.readv(descriptor, [block]):
-            digest.update(block[:size])
+        block = os.read(descriptor, size + 1 if 0 < size < _BLOCK else _BLOCK)
+        if len(block) == size < _BLOCK:  # One byte more was asked for, so this is all.
+            return xxhash.xxh3_128_digest(block)
+        digest = xxhash.xxh3_128(block)
+        while block := os.read(descriptor, _BLOCK):
+            digest.update(block)
         return digest.digest()
     finally:
         os.close(descriptor)

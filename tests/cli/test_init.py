@@ -93,3 +93,9 @@ def test_a_folder_of_idx_files(fashion_mnist, tmp_path):
     data = started(fashion_mnist, tmp_path / "job.yaml")["data"]
     assert data["train"].endswith("train-images-idx3-ubyte.gz")
     assert data["test"].endswith("t10k-images-idx3-ubyte.gz")
+
+
+def test_of_two_arrays_with_any_names_the_larger_is_the_input(tmp_path):
+    np.savez(tmp_path / "houses.npz", price=np.linspace(1.5, 9, 30), rooms=np.arange(90.0).reshape(30, 3))
+    data = started(tmp_path / "houses.npz", tmp_path / "job.yaml")["data"]
+    assert (data["keys"], data["task"]) == ({"data": "rooms", "label": "price"}, "regress")

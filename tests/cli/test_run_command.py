@@ -1,8 +1,10 @@
 """The command up to where work would start. It runs in this process, which is quick, except where imports count."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -131,3 +133,26 @@ def test_a_sweep_converts_shared_data_once_even_when_forced(project):
         stages = [each["stages"] for each in json.loads((project / "summary.json").read_bytes())]
         assert [each["convert"]["cached"] for each in stages] == [False, True, True, True]
         assert [each["mean"]["cached"] for each in stages] == [False, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("solver.max_iter=1.000 solver.base_lr=1.000", "write 1000 or 1"),
+        ("lr=0.1", "did you mean `solver.base_lr`?"),
+        ("solver.optimizer=Adam", "did you mean `type`?"),
+        ("solver.base_lr = 0.1", "no spaces around"),
+    ],
+)
+def test_a_slip_is_one_mistake_with_its_fix(project, typed, words):
+    message = refusal(f"pipeline=job dry_run=true {typed}")
+    assert words in message and message.count("fix:") == 1
+
+
+def test_a_folder_whose_name_is_not_utf8_holds_a_project(tmp_path, monkeypatch):
+    write_project(tmp_path / "project", data={"val": "0.25"})
+    name = os.fsdecode("小狗".encode("gbk"))
+    monkeypatch.chdir((tmp_path / "project").rename(tmp_path / name))
+    Path("job.yaml").rename(f"{name}.yaml")
+    run(f"pipeline={name}.yaml until=mean summary=summary.json")
+    assert Path(json.loads(Path("summary.json").read_bytes())["stages"]["convert"]["path"], "val_lmdb").is_dir()

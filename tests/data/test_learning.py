@@ -1,11 +1,13 @@
 """Awkward data, through the whole product."""
 
 import numpy as np
+import pytest
 
 from tests.data.making import write_datums
 from tests.support import run_here, write_pipeline
 
 
+@pytest.mark.slow
 def test_vectors_sorted_by_class_in_a_leveldb_are_learned(tmp_path):
     for name, count in (("train", 500), ("val", 10)):
         labels = np.arange(8).repeat(count)

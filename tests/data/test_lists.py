@@ -1,4 +1,5 @@
 import contextlib
+import os
 import shutil
 
 import pytest
@@ -73,6 +74,20 @@ def test_a_named_encoding_is_used_and_a_wrong_one_refused(folder):
     path = listed(folder, lines(), "gbk")
     assert read(path, encoding="gbk") == CLEAN
     assert "not utf-8 text" in refusal(surveyed, path, encoding="utf8")
+
+
+def test_a_list_finds_files_whose_names_are_in_its_own_encoding(tmp_path):
+    for number, name in enumerate(["小狗.png", "小鸟的照片.png"]):
+        save_image(tmp_path / os.fsdecode(name.encode("gbk")), pixels(number))
+    assert scanned(listed(tmp_path, "小狗.png 0\n小鸟的照片.png 1\n", "gbk")).counts["train"] == 2
+
+
+def test_missing_and_damaged_files_are_named_together_however_many_there_are(tmp_path):
+    whole = save_image(tmp_path / "a.jpg", pixels(0, (3, 16, 16))).read_bytes()
+    (tmp_path / "cut.jpg").write_bytes(whole[:-100])
+    message = refusal(surveyed, listed(tmp_path, "gone.jpg 0\n" + "a.jpg 1\n" * 3100 + "cut.jpg 0\n"))
+    assert "list.txt:1: gone.jpg: the file is missing" in message
+    assert "list.txt:3102: cut.jpg: the file is truncated" in message
 
 
 def test_odd_names_are_found(folder):

@@ -223,7 +223,7 @@ def test_keys_name_the_arrays_and_add_fields(tmp_path):
 
 def test_nan_in_the_input_is_named(tmp_path):
     path = write_npz(tmp_path / "x.npz", data=[[0.5], [np.nan], [1]], label=[0, 1, 1])
-    assert "x.npz[1]: the sample holds NaN" in refusal(scanned, path)
+    assert "x.npz: row 1: the sample holds NaN" in refusal(scanned, path)
 
 
 def test_pickled_arrays_are_never_loaded(tmp_path):

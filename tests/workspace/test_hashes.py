@@ -31,7 +31,7 @@ def remembered(workspace, file, writable=True):
 
 def test_an_unchanged_file_is_not_read_again(workspace, file, later, monkeypatch):
     first = remembered(workspace, file)
-    monkeypatch.delattr(os, "readv")
+    monkeypatch.delattr(os, "read")
     assert remembered(workspace, file) == first
 
 

@@ -8,8 +8,8 @@ from orchestrator.data.columns import ImageFiles
 from orchestrator.data.options import SplitName
 from orchestrator.data.samples import MAX_FILES, Samples, WrittenLabels
 from orchestrator.data.source import SOURCES, Request, Source
-from orchestrator.data.texts import PackedNames, counted, listing, natural, printable
-from orchestrator.errors import Finding, InputError, Place, Problem
+from orchestrator.data.texts import PackedNames, counted, listing, natural
+from orchestrator.errors import Finding, InputError, Place, Problem, printable
 from orchestrator.formats.images import is_image_name, starts_as_image
 
 _NOT_DATA = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__"}

@@ -56,7 +56,7 @@ class ImageList(Source):
             codes.append(spellings.setdefault(rest, len(spellings)))
         values = [_cells(rest, request.options.task) for rest in spellings]
         labels = WrittenLabels(values, np.array(codes, np.int32)) if any(map(any, values)) else None
-        names, files = image_files(root, listed)
+        names, files = image_files(root, listed, request.options.encoding)
         numbers = np.array([number for number, _ in lines], np.int32)
         return Samples(path, names, {"data": files}, labels, numbers, notes=notes)
 
