@@ -9,9 +9,8 @@ from pathlib import Path
 from hydra.core.utils import env_override
 
 from orchestrator.cli.hydra_app import HydraApp, quoted
-from orchestrator.engine.devices import open_devices
-from orchestrator.errors import InputError, Place, Problem
-from orchestrator.pipeline.document import hide_passwords
+from orchestrator.engine.devices import Cluster, open_devices
+from orchestrator.errors import InputError, Place, Problem, hide_passwords
 from orchestrator.sweeps.job import Job
 from orchestrator.sweeps.slots import Slots
 from orchestrator.sweeps.workers import URI_VARIABLE, Worker, holding_leash, tracked_at
@@ -25,6 +24,9 @@ class HydraLauncher:
         self._kind = str(self._settings.launcher._target_).rpartition(".")[2]
 
     def check(self) -> None:
+        if Cluster.from_environment().workers > 1:
+            fix = "give each trial on its own; or unset it, and share out trials with hydra/launcher=submitit_slurm"
+            raise InputError(Problem("a sweep cannot train each trial on several machines", fix, Place("TF_CONFIG")))
         if self._kind == "SlurmLauncher" and not shutil.which("sbatch"):
             fix = "give the command on a cluster's login node, or use hydra/launcher=joblib on this machine"
             raise InputError(Problem("Slurm's `sbatch` is not on PATH", fix, Place("hydra/launcher=submitit_slurm")))

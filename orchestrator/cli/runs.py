@@ -27,12 +27,14 @@ def command(
     from orchestrator.tracking.publish import catch_up
     from orchestrator.tracking.store import Store
     from orchestrator.workspace.layout import Workspace
-    from orchestrator.workspace.lookup import existing_workspace
+    from orchestrator.workspace.lookup import damaged_records, existing_workspace
 
     store, console = Store.resolve(Workspace.at(workspace), tracking_uri), Console()
     if store.is_local:
         existing_workspace(workspace)
     store.check()
+    for problem in damaged_records(store.workspace):
+        console.warn(str(problem))
     catch_up(store, console)
     groups = listing.rank(listing.entries(store), pipeline, by)
     if as_json:

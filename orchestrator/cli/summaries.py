@@ -1,14 +1,17 @@
 """One run, and the file that `summary=` asks for."""
 
+import json
 from pathlib import Path
 
-from pydantic_core import to_json
+from pydantic_core import to_jsonable_python
 
+from orchestrator.engine.devices import Cluster
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages.runner import run_pipeline
 from orchestrator.stages.summary import RunFailed, Summary
+from orchestrator.workspace.disk import explaining_full_disk
 from orchestrator.workspace.observer import Observer
 
 
@@ -31,6 +34,10 @@ def check_summary_path(path: Path | None) -> None:
 
 
 def write_summary(path: Path | None, summary: Summary | list[Summary]) -> None:
-    if path is not None:
+    if path is None or not Cluster.from_environment().is_chief:
+        return
+    with explaining_full_disk(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(to_json(summary, indent=1, inf_nan_mode="null") + b"\n")
+        # Through Python's json, since Pydantic's refuses a path that is not UTF-8. It is written with JSON's escapes.
+        plain = json.loads(json.dumps(to_jsonable_python(summary)), parse_constant=lambda not_finite: None)
+        path.write_text(json.dumps(plain, indent=1, ensure_ascii=False) + "\n", "utf-8", "backslashreplace")

@@ -6,7 +6,7 @@ from orchestrator.data.convert import store_bytes
 from orchestrator.pipeline.description import training_bytes
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages import train
+from orchestrator.stages.endings import RESULTS, finished
 from orchestrator.stages.summary import StageSummary, Summary
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.disk import free_bytes
@@ -16,11 +16,10 @@ from orchestrator.workspace.observer import Observer
 
 def dry_run(plan: Plan, options: RunOptions, observer: Observer, summary: Summary) -> None:
     summary.status, summary.iterations = "planned", plan.schedule.max_iter
-    ending = None if options.forces("train") else train.finished(plan)
+    ending = None if options.forces("train") else finished(plan, needs_weights=options.force is not None)
     keys: dict[Stage, str] = {**plan.data_keys, "train": plan.train_key}
     if ending:
-        keys["evaluate"] = plan.result_key("evaluate", ending.weights_sha256)
-        keys["export"] = plan.result_key("export", ending.weights_sha256)
+        keys |= {stage: plan.result_key(stage, ending.weights_sha256) for stage in RESULTS}
     sizes = {"convert": store_bytes(plan.scan, plan.pipeline.convert), "train": training_bytes(plan)}
 
     rows, needed = [], 0

@@ -13,8 +13,8 @@ from orchestrator.engine.scoring import Scorer
 from orchestrator.pipeline.plan import Plan
 from orchestrator.randomness import Randomness
 from orchestrator.report.content import Report, ScoredSplit
-from orchestrator.stages import train
 from orchestrator.stages.convert import splits_of
+from orchestrator.stages.endings import Ending, final_snapshot, folder_of
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.tf import tf
 from orchestrator.training.failures import explaining_device_errors
@@ -23,11 +23,11 @@ from orchestrator.workspace.cache import ensure
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.observer import Observer
 
-METRICS = "metrics.json"
+_METRICS = "metrics.json"
 _SAMPLES_SHOWN = 32
 
 
-def run(plan: Plan, ending: train.Ending, device: str, observer: Observer, force: bool) -> bool:
+def run(plan: Plan, ending: Ending, device: str, observer: Observer, force: bool) -> bool:
     def build(folder: Path) -> None:
         from orchestrator.report.write import write_report
 
@@ -39,7 +39,7 @@ def run(plan: Plan, ending: train.Ending, device: str, observer: Observer, force
                 plan.name,
                 plan.labels,
                 scored,
-                events=read_events(train.folder_of(plan), ending.iterations),
+                events=read_events(folder_of(plan), ending.iterations),
                 findings=plan.findings,
                 network=plan.network.summary(),
                 samples=_as_the_network_sees(plan, preprocessing_of(plan, training=True), splits["train"]),
@@ -52,17 +52,21 @@ def run(plan: Plan, ending: train.Ending, device: str, observer: Observer, force
         metrics = {
             f"{name}/{metric}": value for name, split in scored.items() for metric, value in split.metrics.items()
         }
-        (folder / METRICS).write_text(json.dumps(metrics, indent=1), encoding="utf-8")
+        (folder / _METRICS).write_text(json.dumps(metrics, indent=1), encoding="utf-8")
 
     key = plan.result_key("evaluate", ending.weights_sha256)
     return ensure(plan.workspace, "evaluate", key, build, observer, force=force)
 
 
+def read_metrics(folder: Path) -> dict[str, float]:
+    return dict(json.loads((folder / _METRICS).read_bytes()))
+
+
 def _score(
-    plan: Plan, ending: train.Ending, preprocessing: Preprocessing, splits: dict[str, Split], observer: Observer
+    plan: Plan, ending: Ending, preprocessing: Preprocessing, splits: dict[str, Split], observer: Observer
 ) -> dict[str, ScoredSplit]:
     solver = plan.pipeline.solver
-    scorer, weights = Scorer(plan.network, preprocessing, plan.labels), train.final_snapshot(plan, ending).weights
+    scorer, weights = Scorer(plan.network, preprocessing, plan.labels), final_snapshot(plan, ending).weights
     scored = {}
     for name in (name for name in ("val", "test") if name in splits):
         split = splits[name]

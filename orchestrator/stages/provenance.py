@@ -8,7 +8,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from orchestrator.pipeline.document import hide_passwords
+from orchestrator.errors import hide_passwords
 from orchestrator.pipeline.plan import Plan
 
 _LIBRARIES = ("orchestrator", "tensorflow", "numpy", "opencv-python-headless", "mlflow")

@@ -14,6 +14,7 @@ from orchestrator.stages.mean import preprocessing_of
 from orchestrator.stages.provenance import provenance
 from orchestrator.stages.summary import Trial
 from orchestrator.workspace.files import content_key, write_text
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import RunRecord, all_runs, read_run
 from orchestrator.workspace.snapshots import list_snapshots
@@ -23,15 +24,17 @@ def run_key(plan: Plan, trial: Trial | None) -> str:
     return content_key(plan.run_identity, trial and [trial.sweep, trial.name])
 
 
-def open_record(plan: Plan, trial: Trial | None, observer: Observer, *, afresh: bool) -> RunRecord:
+def open_record(plan: Plan, trial: Trial | None, observer: Observer, *, afresh: bool, trains: bool) -> RunRecord:
     """The record that this command made before, else a new one. The caller holds its lock."""
     workspace, key, tracking = plan.workspace, run_key(plan, trial), plan.pipeline.tracking
     if afresh:
         shutil.rmtree(workspace.runs / key, ignore_errors=True)
     if record := read_run(workspace, key):
-        if not tracking.tags.items() <= record.tags.items():
+        if trains:  # Perhaps with another `display` than it began with.
+            record.settings = plan.settings()
+        if trains or not tracking.tags.items() <= record.tags.items():
             record.tags |= tracking.tags
-            record.save(workspace)
+            _save(record, plan)
         return record
 
     record = RunRecord(
@@ -49,11 +52,15 @@ def open_record(plan: Plan, trial: Trial | None, observer: Observer, *, afresh: 
         sweep=trial.sweep if trial else None,
         continued_from=None if afresh else _continued_from(plan, observer),
     )
-    folder = record.folder(workspace)
+    _save(record, plan)
+    return record
+
+
+def _save(record: RunRecord, plan: Plan) -> None:
+    folder = record.folder(plan.workspace)
     write_text(folder / "pipeline.yaml", yaml.safe_dump(record.settings, sort_keys=False, allow_unicode=True))
     Model(plan.network, preprocessing_of(plan), plan.labels, {}).describe(folder)
-    record.save(workspace)
-    return record
+    record.save(plan.workspace)
 
 
 def _name_from_overrides(plan: Plan) -> str:
@@ -85,10 +92,10 @@ def _continued_from(plan: Plan, observer: Observer) -> str | None:
 
 
 @contextmanager
-def at_work(record: RunRecord, plan: Plan) -> Iterator[None]:
+def at_work(record: RunRecord, workspace: Workspace) -> Iterator[None]:
     """Marks the record as running, and then with how the block ended."""
     record.status, record.reason, record.ended = "running", None, None
-    record.save(plan.workspace)
+    record.save(workspace)
     try:
         yield
         record.status = "finished"
@@ -100,4 +107,4 @@ def at_work(record: RunRecord, plan: Plan) -> Iterator[None]:
         raise
     finally:
         record.ended = time.time()
-        record.save(plan.workspace)
+        record.save(workspace)

@@ -1,10 +1,8 @@
 """Takes a pipeline through its stages, doing only what is not done yet."""
 
-import json
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
 
 from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.engine.metrics import higher_is_better
@@ -16,18 +14,22 @@ from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages import convert, evaluate, export, mean, scan, train
 from orchestrator.stages.closing import tell_next_steps, tell_result
 from orchestrator.stages.dry_run import dry_run
+from orchestrator.stages.endings import RESULTS, Ending, finished, folder_of
 from orchestrator.stages.recording import at_work, open_record, run_key
 from orchestrator.stages.summary import RunFailed, StageSummary, Summary, Trial
+from orchestrator.tracking.contents import id_of
 from orchestrator.tracking.publish import following, publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.claims import claiming
-from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.disk import explaining_full_disk, require_space
+from orchestrator.workspace.journal import JOURNAL, damaged_lines, latest_metrics, read_events
 from orchestrator.workspace.layout import Stage, Workspace
 from orchestrator.workspace.locks import holding
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import RunRecord, record_lock
+
+_ROOM_FOR_MLFLOW = 10**7
 
 
 def run_pipeline(
@@ -105,60 +107,64 @@ class _Run:
         ):
             if options.forces("train"):
                 train.discard(plan)
-            record = open_record(plan, self._trial, observer, afresh=options.forces("train"))
-            ending = train.finished(plan)
-            if ending and options.force and not train.has_final_snapshot(plan, ending):
-                ending = None
+            ending = finished(plan, needs_weights=options.force is not None)
+            record = open_record(plan, self._trial, observer, afresh=options.forces("train"), trains=not ending)
             idle = ending is not None and self._is_complete(record, ending)
             try:
                 with (
-                    nullcontext() if idle else at_work(record, plan),
+                    nullcontext() if idle else at_work(record, plan.workspace),
                     nullcontext() if ending else following(store, key, observer),
                 ):
-                    self._later_stages(record, ending)
+                    self._results(record, self._trained(record, ending))
             finally:
-                summary.run_id = publish(store, key, observer)
+                published = publish(store, key, observer)
+                summary.run_id = published or id_of(store, key)
+        if store.is_local and not published:
+            require_space(plan.workspace.root, _ROOM_FOR_MLFLOW, "MLflow's store")
         tell_result(summary, observer)
         if not self._trial:
             tell_next_steps(summary, store, observer)
 
-    def _is_complete(self, record: RunRecord, ending: train.Ending) -> bool:
-        plan, options = self._plan, self._options
-        stages: tuple[Stage, ...] = ("evaluate", "export")
-        keys = {stage: plan.result_key(stage, ending.weights_sha256) for stage in stages if options.reaches(stage)}
+    def _result_keys(self, ending: Ending) -> dict[Stage, str]:
+        reached = filter(self._options.reaches, RESULTS)
+        return {stage: self._plan.result_key(stage, ending.weights_sha256) for stage in reached}
+
+    def _is_complete(self, record: RunRecord, ending: Ending) -> bool:
+        workspace, forces = self._plan.workspace, self._options.forces
         return record.status == "finished" and all(
-            record.stages.get(stage) == key and is_whole(plan.workspace.stage(stage, key)) and not options.forces(stage)
-            for stage, key in keys.items()
+            record.stages.get(stage) == key and is_whole(workspace.stage(stage, key)) and not forces(stage)
+            for stage, key in self._result_keys(ending).items()
         )
 
-    def _later_stages(self, record: RunRecord, ending: train.Ending | None) -> None:
-        plan, options, observer, summary = self._plan, self._options, self._observer, self._summary
-        began, cached = time.perf_counter(), ending is not None
-        if cached:
-            train.dismiss_workers(options.device)
-        ending = ending or train.run(plan, options.device, observer)
-        self._done("train", plan.train_key, cached, began)
-        for name, value in vars(ending).items():
+    def _trained(self, record: RunRecord, earlier: Ending | None) -> Ending:
+        plan, device, observer, summary = self._plan, self._options.device, self._observer, self._summary
+        began = time.perf_counter()
+        if earlier:
+            train.reuse(plan, earlier, device, observer)
+        ending = earlier or train.run(plan, device, observer)
+        self._done("train", plan.train_key, earlier is not None, began)
+        for name, value in ending.model_dump(include=set(Summary.model_fields)).items():
             setattr(summary, name, value)
         record.iterations, record.best_iteration = ending.iterations, ending.best_iteration
         if ending.iterations < plan.schedule.max_iter:
             patience = plan.pipeline.solver.early_stop
             record.reason = summary.reason = f"stopped early: no better {plan.monitor} in {patience} validations"
-        events = read_events(train.folder_of(plan), ending.iterations)
-        summary.metrics = {name: value for event in events for name, value in event.metrics.items() if "/" in name}
+        if damaged := damaged_lines(folder_of(plan)):
+            observer.warn(f"The curves lack {damaged} damaged lines of {folder_of(plan) / JOURNAL}.")
+        summary.metrics = latest_metrics(read_events(folder_of(plan), ending.iterations))
+        return ending
 
-        def result_stage(stage: Stage, work: Callable[..., bool], *arguments: Any) -> None:
-            began, record.stages[stage] = time.perf_counter(), plan.result_key(stage, ending.weights_sha256)
-            cached = work(plan, ending, *arguments, observer, options.forces(stage))
-            self._done(stage, record.stages[stage], cached, began)
-
-        if options.reaches("evaluate"):
-            result_stage("evaluate", evaluate.run, options.device)
-            scored = plan.workspace.stage("evaluate", record.stages["evaluate"]) / evaluate.METRICS
-            summary.metrics = json.loads(scored.read_bytes()) | summary.metrics
-        if options.reaches("export"):
-            result_stage("export", export.run)
-        record.metrics |= summary.metrics
+    def _results(self, record: RunRecord, ending: Ending) -> None:
+        plan, options, observer = self._plan, self._options, self._observer
+        for stage, key in self._result_keys(ending).items():
+            began, record.stages[stage] = time.perf_counter(), key
+            if stage == "evaluate":
+                cached = evaluate.run(plan, ending, options.device, observer, options.forces(stage))
+                self._summary.metrics |= evaluate.read_metrics(plan.workspace.stage(stage, key))
+            else:
+                cached = export.run(plan, ending, observer, options.forces(stage))
+            self._done(stage, key, cached, began)
+        record.metrics |= self._summary.metrics
 
     def _done(self, stage: Stage, key: str, cached: bool, began: float) -> None:
         seconds = round(time.perf_counter() - began, 3)

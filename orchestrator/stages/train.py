@@ -1,12 +1,9 @@
 """train: a folder that grows by whole snapshots, shared by all runs that differ only in where they end."""
 
 import dataclasses
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 from rich.filesize import decimal
 
@@ -15,64 +12,20 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.description import snapshot_bytes, training_bytes
 from orchestrator.pipeline.plan import Plan
 from orchestrator.stages.convert import splits_of
+from orchestrator.stages.endings import ENDINGS, Ending, final_snapshot, finished, folder_of, manner_of
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.training.environment import first_environment, settle_environment
 from orchestrator.training.job import Job
 from orchestrator.training.ledger import Ledger
 from orchestrator.training.loop import train
-from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.disk import WHAT_TO_FREE, free_bytes, require_space
-from orchestrator.workspace.files import write_text
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.snapshots import Snapshot, read_snapshot, snapshot_path, weights_sha256
-
-
-@dataclass(frozen=True)
-class Ending:
-    """Where and how one run ended. It is written last, so it marks the training as done."""
-
-    iterations: int
-    resumed_from: int
-    device: str
-    weights_sha256: str
-    best_iteration: int | None
-    best_value: float | None
-
-
-def folder_of(plan: Plan) -> Path:
-    return plan.workspace.stage("train", plan.train_key)
-
-
-def _ending_path(plan: Plan) -> Path:
-    return folder_of(plan) / "endings" / f"{plan.ending_key}.json"
-
-
-def finished(plan: Plan) -> Ending | None:
-    """The ending, if the later stages can be had from it without training."""
-    if not (path := _ending_path(plan)).exists():
-        return None
-    ending = Ending(**json.loads(path.read_bytes()))
-    results = (
-        plan.workspace.stage(stage, plan.result_key(stage, ending.weights_sha256)) for stage in ("evaluate", "export")
-    )
-    return ending if all(map(is_whole, results)) or has_final_snapshot(plan, ending) else None
-
-
-def has_final_snapshot(plan: Plan, ending: Ending) -> bool:
-    try:
-        final_snapshot(plan, ending)
-    except (InputError, FileNotFoundError):
-        return False
-    return True
-
-
-def final_snapshot(plan: Plan, ending: Ending) -> Snapshot:
-    return read_snapshot(snapshot_path(folder_of(plan), ending.iterations))
+from orchestrator.workspace.snapshots import list_snapshots, weights_sha256
 
 
 def discard(plan: Plan) -> None:
     """The endings go first, so that a kill meanwhile cannot leave a folder that looks done."""
-    shutil.rmtree(_ending_path(plan).parent, ignore_errors=True)
+    shutil.rmtree(folder_of(plan) / ENDINGS, ignore_errors=True)
     shutil.rmtree(folder_of(plan), ignore_errors=True)
 
 
@@ -97,21 +50,31 @@ def run(plan: Plan, device: str, observer: Observer) -> Ending:
     assert final is not None
     best = ledger.best_kept(final.iteration)
     ending = Ending(
-        final.iteration,
-        start.iteration,
-        devices.kind,
-        weights_sha256(final.weights),
-        best.iteration if best else None,
-        best.value if best else None,
+        iterations=final.iteration,
+        resumed_from=start.iteration,
+        device=devices.kind,
+        weights_sha256=weights_sha256(final.weights),
+        best_iteration=best.iteration if best else None,
+        best_value=best.value if best else None,
+        manner=manner_of(plan),
     )
-    write_text(_ending_path(plan), json.dumps(dataclasses.asdict(ending)))
+    ending.save(plan)
     return ending
 
 
-def dismiss_workers(device: str) -> None:
-    """Tells the other workers, who wait for the chief's word, that the training is already done."""
+def reuse(plan: Plan, ending: Ending, device: str, observer: Observer) -> None:
+    """All that a command does about a training that is already done. The caller holds the folder's lock."""
     if Cluster.from_environment().workers > 1:
-        open_devices(device).from_chief(None)
+        open_devices(device).from_chief(None)  # The other workers are waiting for the chief's word.
+    if changed := [f"solver.{name}" for name, now in manner_of(plan).items() if ending.manner.get(name, now) != now]:
+        observer.note(
+            f"This training was done with another {', '.join(changed)}. That is no reason to do it again, "
+            "but force=train does."
+        )
+    folder, most = folder_of(plan), plan.pipeline.solver.keep_snapshots
+    owned = [at for at in list_snapshots(folder) if at <= ending.iterations and at != ending.best_iteration]
+    if most and len(owned) > most and finished(plan, needs_weights=True):
+        Ledger(folder, plan.schedule, plan.monitor, observer).save(final_snapshot(plan, ending), lasting=False)
 
 
 def assist(plan: Plan, device: str, observer: Observer) -> None:

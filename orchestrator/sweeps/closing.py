@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Sequence
 
 from orchestrator.pipeline.schema import RunOptions
+from orchestrator.stages.closing import tell_how_to_predict, tell_where
 from orchestrator.stages.summary import Summary
 from orchestrator.sweeps.ranking import Ranking
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 
 _ID_LENGTH = 8
@@ -33,11 +33,8 @@ def tell_ranking(ranking: Ranking, typed: list[str], store: Store, parent: str |
     cells = [[_cell(column, value) for column, value in row.items()] for row in rows]
     title = f"Ranked by {'the mean over seeds of ' * ranking.over_seeds}{ranking.monitor}"
     observer.table(title, list(rows[0]), cells)
-    workspace = store.workspace
-    flag = "" if workspace == Workspace.at("workspace") else f" --workspace {shlex.quote(str(workspace.root))}"
     if parent:
-        where = f"open it with: orchestrator ui{flag}" if store.is_local else f"it is at {store.shown}"
-        observer.note(f"MLflow: parent run {parent}; {where}")
+        tell_where(f"parent run {parent}", store, observer)
     if ranking.winner:
         varied, winner = ranking.winner
         chosen = {each.key: str(each) for each in varied}
@@ -45,7 +42,7 @@ def tell_ranking(ranking: Ranking, typed: list[str], store: Store, parent: str |
         keys = [text.lstrip("+").partition("=")[0] for text in typed]
         again = [chosen.get(key, text) for key, text in zip(keys, typed, strict=True) if key not in once]
         observer.note(f"The winner on its own: {shlex.join(['run', *again])}")
-        observer.note(f"Predict: orchestrator predict {_cell('run', winner.run_id or winner.run_key)} INPUT{flag}")
+        tell_how_to_predict(winner, store, observer)
 
 
 def _cell(column: str, value: str | float | None) -> str:

@@ -1,15 +1,16 @@
 """One trial, as it is handed to whichever process runs it."""
 
+import gc
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.errors import OrchestratorError
-from orchestrator.pipeline.document import Document, hide_passwords
+from orchestrator.errors import OrchestratorError, hide_passwords
+from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages.runner import run_pipeline
 from orchestrator.stages.summary import RunFailed, Summary, Trial
-from orchestrator.workspace.files import write_text
+from orchestrator.workspace.files import read_stored, write_text
 from orchestrator.workspace.observer import Observer
 
 
@@ -36,9 +37,11 @@ class Job:
             summary = self.failure(f"{type(error).__name__}: {error}".partition("\n")[0])
             observer.warn(f"Trial {self.number} failed: {hide_passwords(traceback.format_exc())}")
         write_text(self.outcome, summary.model_dump_json())
+        if not ("train" in summary.stages and summary.stages["train"].cached):
+            gc.collect()  # Traced functions hold their variables in cycles, and the next trial needs that memory.
 
     def summary(self) -> Summary | None:
-        return Summary.model_validate_json(self.outcome.read_bytes()) if self.outcome.exists() else None
+        return read_stored(self.outcome, Summary)
 
     def has_finished(self) -> bool:
         summary = self.summary()

@@ -1,4 +1,4 @@
-"""A run's files and model, made to agree with the workspace."""
+"""The files of a run or a logged model, made to agree with the workspace."""
 
 import io
 import shutil
@@ -7,23 +7,28 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from orchestrator.errors import hide_passwords
 from orchestrator.tracking import local
-from orchestrator.tracking.client import Client
 from orchestrator.tracking.contents import SNAPSHOTS, Source
-from orchestrator.tracking.experiments import Run
-from orchestrator.tracking.store import Store, without_password
+from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import replacing
 
 RANKING = "ranking.csv"
+MODEL = "model"
+MLMODEL = "MLmodel"
+"""MLflow's description of a model. It is sent last, so it shows that the rest has arrived."""
 
 
 class Artifacts:
-    def __init__(self, store: Store, run: Run) -> None:
+    def __init__(self, store: Store, uri: str) -> None:
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         # Not through the client, which cannot delete, and remembers a run's folder after the workspace has moved.
-        self._repository = get_artifact_repository(run.info.artifact_uri, tracking_uri=store.uri)
-        self._folder = local.folder_of(run.info.artifact_uri) if store.is_local else None
+        self._repository = get_artifact_repository(uri, tracking_uri=store.uri)
+        self._folder = local.folder_of(uri) if store.is_local else None
+
+    def has(self, name: str) -> bool:
+        return any(entry.path == name for entry in self._repository.list_artifacts())
 
     def mirror(self, wanted: Mapping[str, Source], sent: Mapping[str, tuple[int, int]], prune: bool) -> Iterator[str]:
         """Sends what is new, changed or missing, and yields each name as it arrives."""
@@ -35,14 +40,14 @@ class Artifacts:
         for name, source in wanted.items():
             if sent.get(name) != source.stamp or sizes.get(name) != source.stamp[0]:
                 try:
-                    self._send(source.path, name)
+                    self.send(source.path, name)
                 except Exception:
                     if source.path.exists():
                         raise
                 else:
                     yield name
 
-    def _send(self, path: Path, name: str) -> None:
+    def send(self, path: Path, name: str) -> None:
         if self._folder is None:
             self._repository.log_artifact(str(path), name.rpartition("/")[0] or None)
             return
@@ -62,32 +67,5 @@ class Artifacts:
         writer.writerow(header)
         writer.writerows([row.get(name) for name in header] for row in table)
         with tempfile.TemporaryDirectory() as folder:
-            (Path(folder) / RANKING).write_text(without_password(text.getvalue()), encoding="utf-8", newline="")
-            self._send(Path(folder) / RANKING, RANKING)
-
-
-def send_model(client: Client, store: Store, run: Run, folder: Path) -> None:
-    """Logs the model unless the run has it whole. What a kill or a deletion left of one is removed."""
-    from orchestrator.tracking.logged_model import log_model
-
-    # A model becomes the run's output after its last file has arrived, and that cannot be undone.
-    arrived = {output.model_id for output in run.outputs.model_outputs} if run.outputs else set()
-    whole = False
-    for model in client.search_logged_models([run.info.experiment_id], f"source_run_id = '{run.info.run_id}'"):
-        if model.model_id in arrived and _has_files(store, model.artifact_location):
-            if model.status != "READY":
-                client.finalize_logged_model(model.model_id, "READY")
-            whole = True
-            continue
-        if store.is_local:
-            shutil.rmtree(local.folder_of(model.artifact_location).parent, ignore_errors=True)
-        client.delete_logged_model(model.model_id)
-    if not whole:
-        log_model(client, run.info.run_id, folder)
-
-
-def _has_files(store: Store, location: str) -> bool:
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-    entries = get_artifact_repository(location, tracking_uri=store.uri).list_artifacts()
-    return any(entry.path == "MLmodel" for entry in entries)
+            (Path(folder) / RANKING).write_text(hide_passwords(text.getvalue()), encoding="utf-8", newline="")
+            self.send(Path(folder) / RANKING, RANKING)

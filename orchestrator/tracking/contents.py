@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.tracking.store import Store, without_password
+from orchestrator.errors import hide_passwords
+from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import MANIFEST, is_whole
 from orchestrator.workspace.files import content_key
+from orchestrator.workspace.journal import Event, read_events
 from orchestrator.workspace.layout import Stage, Workspace
 from orchestrator.workspace.lookup import read_record
 from orchestrator.workspace.published import read_receipt
@@ -48,6 +50,17 @@ def stage_folder(workspace: Workspace, record: Record, stage: Stage) -> Path | N
     return folder if (folder.is_dir() if stage == "train" else is_whole(folder)) else None
 
 
+def events(workspace: Workspace, record: RunRecord) -> list[Event]:
+    """The run's part of a journal that it may share with longer runs."""
+    train = stage_folder(workspace, record, "train")
+    found = read_events(train, last_iteration(record)) if train else []
+    if record.iterations is None and record.settings.get("solver", {}).get("early_stop"):
+        # It may yet stop short of what an earlier run wrote, and MLflow cannot take a point back.
+        reached = max((event.iteration for event in found if event.time >= record.started), default=-1)
+        return [event for event in found if event.iteration <= reached]
+    return found
+
+
 def allowed_name(name: str) -> str:
     """MLflow takes few signs in a name, and none that would read as a relative path."""
     allowed = re.sub(r"[^\w.\-/ ]|^[./]|/(?=[./]|$)", "_", name)[:_LONGEST_NAME].rstrip("/")
@@ -58,7 +71,7 @@ def allowed_name(name: str) -> str:
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
     def text(value: Any) -> str:
         written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return without_password(written)[:_LONGEST_VALUE]
+        return hide_passwords(written)[:_LONGEST_VALUE]
 
     return {allowed_name(name): text(value) for name, value in values.items()}
 
@@ -113,7 +126,7 @@ def _markdown(table: list[dict[str, Any]], most: int = 10) -> str:
 
     def cell(name: str, value: Any) -> str:
         text = f"{name} {value:.4g}" if isinstance(value, float) else " ".join(f"{name} {value}".split())
-        return re.sub(r"([\\`*_\[\]<>|&~$:@])", r"\\\1", without_password(text))
+        return re.sub(r"([\\`*_\[\]<>|&~$:@])", r"\\\1", hide_passwords(text))
 
     def line(row: dict[str, Any]) -> str:
         shown = (name for name, value in row.items() if value is not None and name not in {"rank", "run"})

@@ -1,7 +1,7 @@
 """How a store's copy of a record stands, found out without MLflow."""
 
 from orchestrator.tracking import contents, local, server
-from orchestrator.tracking.artifacts import RANKING
+from orchestrator.tracking.artifacts import MLMODEL, MODEL, RANKING
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.published import Receipt, read_receipt
 from orchestrator.workspace.records import Record, RunRecord, SweepRecord
@@ -28,9 +28,10 @@ def _is_whole_here(store: Store, record: Record, receipt: Receipt, has_model: bo
     if run is None or run.deleted or run.status != record.status.upper():
         return False
     names = [*receipt.files, *([RANKING] if isinstance(record, SweepRecord) and record.table else [])]
-    return all((run.artifacts / name).exists() for name in names) and (
-        not has_model or any((folder / "MLmodel").exists() for folder in run.models)
-    )
+    if has_model:
+        names.append(f"{MODEL}/{MLMODEL}")
+    logged = any((folder / MLMODEL).exists() for folder in run.models)
+    return all((run.artifacts / name).exists() for name in names) and (logged or not has_model)
 
 
 def _on_server(store: Store, receipt: Receipt) -> dict[str, str]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from orchestrator.errors import Problems
 from orchestrator.tracking import contents, local
 from orchestrator.tracking.copies import was_deleted
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.claims import CLEANING
 from orchestrator.workspace.cleaning import Spare, kept_records, spare_folders
 from orchestrator.workspace.locks import holding
-from orchestrator.workspace.lookup import all_records
+from orchestrator.workspace.lookup import all_records, damaged_records
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import Record
 
@@ -19,6 +20,7 @@ def spare_now(store: Store, observer: Observer) -> Iterator[list[Spare]]:
     """The folders that can go. Until the block ends, no run can start and come to need one."""
     workspace = store.workspace
     with holding(workspace.lock(CLEANING), "cleaning the workspace", observer):
+        Problems(damaged_records(workspace)).raise_any()  # Their stage folders would look unused.
         local.relocate(workspace)
         kept = kept_records(workspace, {record.key for record in all_records(workspace) if _unwanted(store, record)})
         spare = spare_folders(workspace, kept)

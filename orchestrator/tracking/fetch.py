@@ -4,14 +4,14 @@ import re
 import tempfile
 from pathlib import Path, PurePosixPath
 
-from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.errors import InputError, Problem, RunError, hide_passwords
 from orchestrator.model.choice import choose_snapshot
 from orchestrator.model.folder import DESCRIPTION, STATISTICS, WEIGHTS, Model
 from orchestrator.tracking.client import Client, connect, pages
 from orchestrator.tracking.contents import SNAPSHOTS
 from orchestrator.tracking.experiments import Run
 from orchestrator.tracking.logged_model import MODEL_FOLDER
-from orchestrator.tracking.store import Store, without_password
+from orchestrator.tracking.store import Store
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import read_snapshot
 
@@ -27,7 +27,7 @@ def fetch_model(store: Store, name: str, snapshot: str | int | None, observer: O
         with tempfile.TemporaryDirectory() as folder:
             return _download(client, store, _find_run(client, store, name), snapshot, folder, observer)
     except MlflowException as error:
-        message = f"fetching `{name}` from {store.shown} failed: {without_password(error.message)}"
+        message = f"fetching `{name}` from {store.shown} failed: {hide_passwords(error.message)}"
         raise RunError(Problem(message, "check that the server and its artifacts can be reached")) from None
 
 

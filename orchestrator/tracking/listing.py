@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.engine.metrics import higher_is_better
-from orchestrator.errors import InputError, Problem, RunError, did_you_mean
+from orchestrator.errors import InputError, Problem, RunError, did_you_mean, hide_passwords
 from orchestrator.tracking import contents, worker
 from orchestrator.tracking.client import connect, pages
 from orchestrator.tracking.copies import was_deleted
-from orchestrator.tracking.store import Store, without_password
+from orchestrator.tracking.store import Store
 from orchestrator.tracking.tables import number
-from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.journal import latest_metrics
 from orchestrator.workspace.lookup import run_id
 from orchestrator.workspace.records import RunRecord, all_runs
 
@@ -49,16 +49,14 @@ def entries(store: Store) -> list[Entry]:
     try:
         return worker.call("listing.fetch", store)
     except worker.Failure as error:
-        message = f"the runs of {store.shown} cannot be listed: {without_password(str(error))}"
+        message = f"the runs of {store.shown} cannot be listed: {hide_passwords(str(error))}"
         raise RunError(Problem(message, "check the server, and try again")) from None
 
 
 def _of_record(store: Store, record: RunRecord) -> Entry:
     metrics, iterations = record.metrics, record.iterations or 0
-    if record.status != "finished" and (train := contents.stage_folder(store.workspace, record, "train")):
-        events = read_events(train, contents.last_iteration(record))
-        metrics = {name: value for event in events for name, value in event.metrics.items() if "/" in name}
-        iterations = events[-1].iteration if events else 0
+    if record.status != "finished" and (events := contents.events(store.workspace, record)):
+        metrics, iterations = latest_metrics(events), events[-1].iteration
     return Entry(
         run_id=contents.id_of(store, record.key) or run_id(store.workspace, record),
         pipeline=record.pipeline,

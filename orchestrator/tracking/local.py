@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, urlsplit
-from urllib.request import url2pathname
+from urllib.parse import quote, unquote, urlsplit
 
 from orchestrator.errors import Place, Problem, RunError
 from orchestrator.workspace.files import replacing
@@ -45,7 +44,7 @@ def artifacts_uri(workspace: Workspace) -> str:
 
 
 def folder_of(uri: str) -> Path:
-    return Path(url2pathname(urlsplit(uri).path))
+    return Path(unquote(urlsplit(uri).path))
 
 
 def exists(workspace: Workspace) -> bool:

@@ -1,34 +1,46 @@
 """A model folder as an MLflow model, which loads, registers and serves. Logging one does not load TensorFlow."""
 
 import importlib.metadata
+import itertools
 import tempfile
 import zipfile
 from pathlib import Path
 
 from orchestrator.model.folder import FILES, Model
+from orchestrator.tracking.artifacts import MLMODEL, MODEL, Artifacts
 from orchestrator.tracking.client import Client
+from orchestrator.tracking.store import Store
 
-NAME = "model"
 MODEL_FOLDER = "data"
 """Where the model folder lies among the logged model's files."""
+# Were it the artifacts' name too, listing them would look the model up in MLflow's default store, and fail.
+_NAME = "trained_model"
+_EXPORT_TAG = "orchestrator.export"
 _CODE = "code.zip"
 _PACKAGE = Path(__file__).parents[1]
 
 
-def log_model(client: Client, run_id: str, model_folder: Path) -> None:
-    """The logged model becomes READY last, so one that a kill cut short can be told from a whole one."""
+def log_model(client: Client, store: Store, run_id: str, model_folder: Path) -> None:
+    """As a logged model, and as `model/` among the run's artifacts. It completes what a kill or a deletion left."""
     from mlflow.entities import LoggedModelOutput
 
-    model = Model.load(model_folder)
-    run = client.get_run(run_id)
-    logged = client.create_logged_model(run.info.experiment_id, NAME, source_run_id=run_id, params=run.data.params)
-    with tempfile.TemporaryDirectory() as folder:
-        _write_wrapping(model, Path(folder), run_id=run_id, model_id=logged.model_id)
-        client.log_model_artifacts(logged.model_id, folder)
-    for name in FILES:
-        client.log_model_artifact(logged.model_id, str(model_folder / name), MODEL_FOLDER)
-    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
-    client.finalize_logged_model(logged.model_id, "READY")
+    run, tags = client.get_run(run_id), {_EXPORT_TAG: model_folder.name}
+    earlier = client.search_logged_models([run.info.experiment_id], f"source_run_id = '{run_id}'")
+    logged = next((each for each in earlier if tags.items() <= each.tags.items()), None) or client.create_logged_model(
+        run.info.experiment_id, _NAME, source_run_id=run_id, tags=tags, params=run.data.params
+    )
+    places = [Artifacts(store, uri) for uri in (logged.artifact_location, f"{run.info.artifact_uri}/{MODEL}")]
+    if logged.status != "READY" or not all(place.has(MLMODEL) for place in places):
+        with tempfile.TemporaryDirectory() as folder:
+            _write_wrapping(Model.load(model_folder), Path(folder), run_id=run_id, model_id=logged.model_id)
+            files = {f"{MODEL_FOLDER}/{name}": model_folder / name for name in FILES}
+            files |= {path.name: path for path in sorted(Path(folder).iterdir(), key=lambda path: path.name == MLMODEL)}
+            for place, (name, path) in itertools.product(places, files.items()):
+                place.send(path, name)
+    if all(output.model_id != logged.model_id for output in (run.outputs.model_outputs if run.outputs else ())):
+        client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+    if logged.status != "READY":
+        client.finalize_logged_model(logged.model_id, "READY")
 
 
 def _write_wrapping(model: Model, folder: Path, **identity: str) -> None:
@@ -47,7 +59,7 @@ def _write_wrapping(model: Model, folder: Path, **identity: str) -> None:
         pip_requirements=_requirements(),
     )
     description.flavors[mlflow.pyfunc.FLAVOR_NAME] |= {"data": MODEL_FOLDER, "code": _CODE}
-    description.save(folder / "MLmodel")
+    description.save(folder / MLMODEL)
     _write_code(folder / _CODE)
 
 

@@ -4,11 +4,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestrator.errors import RunError
+from orchestrator.errors import Problem, RunError, hide_passwords, printable
 from orchestrator.tracking import contents, local, server, worker
 from orchestrator.tracking.copies import published_id, was_deleted
 from orchestrator.tracking.killed import mark_killed
-from orchestrator.tracking.store import Store, without_password
+from orchestrator.tracking.store import Store
 from orchestrator.workspace.lookup import all_records, read_record
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.published import read_receipt
@@ -119,6 +119,8 @@ def _publish(store: Store, key: str, restore_parent: bool = True) -> tuple[str |
     """The id, and the processor time that it took."""
     if (record := read_record(store.workspace, key)) is None:
         return None, 0.0
+    if printable(store.uri) != store.uri:
+        raise RunError(Problem("it cannot use a path that is not UTF-8: move the workspace, or give tracking.uri"))
     if store.is_server:
         server.accepts(store.uri)  # Gives up on a silent server in seconds, where the client waits for minutes.
     for other in _named_in_tags(store, record):
@@ -145,4 +147,4 @@ def _is_there(store: Store, record: Record) -> bool:
 
 
 def _why(error: Exception) -> str:
-    return without_password(" ".join(str(error).split()))
+    return hide_passwords(" ".join(str(error).split()))

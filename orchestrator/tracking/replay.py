@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.tracking import contents, local
-from orchestrator.tracking.artifacts import Artifacts, send_model
+from orchestrator.tracking.artifacts import Artifacts
 from orchestrator.tracking.client import Client, connect
 from orchestrator.tracking.contents import Source
 from orchestrator.tracking.experiments import Run, open_run
+from orchestrator.tracking.logged_model import log_model
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import read_record
 from orchestrator.workspace.published import Receipt, read_receipt, write_receipt
@@ -54,9 +54,9 @@ def _replay(client: Client, store: Store, record: RunRecord | SweepRecord) -> st
     try:
         _send_files(store, record, run, files, receipt)
         if isinstance(record, SweepRecord) and record.table:
-            Artifacts(store, run).send_ranking(record.table)
+            Artifacts(store, run.info.artifact_uri).send_ranking(record.table)
         if model := contents.stage_folder(workspace, record, "export"):
-            send_model(client, store, run, model)
+            log_model(client, store, receipt.run_id, model)
         receipt.digest = contents.digest(record, tags, files, model is not None)
     finally:  # Last, so that a finished run has everything; but files that are refused must not keep it RUNNING.
         client.set_terminated(receipt.run_id, record.status.upper(), int((record.ended or time.time()) * 1000))
@@ -69,7 +69,7 @@ def _send_files(store: Store, record: Record, run: Run, files: dict[str, Source]
     # If the train folder has been deleted, MLflow's snapshots are the last ones left.
     prune = contents.stage_folder(store.workspace, record, "train") is not None
     receipt.files = {name: stamp for name, stamp in receipt.files.items() if name in files}
-    for name in Artifacts(store, run).mirror(files, dict(receipt.files), prune):
+    for name in Artifacts(store, run.info.artifact_uri).mirror(files, dict(receipt.files), prune):
         receipt.files[name] = files[name].stamp
         write_receipt(store.workspace, record, store.key, receipt)
     write_receipt(store.workspace, record, store.key, receipt)
@@ -113,8 +113,7 @@ def _new_points(workspace: Workspace, record: RunRecord | SweepRecord, latest: d
                 yield contents.allowed_name(name), value, now, end if last is None else max(end, last.step + 1)
         return
     end = contents.last_iteration(record)
-    train = contents.stage_folder(workspace, record, "train")
-    moments = [(event.metrics, event.time, event.iteration) for event in (read_events(train, end) if train else ())]
+    moments = [(event.metrics, event.time, event.iteration) for event in contents.events(workspace, record)]
     in_curves = {name for metrics, _, _ in moments for name in metrics}
     names = {name: contents.allowed_name(name) for name in in_curves | record.metrics.keys()}
     measured_once = (name for name in record.metrics if name not in in_curves and names[name] not in latest)

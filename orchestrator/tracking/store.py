@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.errors import InputError, Problem, RunError, hide_passwords
 from orchestrator.tracking import local, server, worker
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.layout import Workspace
@@ -14,11 +14,6 @@ from orchestrator.workspace.layout import Workspace
 _SQLITE = "sqlite:///"
 _PASSWORD = re.compile(r"(://[^/\s:]*):(\S*)@")
 _KEY = ("tracking", "uri")
-
-
-def without_password(text: str) -> str:
-    """The text, with the password of any address in it blanked."""
-    return _PASSWORD.sub(r"\1:***@", text)
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ class Store:
 
     @property
     def shown(self) -> str:
-        return str(self.workspace.mlflow_database) if self.is_local else without_password(self.uri)
+        return str(self.workspace.mlflow_database) if self.is_local else hide_passwords(self.uri)
 
     @property
     def address(self) -> str:
@@ -85,7 +80,7 @@ class Store:
             fix = "start it, or correct `tracking.uri` or MLFLOW_TRACKING_URI; without them the workspace keeps the run"
             raise RunError(Problem(message, fix)) from None
         except worker.Failure as error:
-            message = f"{self.shown} cannot be used as an MLflow store: {without_password(str(error))}"
+            message = f"{self.shown} cannot be used as an MLflow store: {hide_passwords(str(error))}"
             fix = "correct the address or the login, in `tracking.uri` or MLFLOW_TRACKING_URI"
             raise InputError(Problem(message, fix)) from None
 
@@ -98,6 +93,6 @@ def _require_address(uri: str) -> None:
     except ValueError:
         valid = False
     if not valid:
-        shown = without_password(uri) if "://" in uri else uri.rpartition("@")[2]
+        shown = hide_passwords(uri) if "://" in uri else uri.rpartition("@")[2]
         fix = "in `tracking.uri` or MLFLOW_TRACKING_URI, write http://HOST:PORT for a server or sqlite:///FILE.db"
         raise InputError(Problem(f"`{shown}` is not the address of an MLflow store", fix, key=_KEY))

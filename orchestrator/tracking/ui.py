@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import quote, urlencode
 
-from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.errors import InputError, Problem, RunError, hide_passwords
 from orchestrator.tracking import contents, local, server, worker
 from orchestrator.tracking.client import QUIET
 from orchestrator.tracking.publish import catch_up
-from orchestrator.tracking.store import Store, without_password
+from orchestrator.tracking.store import Store
 from orchestrator.workspace.lookup import all_records
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import SweepRecord
@@ -85,7 +85,7 @@ def _mlflow_server(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]
             process.terminate()
         log.seek(0)
         last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        message = f"MLflow's server stopped with status {process.returncode}: {without_password(last_words)}"
+        message = f"MLflow's server stopped with status {process.returncode}: {hide_passwords(last_words)}"
         raise RunError(Problem(message, "give the command again, perhaps with another --port"))
 
 

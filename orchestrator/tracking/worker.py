@@ -9,6 +9,7 @@ import importlib
 import os
 import pickle
 import queue
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -77,10 +78,18 @@ def _answer(folder: Path, environment: dict[str, str], function: str, arguments:
         module, name = function.split(".")
         return "", getattr(importlib.import_module(f"{__package__}.{module}"), name)(*arguments)
     except Exception as error:
-        message = " ".join(f"{type(error).__name__}: {error}".removeprefix("MlflowException: ").split())
+        cause = _database_error(error) or error
+        message = " ".join(f"{type(cause).__name__}: {cause}".removeprefix("MlflowException: ").split())
         if len(message) > _LONGEST_MESSAGE:  # Cut between words, so that no half of an address is left unblanked.
             message = message[:_LONGEST_MESSAGE].rpartition(" ")[0] + " ..."
         return message, None
+
+
+def _database_error(error: BaseException | None) -> BaseException | None:
+    """SQLite's own few words, which SQLAlchemy and MLflow bury under the statement."""
+    while error is not None and not isinstance(error, sqlite3.Error):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 def _serve() -> None:

@@ -6,9 +6,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from orchestrator.errors import InputError, Place, Problem
 
 PARTIAL = ".partial"
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 @contextmanager
@@ -35,6 +40,19 @@ def flush_to_disk(path: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def read_stored(path: Path, model: type[Stored]) -> Stored | None:
+    """None for a JSON file of ours that is missing or damaged, so that it is made again. A newer one is refused."""
+    try:
+        return model.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValidationError as error:
+        if any(each["loc"] == ("format",) for each in error.errors()):
+            problem = Problem("a newer orchestrator wrote this", "upgrade, or use another workspace", Place(path))
+            raise InputError(problem) from None
+        return None
 
 
 def content_key(*parts: Any) -> str:

@@ -2,10 +2,19 @@
 
 from pathlib import Path
 
-from orchestrator.errors import InputError, Problem, did_you_mean
+from orchestrator.errors import InputError, Place, Problem, did_you_mean
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.published import all_receipts
-from orchestrator.workspace.records import Record, RunRecord, SweepRecord, all_runs, all_sweeps, read_run, read_sweep
+from orchestrator.workspace.records import (
+    RECORD,
+    Record,
+    RunRecord,
+    SweepRecord,
+    all_runs,
+    all_sweeps,
+    read_run,
+    read_sweep,
+)
 
 
 class UnknownRun(InputError):
@@ -28,6 +37,17 @@ def read_record(workspace: Workspace, key: str) -> RunRecord | SweepRecord | Non
 def all_records(workspace: Workspace) -> list[RunRecord | SweepRecord]:
     """Runs before sweeps, which is the order to publish them in, since a sweep names its winner's id."""
     return [*all_runs(workspace), *all_sweeps(workspace)]
+
+
+def damaged_records(workspace: Workspace) -> list[Problem]:
+    """Those that `all_records` leaves out."""
+    paths = (*workspace.runs.glob(f"*/{RECORD}"), *workspace.sweeps.glob(f"*/{RECORD}"))
+    fix = "give its `run` command again, which trains nothing twice; or delete its folder, to give the run up"
+    return [
+        Problem("this record is damaged", fix, Place(path))
+        for path in paths
+        if not read_record(workspace, path.parent.name)
+    ]
 
 
 def _ids(workspace: Workspace, record: Record) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from orchestrator.workspace.files import write_text
+from orchestrator.workspace.files import read_stored, write_text
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import Record, Status
 
@@ -29,11 +29,8 @@ def _path(workspace: Workspace, record: Record, store_key: str) -> Path:
 
 
 def _read(path: Path, record: Record) -> Receipt | None:
-    try:
-        receipt = Receipt.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, ValueError):  # The run is then found again by its tag.
-        return None
-    return receipt if receipt.started == record.started else None
+    receipt = read_stored(path, Receipt)  # Without one, the run is found again by its tag.
+    return receipt if receipt and receipt.started == record.started else None
 
 
 def read_receipt(workspace: Workspace, record: Record, store_key: str) -> Receipt | None:

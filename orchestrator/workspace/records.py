@@ -7,7 +7,7 @@ from typing import Any, Literal
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
 
-from orchestrator.workspace.files import write_text
+from orchestrator.workspace.files import read_stored, write_text
 from orchestrator.workspace.layout import Stage, Workspace
 
 RECORD = "record.json"
@@ -80,13 +80,11 @@ def record_lock(workspace: Workspace, key: str) -> FileLock:
 
 
 def read_run(workspace: Workspace, key: str) -> RunRecord | None:
-    path = workspace.runs / key / RECORD
-    return RunRecord.model_validate_json(path.read_bytes()) if path.exists() else None
+    return read_stored(workspace.runs / key / RECORD, RunRecord)
 
 
 def read_sweep(workspace: Workspace, key: str) -> SweepRecord | None:
-    path = workspace.sweeps / key / RECORD
-    return SweepRecord.model_validate_json(path.read_bytes()) if path.exists() else None
+    return read_stored(workspace.sweeps / key / RECORD, SweepRecord)
 
 
 def all_runs(workspace: Workspace) -> list[RunRecord]:

@@ -37,8 +37,8 @@ def snapshot_path(train_folder: Path, iteration: int) -> Path:
 
 def list_snapshots(train_folder: Path) -> dict[int, Path]:
     """By iteration, earliest first."""
-    paths = sorted((train_folder / "snapshots").glob("iter_*.safetensors"))
-    return {int(path.stem.removeprefix("iter_")): path for path in paths}
+    paths = {path.stem.removeprefix("iter_"): path for path in train_folder.glob("snapshots/iter_*.safetensors")}
+    return dict(sorted((int(number), path) for number, path in paths.items() if number.isdecimal()))
 
 
 def _digest(digest: Any, arrays: Mapping[str, np.ndarray]) -> str:

@@ -114,6 +114,7 @@ def test_names_that_a_chart_cannot_draw_are_numbered_there_and_whole_on_the_page
     assert rows[1][2] == "猫"
 
 
+@pytest.mark.slow
 def test_a_thousand_classes_show_their_worst_first_on_a_small_page(tmp_path):
     truth = np.arange(3000) % 1000
     predicted = np.where(truth == 777, 5, truth)

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from orchestrator.workspace.layout import STAGES
-from tests.support import command, run_here, write_project
+from tests.support import Listener, command, run_here, write_project
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +43,18 @@ def test_a_first_run_fills_every_stage(finished):
     }
     for stage, names in held.items():
         assert all((Path(summary.stages[stage].path) / name).is_file() for name in names)
+
+
+def test_mlflow_has_its_parameters_curves_and_files(finished):
+    from mlflow import MlflowClient
+
+    client, run_id = MlflowClient(f"sqlite:///{finished[0].parent}/workspace/mlflow.db"), finished[1].run_id
+    data = client.get_run(run_id).data
+    assert (data.params["solver.base_lr"], data.params["network.layers.fc1.num_output"]) == ("0.01", "16")
+    assert {"train/loss", "train/accuracy", "val/loss", "val/accuracy", "lr", "samples_per_second"} <= set(data.metrics)
+    assert [point.step for point in client.get_metric_history(run_id, "val/loss")] == [10, 20, 30, 40]
+    files = {entry.path for entry in client.list_artifacts(run_id)}
+    assert {"pipeline.yaml", "snapshots", "report.html", "converge.png", "model"} <= files
 
 
 def test_a_second_run_does_nothing_and_says_the_same(finished):
@@ -91,6 +105,26 @@ def test_a_deleted_stage_is_made_again_for_the_same_run(finished, copied, stage)
     summary = run_here(copied)
     assert redone(summary) == [stage]
     assert (summary.weights_sha256, summary.run_id) == (finished[1].weights_sha256, finished[1].run_id)
+
+
+@pytest.mark.parametrize("name", ["record.json", "published-*.json", "endings/*.json", "journal.jsonl"])
+def test_a_damaged_file_of_the_workspace_costs_no_training(finished, copied, name):
+    (path,) = (copied.parent / "workspace").rglob(name)
+    path.write_bytes(bytes(20) + path.read_bytes()[20:])
+    listener = Listener()
+    summary = run_here(copied, listener)
+    assert (summary.weights_sha256, summary.metrics) == (finished[1].weights_sha256, finished[1].metrics)
+    assert summary.stages["train"].cached or summary.resumed_from == 40
+    assert ("curves lack 1 damaged" in listener.text) == (name == "journal.jsonl")
+
+
+def test_settings_that_change_no_weight_train_nothing_but_are_heeded_or_explained(finished, copied):
+    listener = Listener()
+    summary = run_here(copied, listener, solver={"display": 1, "keep_snapshots": 1})
+    assert (redone(summary), summary.run_id) == ([], finished[1].run_id)
+    assert "another solver.display." in listener.text
+    kept = [f"iter_{iteration:08d}.safetensors" for iteration in {summary.best_iteration, 40}]
+    assert sorted(path.name for path in copied.parent.rglob("iter_*")) == sorted(2 * kept)  # MLflow's too.
 
 
 def test_until_stops_after_its_stage(tmp_path):

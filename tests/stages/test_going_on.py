@@ -10,6 +10,8 @@ from orchestrator.workspace.records import read_run
 from orchestrator.workspace.snapshots import list_snapshots
 from tests.support import Listener, run_here, write_project
 
+pytestmark = pytest.mark.slow
+
 
 def folder_of(summary):
     return Path(summary.stages["train"].path)

@@ -12,13 +12,14 @@ from orchestrator.stages.summary import RunFailed
 from orchestrator.workspace.snapshots import list_snapshots, read_snapshot
 from tests.support import SMALL_NET, Listener, run_command, run_here, write_pipeline, write_project
 
+pytestmark = pytest.mark.slow
+
 
 def predictions(summary):
     with (Path(summary.stages["evaluate"].path) / "predictions.csv").open(encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
-@pytest.mark.slow
 def test_the_demo_learns_the_digits(tmp_path):
     summary = run_command(tmp_path, "pipeline=mytask")
     assert summary["metrics"]["val/accuracy"] >= 0.97
@@ -86,7 +87,6 @@ def test_divergence_stops_the_run_and_is_never_saved(tmp_path):
     assert all(np.isfinite(values).all() for path in saved.values() for values in read_snapshot(path).weights.values())
 
 
-@pytest.mark.slow
 def test_caffenet_learns_two_folders_of_mixed_sizes_with_nothing_set(tmp_path):
     random = np.random.default_rng(0)
     for number in range(62):
@@ -100,7 +100,6 @@ def test_caffenet_learns_two_folders_of_mixed_sizes_with_nothing_set(tmp_path):
     assert (summary.classes, summary.metrics["val/accuracy"]) == (["fire", "sea"], 1)
 
 
-@pytest.mark.slow
 def test_the_fashion_recipe_learns_within_a_fifth_of_an_epoch(fashion_mnist, tmp_path):
     summary = run_command(tmp_path, "pipeline=fashion_mnist", "solver.max_iter=100", "solver.warmup=10", "until=train")
     assert summary["samples"] == {"train": 60000, "val": 10000, "skipped": 0}

@@ -6,8 +6,9 @@ import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
-from contextlib import chdir
+from contextlib import chdir, closing
 
 import psutil
 import pytest
@@ -15,18 +16,19 @@ import pytest
 from orchestrator.cli.hydra_app import HydraApp
 from orchestrator.cli.launching import HydraLauncher
 from orchestrator.cli.run_command import run_command
-from orchestrator.errors import RunError
+from orchestrator.errors import InputError, RunError
 from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages.summary import Trial
 from orchestrator.sweeps.job import Job
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.lookup import find_run
+from orchestrator.workspace.lookup import find_run, run_id
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import all_runs, all_sweeps
 from tests.support import BIN, command, wait_until, write_project
 
+pytestmark = pytest.mark.slow
 SWEEP = ["-m", "pipeline=job", "device=cpu", "summary=summary.json"]
 
 
@@ -86,7 +88,6 @@ def test_mlflow_has_a_parent_with_the_best_values_and_a_child_named_by_what_vari
     assert parent.data.metrics["val/accuracy"] == trials[2]["metrics"]["val/accuracy"]
 
 
-@pytest.mark.slow
 def test_a_finished_sweep_given_again_in_any_order_does_no_work_and_loads_no_heavy_library(project):
     with chdir(project):
         run_command([*SWEEP, "solver.base_lr=0,0.05"])
@@ -101,7 +102,30 @@ def test_a_finished_sweep_given_again_in_any_order_does_no_work_and_loads_no_hea
     assert all_sweeps(Workspace.at(project / "workspace")) == records
 
 
-@pytest.mark.slow
+def test_after_a_kill_finished_trials_are_skipped_and_the_one_cut_off_goes_on_under_the_same_parent(project):
+    workspace = Workspace.at(project / "workspace")
+    sweep = [*SWEEP, "solver.max_iter=20,3000", "seed=7", "solver.snapshot=100", "solver.test_interval=0"]
+    with subprocess.Popen([BIN / "run", *sweep, "until=train"], cwd=project) as process:
+        wait_until(lambda: any(workspace.root.glob("train/*/snapshots/iter_00000200.safetensors")), process)
+        process.kill()
+    parent = all_sweeps(workspace)[-1]
+    with chdir(project):
+        run_command([*sweep, "until=train"])
+    done, cut_off = summaries(project)
+    assert done["stages"]["train"]["cached"] and 200 <= cut_off["resumed_from"] < 3000
+    with closing(sqlite3.connect(workspace.mlflow_database)) as store:
+        family = "select status from runs natural join tags where key = 'mlflow.parentRunId' and value = ?"
+        assert store.execute(family, [run_id(workspace, parent)]).fetchall() == [("FINISHED",)] * 2
+        assert not store.execute("select name from runs where status in ('RUNNING', 'KILLED')").fetchall()
+
+
+def test_a_sweep_on_several_machines_is_refused(monkeypatch):
+    cluster = {"cluster": {"worker": ["127.0.0.1:1", "127.0.0.1:2"]}, "task": {"type": "worker", "index": 0}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(cluster))
+    with pytest.raises(InputError, match="several machines"):
+        HydraLauncher(HydraApp([], None)).check()
+
+
 def test_parallel_trials_snapshot_on_sigterm_and_go_on_under_the_same_parent(project):
     workspace = Workspace.at(project / "workspace")
     sweep = [*SWEEP, "seed=1,2", "solver={max_iter:3000,snapshot:0,test_interval:0,display:10}"]
@@ -123,7 +147,6 @@ def test_parallel_trials_snapshot_on_sigterm_and_go_on_under_the_same_parent(pro
     assert [(run.sweep, run.status) for run in trials()] == [(parent.key, "finished")] * 2
 
 
-@pytest.mark.slow
 def test_submitit_hands_a_trial_its_stores_password_without_writing_it_down(tmp_path):
     document, folder = read_document(write_project(tmp_path)), tmp_path / "launcher"
     folder.mkdir()

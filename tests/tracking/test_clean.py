@@ -13,6 +13,8 @@ from orchestrator.workspace.files import content_key
 from orchestrator.workspace.records import all_runs, record_lock
 from tests.tracking.records import collect_garbage, finished, stage, stored_runs
 
+pytestmark = pytest.mark.slow
+
 
 def files(workspace):
     return {path for path in workspace.root.rglob("*") if path.is_file() and path.parent.name != "locks"}

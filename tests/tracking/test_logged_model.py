@@ -11,6 +11,8 @@ from orchestrator.tracking.local import folder_of
 from orchestrator.tracking.logged_model import log_model
 from tests.model.making import LINEAR, make_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def logged(store, tmp_path):
@@ -20,7 +22,7 @@ def logged(store, tmp_path):
         model.save(tmp_path / "model")
         client = connect(store)
         run_id = client.create_run("0").info.run_id
-        log_model(client, run_id, tmp_path / "model")
+        log_model(client, store, run_id, tmp_path / "model")
         (output,) = client.get_run(run_id).outputs.model_outputs
         assert client.get_logged_model(output.model_id).status == "READY"
         return folder_of(client.get_logged_model(output.model_id).artifact_location)
@@ -46,7 +48,6 @@ def test_a_model_of_arrays_takes_its_own_example_and_gives_the_predictors_scores
     np.testing.assert_allclose(scores, Predictor(model).predict(batch).scores, atol=1e-6)
 
 
-@pytest.mark.slow
 def test_it_brings_its_own_code_asks_no_index_for_it_and_holds_no_pickle(logged, tmp_path):
     folder = logged(make_model())
     needs = (folder / "requirements.txt").read_text()

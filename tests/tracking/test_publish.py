@@ -61,6 +61,7 @@ def test_a_run_arrives_whole_and_in_silence(workspace, store, listener, untraine
     assert {"who": "me", "best_iteration": "20", "mlflow.runName": "job"}.items() <= run.data.tags.items()
     assert steps(store, run_id, "test/accuracy") == [30]
     assert [model.status for model in models(store, run_id)] == ["READY"]
+    assert {"model/MLmodel", "model/data"} <= {entry.path for entry in connect(store).list_artifacts(run_id, "model")}
 
 
 def test_snapshots_take_no_second_place_on_the_disk(workspace, store, listener):
@@ -92,6 +93,16 @@ def test_a_changed_setting_becomes_a_tag_since_parameters_are_fixed(workspace, s
     assert publish(store, record.key, listener) == run_id
     data = connect(store).get_run(run_id).data
     assert (data.params["solver.display"], data.tags["changed.solver.display"]) == ("10", "5")
+
+
+def test_a_run_that_may_stop_early_shows_nothing_of_a_longer_one_beyond_its_end(workspace, store, listener):
+    finished(workspace, "long", training="shared")
+    record = start(workspace, "patient", training="shared", settings={"solver": {"early_stop": 1}})
+    with record_lock(workspace, record.key):
+        publish(store, record.key, listener)
+        record.status, record.iterations = "finished", 20
+        record.save(workspace)
+    assert steps(store, publish(store, record.key, listener), "val/accuracy") == [10, 20]
 
 
 def delete_run(store, run):
@@ -309,7 +320,7 @@ def test_a_publisher_that_is_killed_at_any_step_leaves_one_whole_run(workspace, 
     while run_id is None:
         with contextlib.suppress(Killed):
             run_id = replay._replay(Mortal(connect(store), calls), store, record)
-    assert {"create_experiment", "create_run", "log_batch", "log_model_artifacts", "set_terminated"} <= calls
+    assert {"create_experiment", "create_run", "log_batch", "log_outputs", "set_terminated"} <= calls
     assert_one_whole_run(store, record, run_id)
     (model,) = models(store, run_id)
     assert [output.model_id for output in connect(store).get_run(run_id).outputs.model_outputs] == [model.model_id]
@@ -323,13 +334,14 @@ from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
 from tests.support import Listener
-listener = Listener()
+
+pytestmark = pytest.mark.slow
+istener = Listener()
 print(*(publish(Store.resolve(Workspace.at(sys.argv[1])), key, listener) for key in sys.argv[2:]), *listener.lines)
 assert "mlflow" not in sys.modules
 """
 
 
-@pytest.mark.slow
 def test_two_commands_at_once_make_one_store_and_one_run_each(workspace, store):
     keys = [finished(workspace, name).key for name in ("a", "b")]
     processes = [

@@ -50,6 +50,7 @@ def test_a_mistyped_name_gets_the_nearest(workspace, three, options, fix):
         runs.command(workspace=workspace.root, **options)
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_marked_and_a_deleted_one_left_out(workspace, store, listener, capsys):
     connect(store).delete_run(publish(store, finished(workspace, "deleted").key, listener))
     record = start(workspace)

@@ -2,9 +2,9 @@ import pickle
 
 import pytest
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, hide_passwords
 from orchestrator.tracking.publish import publish
-from orchestrator.tracking.store import Store, without_password
+from orchestrator.tracking.store import Store
 from tests.tracking.records import artifacts, finished
 
 
@@ -45,9 +45,10 @@ def test_what_is_no_address_is_refused(workspace, uri):
     ],
 )
 def test_passwords_are_blanked(text, shown):
-    assert without_password(text) == shown
+    assert hide_passwords(text) == shown
 
 
+@pytest.mark.slow
 def test_another_database_keeps_its_artifacts_beside_it(workspace, store, listener, tmp_path):
     publish(store, finished(workspace, "first").key, listener)
     (tmp_path / "team").mkdir()

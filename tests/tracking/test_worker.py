@@ -30,6 +30,7 @@ def test_it_outlives_a_failure_and_is_replaced_when_it_dies(child):
     assert child.call("tables.duration", 2) == "2 s"
 
 
+@pytest.mark.slow
 def test_it_ends_with_a_parent_that_is_killed():
     with subprocess.Popen([sys.executable, "-c", PARENT], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         assert parent.stdout.readline() == b"1 s\n"

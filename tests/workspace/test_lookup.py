@@ -2,7 +2,7 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.lookup import UnknownRun, find_run, run_id
+from orchestrator.workspace.lookup import UnknownRun, all_records, damaged_records, find_run, run_id
 from orchestrator.workspace.published import Receipt, write_receipt
 from tests.tracking.records import finished, start, sweep
 
@@ -51,3 +51,14 @@ def test_what_cannot_be_found_is_explained(workspace):
         find_run(workspace, "jbo")
     with pytest.raises(InputError, match="has no finished run"):
         find_run(workspace, "job")
+
+
+def test_a_damaged_record_is_left_out_and_named_and_a_newer_one_refused(workspace):
+    path = finished(workspace).folder(workspace) / "record.json"
+    sound = path.read_text()
+    path.write_text(sound[:50])
+    assert all_records(workspace) == []
+    assert [problem.place.file for problem in damaged_records(workspace)] == [path]
+    path.write_text(sound.replace('"format": 1', '"format": 2'))
+    with pytest.raises(InputError, match="a newer orchestrator"):
+        all_records(workspace)
