@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from orchestrator.errors import InputError, Problem
+
 THREADS_VARIABLE = "ORCHESTRATOR_THREADS"
 
 
@@ -14,5 +16,8 @@ def bundled(name: str) -> Path:
 
 def cores() -> int:
     if share := os.environ.get(THREADS_VARIABLE):
+        if not (share.strip().isdecimal() and int(share)):
+            fix = "set it to a whole number from 1, or unset it to use every core"
+            raise InputError(Problem(f"{THREADS_VARIABLE} is `{share}`, which is not a number of threads", fix))
         return int(share)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

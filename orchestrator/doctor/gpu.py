@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.doctor.check import Check
-from orchestrator.doctor.packages import REINSTALL, install_extra, requirements, unmet
+from orchestrator.doctor.packages import requirements, unmet
+from orchestrator.errors import install_extra
 from orchestrator.tf import tf
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
@@ -20,7 +21,8 @@ def check_tensorflow() -> Iterator[Check]:
     try:
         gpus = tf.config.list_physical_devices("GPU")
     except ImportError as error:
-        yield Check("FAIL", "TensorFlow", f"does not load: {str(error).strip().splitlines()[0]}", REINSTALL)
+        fix = "install orchestrator again, in a new virtual environment"
+        yield Check("FAIL", "TensorFlow", f"does not load: {str(error).strip().splitlines()[0]}", fix)
         return
     if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "0":
         yield Check("note", "TensorFlow", "oneDNN is off, which slows training", "unset TF_ENABLE_ONEDNN_OPTS")

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from packaging.requirements import Requirement
 
 from orchestrator.doctor.check import Check
+from orchestrator.errors import install_extra
 
 PACKAGE = "orchestrator"
-REINSTALL = "in the orchestrator checkout, run: pip install ."
 _CHECKED_ELSEWHERE = ("dev", "gpu")
 
 
@@ -32,17 +32,13 @@ def unmet(need: Requirement) -> str | None:
     return None if need.specifier.contains(version, True) else f"{need.name} is {version}, not {need.specifier}"
 
 
-def install_extra(extra: str) -> str:
-    return f"in the orchestrator checkout, run: pip install '.[{extra}]'"
-
-
 def check_packages() -> Iterator[Check]:
     metadata = importlib.metadata.metadata(PACKAGE)
     python = f"Python {platform.python_version()} ({sys.executable})"
     yield Check("ok", PACKAGE, f"{metadata['Version']}, on {python}, {platform.system()} {platform.machine()}")
     for need in requirements(PACKAGE):
         if reason := unmet(need):
-            yield Check("FAIL", need.name, reason, REINSTALL)
+            yield Check("FAIL", need.name, reason, f"run: pip install '{need}'")
     sound = (need.name for need in requirements(PACKAGE) if not unmet(need))
     yield Check("ok", "libraries", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in sound))
     for extra in metadata.get_all("Provides-Extra") or ():
