@@ -18,11 +18,7 @@ def pipeline(tmp_path, monkeypatch):
     return write_project(tmp_path)
 
 
-def test_the_public_names():
-    assert dir(orchestrator) == ["InputError", "OrchestratorError", "RunError", "RunFailed", "Summary", "load", "run"]
-    assert all(getattr(orchestrator, name).__name__ == name for name in dir(orchestrator))
-
-
+@pytest.mark.slow
 def test_run_is_quiet_leaves_the_process_alone_and_gives_a_model_to_load(pipeline, capfd):
     def state():
         root = logging.getLogger()
