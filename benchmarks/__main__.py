@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import conversion, fashion, kills, startup, store_size, training
+from benchmarks import conversion, fashion, fine_tuning, kills, startup, store_size, training
 from benchmarks.workloads import WORKLOADS
 
 SPEED = {
@@ -16,6 +16,7 @@ SPEED = {
     "startup": startup.main,
     "fashion": fashion.main,
     "store_size": store_size.main,
+    "fine_tuning": fine_tuning.main,
 }
 
 

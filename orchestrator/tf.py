@@ -36,6 +36,8 @@ def _tensorflow() -> Any:
         import tensorflow
 
         tensorflow.config.list_physical_devices()  # Looking for CUDA logs too.
+    # Recent GPUs would multiply float32 with 10 bits, and agree with Caffe and the exports only to 1e-3.
+    tensorflow.config.experimental.enable_tensor_float_32_execution(False)
     tensorflow.get_logger().setLevel("ERROR")
     return tensorflow
 

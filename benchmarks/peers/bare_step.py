@@ -9,6 +9,7 @@ from orchestrator.engine.devices import open_devices
 from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.stages.train import job_of
+from orchestrator.training.blocks import Blocks
 from orchestrator.training.step import Step
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
@@ -18,17 +19,17 @@ def main(name: str, folder: Path) -> None:
     work = WORKLOADS[name]
     plan = make_plan(read_document(folder / "bench.yaml"), Workspace.at(folder / "workspace"), Observer(), False)
     with job_of(plan) as job:
-        step = Step(job, open_devices("auto"), plan.start.snapshot(plan.network, 0))
-        batches = [step.load(iteration) for iteration in range(8)]
-
-    def seconds(steps: int) -> float:
-        began = time.perf_counter()
-        for iteration in range(steps):
-            step.run(iteration, batches[iteration % 8])
-        return time.perf_counter() - began
-
-    seconds(max(1, work.untimed // 2))
-    print("rate", work.timed * work.batch / seconds(work.timed))
+        step, blocks = (
+            Step(job, open_devices("auto"), plan.start.snapshot(plan.network, 0)),
+            Blocks(job, open_devices("auto")),
+        )
+        block = blocks.load(range(work.untimed))
+    step.run(block)
+    began = time.perf_counter()
+    for _ in range(work.timed // work.untimed):
+        step.run(block)
+    seconds = time.perf_counter() - began
+    print("rate", work.timed * work.batch / seconds)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,11 @@ class Devices:
     def replicas(self) -> int:
         return int(self.strategy.num_replicas_in_sync)
 
+    @property
+    def first_replica(self) -> int:
+        """The number, among all workers' replicas, of this one's first."""
+        return self.cluster.index * len(self.local)
+
     def total(self, values: np.ndarray) -> np.ndarray:
         """The sum over all workers, each of which must call this."""
         if self.cluster.workers == 1:

@@ -31,8 +31,8 @@ def prefetched(load: Callable[[Item], Loaded], items: Iterable[Item]) -> Generat
         pool.shutdown(cancel_futures=True)
 
 
-def batch_spec(fields: Mapping[str, Field], rows: int | None) -> dict[str, Tensor]:
-    return {name: tf.TensorSpec((rows, *field.shape), field.dtype) for name, field in fields.items()}
+def batch_spec(fields: Mapping[str, Field], *leading: int | None) -> dict[str, Tensor]:
+    return {name: tf.TensorSpec((*leading, *field.shape), field.dtype) for name, field in fields.items()}
 
 
 def graph_inputs(

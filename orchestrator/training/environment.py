@@ -17,8 +17,10 @@ _KERNEL_CHOOSING_FEATURES = ("AVX2", "FMA3", "AVX512F", "AVX512BF16", "ASIMD", "
 
 def first_environment(train_folder: Path) -> dict[str, str]:
     """The one that this training began in; empty if it has not begun."""
-    path = train_folder / _FILE
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    try:
+        return dict(json.loads((train_folder / _FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def settle_environment(train_folder: Path, devices: Devices, resuming: bool, observer: Observer) -> None:
@@ -32,7 +34,7 @@ def settle_environment(train_folder: Path, devices: Devices, resuming: bool, obs
     }
     first = first_environment(train_folder)
     if not resuming or not first:
-        write_text(train_folder / _FILE, json.dumps(now, indent=1))
+        write_text(train_folder / _FILE, json.dumps({"format": 1, **now}, indent=1))
     elif changes := [
         f"{key} was {first.get(key)}, is {value}" for key, value in now.items() if first.get(key) != value
     ]:

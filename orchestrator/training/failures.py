@@ -1,5 +1,6 @@
 """Why a training can fail, in the user's terms."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,7 +19,9 @@ def diverged(job: Job, iteration: int, what: str) -> RunError:
         "a weight_filler is too wide",
     ]
     if job.labels.task == "regress":
-        causes.insert(1, "the targets are large: scale them to about 1")
+        causes.insert(1, "the targets are large: scale them to about 1, or set network.scale_targets=true")
+    if solver.precision == "mixed":
+        causes.append("a value is too large for float16: try solver.precision=float32")
     if iteration == 0:
         causes[0] = "the data or the starting weights hold NaN or infinity"
     fix = "the likely causes, in order:" + "".join(f"\n    - {cause}" for cause in causes)
@@ -27,20 +30,28 @@ def diverged(job: Job, iteration: int, what: str) -> RunError:
 
 @contextmanager
 def explaining_device_errors(batch_size: int, iter_size: int, workers: int = 1) -> Iterator[None]:
+    out_of_memory = Problem("the device ran out of memory", _smaller_batches(batch_size, iter_size))
     try:
         yield
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
-        raise RunError(Problem("the device ran out of memory", _smaller_batches(batch_size, iter_size))) from error
-    except tf.errors.UnimplementedError as error:
-        if "determinis" not in error.message.lower():
-            raise
-        message = "TensorFlow has no deterministic form of one of this network's operations on this device"
-        raise RunError(Problem(message, "set solver.deterministic=false, or device=cpu")) from error
+        raise RunError(out_of_memory) from error
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
         if workers == 1:
             raise
         fix = "give the same command on every worker again; training goes on from the latest snapshot"
         raise RunError(Problem("another worker has gone away", fix)) from error
+    except tf.errors.OpError as error:
+        if re.search(
+            "Dst tensor is not initialized|Failed to get convolution algorithm|No algorithm worked", error.message
+        ):
+            raise RunError(out_of_memory) from error
+        if re.search("[dD]eterminis", error.message):
+            message = "TensorFlow has no deterministic form of one of this network's operations on this device"
+            raise RunError(Problem(message, "set solver.deterministic=false, or device=cpu")) from error
+        if lacking := re.search(".*(libdevice|ptxas|DNN library|No DNN).*", error.message):
+            fix = "install the `gpu` extra, see `orchestrator doctor`, or try solver.xla=false"
+            raise RunError(Problem(f"TensorFlow cannot use this GPU: {lacking[0].strip()}", fix)) from error
+        raise
 
 
 def _smaller_batches(batch_size: int, iter_size: int) -> str:

@@ -1,6 +1,7 @@
 """A train folder's books: the journal, which snapshots stay, where to resume, and when to stop early."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,11 @@ class Best:
 class Ledger:
     """Only the chief has one. Runs of other lengths share the folder, so nothing here looks past `iteration`."""
 
-    def __init__(self, folder: Path, schedule: Schedule, monitor: str, observer: Observer) -> None:
+    def __init__(
+        self, folder: Path, schedule: Schedule, monitor: str, observer: Observer, spared: Collection[int] = ()
+    ) -> None:
+        """`spared` are the best snapshots of other runs here, which only `keep_snapshots` may remove."""
+        self._spared = spared
         self._folder, self._schedule, self._monitor, self._observer = folder, schedule, monitor, observer
         self._journal = Journal(folder)
         self._saved_at = time.monotonic()
@@ -39,6 +44,9 @@ class Ledger:
     def latest_snapshot(self) -> Snapshot | None:
         """The latest sound one that this run would have passed."""
         reach = self._reach()
+        best = self._best_of([i for i in self._scores if 0 < i <= reach])
+        if best is not None and best not in list_snapshots(self._folder):  # A longer run has pruned this one's best.
+            reach = best
         for iteration, path in reversed(list_snapshots(self._folder).items()):
             if iteration <= reach:
                 try:
@@ -97,13 +105,15 @@ class Ledger:
         if lasting:
             self.record(Event("snapshot", snapshot.iteration))
         self._saved_at = time.monotonic()
-        self._prune(snapshot.iteration)
+        self.prune(snapshot.iteration)
 
-    def _prune(self, latest: int) -> None:
+    def prune(self, latest: int) -> None:
         present = {i: path for i, path in list_snapshots(self._folder).items() if i <= latest}
         wanted = [i for i in present if i == latest or ("snapshot", i) in self._journal.events]
         if most := self._schedule.solver.keep_snapshots:
             wanted = wanted[-most:]
+        else:
+            wanted += self._spared
         best = self.best_kept(latest)
         for iteration in present.keys() - {*wanted, best.iteration if best else latest}:
             present[iteration].unlink()

@@ -13,13 +13,14 @@ from orchestrator.engine.feed import prefetched
 from orchestrator.engine.scoring import Scorer
 from orchestrator.errors import Interrupted
 from orchestrator.tf import tf
+from orchestrator.training.blocks import Block, Blocks
 from orchestrator.training.failures import diverged, explaining_device_errors
 from orchestrator.training.job import Job
 from orchestrator.training.ledger import Ledger
 from orchestrator.training.meter import Meter
 from orchestrator.training.schedule import due
 from orchestrator.training.signals import deferred_signals
-from orchestrator.training.step import Shares, Step
+from orchestrator.training.step import Outcome, Step
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import Snapshot
@@ -34,29 +35,27 @@ def train(job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None, ob
     solver = job.solver
     with explaining_device_errors(solver.batch_size, solver.iter_size, devices.cluster.workers):
         loop = _Loop(job, devices, start, ledger)
-        batches = prefetched(loop.step.load, range(start.iteration, job.schedule.max_iter + 1))
-        with closing(batches), observer.training(start.iteration, job.schedule.max_iter) as reached:
-            return loop.run(batches, reached, observer)
+        blocks = prefetched(loop.blocks.load, loop.blocks.cuts(start.iteration))
+        with closing(blocks), observer.training(start.iteration, job.schedule.max_iter) as reached:
+            return loop.run(blocks, reached, observer)
 
 
 class _Loop:
     def __init__(self, job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None) -> None:
-        self.step = Step(job, devices, start)
+        self.step, self.blocks = Step(job, devices, start), Blocks(job, devices)
         self._job, self._devices, self._first, self._ledger = job, devices, start.iteration, ledger
         self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing, job.labels)
         self._meter = Meter(job, start.notes)
 
-    def run(
-        self, batches: Iterator[list[Shares]], reached: Callable[[int], None], observer: Observer
-    ) -> Snapshot | None:
+    def run(self, blocks: Iterator[Block], reached: Callable[[int], None], observer: Observer) -> Snapshot | None:
         """The weights after i updates are saved only once step i has shown their loss to be finite.
 
-        So the last pass makes one step beyond the end, for its loss alone, as Caffe does.
+        So the last pass goes a step beyond the end, for its loss alone, as Caffe does.
         """
         schedule, ledger, alone = self._job.schedule, self._ledger, self._devices.cluster.workers == 1
-        agreed_signal = 0
+        iteration, agreed_signal = self._first, 0
         with deferred_signals(observer.signal_effects()) as request:
-            for iteration in range(self._first, schedule.max_iter + 1):
+            while True:
                 last = iteration == schedule.max_iter
                 if self._validates_at(iteration):
                     with suppress(_ValidationAbandoned):
@@ -65,34 +64,37 @@ class _Loop:
                 # Workers stop together, one step after any of them has had a signal.
                 stopping = request.signal_number if alone else agreed_signal
                 lasting = request.take_snapshot() or last or (iteration > 0 and due(iteration, schedule.snapshot))
-                saving = ledger is not None and (
-                    lasting or stopping or ledger.is_best(iteration) or ledger.is_at_risk()
-                )
+                saving = ledger and (lasting or stopping or ledger.is_best(iteration) or ledger.is_at_risk())
                 state = self._capture(iteration) if saving else None
 
-                agreed_signal = self._learn(iteration, batches, request.signal_number)
-                if ledger and (last or due(iteration, schedule.display)):
-                    ledger.record(self._meter.event(iteration))
-                if ledger and state:
-                    ledger.save(state, lasting=lasting)
-                reached(iteration)
+                outcome = self._learn(blocks, request.signal_number)
+                for done, outputs in enumerate(outcome.outputs[: 1 if last or stopping else None], iteration):
+                    self._require_finite(done, outputs, "the loss")
+                    self._meter.add(outputs)
+                    if ledger and (last or due(done, schedule.display)):
+                        ledger.record(self._meter.event(done))
+                    if ledger and state and done == iteration:
+                        ledger.save(state, lasting=lasting)
+                reached(done)
                 if stopping:
                     message = f"Stopped at iteration {iteration}, with a snapshot. Give the same command to go on."
                     raise Interrupted(request.signal_number or signal.SIGTERM, message)
                 if last:
-                    break
-        return state
+                    return state
+                iteration, agreed_signal = done + 1, outcome.stop_signal
 
-    def _learn(self, iteration: int, batches: Iterator[list[Shares]], stop_signal: int) -> int:
+    def _learn(self, blocks: Iterator[Block], stop_signal: int) -> Outcome:
         began = time.perf_counter()
-        batch = next(batches)
+        block = next(blocks)
         loaded = time.perf_counter()
-        outcome = self.step.run(iteration, batch, stop_signal)
-        self._require_finite(iteration, outcome.outputs, "the loss")
-        self._meter.add(outcome.outputs)
-        if iteration > self._first:  # The first step compiles.
-            self._meter.add_time(time.perf_counter() - began, loaded - began)
-        return outcome.stop_signal
+        outcome = self.step.run(block, stop_signal)
+        seconds, steps = time.perf_counter() - began, len(block.iterations)
+        if block.iterations.start > self._first:  # The first block compiles.
+            self._meter.add_time(steps, seconds, loaded - began)
+            # Workers must cut alike, and a loss scale adapts after every step.
+            if self._devices.cluster.workers == 1 and not self.step.loss_scale.active:
+                self.blocks.pace(seconds / steps)
+        return outcome
 
     def _validates_at(self, iteration: int) -> bool:
         schedule = self._job.schedule

@@ -22,8 +22,8 @@ class Meter:
     def add(self, outputs: dict[str, float]) -> None:
         self._recent.append(outputs)
 
-    def add_time(self, seconds: float, waited: float) -> None:
-        self._steps += 1
+    def add_time(self, steps: int, seconds: float, waited: float) -> None:
+        self._steps += steps
         self._seconds += seconds
         self._waited += waited
 

@@ -65,11 +65,11 @@ def make_replicas(network: Network, solver: SolverOptions, start: Snapshot, devi
 
 def apply_update(
     replica: Replica,
+    network: Network,
+    solver: SolverOptions,
     gradients: Mapping[str, Tensor],
     rate: Tensor,
     count: Tensor,
-    network: Network,
-    solver: SolverOptions,
 ) -> None:
     """In Caffe's order: clip the summed gradients, divide by iter_size, add the decay, then the rule."""
     rule = RULES[solver.type]

@@ -8,6 +8,7 @@ from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.stages.train import job_of
 from orchestrator.training import step as step_module
+from orchestrator.training.blocks import Blocks
 from orchestrator.training.rules import RULES
 from orchestrator.training.step import Step
 from orchestrator.workspace.layout import Workspace
@@ -19,7 +20,7 @@ X, Y = RANDOM.normal(size=(12, 3)).astype("float32"), RANDOM.normal(size=(12, 2)
 LR_MULT, DECAY_MULT = (1, 2), (1, 0.5)
 
 
-def trained(pipeline, steps, **solver):
+def trained(pipeline, steps, at_once=3, **solver):
     """The weights before and after, and the step."""
     run_here(pipeline, until="mean")
     document = read_document(pipeline)
@@ -27,9 +28,9 @@ def trained(pipeline, steps, **solver):
     plan = make_plan(document, Workspace.at(pipeline.parent / "workspace"), Observer(), writable=False)
     start = plan.start.snapshot(plan.network, 0)
     with job_of(plan) as job:
-        step = Step(job, open_devices("cpu"), start)
-        for iteration in range(steps):
-            step.run(iteration, step.load(iteration))
+        step, blocks = Step(job, open_devices("cpu"), start), Blocks(job, open_devices("cpu"))
+        for first in range(0, steps, at_once):
+            step.run(blocks.load(range(first, min(first + at_once, steps))))
     return list(start.weights.values()), list(step.replicas[0].values()[0].values()), step
 
 
@@ -78,7 +79,7 @@ def by_hand(weights, kind, steps, clip=None, l1=False):
 
 def assert_close(ours, expected, tolerance=1e-4):
     for found, wanted in zip(ours, expected, strict=True):
-        np.testing.assert_allclose(found, wanted, atol=tolerance)
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("kind", RULES)
@@ -102,6 +103,11 @@ def test_iter_size_gives_the_large_batch_with_its_crops_and_dropout(tmp_path):
     assert_close(trained(pipeline, 6, batch_size=4, iter_size=3)[1], trained(pipeline, 6, batch_size=12)[1], 1e-5)
 
 
+def test_how_iterations_are_cut_into_blocks_changes_no_bit(tmp_path):
+    pipeline = write_project(tmp_path, transform={"crop_size": 6}, solver={"type": "Adam", "warmup": 4})
+    assert_close(trained(pipeline, 7, at_once=1)[1], trained(pipeline, 7, at_once=5)[1], 0)
+
+
 @pytest.mark.parametrize("settings", [{"xla": True}, {"precision": "mixed"}])
 def test_xla_and_mixed_precision_stay_near_the_plain_step(least_squares, settings):
     before, after, _ = trained(least_squares, 5, **settings)
@@ -111,7 +117,7 @@ def test_xla_and_mixed_precision_stay_near_the_plain_step(least_squares, setting
 def test_float16_leaves_out_updates_that_overflow_and_lowers_its_scale(least_squares, monkeypatch):
     monkeypatch.setattr(step_module, "compute_dtype", lambda precision, kind: "float16")  # As on a GPU.
     monkeypatch.setattr(step_module.LossScale, "resumed", lambda *_: step_module.LossScale(True, 2.0**20))
-    before, after, step = trained(least_squares, 12, precision="mixed")
+    before, after, step = trained(least_squares, 12, at_once=1, precision="mixed")
     left_out = 20 - round(np.log2(step.loss_scale.value))
     assert 0 < left_out < 12
     assert_close(after, by_hand(before, "SGD", 12 - left_out), 0.02)
