@@ -16,10 +16,10 @@ from orchestrator.data.source import Request, read_samples
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.formats.text import read_text
 from orchestrator.network.prototxt import DataLayer
+from orchestrator.network.prototxt.selection import OLD_TRANSFORM
 from orchestrator.options import Shape
 
 _READERS = {"data_param": "Data", "image_data_param": "ImageData", "hdf5_data_param": "HDF5Data"}
-_MOVED_TO_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
 _LINES_TRIED = 20
 
 
@@ -100,7 +100,7 @@ def open_origin(layer: DataLayer, fields: tuple[str, ...], finder: Finder) -> Or
 def idle_settings(origin: Origin) -> list[str]:
     """Fields that Caffe 1.0 reads without a word and without an effect."""
     layer, notes = origin.layer, []
-    for name in filter(layer.settings.HasField, _MOVED_TO_TRANSFORM if origin.has_datums else ()):
+    for name in filter(layer.settings.HasField, OLD_TRANSFORM if origin.has_datums else ()):
         place = layer.block.place(layer.section, name)
         notes.append(f"{place}: `{name}` has no effect here, as in Caffe; it belongs in `transform_param`.")
     if layer.type == "Data" and layer.settings.rand_skip:

@@ -17,7 +17,7 @@ from orchestrator.labels import LabelMap
 from orchestrator.model.folder import Model
 from orchestrator.network.build import Network, build_caffe_net
 from orchestrator.network.layout import shown
-from orchestrator.network.prototxt import read_net, select, translate
+from orchestrator.network.prototxt import CaffeNet, read_net, select, translate
 from orchestrator.network.weights import initial_weights, load_pretrained
 from orchestrator.options import Shape
 from orchestrator.pipeline.validation import validate
@@ -30,7 +30,13 @@ def deploy_model(
     prototxt: Path, weights: Path, mean: str | None, scale: float, labels: Path | None, observer: Observer
 ) -> Model:
     """`mean` is a file, BGR as in Caffe, or numbers such as 123,117,104 in RGB order."""
-    network = _network(prototxt)
+    net = _deploy_net(prototxt)
+    network = build_caffe_net(net, net.input_shapes, max(1, net.data["test"][0].batch_size))
+    for note in net.notes:
+        observer.warn(note)
+    for block in (layer.block for layer in net.data["test"]):
+        if block.message.HasField("transform_param") and mean is None and scale == 1:
+            observer.warn(f"{block.place('transform_param')}: `transform_param` is not used; give --mean and --scale.")
     shape = network.deploy.inputs.get("data") or next(iter(network.deploy.inputs.values()))
     return Model(
         network,
@@ -40,7 +46,7 @@ def deploy_model(
     )
 
 
-def _network(prototxt: Path) -> Network:
+def _deploy_net(prototxt: Path) -> CaffeNet:
     selection = select(read_net(prototxt), "test")
     net = translate(selection, selection)
     for layer in net.data["test"]:
@@ -50,7 +56,7 @@ def _network(prototxt: Path) -> Network:
             raise InputError(layer.block.problem(message, fix, "type"))
     if not net.input_shapes:
         raise InputError(Problem("this net has no input", "add an Input layer with a shape", Place(prototxt)))
-    return build_caffe_net(net, net.input_shapes, max(1, net.data["test"][0].batch_size))
+    return net
 
 
 def _weights(network: Network, path: Path, observer: Observer) -> dict[str, np.ndarray]:
@@ -90,14 +96,17 @@ def _mean(text: str, shape: Shape) -> np.ndarray:
 
 
 def _label_map(network: Network, path: Path | None) -> LabelMap:
-    """Without names, a net that ends in a softmax still counts as a classifier of its indices."""
+    """A net is a classifier of its indices if it has names for them, or ends in a softmax."""
+    assert network.output
+    shape = network.deploy.shapes[network.output]
+    indices, is_flat = tuple(map(str, range(math.prod(shape[:1])))), math.prod(shape[1:]) == 1
     if path is None:
+        if is_flat and network.deploy.type_behind(network.output) == "Softmax":
+            return LabelMap(task="classify", labels=indices, names=indices)
         return LabelMap(task="custom")
     listed = read_classes(DataOptions.model_construct(train=path, classes=flag_path("--labels", str(path))))
-    assert listed and network.output
-    shape = network.deploy.shapes[network.output]
-    if len(listed.names) != shape[0]:
-        message = f"there are {len(listed.names)} names, and the net's `{network.output}` has {shape[0]} outputs"
+    assert listed
+    if len(listed.names) != len(indices):
+        message = f"there are {len(listed.names)} names, and the net's `{network.output}` has {len(indices)} outputs"
         raise InputError(Problem(message, "write one name on each line, in the order of the outputs", Place(path)))
-    task = "classify" if math.prod(shape[1:]) == 1 else "custom"
-    return LabelMap.model_validate({"task": task, "labels": tuple(map(str, range(shape[0]))), "names": listed.names})
+    return LabelMap(task="classify" if is_flat else "custom", labels=indices, names=listed.names)

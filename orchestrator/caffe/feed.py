@@ -17,12 +17,12 @@ from orchestrator.data.labelling import numbers_in
 from orchestrator.errors import InputError, Key, Place, Problems
 from orchestrator.formats.caffe_schema import LayerParameter
 from orchestrator.network.fillers import Filler
+from orchestrator.network.presets import Sections
 from orchestrator.network.prototxt import CaffeNet, Selection, translate
 from orchestrator.network.prototxt.keys import filler_keys, one_or_all, plain
 from orchestrator.options import Shape
 from orchestrator.workspace.files import replacing
 
-Sections = dict[str, dict[str, Any]]
 _RANDOM_BATCHES = 32
 _MOST_MADE_VALUES = 2**28
 _UNTRANSFORMED: Sections = {"convert": {}, "mean": {"kind": "none"}, "transform": {"scale": 1}}

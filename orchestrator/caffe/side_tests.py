@@ -22,6 +22,7 @@ class SideTest:
         self._own = {
             name: values for name, values in initial_weights(bench.network, 0).items() if name not in self._sources
         }
+        self.untrained = list(dict.fromkeys(bench.network.parameters[name].layer for name in self._own))
 
     def events(self) -> dict[int, Event]:
         return {event.iteration: event for event in read_events(self._folder)}

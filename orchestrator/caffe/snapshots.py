@@ -8,10 +8,10 @@ import numpy as np
 
 from orchestrator.caffe.paths import Finder, as_path
 from orchestrator.errors import InputError
-from orchestrator.formats.caffemodel import SavedLayer, write_caffemodel
+from orchestrator.formats.caffemodel import write_caffemodel
 from orchestrator.formats.prototxt import Block
 from orchestrator.formats.solverstate import SavedState, write_solverstate
-from orchestrator.network.weights import learners
+from orchestrator.network.prototxt.writing import saved_layers
 from orchestrator.pipeline.plan import Plan
 from orchestrator.training.policies import POLICIES
 from orchestrator.training.schedule import Schedule
@@ -49,10 +49,6 @@ class SnapshotFiles:
         """The weights go first, so that a state never names a file that is not whole."""
         network, iteration = plan.network, snapshot.iteration
         weights = self.path(iteration, "caffemodel")
-        layers = [
-            SavedLayer(node.name, node.layer.type, [snapshot.weights[name] for name in node.parameters])
-            for node in learners(network)
-        ]
         history = [
             slot[name] if name in slot else np.zeros(network.parameters[name].shape, np.float32)
             for slot in snapshot.history
@@ -61,7 +57,7 @@ class SnapshotFiles:
         state = SavedState(iteration, str(weights), history, _steps_taken(plan.schedule, iteration))
         with explaining_full_disk(weights.parent):
             with replacing(weights) as partial:
-                write_caffemodel(partial, layers, net_name, self.hdf5)
+                write_caffemodel(partial, saved_layers(network, snapshot.weights), net_name, self.hdf5)
             with replacing(self.path(iteration, "solverstate")) as partial:
                 write_solverstate(partial, state, self.hdf5)
 

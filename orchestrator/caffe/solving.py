@@ -14,7 +14,7 @@ from orchestrator.caffe.snapshots import SnapshotFiles
 from orchestrator.caffe.tools import Train
 from orchestrator.network.graph import Graph
 from orchestrator.pipeline.plan import Plan
-from orchestrator.stages.train import finished, folder_of
+from orchestrator.stages.endings import finished, folder_of
 from orchestrator.training.schedule import due
 from orchestrator.workspace.journal import Event, read_events
 from orchestrator.workspace.observer import Observer, SignalEffect

@@ -12,6 +12,8 @@ from orchestrator.options import Count, Whole, mistake, one_of
 
 
 def _gpus(text: str) -> str:
+    if text == "-1":  # How scripts for Caffe before 1.0 name no GPU.
+        return ""
     if text not in ("", "all") and not all(part.strip().isdecimal() for part in text.split(",")):
         raise mistake("these are not the numbers of GPUs", "write 0, or 0,1, or all")
     return text

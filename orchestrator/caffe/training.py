@@ -1,5 +1,7 @@
 """caffe train: a solver's project through the ordinary stages."""
 
+import itertools
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.caffe.bench import Bench
@@ -16,11 +18,12 @@ from orchestrator.caffe.weights import tell_unfilled
 from orchestrator.engine.devices import Cluster
 from orchestrator.errors import InputError, Interrupted, Place, Problem
 from orchestrator.formats.prototxt import Block
+from orchestrator.network.advice import never_trained
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import Plan, make_plan
 from orchestrator.pipeline.schema import RunOptions
+from orchestrator.stages.endings import folder_of
 from orchestrator.stages.runner import run_pipeline
-from orchestrator.stages.train import folder_of
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 
@@ -41,8 +44,7 @@ def run(flags: Train, log: Log) -> None:
     _lay_flags_over(document, flags, starting_weights(solver, flags.weights, finder), len(gpus))
     with in_caffe_words(document):
         plan = make_plan(document, workspace, log, writable=True)
-        sides, files = _side_tests(project, plan, log), SnapshotFiles.of(solver, finder)
-        solving = Solving(project, plan, sides, files, flags, log)
+        plan, solving = _replayable(project, plan, SnapshotFiles.of(solver, finder), flags, log)
         for warning in (*project.warnings(), *net.notes, *finder.notes):
             log.warn(warning)
         for difference in project.differences(flags.shuffle):
@@ -52,9 +54,6 @@ def run(flags: Train, log: Log) -> None:
         if not Cluster.from_environment().is_chief:  # Only the chief logs and writes.
             run_pipeline(document, options, log, plan=plan)
             return
-        if not solving.can_replay():
-            log.note("The workspace has this training, but not every snapshot and line asked for, so it is done again.")
-            options = options.model_copy(update={"force": "train"})
         try:
             summary = run_pipeline(document, options, solving, plan=plan)
         except Interrupted:
@@ -94,14 +93,32 @@ def _lay_flags_over(document: Document, flags: Train, weights: list[Path], gpus:
         document.places["tracking",] = Place("--tracking_uri")
 
 
-def _side_tests(project: Project, plan: Plan, log: Log) -> dict[int, SideTest]:
-    hashes, sides = FileHashes(plan.workspace, writable=True), {}
-    for number, feed in project.side_tests.items():
-        bench = Bench(feed, plan.workspace.root / _MADE_ARRAYS, hashes, log)
-        sides[number] = SideTest(bench, plan.network, folder_of(plan))
+def _replayable(project: Project, plan: Plan, files: SnapshotFiles, flags: Train, log: Log) -> tuple[Plan, Solving]:
+    """A train folder may lack snapshots or lines that this solver asks for, say after `snapshot` was changed.
+
+    Other runs may share that folder, so it is left alone, and the training gets the first sibling that lacks nothing.
+    """
+    benches, chosen = _benches(project, plan, log), plan
+    for attempt in itertools.count(1):
+        sides = {number: SideTest(bench, plan.network, folder_of(chosen)) for number, bench in benches.items()}
+        solving = Solving(project, chosen, sides, files, flags, log)
+        if solving.can_replay():
+            break
+        chosen = replace(plan, start=replace(plan.start, identity=f"{plan.start.identity}, again {attempt}"))
+    if chosen is not plan and not folder_of(chosen).exists():
+        log.note("The workspace has this training, but not every snapshot and line asked for, so it is done again.")
+    for number, side in sides.items():
         log.note(f"The results of test net #{number} are only in this log, not in MLflow or the report.")
+        if side.untrained:
+            log.warn(never_trained(side.untrained))
+    return chosen, solving
+
+
+def _benches(project: Project, plan: Plan, log: Log) -> dict[int, Bench]:
+    hashes, folder = FileHashes(plan.workspace, writable=True), plan.workspace.root / _MADE_ARRAYS
+    benches = {number: Bench(feed, folder, hashes, log) for number, feed in project.side_tests.items()}
     hashes.save()
-    return sides
+    return benches
 
 
 def _tell_start(plan: Plan, flags: Train, log: Log) -> None:

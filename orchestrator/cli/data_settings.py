@@ -14,10 +14,10 @@ DataOption = Annotated[
         "--data",
         metavar="KEY=VALUE",
         help="A key of the `data` section, where this data differs from training's: layout=nhwc, keys.data=X, "
-        "columns.label=species. May be repeated.",
+        "columns.label=species, on_error=skip. May be repeated.",
     ),
 ]
-_KEYS = ("encoding", "layout", "colour", "columns", "keys")
+_KEYS = ("encoding", "layout", "colour", "columns", "keys", "on_error")
 
 
 def data_settings(root: Path | None, assignments: list[str] | None) -> dict[str, Any]:

@@ -36,7 +36,9 @@ def command(
 
     An input that cannot be read is reported, the others are predicted, and the exit status is 2.
     """
+    from orchestrator.data.texts import counted
     from orchestrator.errors import InputError, Problem
+    from orchestrator.formats.images import is_image_name
     from orchestrator.model.features import save_features
     from orchestrator.model.output import check_printable, write_csv, write_json
     from orchestrator.model.predictor import Predictor
@@ -54,6 +56,12 @@ def command(
     )
     predictor = Predictor(found, arrays_as_they_are=weights is not None, settings=settings)
     unreadable = 0
+    reading = found.preprocessing.reading
+    if reading and reading.depth == 32 and any(is_image_name(path.name) or path.is_dir() for path in inputs):
+        console.warn(
+            "This model was trained on floats, and an ordinary image file gives it values from 0 to 255. "
+            "If training's were scaled, give arrays that are scaled alike."
+        )
 
     def report(problem: Problem) -> None:
         nonlocal unreadable
@@ -71,5 +79,5 @@ def command(
         sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name keeps its bytes.
         write = write_json if as_json else write_csv
         write(sys.stdout, predictor.stream(inputs, report), predictor.label_map, top)
-    if unreadable:
-        raise InputError(Problem(f"{unreadable} input(s) could not be read, and have no prediction."))
+    if unreadable and settings.get("on_error") != "skip":
+        raise InputError(Problem(f"No prediction for {counted(unreadable, 'input')} that could not be read."))

@@ -72,6 +72,8 @@ def _syntax_problem(error: Any, path: Path, text: str) -> Problem:
     fix = 'write `name: value` or `name { ... }`, with text in "straight quotes" and each brace closed'
     if "LayerType" in reason or re.search(r"\btype\s*:\s*[A-Z_]+\s*$", lines[number - 1]):
         fix = 'a `layer` has a quoted type, "Convolution"; only the old `layers` has CONVOLUTION'
+    elif "\\" in lines[number - 1]:
+        fix = "write a path with / between its folders: a single backslash begins an escape"
     elif "multiple" in reason:
         fix = "keep one of them; if they belong to two blocks, a closing brace is missing"
     elif "has no value" in reason:

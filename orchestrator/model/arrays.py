@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.images import at_depth, fit_image
 from orchestrator.model.plain import PlainInput, swap_red_and_blue
 from orchestrator.network.layout import shown
@@ -78,11 +78,8 @@ class ArrayReader:
             return at_depth(row, 16) if reading and reading.depth == 16 else row
         if self.preprocessing.dtype != "uint8":
             return row.astype(np.float32)
-        low, high, whole = row.min(), row.max(), (row % 1 == 0).all()
-        if low < 0 or high > 255 or (high <= 1 and not whole):
-            message = f"these values go from {low:g} to {high:g}, and the model was trained on bytes from 0 to 255"
-            raise InputError(Problem(message, "give values from 0 to 255: the model has its mean and scale inside"))
-        return row.astype(np.uint8 if whole else np.float32)
+        require_byte_range(row)
+        return row.astype(np.float32 if (row % 1).any() else np.uint8)
 
     def _misfit(self, array: np.ndarray, wanted: str) -> InputError:
         message = f"this array has the shape {array.shape}, and the model takes {wanted}"
@@ -94,6 +91,14 @@ def require_numbers(array: np.ndarray) -> None:
         raise InputError(Problem(f"this array holds {array.dtype}, not numbers", "store it as integers or floats"))
     if not array.size:
         raise InputError(Problem(f"this array has the shape {array.shape}, so it is empty", "give it some samples"))
+
+
+def require_byte_range(values: np.ndarray, place: Place | None = None) -> None:
+    """Fractions that all lie within 0 to 1 were most likely scaled already."""
+    low, high = values.min(), values.max()
+    if low < 0 or high > 255 or (high <= 1 and (values % 1).any()):
+        message = f"these values go from {low:g} to {high:g}, and the model was trained on bytes from 0 to 255"
+        raise InputError(Problem(message, "give values from 0 to 255: the model has its mean and scale inside", place))
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -38,10 +38,11 @@ class Deployed:
 
     @property
     def labels(self) -> LabelMap:
-        """A network with its own losses that ends in a softmax is a classifier, whose labels are its indices."""
+        """A network with its own losses that ends in a softmax or a hinge loss is a classifier of its indices."""
         labels, blob = self.model.labels, self.graph.blobs[self.output]
-        ends_in_softmax = any(blob in node.outputs and node.layer.type == "Softmax" for node in self.graph.nodes)
-        if labels.task != "custom" or not ends_in_softmax or math.prod(blob.shape[2:]) > 1:
+        hinged = (node.inputs[0].name for node in self.model.network.train.nodes if node.layer.type == "HingeLoss")
+        ranks_classes = self.graph.type_behind(self.output) == "Softmax" or blob.name in hinged
+        if labels.task != "custom" or not ranks_classes or math.prod(blob.shape[2:]) > 1:
             return labels
         names = (*labels.names, *map(str, range(len(labels.names), blob.shape[1])))
         return LabelMap(task="classify", labels=labels.labels, names=names)

@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from orchestrator.engine.decisions import output_names
-from orchestrator.errors import InputError, OrchestratorError, Place, Problem, RunError, did_you_mean
+from orchestrator.errors import InputError, OrchestratorError, Place, Problem, RunError, did_you_mean, missing_extra
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.exports.format import FORMATS, Format
 from orchestrator.model.folder import DESCRIPTION, Model
@@ -24,9 +25,11 @@ _OTHER_FORMAT = "export to another format; `savedmodel` can hold every network"
 
 
 def check_destination(name: str, out: Path) -> None:
-    """Refuses an unknown format, and any folder but a new one, an empty one or an earlier export in that format."""
+    """Refuses a format that is not at hand, and any folder but a new or empty one, or an earlier export like it."""
     if name not in FORMATS:
         raise InputError(Problem(f"`{name}` is not an export format", did_you_mean(name, FORMATS)))
+    if not all(map(find_spec, FORMATS[name].needs)):
+        raise missing_extra(name, f"exporting to {name}")
     if out.exists() and not out.is_dir():
         raise InputError(Problem("this is a file, and an export is a folder", "name a new folder", Place(out)))
     is_earlier_export = (out / MARK).is_file() and (out / MARK).read_bytes() == _mark(name)

@@ -77,7 +77,7 @@ class Model:
         preprocessing = Preprocessing(
             description.transform, mean=statistics.get("mean"), std=statistics.get("std"), **dict(description.input)
         )
-        network = Network.from_definition(description.network, None)
+        network = Network.from_definition(description.network)
         weights = _read_arrays(folder / WEIGHTS) if weights is None else weights
         for name, parameter in network.parameters.items():
             if name not in weights or weights[name].shape != tuple(parameter.shape):
@@ -87,6 +87,10 @@ class Model:
 
 def is_model_folder(path: Path) -> bool:
     return (path / DESCRIPTION).is_file()
+
+
+def read_labels(folder: Path) -> LabelMap:
+    return _read_description(folder / DESCRIPTION).labels
 
 
 def _damaged(path: Path, reason: str) -> InputError:

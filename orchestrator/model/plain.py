@@ -18,7 +18,7 @@ class PlainInput:
     def is_image(self) -> bool:
         """False for a vector, even one that a Datum had to give three axes, such as 256×1×1."""
         shape = self.preprocessing.shape
-        return len(shape) == 3 and (shape[0] == 3 or max(shape) < math.prod(shape))
+        return len(shape) == 3 and max(shape) < math.prod(shape)
 
     @property
     def name(self) -> str:

@@ -154,6 +154,9 @@ def _carry_out(jobs: list[Job | Problem]) -> list[Sample | Problem]:
 
 def _problems(name: str, error: InputError | OSError) -> list[Problem]:
     if isinstance(error, OSError):
-        fix = f"it was looked for at {Path(error.filename or name).absolute()}; --root says where a list's paths start"
+        path = Path(error.filename or name)
+        fix = f"it was looked for at {path.absolute()}" + "; --root says where a list's paths start" * (
+            path != Path(name)
+        )
         return [Problem(f"cannot be read: {error.strerror}", fix, Place(name))]
     return [Problem(problem.message, problem.fix, problem.place or Place(name)) for problem in error.problems]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from orchestrator.network.graph import Graph, Node, Parameter, needed_for
 from orchestrator.network.layer import Judge, Loss
+from orchestrator.network.layers.batch_norm import BatchNorm
 
 _LISTED = 5
 
@@ -34,6 +35,10 @@ def advice(graph: Graph, parameters: dict[str, Parameter], pretrained: bool, fre
         )
     if freeze and not pretrained:
         yield f"The layers up to `{freeze}` are frozen at random values, since `network.weights` gives none."
+    learned = set(graph.parameters)
+    if untrained := list(dict.fromkeys(each.layer for name, each in parameters.items() if name not in learned)):
+        yield never_trained(untrained)
+    yield from _fixed_statistics(graph, pretrained or bool(freeze))
     kinds = {node.key: node.layer.type for node in graph.nodes}
     for node in graph.nodes:
         maker = node.inputs[0].maker
@@ -45,3 +50,29 @@ def advice(graph: Graph, parameters: dict[str, Parameter], pretrained: bool, fre
     }
     if graph.loss_weights and (idle := [node.key for node in graph.nodes if node.parameters and node.key not in used]):
         yield f"No loss depends on {listed(idle)}, so nothing is learned there. Check the `input` of later layers."
+
+
+def never_trained(layers: list[str]) -> str:
+    return (
+        f"Tests use {listed(layers)}, which training lacks, so those weights are never learned. "
+        "Layers share their weights by name: give each the name that it has in training."
+    )
+
+
+def _fixed_statistics(graph: Graph, on_purpose: bool) -> Iterator[str]:
+    """`use_global_stats` in a layer of both phases holds for both, which is seldom meant."""
+    said = {
+        node.key: node.layer.use_global_stats
+        for node in graph.nodes
+        if isinstance(node.layer, BatchNorm) and node.layer.phase is None
+    }
+    if by_batch := [key for key, stored in said.items() if stored is False]:
+        yield (
+            f"`use_global_stats: false` in {listed(by_batch)} holds for validation and prediction too, so a sample's "
+            "result depends on the others in its batch. Remove the key."
+        )
+    if not on_purpose and (idle := [key for key, stored in said.items() if stored]):
+        yield (
+            f"`use_global_stats: true` in {listed(idle)} holds for training too, so no statistics are gathered and "
+            "nothing is normalised. Remove the key."
+        )

@@ -16,7 +16,6 @@ from orchestrator.network.layer import PHASES, Judge, Loss
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parameters import Parameters
 from orchestrator.network.parsing import parse_layers, written_form
-from orchestrator.network.resizing import resized
 from orchestrator.network.rewrites import rewritten
 from orchestrator.network.source import Source, read_source, source_of
 from orchestrator.network.tasks import Target, finish
@@ -53,12 +52,11 @@ class Network:
     source: Source
 
     @classmethod
-    def from_definition(cls, definition: Mapping[str, Any], inputs: Mapping[str, Shape] | None = None) -> "Network":
-        """With `inputs`, each graph whose fields are all among them is bound to those sizes."""
+    def from_definition(cls, definition: Mapping[str, Any]) -> "Network":
         if definition.get("format") != FORMAT:
             message = f"this network was saved in format {definition.get('format')}, and this version reads {FORMAT}"
             raise InputError(Problem(message, "upgrade orchestrator"))
-        network = _bind(
+        return _bind(
             Source(parse_layers(dict(definition["layers"]))),
             {name: tuple(shape) for name, shape in definition["inputs"].items()},
             Target(
@@ -70,13 +68,6 @@ class Network:
             definition["batch_size"],
             definition["label_smoothing"],
         )
-        if inputs is None:
-            return network
-        graphs: dict[str, Any] = {
-            name: resized(graph, inputs, network.parameters) if graph.inputs.keys() <= inputs.keys() else graph
-            for name, graph in (("deploy", network.deploy), ("test", network.test), ("train", network.train))
-        }
-        return replace(network, **graphs)
 
     def summary(self) -> list[Row]:
         """The layers of training. A shared parameter counts once."""
@@ -98,21 +89,15 @@ def build_network(
     inputs: Mapping[str, Shape],
     labels: LabelMap,
     batch_size: int,
-    training: bool = True,
     targets: np.ndarray | None = None,
 ) -> Network:
-    """`inputs` has the shape of one sample of each field, and `targets` the training labels, if they are at hand.
-
-    Only a network for `training` needs something to learn.
-    """
+    """`inputs` has the shape of one sample of each field, and `targets` the training labels, if they are at hand."""
     target = Target.of(labels)
     if target.task != "custom":
         inputs = {**inputs, "label": target.label}
     source = rewritten(read_source(options), target, options.freeze, options.label_smoothing)
     target = target._replace(units=_units(options, source, target, targets))
     network = _bind(source, inputs, target, batch_size, options.label_smoothing)
-    if not training:
-        return network
     _check_trainable(network, options)
     more = advice(network.train, dict(network.parameters), options.weights is not None, options.freeze)
     return replace(network, notes=[*network.notes, *more])

@@ -82,6 +82,10 @@ class Graph:
         """In Caffe's order, which is that of a solverstate's history."""
         return list(dict.fromkeys(name for node in self.nodes for name in node.parameters))
 
+    def type_behind(self, name: str) -> str | None:
+        """The type of the layer that makes a blob; None for an input."""
+        return next((node.layer.type for node in self.nodes if self.blobs[name] in node.outputs), None)
+
 
 def needed_for(blobs: Iterable[Blob], nodes: Sequence[Node]) -> list[Node]:
     """The nodes that these blobs depend on, in order."""

@@ -62,6 +62,14 @@ def counted(labels: Tensor, ignore_label: int | None) -> Tensor:
     return tf.ones_like(labels, tf.float32) if ignore_label is None else tf.cast(labels != ignore_label, tf.float32)
 
 
+def nan_for_strays(members: Tensor, counts: Tensor | float = 1.0) -> Tensor:
+    """NaN if a label that counts is no class, else 0: added to a loss, it keeps such a label from passing unseen.
+
+    `members` has the labels as one-hot rows.
+    """
+    return tf.where(tf.reduce_sum(counts * (1 - tf.reduce_sum(members, 1))) > 0, math.nan, 0.0)
+
+
 def row_count(call: Call) -> Tensor:
     return tf.cast(tf.shape(call.inputs[0])[0], tf.float32)
 

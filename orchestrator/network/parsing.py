@@ -1,5 +1,6 @@
 """A layer's mapping, from YAML, a preset or a prototxt, as a validated layer."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,13 +16,14 @@ Mappings = Mapping[str, Mapping[str, Any]]
 
 DATA_TYPES = ("Data", "ImageData", "HDF5Data", "MemoryData", "DummyData", "Input")
 UNSUPPORTED_TYPES = (
-    *("BatchReindex", "Clip", "Embed", "Filter", "HDF5Output", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit"),
-    *("MultinomialLogisticLoss", "Parameter", "RNN", "SPP", "Swish", "WindowData"),
+    *("BatchReindex", "Embed", "Filter", "HDF5Output", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit"),
+    *("MultinomialLogisticLoss", "Parameter", "RNN", "SPP", "WindowData"),
 )
 _OTHER_NAMES = {
     **dict.fromkeys(("conv", "conv2d"), "Convolution"),
     **dict.fromkeys(("dense", "linear", "fc", "fullyconnected"), "InnerProduct"),
     **dict.fromkeys(("maxpool", "maxpool2d", "maxpooling2d", "avgpool2d"), "Pooling"),
+    **{"relu6": "Clip", "silu": "Swish"},
     **dict.fromkeys(("add", "sum"), "Eltwise"),
     **dict.fromkeys(("convolutiondepthwise", "depthwiseconvolution"), "Convolution"),
     **{"bottom": "input", "top": "output", "include": "phase", "padding": "pad", "rate": "dropout_ratio"},
@@ -50,8 +52,10 @@ def type_problem(kind: str) -> tuple[str, str]:
         return f"`{kind}` is not needed", "remove the layer: the `data` section gives the inputs `data` and `label`"
     if kind == "Python":
         return "Python layers are never run", "write what it does with other layers, or prepare the data beforehand"
+    if kind == "MultinomialLogisticLoss":
+        return f"Caffe's `{kind}` layer is not supported", "use SoftmaxWithLoss, on the Softmax's input"
     if kind in UNSUPPORTED_TYPES:
-        return f"Caffe's `{kind}` layer is not supported", "use other layers: docs/networks.md lists them"
+        return f"Caffe's `{kind}` layer is not supported", "use other layers: docs/caffe.md lists them"
     return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", _nearest(kind, list(LAYERS))
 
 
@@ -103,9 +107,12 @@ def _explained(key: str, kind: str, error: ErrorDetails) -> Problem:
 
 
 def overlaid(base: Mappings, changes: Mappings) -> dict[str, Mapping[str, Any]]:
-    """A preset's or prototxt's layers with the file's keys laid over them. New layers go at the end."""
+    """A preset's or prototxt's layers with the file's keys laid over them, by key or `name`. New ones go last."""
     layers, problems = dict(base), Problems()
-    for key, change in changes.items():
+    names = Counter(layer.get("name") for layer in base.values())
+    by_name = {layer["name"]: key for key, layer in base.items() if "name" in layer and names[layer["name"]] == 1}
+    for written, change in changes.items():
+        key = written if written in base else by_name.get(written, written)
         if not isinstance(change, Mapping):
             layers[key] = change
         elif key not in base and "type" not in change:

@@ -4,15 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
-from orchestrator.options import Count, Number, Whole, mistake
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+from orchestrator.options import Count, Number, Whole, as_list, mistake
 
 
 def _pair(value: Any) -> Any:
-    values = _listed(value)
+    values = as_list(value)
     if len(values) not in (1, 2):
         raise mistake(f"expected one number or two, got {len(values)}", "write one number, or [height, width]")
     return values[0], values[-1]
@@ -34,7 +30,7 @@ def _one_or_list(kind: str) -> WithJsonSchema:
     return WithJsonSchema({"anyOf": [{"type": kind}, {"type": "array", "items": {"type": kind}}]})
 
 
-_LISTED = BeforeValidator(_listed)
+_LISTED = BeforeValidator(as_list)
 _SHORT = PlainSerializer(lambda values: values[0] if len(values) == 1 else list(values))
 _PAIRED = BeforeValidator(_pair)
 _SQUARE = PlainSerializer(lambda pair: pair[0] if pair[0] == pair[1] else list(pair))

@@ -26,7 +26,7 @@ class Pretrained:
     """The parameters that the file fills."""
     loaded: list[str]
     fresh: list[str]
-    """Layers that keep their fillers' values: those that the file lacks, and a head of another shape."""
+    """Layers that keep their fillers' values: those that the file lacks, and a head for other classes."""
     unused: list[str]
     """The file's layers that the network lacks."""
 
@@ -62,8 +62,11 @@ def learners(network: Network) -> list[Node]:
     return list(by_name.values())
 
 
-def load_pretrained(path: Path, network: Network) -> Pretrained:
-    """Matches layers by name. Only a head may differ in shape, and under `task: custom` not even that."""
+def load_pretrained(path: Path, network: Network, other_classes: bool = False) -> Pretrained:
+    """Matches layers by name. Only a head may differ in shape, and under `task: custom` not even that.
+
+    A head that was trained for `other_classes` is left out, whatever its shape.
+    """
     from orchestrator.formats.caffemodel import fits
 
     saved = _read_layers(path)
@@ -75,7 +78,7 @@ def load_pretrained(path: Path, network: Network) -> Pretrained:
         # Caffe's HDF5 files and ours hold a shared parameter only under its first user.
         own = [name for name in node.parameters if network.parameters[name].layer == node.key]
         blobs = saved.get(node.name)
-        if blobs is None:
+        if blobs is None or (other_classes and node.key in replaceable):
             continue
         names = own if len(blobs) == len(own) else list(node.parameters)
         shapes = [network.parameters[name].shape for name in names]
@@ -92,7 +95,7 @@ def load_pretrained(path: Path, network: Network) -> Pretrained:
         fix = "the training that wrote it had diverged: use an earlier snapshot"
         problems.add(Problem(f"{listed(spoiled)} in this file are not finite", fix, Place(path)))
     problems.raise_any()
-    if not weights:
+    if not weights and not (other_classes and any(node.name in saved for node in nodes)):
         message = f"{path.name} fills no layer: it has {listed(list(saved))}"
         fix = f"layers are matched by name, and this network's are {listed([node.name for node in nodes])}"
         raise InputError(Problem(message, fix, key=_KEY))

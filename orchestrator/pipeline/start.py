@@ -1,6 +1,6 @@
 """Where training starts from: fillers, the weights of `network.weights`, or a Caffe solverstate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.errors import InputError, Key, Place, Problem
-from orchestrator.model.folder import WEIGHTS, is_model_folder
+from orchestrator.labels import LabelMap
+from orchestrator.model.folder import WEIGHTS, is_model_folder, read_labels
 from orchestrator.network.build import Network
 from orchestrator.network.layout import shown
 from orchestrator.network.weights import Pretrained, initial_weights, load_pretrained, weights_file
+from orchestrator.options import as_list
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.rules import RULES
@@ -43,7 +45,7 @@ class Start:
 
 
 def resolve_start(
-    pipeline: Pipeline, network: Network, workspace: Workspace, hashes: FileHashes, download: bool
+    pipeline: Pipeline, network: Network, labels: LabelMap, workspace: Workspace, hashes: FileHashes, download: bool
 ) -> Start:
     """A solverstate names its own weights, so it takes the place of `network.weights`."""
     if pipeline.solver.solverstate:
@@ -52,16 +54,28 @@ def resolve_start(
     if (named := pipeline.network.weights) is None:
         return Start()
     with _blamed_on(("network", "weights")):
-        found = [_weights_path(each, workspace, download) for each in (named if isinstance(named, tuple) else [named])]
+        found = [_weights_path(each, workspace, download) for each in as_list(named)]
         paths = [path for path in found if path]
         if len(paths) < len(found):
             return Start(identity="not downloaded yet")
-        return Start(load_in_order(paths, network), "".join(hashes.of(paths)))
+        foreign = [path for path in paths if _is_for_other_classes(path, labels)]
+        identity = "".join(hashes.of([*paths, *foreign]))
+        return Start(load_in_order(paths, network, foreign), identity)
 
 
-def load_in_order(paths: Sequence[Path], network: Network) -> Pretrained:
+def _is_for_other_classes(weights: Path, labels: LabelMap) -> bool:
+    """Only a model's folder says what its outputs mean. Classes that have only gained or lost names are the same."""
+    if weights.name != WEIGHTS or not is_model_folder(weights.parent):
+        return False
+    theirs = read_labels(weights.parent)
+    if not (theirs.labels and labels.labels) or theirs.names == labels.names:
+        return False
+    return theirs.labels != labels.labels or labels.labels not in (theirs.names, labels.names)
+
+
+def load_in_order(paths: Sequence[Path], network: Network, for_other_classes: Collection[Path] = ()) -> Pretrained:
     """A later file's layers replace an earlier one's."""
-    files = [load_pretrained(path, network) for path in paths]
+    files = [load_pretrained(path, network, path in for_other_classes) for path in paths]
     return Pretrained(
         {name: values for file in files for name, values in file.weights.items()},
         list(dict.fromkeys(layer for file in files for layer in file.loaded)),
@@ -79,8 +93,6 @@ def _blamed_on(key: Key) -> Iterator[None]:
 
 
 def _weights_path(named: Path | str, workspace: Workspace, download: bool) -> Path | None:
-    if isinstance(named, Path) and is_model_folder(named):
-        return named / WEIGHTS
     if isinstance(named, Path) or named.startswith("hf://"):
         return weights_file(named, download)
     run = find_run(workspace, named)

@@ -4,10 +4,14 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from orchestrator.data.dataset import Field
 from orchestrator.data.labelled import open_labelled
+from orchestrator.data.texts import counted
 from orchestrator.engine.scoring import Scorer
 from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.model.arrays import require_byte_range
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.folder import Model
 from orchestrator.model.settings import Settings, for_source
@@ -16,18 +20,27 @@ from orchestrator.report.content import Report, ScoredSplit
 from orchestrator.workspace.observer import Observer
 
 SPLIT = "test"
+_ROWS_TRIED = 32
 
 
 def score_data(model: Model, path: Path, settings: Settings, observer: Observer) -> ScoredSplit:
     preprocessing = model.preprocessing
-    split = open_labelled(path, model.labels, preprocessing.reading, **for_source(preprocessing, path, settings))
+    source = for_source(preprocessing, path, settings)
+    split = open_labelled(path, model.labels, preprocessing.reading, observer, **source)
     _require_fields(model, split.fields, path)
-    rows = Deployed(model).rows_at_once(math.prod(preprocessing.shape))
+    if preprocessing.dtype == "uint8" != split.fields["data"].dtype:
+        require_byte_range(split.take(np.arange(min(len(split), _ROWS_TRIED)))["data"], Place(path))
+    deployed = Deployed(model)
+    rows = deployed.rows_at_once(math.prod(preprocessing.shape))
     with observer.progress("Scoring", len(split)) as advance:
         result = Scorer(model.network, preprocessing, model.labels).score(model.weights, split, rows, advance=advance)
     if not result.metrics:
         message = "this network has no loss or accuracy layer to score it with"
         raise InputError(Problem(message, "`orchestrator predict` gives its outputs"))
+    if model.labels.task != deployed.labels.task and result.labels is not None:
+        classes = len(deployed.labels.names)
+        if strays := int(((result.labels < 0) | (result.labels >= classes)).sum()):
+            observer.warn(f"The model's labels are 0 to {classes - 1}; {counted(strays, 'sample')} here had another.")
     return ScoredSplit(split.names, result.metrics, result.scores, result.labels, lambda at: split.take(at)["data"])
 
 

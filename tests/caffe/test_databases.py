@@ -27,6 +27,7 @@ def write_images(count=4):
 @pytest.mark.parametrize(
     "flags", ["", "--gray", SIZE, f"--gray {SIZE} --backend leveldb", "--encoded", f"--encode_type=png {SIZE}"]
 )
+@pytest.mark.slow
 def test_keys_pixels_and_mean_are_caffes_on_every_kind_of_png(ours, real, samples, flags):
     names = sorted(path.name for path in (samples / "pngsuite").glob("*.png"))
     lines = [f"{name} {number % 7 - 1}" for number, name in enumerate(names)]

@@ -16,6 +16,7 @@ from orchestrator.model.folder import Model
 from orchestrator.model.predictor import Predictor
 from orchestrator.network.build import build_network
 from orchestrator.network.options import NetworkOptions
+from orchestrator.stages.reevaluate import score_data
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
 from tests.caffe.projects import BODY, write_project, write_weights
@@ -60,6 +61,7 @@ def small_model(layers, shape, transform, std):
         ({"relu": LAYERS["relu"], "fc": LAYERS["fc"]}, (5,), {}, np.arange(40, 45, dtype=np.float32)),
     ],
 )
+@pytest.mark.slow
 def test_real_caffe_runs_our_export_by_its_readme(real, monkeypatch, layers, shape, transform, std):
     model = small_model(layers, shape, transform, std)
     export_model(model, "caffe", Path("out"))
@@ -100,6 +102,7 @@ def test_an_image_gets_an_rgb_mean_and_the_scale_and_an_array_is_fed_as_it_is():
     np.testing.assert_allclose(predictor.predict("a.png").scores, predictor.predict("a.npy").scores, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_trained_net_takes_an_array_of_any_size(samples):
     vdsr = samples / "vdsr"
     model = deploy_model(vdsr / "VDSR_net_deploy.prototxt", vdsr / "VDSR_Adam.caffemodel", None, 1, None, Listener())
@@ -113,6 +116,22 @@ def test_layers_that_the_weights_lack_are_listed():
     write_weights(conv=[(4, 3, 3, 3), (4,)])
     opened(observer=(listener := Listener()))
     assert listener.text.endswith("keep their fillers' values: fc")
+
+
+def test_a_transform_in_the_net_is_not_passed_over_in_silence():
+    sizes = "memory_data_param { batch_size: 1 channels: 3 height: 6 width: 6 }"
+    source = f'layer {{ type: "MemoryData" top: "data" top: "label" {sizes} transform_param {{ scale: 0.5 }} }}'
+    opened(source + DEPLOY[DEPLOY.index("\n") :], observer=(listener := Listener()))
+    assert "deploy.prototxt:1: `transform_param` is not used" in listener.text
+
+
+def test_a_net_that_ends_in_a_softmax_is_evaluated_without_names():
+    predictor = opened(DEPLOY + 'layer { name: "prob" type: "Softmax" bottom: "fc" top: "prob" }', scale=0.01)
+    save_image(Path("a.png"), pixels(0, (3, 6, 6)))
+    Path("list.txt").write_text("a.png 0\na.png 1\na.png 2\n")
+    model = deploy_model(Path("deploy.prototxt"), Path("start.caffemodel"), None, 0.01, None, Listener())
+    assert predictor.classes == ["0", "1", "2"]
+    assert score_data(model, Path("list.txt"), {}, Listener()).metrics["accuracy"] == pytest.approx(1 / 3)
 
 
 def test_mistakes():

@@ -40,6 +40,10 @@ def test_mistakes(refusal, command, message):
     assert message in refusal(command)
 
 
+def test_the_old_way_to_name_no_gpu():
+    assert parse_flags(TOOLS["train"][0], "train", ["-solver", "s", "-gpu", "-1"]).gpu == ""
+
+
 @pytest.mark.parametrize("tool", TOOLS)
 def test_help_names_every_flag(tool, capsys):
     run_tool([tool, "-help"])

@@ -64,6 +64,7 @@ def plan_of(path):
     return make_plan(read_document(Path(path)), Workspace.at("workspace"), Observer(), writable=False)
 
 
+@pytest.mark.slow
 def test_the_file_is_short_and_trains_to_the_same_weights(ours, refusal):
     write_project()
     edit("net.prototxt", 'name: "conv"', 'name: "conv/1"')
@@ -96,6 +97,7 @@ def test_a_pipeline_with_val_of_another_size_needs_a_crop_and_a_flat_mean(ours, 
         plan_of("job.yaml")
 
 
+@pytest.mark.slow
 def test_memory_data_reads_the_users_arrays(ours):
     sizes = "batch_size: 2 channels: 3 height: 6 width: 6"
     layer = f'layer {{ type: "MemoryData" top: "data" top: "label" memory_data_param {{ {sizes} }} }}'
@@ -112,6 +114,7 @@ def test_a_deploy_net_becomes_a_pipeline_for_new_data(ours, samples):
     assert plan_of("job.yaml").network.train.inputs["data"] == (1, 28, 28)
 
 
+@pytest.mark.slow
 def test_every_sample_solver_is_imported_without_its_data(ours, refusal, samples):
     imported = []
     for path in sorted(samples.glob("bvlc-caffe/**/*solver*.prototxt")):
@@ -159,9 +162,10 @@ def write_sample_data(net):
         ("bvlc-caffe/examples/siamese", "examples/siamese", "mnist_siamese_solver"),
         ("bvlc-caffe/examples/hdf5_classification", "examples/hdf5_classification", None),
         ("vdsr", "examples/VDSR", "VDSR_solver"),
-        pytest.param("resnet-cifar10/resnet-20", "resnet-20", "solver", marks=pytest.mark.slow),
+        ("resnet-cifar10/resnet-20", "resnet-20", "solver"),
     ],
 )
+@pytest.mark.slow
 def test_sample_projects_train_and_caffe_scores_the_result_alike(ours, real, samples, source, folder, name):
     shutil.copytree(samples / source, folder, copy_function=shutil.copyfile)
     for each in (folder, *Path(folder).rglob("*")):

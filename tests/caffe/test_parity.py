@@ -24,6 +24,8 @@ from tests.caffe.projects import (
 )
 from tests.data.making import write_datums
 
+pytestmark = pytest.mark.slow
+
 SOLVERS = {
     "SGD": {"momentum": 0.9},
     "Nesterov": {"type": '"Nesterov"', "momentum": 0.9},

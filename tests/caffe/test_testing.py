@@ -7,6 +7,8 @@ import pytest
 
 from tests.caffe.projects import edit, write_project, write_store, write_weights
 
+pytestmark = pytest.mark.slow
+
 TEST = "test -model net.prototxt -weights start.caffemodel"
 
 

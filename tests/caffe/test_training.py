@@ -29,6 +29,8 @@ from tests.caffe.projects import (
 from tests.data.making import write_list
 from tests.support import BIN
 
+pytestmark = pytest.mark.slow
+
 
 def snapshots():
     return sorted(path.name for path in Path().glob("ours_*"))
@@ -50,7 +52,6 @@ def write_sorted_project():
     write_solver(**nets, **lengths, base_lr=0.02, momentum=0.9, random_seed=1, solver_mode="GPU")
 
 
-@pytest.mark.slow
 def test_a_project_sorted_by_class_learns_unchanged_and_is_tracked():
     write_sorted_project()
     command = [BIN / "orchestrator", "caffe", "train", "-solver", "solver.prototxt", "--log_dir=logs"]
@@ -102,6 +103,9 @@ def test_a_repeated_command_prints_the_same_curves_and_writes_the_files_again(ou
         Path(name).unlink()
     assert curves(ours("train -solver solver.prototxt")) == curves(first)
     assert {name.split(".")[0] for name in snapshots()} == {"ours_iter_8", "ours_iter_16"}
+    assert "train: cached" in ours("train -solver solver.prototxt")
+    write_solver()
+    assert "train: cached" in ours("train -solver solver.prototxt"), "the first training is still there"
 
 
 def signal_at(monkeypatch, signals):

@@ -116,3 +116,11 @@ def test_mixed_precision_stays_near_and_gives_float32(dtype, phase):
     assert 0 < abs(loss - exact) < 0.03 * exact
     results = [loss, tape.gradient(loss, weights["conv/weight"]), done.blob("pool"), *done.updates.values()]
     assert all(each.dtype == tf.float32 and np.isfinite(each).all() for each in results)
+
+
+@pytest.mark.parametrize("loss", ["SoftmaxWithLoss", "HingeLoss"])
+@pytest.mark.parametrize("label", [-1, 3])
+def test_a_label_that_is_no_class_spoils_the_loss(loss, label):
+    network = build(f"fc: {{type: InnerProduct, num_output: 3}}\nloss: {{type: {loss}}}")
+    done = forward(network.train, initial_weights(network, 0), INPUTS | {"label": np.append(np.zeros(7), label)})
+    assert np.isnan(done.tallies["loss"].value)

@@ -6,8 +6,9 @@ import numpy as np
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.model.folder import Model
-from orchestrator.network.build import build_network
+from orchestrator.network.build import build_caffe_net, build_network
 from orchestrator.network.options import NetworkOptions
+from orchestrator.network.prototxt import CaffeNet
 from orchestrator.network.weights import initial_weights
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
@@ -31,7 +32,11 @@ def make_model(layers=CONVOLUTIONAL, shape=(3, 12, 16), labels=PETS, *, dtype="u
             preprocessing.setdefault("reading", ImageReading(size=shape[1:], channels=shape[0]))
     prepared = Preprocessing(TransformOptions(**{"scale": 1 / 128, **(transform or {})}), shape, dtype, **preprocessing)
     options = NetworkOptions(preset=layers) if isinstance(layers, str) else NetworkOptions(layers=layers)
-    network = build_network(options, {"data": prepared.output_shape}, labels, 4, training=False)
+    inputs = {"data": prepared.output_shape}
+    if labels.task == "custom":  # It may have no loss, like a deploy net.
+        network = build_caffe_net(CaffeNet("", layers, {}, {}, []), inputs | {"label": ()}, 4)
+    else:
+        network = build_network(options, inputs, labels, 4)
     return Model(network, prepared, labels, initial_weights(network, 0))
 
 

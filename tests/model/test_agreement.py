@@ -21,6 +21,8 @@ from orchestrator.tracking import ui
 from tests.model.test_exports import TRACED, follow_the_note
 from tests.support import BIN, command, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def photo(trained):
@@ -47,7 +49,6 @@ def test_validation_agrees(trained, expected):
     assert loss == pytest.approx(trained.summary.metrics["val/loss"], abs=1e-5)
 
 
-@pytest.mark.slow
 def test_the_command_agrees_and_says_only_which_run_it_took_and_what_it_could_not_read(trained, photo, expected):
     done = command(trained.folder, "orchestrator", "predict", trained.summary.run_id[:8], "gone.png", photo, "--json")
     assert done.returncode == 2
@@ -90,7 +91,6 @@ def test_the_logged_model_agrees(trained, registered, photo, expected):
     agrees(answer["scores"][0], expected)
 
 
-@pytest.mark.slow
 def test_the_served_model_agrees_and_explains_a_bad_image(registered, photo, expected, tmp_path):
     port = ui.free_port(0)
     serve = [

@@ -14,6 +14,8 @@ from orchestrator.model.predictor import Predictor
 from tests.model.making import LINEAR, make_model
 from tests.support import run_here, write_pipeline
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def evaluate(trained, capsys):
@@ -50,6 +52,23 @@ def test_an_unknown_class_or_no_labels_is_an_error(trained, evaluate, tmp_path):
     np.savez(tmp_path / "bare.npz", data=np.zeros((2, 3, 12, 17), np.uint8))
     with pytest.raises(InputError, match="label"):
         evaluate(tmp_path / "bare.npz")
+
+
+def test_damaged_images_are_named_together_or_left_out(trained, evaluate, tmp_path):
+    shutil.copytree(trained.folder / "val", tmp_path / "val")
+    for name in ("blue", "red"):
+        (tmp_path / "val" / name / "bad.png").write_text("junk")
+    with pytest.raises(InputError, match=r"(?s)blue/bad\.png.*red/bad\.png.*on_error=skip"):
+        evaluate(tmp_path / "val")
+    result = evaluate(tmp_path / "val", data_keys=["on_error=skip"])
+    assert result["samples"] == 9
+    assert result["metrics"]["loss"] == pytest.approx(trained.summary.metrics["val/loss"], abs=1e-5)
+
+
+def test_pixels_that_were_scaled_already_are_refused(evaluate, tmp_path):
+    np.savez(tmp_path / "unit.npz", data=np.full((2, 3, 12, 17), 0.5), label=["red", "blue"])
+    with pytest.raises(InputError, match="trained on bytes"):
+        evaluate(tmp_path / "unit.npz")
 
 
 def test_regression_on_arrays_with_other_names(evaluate, tmp_path):

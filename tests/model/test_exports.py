@@ -43,6 +43,7 @@ def follow_the_note(folder):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_an_export_agrees_with_its_model_has_the_class_names_and_is_a_model_itself(name, tmp_path, capfd):
     model = make_model(PARTS_OF_THE_PRESETS, transform={"crop_size": 10})
     for parameter, values in model.weights.items():
@@ -54,6 +55,7 @@ def test_an_export_agrees_with_its_model_has_the_class_names_and_is_a_model_itse
 
 
 @pytest.mark.parametrize("name", TRACED)
+@pytest.mark.slow
 def test_the_note_of_a_model_of_vectors_works(name, tmp_path):
     labels = LabelMap(task="regress", shape=(2,))
     model = make_model(LINEAR, (3,), labels, dtype="float32", mean=np.float32([1, 2, 3]), std=np.float32([1, 0.1, 3]))
@@ -64,6 +66,7 @@ def test_the_note_of_a_model_of_vectors_works(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", TRACED)
+@pytest.mark.slow
 def test_every_output_is_exported(name, tmp_path):
     layers = {"map": CONVOLUTION, "fc": {"type": "InnerProduct", "num_output": 2, "input": "data"}}
     model = make_model(layers, labels=LabelMap(task="custom"))
@@ -84,6 +87,7 @@ def test_the_notes_lines_give_the_pixels_of_conversion(fit, channels, depth, pho
     np.testing.assert_array_equal(variables["batch"][0], decode_image(content, reading)[::-1].transpose(1, 2, 0))
 
 
+@pytest.mark.slow
 def test_an_export_that_disagrees_is_not_kept_and_leaves_the_earlier_one(tmp_path, monkeypatch):
     model = make_model()
     export_model(model, "onnx", tmp_path / "earlier")
@@ -98,6 +102,7 @@ def test_an_export_that_disagrees_is_not_kept_and_leaves_the_earlier_one(tmp_pat
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 def test_only_an_earlier_export_in_the_same_format_is_overwritten(tmp_path):
     export_model(make_model(), "savedmodel", tmp_path / "out")
     export_model(make_model(LINEAR), "savedmodel", tmp_path / "out")
@@ -112,6 +117,7 @@ def test_only_an_earlier_export_in_the_same_format_is_overwritten(tmp_path):
             check_destination(name, out)
 
 
+@pytest.mark.slow
 def test_a_large_matrix_is_inside_the_onnx_file_and_not_an_input(tmp_path):
     import onnx
 

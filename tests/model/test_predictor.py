@@ -104,13 +104,14 @@ def test_five_channels_come_as_arrays_and_not_as_files(tmp_path):
         predictor.predict(np.zeros((5, 8, 8)))
 
 
-@pytest.mark.parametrize("shape", [(4,), (4, 1, 1)])
+@pytest.mark.parametrize("shape", [(4,), (4, 1, 1), (3, 1, 1), (1, 1, 4)])
 def test_vectors_regress_to_numbers(shape):
     model = make_model(LINEAR, shape, LabelMap(task="regress", shape=(2,)), dtype="float32", mean=None)
-    rows = np.arange(12).reshape(3, 4)
+    rows = np.arange(5 * np.prod(shape)).reshape(5, -1)
     predictor = Predictor(model)
+    close(predictor.predict(rows.reshape(5, *shape)).labels, linear(model, rows / 128))
     close(predictor.predict(pd.DataFrame(rows)).labels, linear(model, rows / 128))
-    close(predictor.predict([0, 1, 2, 3]).scores, linear(model, rows[:1] / 128))
+    close(predictor.predict(rows[0].tolist()).scores, linear(model, rows[:1] / 128))
 
 
 def test_multilabel_and_several_labels_give_lists_of_names():
@@ -123,8 +124,9 @@ def test_multilabel_and_several_labels_give_lists_of_names():
     assert captcha.labels == [[PETS.names[index] for index in captcha.scores[0].argmax(axis=0)]]
 
 
-def test_a_net_with_its_own_softmax_is_a_classifier_of_its_indices():
-    layers = {"fc": {"type": "InnerProduct", "num_output": 4}, "prob": {"type": "Softmax"}}
+@pytest.mark.parametrize("ending", ["Softmax", "HingeLoss"])
+def test_a_net_with_its_own_ending_is_a_classifier_of_its_indices(ending):
+    layers = {"fc": {"type": "InnerProduct", "num_output": 4}, "end": {"type": ending}}
     predictor = Predictor(make_model(layers, labels=LabelMap(task="custom")))
     (prediction,) = predictor.predict(picture())
     assert (predictor.classes, prediction.label) == (["0", "1", "2", "3"], str(prediction.scores.argmax()))

@@ -27,7 +27,8 @@ def labels(shape, classes):
 
 
 class Case:
-    def __init__(self, kind, settings="", *inputs, outputs=1, gradient=True, train=True, after=""):
+    def __init__(self, kind, settings="", *inputs, outputs=1, gradient=True, train=True, after="", in_caffe=None):
+        """`in_caffe` is for a layer that came after Caffe 1.0: layers from `data` to `out0` that do the same."""
         self.kind, self.gradient, self.train = kind, gradient, train
         specs = [each if isinstance(each, Values) else Values(each) for each in inputs or [IMAGE]]
         random = np.random.default_rng(1)
@@ -37,7 +38,9 @@ class Case:
             f'input: "{name}" input_shape {{ dim: {list(values.shape)} }}' for name, values in self.inputs.items()
         ]
         layer = f'layer {{ name: "it" type: "{kind}" {" ".join(wiring)} {settings} }}'
-        self.prototxt = "\n".join([*header, f"force_backward: {str(gradient).lower()}", layer, after])
+        header.append(f"force_backward: {str(gradient).lower()}")
+        self.prototxt = "\n".join([*header, layer, after])
+        self.reference = "\n".join([*header, in_caffe or layer, after])
 
 
 def block(kind, section):
@@ -54,8 +57,19 @@ accuracy, contrastive = block("Accuracy", "accuracy"), block("ContrastiveLoss", 
 TIES, POSITIVE, PIXELS = Values(IMAGE, "ties"), Values(IMAGE, "positive"), labels((2, 1, 7, 6), 4)
 THEN_NORM = 'layer { name: "norm" type: "BatchNorm" bottom: "out0" top: "out0" }'
 THEN_SCALE = 'layer { name: "scale" type: "Scale" bottom: "out0" top: "out0" scale_param { bias_term: true } }'
+AS_SWISH = """
+layer { name: "a" type: "Power" bottom: "data" top: "a" power_param { scale: 1.5 } }
+layer { name: "b" type: "Sigmoid" bottom: "a" top: "b" }
+layer { name: "c" type: "Eltwise" bottom: "data" bottom: "b" top: "out0" eltwise_param { operation: PROD } }"""
+AS_CLIP = """
+layer { name: "a" type: "ReLU" bottom: "data" top: "a" }
+layer { name: "b" type: "Power" bottom: "a" top: "b" power_param { scale: -1 shift: 0.5 } }
+layer { name: "c" type: "ReLU" bottom: "b" top: "c" }
+layer { name: "d" type: "Power" bottom: "c" top: "out0" power_param { scale: -1 shift: 0.5 } }"""
 
 CASES = [
+    Case("Swish", "swish_param { beta: 1.5 }", in_caffe=AS_SWISH),
+    Case("Clip", "clip_param { min: 0 max: 0.5 }", in_caffe=AS_CLIP),
     convolution("num_output: 3 kernel_size: 3"),
     convolution("num_output: 3 kernel_size: 3 pad: 1 bias_term: false"),
     convolution("num_output: 3 kernel_size: 3 pad: 1 stride: 2"),
@@ -170,6 +184,7 @@ CASES = [
     softmax_loss("", ROWS, labels((3,), 5)),
     Case("SoftmaxWithLoss", "loss_weight: 0.3", (3, 5, 1, 1), labels((3, 1), 5)),
     *(softmax_loss(f"ignore_label: 1 normalization: {mode}", IMAGE, PIXELS) for mode in ("VALID", "FULL", "NONE")),
+    Case("SoftmaxWithLoss", "loss_weight: 1 loss_weight: 0", IMAGE, PIXELS, outputs=2),
     softmax_loss("normalize: false", IMAGE, PIXELS),
     softmax_loss("ignore_label: 0", ROWS, labels((3,), 1)),
     softmax_loss("", (3, 5, 4), labels((3, 4), 5)),

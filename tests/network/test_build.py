@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.network.build import Network, check_wiring
+from orchestrator.network.resizing import resized
 from tests.network.making import build, problems_of
 
 HEAD = "fc: {type: InnerProduct, num_output: classes}\n"
@@ -146,6 +147,13 @@ def test_freezing_covers_the_layers_up_to_one_and_their_statistics():
         (CONV + "fc: {type: InnerProduct, input: data, num_output: 3}", "No loss depends on `conv`"),
         (HEAD + "prob: {type: Softmax}\nloss: {type: SoftmaxWithLoss, input: prob}", "applies a Softmax itself"),
         (HEAD + "relu: {type: Sigmoid}", "will learn badly"),
+        ("bn: {type: BatchNorm, use_global_stats: false}\n" + HEAD, "depends on the others in its batch"),
+        ("bn: {type: BatchNorm, use_global_stats: true}\n" + HEAD, "no statistics are gathered"),
+        (
+            "fc: {type: InnerProduct, num_output: 3, phase: train}\n"
+            "renamed: {type: InnerProduct, num_output: 3, phase: test}",
+            "Tests use `renamed`, which training lacks",
+        ),
     ],
 )
 def test_a_network_that_will_not_learn_gets_a_note(layers, said):
@@ -164,11 +172,13 @@ def test_the_definition_gives_the_same_network_through_sorted_json():
 
 def test_only_a_network_whose_weights_still_fit_takes_another_size():
     pooled = build(CONV + "pool: {type: Pooling, global_pooling: true}\n" + HEAD)
-    assert Network.from_definition(pooled.definition, {"data": (3, 20, 30)}).deploy.shapes["conv"] == (4, 18, 28)
-    (problem,) = problems_of(Network.from_definition, build(CONV + HEAD).definition, {"data": (3, 20, 30)})
+    assert resized(pooled.deploy, {"data": (3, 20, 30)}, pooled.parameters).shapes["conv"] == (4, 18, 28)
+    fixed = build(CONV + HEAD)
+    (problem,) = problems_of(resized, fixed.deploy, {"data": (3, 20, 30)}, fixed.parameters)
     assert "layer `fc`" in problem.message and "3×8×8" in problem.fix
 
 
+@pytest.mark.slow
 def test_planning_a_network_loads_no_tensorflow():
     code = (
         "import sys, orchestrator.network.prototxt.writing; from tests.network.making import build;"

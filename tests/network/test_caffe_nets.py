@@ -9,9 +9,9 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.formats.caffemodel import write_caffemodel
-from orchestrator.network.build import Network
 from orchestrator.network.prototxt import read_prototxt
-from orchestrator.network.prototxt.writing import deploy_prototxt, saved_layers
+from orchestrator.network.prototxt.writing import deploy_prototxt, fixed_layers, saved_layers
+from orchestrator.network.resizing import resized
 from orchestrator.network.weights import initial_weights, load_pretrained
 from tests.network.making import build
 from tests.network.real_caffe import assert_close, forward, network_of, results, run_jobs, write_job
@@ -83,17 +83,19 @@ def test_a_net_with_a_layer_that_cannot_run_is_refused_at_its_line(samples, file
         assert REFUSED[file] in path.read_text().splitlines()[problem.place.line - 1]
 
 
+@pytest.mark.slow
 def test_a_convolutional_net_takes_any_size(samples, caffe_home, tmp_path):
     inputs = {"data": np.random.default_rng(0).standard_normal((2, 3, 31, 20), np.float32)}
     prototxt, weights = samples / "mtcnn/det1.prototxt", samples / "mtcnn/det1.caffemodel"
     run_jobs(caffe_home, [write_job(tmp_path, prototxt.read_text(), inputs, weights=weights)])
     small = network_of(prototxt, {"data": np.zeros((1, 3, 12, 12))})
-    network = Network.from_definition(small.definition, {"data": (3, 31, 20)})
-    done = forward(network.deploy, load_pretrained(weights, network).weights, inputs)
+    graph = resized(small.deploy, {"data": (3, 31, 20)}, small.parameters)
+    done = forward(graph, load_pretrained(weights, small).weights, inputs)
     for name, values in results(tmp_path, "output").items():
         assert_close(done.blob(name), values, name)
 
 
+@pytest.mark.slow
 def test_the_old_syntax_and_each_form_of_caffemodel_mean_what_they_do_in_caffe(caffe_home, tmp_path):
     random = np.random.default_rng(0)
     inputs = {"data": random.standard_normal((2, 2, 9, 9), np.float32), "label": np.float32([1, 2]).reshape(2, 1, 1, 1)}
@@ -110,6 +112,7 @@ def test_the_old_syntax_and_each_form_of_caffemodel_mean_what_they_do_in_caffe(c
     assert [(each.lr_mult, each.decay_mult) for each in network.parameters.values()][:2] == [(1, 1), (2, 0)]
 
 
+@pytest.mark.slow
 def test_caffe_runs_our_networks_from_the_files_that_we_write(caffe_home, tmp_path):
     """The ResNet's pooling rounds down, which Caffe 1.0 cannot say; spare outputs need a Slice, and units a Scale."""
     networks = {
@@ -124,7 +127,9 @@ def test_caffe_runs_our_networks_from_the_files_that_we_write(caffe_home, tmp_pa
         inputs = {"data": np.random.default_rng(0).standard_normal((2, *network.deploy.inputs["data"]), np.float32)}
         expected = forward(network.deploy, weights, inputs).blob(network.output)
         for file in (tmp_path / f"{name}.caffemodel", tmp_path / f"{name}.h5"):
-            write_caffemodel(file, saved_layers(network, weights), name, hdf5=file.suffix == ".h5")
+            write_caffemodel(
+                file, saved_layers(network, weights) + fixed_layers(network), name, hdf5=file.suffix == ".h5"
+            )
             folder = write_job(tmp_path / f"job-{file.name}", deploy_prototxt(network, name), inputs, weights=file)
             jobs.append((folder, network.output, expected))
     run_jobs(caffe_home, [folder for folder, _, _ in jobs])

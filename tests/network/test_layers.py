@@ -23,14 +23,16 @@ each_case = pytest.mark.parametrize(
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("layers")
     return [
-        write_job(root / str(number), case.prototxt, case.inputs, train=case.train, backward=case.gradient)
+        write_job(root / str(number), case.reference, case.inputs, train=case.train, backward=case.gradient)
         for number, case in enumerate(CASES)
     ]
 
 
 @pytest.fixture(scope="module")
 def networks(folders):
-    return [network_of(folder / "net.prototxt", case.inputs) for folder, case in zip(folders, CASES, strict=True)]
+    for folder, case in zip(folders, CASES, strict=True):
+        (folder / "ours.prototxt").write_text(case.prototxt)
+    return [network_of(folder / "ours.prototxt", case.inputs) for folder, case in zip(folders, CASES, strict=True)]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,7 @@ def ran_in_caffe(caffe_home, folders, networks):
             weights=folder / "weights.caffemodel",
         )
         for folder, network, case in zip(folders, networks, CASES, strict=True)
-        if network.deploy.nodes
+        if network.deploy.nodes and case.reference == case.prototxt
     ]
     run_jobs(caffe_home, [*folders, *exports])
 
@@ -63,6 +65,7 @@ def test_every_layer_has_a_case_and_is_described(networks):
 
 @each_case
 @pytest.mark.usefixtures("ran_in_caffe")
+@pytest.mark.slow
 def test_values_and_gradients_are_caffes(number, folders, networks):
     case, folder, network = CASES[number], folders[number], networks[number]
     graph = network.train if case.train else network.test
@@ -100,9 +103,10 @@ def test_values_and_gradients_are_caffes(number, folders, networks):
 
 
 @pytest.mark.usefixtures("ran_in_caffe")
+@pytest.mark.slow
 def test_caffe_runs_the_deploy_prototxt_of_every_case(folders, networks):
     for folder, network, case in zip(folders, networks, CASES, strict=True):
-        if network.deploy.nodes:
+        if network.deploy.nodes and case.reference == case.prototxt:
             done = forward(network.deploy, caffes_weights(folder, network), case.inputs)
             expected = results(folder / "export", "output")
             assert sorted(expected) == list(network.deploy.outputs)
@@ -126,6 +130,7 @@ def traced(graph, network):
 
 
 @each_case
+@pytest.mark.slow
 def test_it_survives_saving_and_traces_for_any_batch_with_gpu_kernels(number, networks):
     case, network = CASES[number], Network.from_definition(networks[number].definition)
     assert network.definition == networks[number].definition

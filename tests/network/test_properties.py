@@ -39,6 +39,7 @@ def layers(draw):
     st.sampled_from([(4,), (2, 4), (2, 4, 4)]),
     st.sampled_from([("classify", ()), ("classify", (2,)), ("regress", (3,)), ("multilabel", (3,))]),
 )
+@pytest.mark.slow
 def test_layers_that_bind_give_the_shapes_that_they_promise(drawn, shape, labelling):
     written = {f"l{index}": layer for index, layer in enumerate(drawn)}
     written["fc"] = {"type": "InnerProduct", "num_output": "classes"}

@@ -81,6 +81,11 @@ def test_it_reads_the_same_however_it_was_saved(saved, change, encoding):
     assert net.places["fc", "num_output"].line - net.places["a_3x3",].line == 4
 
 
+@pytest.mark.parametrize("name", ["a_3x3", "a/3x3"])
+def test_a_layer_is_changed_by_its_key_or_its_name(saved, name):
+    assert build({name: {"num_output": 7}}, prototxt=saved(NET)).summary()[0].shape == (7, 6, 6)
+
+
 def test_old_and_new_layers_mix_in_the_order_of_the_file(saved):
     old = 'layers { name: "relu" type: RELU'
     feed = (
@@ -144,6 +149,7 @@ def test_a_block_that_caffe_ignores_is_named(saved):
         ("stride: 1", "stride: 0", 4, "`stride` cannot be"),
         ('"ReLU"', '"PriorBox" prior_box_param { flip: true }', 5, "`PriorBox` is not a known type"),
         ('"ReLU"', '"LSTM"', 5, "not supported"),
+        ('"ReLU"', r'"D:\Users"', 5, "with / between"),
         ('"ReLU"', "“ReLU”", 5, "straight quotes"),
         ('"ReLU"', '"ReLU" include { phase: TEST } exclude { phase: TEST }', 5, "both `include` and `exclude`"),
         ('bottom: "fc"', 'bottom: "fcc"', 8, "did you mean `fc`?"),

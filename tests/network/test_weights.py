@@ -128,6 +128,7 @@ def resnet18_file():
         (pytest.fail if os.environ.get("REQUIRE_ALL") else pytest.skip)(error.problems[0].message)
 
 
+@pytest.mark.slow
 def test_resnet18_gives_the_logits_of_timm(resnet18_file):
     """The expected values are timm's own for this picture, as benchmarks/timm_parity.py computes them."""
     network = build(preset="resnet18", shape=(3, 224, 224), classes=1000)

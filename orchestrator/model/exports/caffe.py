@@ -15,7 +15,7 @@ from orchestrator.model.exports.note import image_lines
 from orchestrator.network.build import build_caffe_net
 from orchestrator.network.layout import shown, to_runtime
 from orchestrator.network.prototxt import read_prototxt
-from orchestrator.network.prototxt.writing import deploy_prototxt, saved_layers
+from orchestrator.network.prototxt.writing import deploy_prototxt, fixed_layers, saved_layers
 from orchestrator.network.weights import load_pretrained
 from orchestrator.tf import tf
 
@@ -29,7 +29,8 @@ class Caffe(Format):
         model, preprocessing = self.model, self.model.preprocessing
         net = text_format.Parse(deploy_prototxt(model.network, _NAME), NetParameter())
         used = {layer.name for layer in net.layer}
-        layers = [layer for layer in saved_layers(model.network, model.weights) if layer.name in used]
+        saved = [*saved_layers(model.network, model.weights), *fixed_layers(model.network)]
+        layers = [layer for layer in saved if layer.name in used]
         factors = np.full(preprocessing.shape[0], preprocessing.options.scale, np.float32)
         if preprocessing.std is not None:
             factors /= np.where(preprocessing.std > 0, preprocessing.std, 1).ravel()

@@ -21,6 +21,9 @@ class Format(ABC):
     model: Model
     folder: Path
 
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The modules of the extra that has the format's name."""
+
     @abstractmethod
     def write(self) -> None:
         """Writes the format's own files. The model folder's and the class names are written for it."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from orchestrator.errors import missing_extra
 from orchestrator.model.exports.format import FORMATS, TracedFormat
 from orchestrator.tf import tf
 
@@ -13,6 +12,7 @@ FILE = "model.tflite"
 
 @FORMATS.register("litert")
 class LiteRT(TracedFormat):
+    needs = ("ai_edge_litert",)
     title = "a LiteRT model"
     usage = """from ai_edge_litert.interpreter import Interpreter
 
@@ -20,10 +20,6 @@ runner = Interpreter("model.tflite").get_signature_runner()
 scores = runner({input}=batch)["scores"]"""
 
     def write(self) -> None:
-        try:
-            import ai_edge_litert  # noqa: F401
-        except ImportError:
-            raise missing_extra("litert", "exporting to LiteRT") from None
         module = self.module()
         converter = tf.lite.TFLiteConverter.from_concrete_functions([module.__call__.get_concrete_function()], module)
         (self.folder / FILE).write_bytes(converter.convert())

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from orchestrator.errors import missing_extra
 from orchestrator.model.exports.format import FORMATS, TracedFormat
 from orchestrator.tf import Tensor, tf
 
@@ -16,6 +15,7 @@ LARGE = 2**20
 
 @FORMATS.register("onnx")
 class Onnx(TracedFormat):
+    needs = ("onnx", "onnxruntime", "tf2onnx")
     title = f"ONNX (opset {OPSET})"
     usage = """import onnxruntime
 
@@ -31,12 +31,10 @@ session = onnxruntime.InferenceSession("model.onnx")
         def compute(batch: Tensor, *matrices: Tensor) -> dict[str, Tensor]:
             return self.compute(batch, self.weights | dict(zip(large, matrices, strict=True)))
 
-        try:  # After `tf` has been used, or tf2onnx would import TensorFlow with all its noise.
-            import onnx
-            import onnxruntime  # noqa: F401
-            import tf2onnx
-        except ImportError:
-            raise missing_extra("onnx", "exporting to ONNX") from None
+        # After `tf` has been used, or tf2onnx would import TensorFlow with all its noise.
+        import onnx
+        import tf2onnx
+
         logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
         converted, _ = tf2onnx.convert.from_function(tf.function(compute, autograph=False), signature, opset=OPSET)
         del converted.graph.input[1:]

@@ -1,8 +1,9 @@
 """Functions of each value alone, with nothing to learn."""
 
 import math
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from orchestrator.network.layer import LAYERS, Call, Layer
 from orchestrator.options import Number, mistake
@@ -47,6 +48,37 @@ class Sigmoid(Layer):
 
     def forward(self, call: Call) -> Tensor:
         return tf.sigmoid(call.inputs[0])
+
+
+@LAYERS.register("Swish")
+class Swish(Layer):
+    """x × sigmoid(beta × x)."""
+
+    beta: Number = Field(1, description="Multiplies x inside the sigmoid.")
+
+    caffe_params = ("swish_param",)
+
+    def forward(self, call: Call) -> Tensor:
+        return call.inputs[0] * tf.sigmoid(self.beta * call.inputs[0])
+
+
+@LAYERS.register("Clip")
+class Clip(Layer):
+    """x, kept within a range. From 0 to 6, this is ReLU6."""
+
+    min: Number = Field(description="The lowest result.")
+    max: Number = Field(description="The highest result.")
+
+    caffe_params = ("clip_param",)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise mistake(f"`min`, {self.min:g}, is above `max`, {self.max:g}", "swap them", at="min")
+        return self
+
+    def forward(self, call: Call) -> Tensor:
+        return tf.clip_by_value(call.inputs[0], self.min, self.max)
 
 
 @LAYERS.register("TanH")

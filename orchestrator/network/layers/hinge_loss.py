@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from orchestrator.network.judging import check_class_labels, row_count
+from orchestrator.network.judging import check_class_labels, nan_for_strays, row_count
 from orchestrator.network.layer import LAYERS, Call, Loss, Tally
 from orchestrator.network.layout import to_caffe
 from orchestrator.options import Shape, one_of
@@ -27,7 +27,8 @@ class HingeLoss(Loss):
     def forward(self, call: Call) -> Tally:
         classes = math.prod(call.shapes[0][1:])
         scores = tf.reshape(to_caffe(call.inputs[0]), (-1, classes))
-        signs = tf.one_hot(tf.cast(tf.reshape(call.inputs[1], (-1,)), tf.int32), classes, 1.0, -1.0)
-        shortfall = 1 - signs * scores
+        members = tf.one_hot(tf.cast(tf.reshape(call.inputs[1], (-1,)), tf.int32), classes)
+        shortfall = 1 - (2 * members - 1) * scores
         terms = tf.where(shortfall <= 0, 0.0, shortfall)  # Unlike a ReLU, this lets a NaN through.
-        return Tally(tf.reduce_sum(terms * terms if self.norm == "L2" else terms), row_count(call))
+        total = tf.reduce_sum(terms * terms if self.norm == "L2" else terms)
+        return Tally(total + nan_for_strays(members), row_count(call))

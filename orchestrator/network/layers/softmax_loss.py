@@ -10,8 +10,10 @@ from orchestrator.network.judging import (
     class_rows,
     counted,
     divisor,
+    nan_for_strays,
 )
-from orchestrator.network.layer import LAYERS, Call, Loss, Tally
+from orchestrator.network.layer import LAYERS, Call, Loss, Result, Tally
+from orchestrator.network.layout import runtime_axis
 from orchestrator.options import Number, Shape, Whole
 from orchestrator.tf import tf
 
@@ -21,7 +23,7 @@ _CAFFE_CEILING = -math.log(2.0**-126)
 
 @LAYERS.register("SoftmaxWithLoss")
 class SoftmaxWithLoss(Loss):
-    """The cross-entropy of scores and class labels, at every position."""
+    """The cross-entropy of scores and class labels, at every position. A second output is the probabilities."""
 
     axis: Whole = Field(1, description="The axis of the classes.")
     ignore_label: Whole | None = Field(None, description="Positions with this label do not count.")
@@ -30,25 +32,28 @@ class SoftmaxWithLoss(Loss):
         0, ge=0, lt=1, description="In training, the share of a label spread over all classes."
     )
 
+    gives = (1, 2)
     caffe_params = ("loss_param", "softmax_param")
     squash = "Softmax"
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         check_class_labels(shapes, self.axis)
-        return [()]
+        return [(), shapes[0]]
 
-    def forward(self, call: Call) -> Tally:
+    def forward(self, call: Call) -> Result:
         scores, labels = class_rows(call, self.axis)
         classes = scores.shape[1]
         counts = counted(labels, self.ignore_label)
         targets = tf.one_hot(labels, classes)
-        # A label that is no class would cost nothing. It must not pass unseen, so it spoils the loss.
-        strays = tf.reduce_sum(counts * (1 - tf.reduce_sum(targets, 1)))
+        strays = nan_for_strays(targets, counts)
         if call.training and self.label_smoothing:
             targets = targets * (1 - self.label_smoothing) + self.label_smoothing / classes
         losses = -tf.reduce_sum(targets * tf.nn.log_softmax(scores), 1)
         # Caffe's ceiling would hide divergence, so it holds only outside training, and only for finite losses.
         if not call.training:
             losses = tf.where(tf.math.is_finite(losses), tf.minimum(losses, _CAFFE_CEILING), losses)
-        total = tf.reduce_sum(counts * losses) + tf.where(strays > 0, math.nan, 0.0)
-        return Tally(total, divisor(self.normalization, call, counts, self.axis))
+        loss = Tally(tf.reduce_sum(counts * losses) + strays, divisor(self.normalization, call, counts, self.axis))
+        if len(call.output_shapes) == 1:
+            return loss
+        axis = runtime_axis(self.axis, len(call.shapes[0]))
+        return [loss, tf.stop_gradient(tf.nn.softmax(call.inputs[0], axis))]

@@ -10,7 +10,7 @@ from orchestrator.formats.prototxt import Block, read_block
 from orchestrator.network.layer import LAYERS, Phase
 from orchestrator.network.parsing import DATA_TYPES, UNSUPPORTED_TYPES, type_problem
 
-_OLD_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
+OLD_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
 
 
 class Selection(NamedTuple):
@@ -104,7 +104,7 @@ def _upgraded(old: Block) -> Block:
         columns = {"name": names, "lr_mult": rates, "decay_mult": decays}
         layer.param.add(**{key: values[index] for key, values in columns.items() if index < len(values)})
     for settings in (layer.data_param, layer.image_data_param):
-        for name in filter(settings.HasField, _OLD_TRANSFORM):
+        for name in filter(settings.HasField, OLD_TRANSFORM):
             setattr(layer.transform_param, name, getattr(settings, name))
             settings.ClearField(name)
     return replace(old, message=layer)

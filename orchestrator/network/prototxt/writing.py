@@ -22,13 +22,17 @@ _NOT_COPIED = {*Windowed.model_fields, "dilation", "round_mode", "ceil_mode", "s
 
 
 def saved_layers(network: Network, weights: Mapping[str, np.ndarray]) -> list[SavedLayer]:
-    """What `write_caffemodel` takes."""
-    saved = [
+    """The layers that learn, as `write_caffemodel` takes them."""
+    return [
         SavedLayer(node.name, node.layer.type, [weights[name] for name in node.parameters])
         for node in learners(network)
     ]
+
+
+def fixed_layers(network: Network) -> list[SavedLayer]:
+    """The weights of the Scale layers that stand for Rescale in a deploy prototxt."""
     fixed = [(node.name, node.layer) for node in network.deploy.nodes if isinstance(node.layer, Rescale)]
-    return saved + [SavedLayer(name, "Scale", layer.line()) for name, layer in fixed]
+    return [SavedLayer(name, "Scale", layer.line()) for name, layer in fixed]
 
 
 def deploy_prototxt(network: Network, name: str) -> str:
