@@ -11,6 +11,16 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+# The tests compare bits, on the CPU. Only those marked `gpu` see one, in the commands that they start.
+_VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
+@pytest.fixture
+def with_gpus(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    if _VISIBLE_GPUS is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", _VISIBLE_GPUS)
 
 
 def _needed(path, reason):

@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.data.convert import convert_key, read_conversion
 from orchestrator.data.mean import mean_key
+from orchestrator.data.options import SplitName
 from orchestrator.data.scan import Scan, scan
 from orchestrator.data.survey import Survey
 from orchestrator.errors import Finding, InputError, Problem, hide_passwords, printable
@@ -82,10 +83,12 @@ class Plan:
     def lineage(self) -> str:
         """All that changes the weights and their curves, but for the run's length."""
         pipeline = self.pipeline
+        learnt_from: tuple[SplitName, ...] = ("train", "val")
         return content_key(
             _FORMATS["train"],
             str(pipeline.seed),
-            [self.scan.fingerprints.get(split) for split in ("train", "val")],
+            [self.scan.fingerprints.get(split) for split in learnt_from],
+            [{name: each.settings() for name, each in self.survey.recipes_of(split).items()} for split in learnt_from],
             self.data_keys["mean"],
             [self.labels.task, self.labels.shape],
             pipeline.transform.model_dump(mode="json", exclude_defaults=True),
@@ -123,7 +126,7 @@ class Plan:
 
     def settings(self) -> dict[str, Any]:
         """The pipeline file with every default written out, which gives this run again."""
-        settings = {"seed": self.pipeline.seed} | {
+        settings: dict[str, Any] = {"seed": self.pipeline.seed} | {
             name: section.model_dump(mode="json", exclude_none=True)
             for name, section in self.pipeline
             if name != "seed"

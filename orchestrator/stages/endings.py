@@ -60,5 +60,11 @@ def finished(plan: Plan, *, needs_weights: bool = False) -> Ending | None:
     return ending
 
 
+def best_iterations(plan: Plan) -> list[int]:
+    """Of all the runs that have ended in this one's folder."""
+    endings = (read_stored(path, Ending) for path in _path(plan).parent.glob("*.json"))
+    return [ending.best_iteration for ending in endings if ending and ending.best_iteration is not None]
+
+
 def final_snapshot(plan: Plan, ending: Ending) -> Snapshot:
     return read_snapshot(snapshot_path(folder_of(plan), ending.iterations))

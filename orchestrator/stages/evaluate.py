@@ -67,7 +67,7 @@ def _score(
 ) -> dict[str, ScoredSplit]:
     solver = plan.pipeline.solver
     scorer, weights = Scorer(plan.network, preprocessing, plan.labels), final_snapshot(plan, ending).weights
-    scored = {}
+    scored: dict[str, ScoredSplit] = {}
     for name in (name for name in ("val", "test") if name in splits):
         split = splits[name]
         labelled = name == "val" or plan.scan.labelled(name)

@@ -4,6 +4,7 @@ import dataclasses
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.filesize import decimal
 
@@ -12,7 +13,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.description import snapshot_bytes, training_bytes
 from orchestrator.pipeline.plan import Plan
 from orchestrator.stages.convert import splits_of
-from orchestrator.stages.endings import ENDINGS, Ending, final_snapshot, finished, folder_of, manner_of
+from orchestrator.stages.endings import ENDINGS, Ending, best_iterations, folder_of, manner_of
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.training.environment import first_environment, settle_environment
 from orchestrator.training.job import Job
@@ -20,7 +21,7 @@ from orchestrator.training.ledger import Ledger
 from orchestrator.training.loop import train
 from orchestrator.workspace.disk import WHAT_TO_FREE, free_bytes, require_space
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.snapshots import list_snapshots, weights_sha256
+from orchestrator.workspace.snapshots import weights_sha256
 
 
 def discard(plan: Plan) -> None:
@@ -34,7 +35,7 @@ def run(plan: Plan, device: str, observer: Observer) -> Ending:
     folder = folder_of(plan)
     _check_disk(plan, observer)
     folder.mkdir(parents=True, exist_ok=True)
-    ledger = Ledger(folder, plan.schedule, plan.monitor, observer)
+    ledger = Ledger(folder, plan.schedule, plan.monitor, observer, best_iterations(plan))
     resumed = ledger.latest_snapshot()
     threads = int(first_environment(folder).get("threads", 0)) if resumed else None
     devices = open_devices(device, threads)
@@ -71,17 +72,16 @@ def reuse(plan: Plan, ending: Ending, device: str, observer: Observer) -> None:
             f"This training was done with another {', '.join(changed)}. That is no reason to do it again, "
             "but force=train does."
         )
-    folder, most = folder_of(plan), plan.pipeline.solver.keep_snapshots
-    owned = [at for at in list_snapshots(folder) if at <= ending.iterations and at != ending.best_iteration]
-    if most and len(owned) > most and finished(plan, needs_weights=True):
-        Ledger(folder, plan.schedule, plan.monitor, observer).save(final_snapshot(plan, ending), lasting=False)
+    if plan.pipeline.solver.keep_snapshots:
+        Ledger(folder_of(plan), plan.schedule, plan.monitor, observer).prune(ending.iterations)
 
 
 def assist(plan: Plan, device: str, observer: Observer) -> None:
     """The part of a worker that is not the chief: it gets the chief's state, and writes nothing."""
     devices = open_devices(device)
     observer.note(f"Device: {devices.explanation}")
-    if word := devices.from_chief({}):
+    word: dict[str, Any] = devices.from_chief({})
+    if word:
         if word["key"] != plan.train_key + plan.ending_key:
             message = "this worker's pipeline or data differs from the chief's"
             raise InputError(Problem(message, "give every worker the same command and the same files"))

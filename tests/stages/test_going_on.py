@@ -45,6 +45,16 @@ def test_a_shorter_run_starts_from_the_snapshot_before_its_end(straight, tmp_pat
     assert 50 in list_snapshots(folder_of(shorter))
 
 
+def test_runs_that_share_a_folder_each_have_the_best_of_their_own_curve(tmp_path):
+    pipeline = write_project(tmp_path, solver={"snapshot": 0, "monitor": "val/loss"})
+    assert run_here(pipeline, until="train").best_iteration == 40
+    by_accuracy = run_here(pipeline, solver={"monitor": "val/accuracy"}, until="train")
+    curve = {e.iteration: e.metrics["val/accuracy"] for e in read_events(folder_of(by_accuracy)) if e.kind == "val"}
+    assert by_accuracy.best_iteration == max(curve, key=curve.get) < 40
+    longer = run_here(pipeline, solver={"max_iter": 50}, until="train")
+    assert list(list_snapshots(folder_of(longer))) == [by_accuracy.best_iteration, 40, 50]
+
+
 def test_a_damaged_latest_snapshot_gives_way_to_the_one_before(straight, tmp_path):
     pipeline, listener = write_project(tmp_path, solver={"test_interval": 0}), Listener()
     latest = list_snapshots(folder_of(run_here(pipeline, solver={"max_iter": 30}, until="train")))[30]

@@ -64,7 +64,6 @@ def test_the_step_compiles_under_xla_to_the_same_loss(tmp_path):
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
 
 
-@pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
 def test_asking_for_a_gpu_without_one_is_an_error_before_any_work(tmp_path):
     with pytest.raises(InputError, match="sees no GPU"):
         run_here(write_project(tmp_path), device="gpu")
@@ -81,6 +80,7 @@ def test_running_out_of_memory_suggests_settings_with_the_same_result():
 @pytest.mark.gpu
 @pytest.mark.slow
 @pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
+@pytest.mark.usefixtures("with_gpus")
 class TestOnAGpu:
     @pytest.mark.parametrize(
         "setting", ["solver.xla=true", "solver.xla=false", "solver.precision=mixed", "device=gpu:all"]
