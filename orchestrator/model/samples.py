@@ -155,8 +155,7 @@ def _carry_out(jobs: list[Job | Problem]) -> list[Sample | Problem]:
 def _problems(name: str, error: InputError | OSError) -> list[Problem]:
     if isinstance(error, OSError):
         path = Path(error.filename or name)
-        fix = f"it was looked for at {path.absolute()}" + "; --root says where a list's paths start" * (
-            path != Path(name)
-        )
+        for_lists = "" if path == Path(name) else "; --root says where a list's paths start"
+        fix = f"it was looked for at {path.absolute()}{for_lists}"
         return [Problem(f"cannot be read: {error.strerror}", fix, Place(name))]
     return [Problem(problem.message, problem.fix, problem.place or Place(name)) for problem in error.problems]
