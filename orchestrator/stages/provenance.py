@@ -19,9 +19,8 @@ def provenance(plan: Plan) -> dict[str, str]:
     tags |= {f"version.{name}": version(name) for name in _LIBRARIES}
     tags |= {f"data.fingerprint.{split}": value for split, value in plan.scan.fingerprints.items()}
     tags |= {f"data.samples.{split}": str(count) for split, count in plan.counts.items()}
-    if commit := _git_commit(plan.document.path.parent if plan.document.path else Path.cwd()) or _git_commit(
-        Path.cwd()
-    ):
+    beside = plan.document.path and _git_commit(plan.document.path.parent)
+    if commit := beside or _git_commit(Path.cwd()):
         tags["mlflow.source.git.commit"] = commit
     return tags
 
