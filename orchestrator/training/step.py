@@ -123,7 +123,7 @@ class Step:
             scaled_loss = loss * scale if self.loss_scale.active else loss
         gradients = tape.gradient(scaled_loss, trained, unconnected_gradients="zero")
         gradients = {name: tf.convert_to_tensor(gradient) for name, gradient in gradients.items()}
-        gradients, totals, statistics, signals = self._summed((gradients, totals, statistics, stop_signal))
+        gradients, totals, statistics, signals = self._summed((gradients, totals, statistics, tf.identity(stop_signal)))
 
         for name, values in statistics.items():
             replica.weights[name].assign(values / self._devices.replicas, read_value=False)
