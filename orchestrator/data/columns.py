@@ -11,6 +11,7 @@ import xxhash
 
 from orchestrator.data.dataset import Field
 from orchestrator.data.texts import PackedNames
+from orchestrator.data.workers import Workers
 from orchestrator.formats.arrays import StoredArray
 from orchestrator.workspace.hashes import DIGEST, FileHashes, Index, look_at
 from orchestrator.workspace.observer import Observer
@@ -94,8 +95,8 @@ class ImageFiles(Column):
 
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
         paths, looks, self._looks = self._paths(range(len(self))), self._looks, None
-        with observer.progress("Checking files", len(self)) as advance:
-            digests, errors = hashes.digests(paths, look_at(paths) if looks is None else looks, advance)
+        with Workers(len(self)) as workers, observer.progress("Checking files", len(self)) as advance:
+            digests, errors = hashes.digests(paths, look_at(paths) if looks is None else looks, advance, workers.map)
         return digests, {row: unopened(error) for row, error in errors.items()}
 
     def faults(self) -> Faults:

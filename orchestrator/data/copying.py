@@ -22,7 +22,7 @@ from orchestrator.errors import InputError
 from orchestrator.formats.datum import Packing, tag_floats
 
 _TASK_SAMPLES = 512
-_COMMIT_BYTES, _COMMIT_SAMPLES, _COMMIT_SECONDS = 8 << 20, 4096, 1
+_COMMIT_BYTES, _COMMIT_SAMPLES, _COMMIT_SECONDS = 2 << 20, 4096, 1
 
 Outcome = bytes | InputError
 

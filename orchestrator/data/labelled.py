@@ -9,7 +9,6 @@ from orchestrator.data.dataset import Field
 from orchestrator.data.labelling import label_splits
 from orchestrator.data.options import ConvertOptions, DataOptions, Location
 from orchestrator.data.part import Part
-from orchestrator.data.probe import choose_recipe
 from orchestrator.data.recipe import Recipe
 from orchestrator.data.samples import Samples
 from orchestrator.data.source import Request, read_samples
@@ -56,16 +55,6 @@ def open_labelled(
     }
     whole = Part(samples, np.arange(len(samples)), {}, labelling.targets.get("val"))
     return Split(whole.only(np.delete(whole.rows, list(faults))), labels, recipes, {})
-
-
-def open_unlabelled(path: Path, **settings: Any) -> Split:
-    """Only `data`, in the source's own shape."""
-    samples = read_samples(path, Request.alone(options_for(path, task="custom", **settings), "val"))
-    if faults := column_faults(samples):
-        raise InputError(*samples.problems(faults, _FIX))
-    samples = without_labels(samples, False)
-    recipes = {name: choose_recipe(name, [(samples, {})], ConvertOptions())[0] for name in samples.columns}
-    return Split(Part(samples, np.arange(len(samples)), {}, None), LabelMap(task="custom"), recipes, {})
 
 
 def _as_trained(samples: Samples, reading: ImageReading) -> Recipe:

@@ -75,7 +75,7 @@ def _sum(values: np.ndarray) -> np.ndarray:
         return values.sum(axis=0, dtype=np.float64)
     # 256 bytes add up within 16 bits, which is twice as fast as 32.
     parts = [values[start : start + 256].sum(axis=0, dtype=np.uint16) for start in range(0, len(values), 256)]
-    return np.sum(parts, axis=0, dtype=np.uint32)
+    return np.array(parts, np.uint32).sum(axis=0)
 
 
 def _given(options: MeanOptions, field: Field) -> np.ndarray | None:

@@ -87,6 +87,6 @@ def looks_channels_last(shape: tuple[int, ...]) -> bool:
     if len(shape) != 4:
         return False
     _, first, middle, last = shape
-    if middle == 1 or first <= _MAX_LIKELY_CHANNELS or middle == last:
+    if middle in (1, last):
         return False
-    return last <= _MAX_LIKELY_CHANNELS or (first == middle and last < first)
+    return last <= _MAX_LIKELY_CHANNELS < first or first == middle > last

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from orchestrator.data.cells import canonical, whole_in
 from orchestrator.data.class_list import ClassList, read_classes
 from orchestrator.data.options import DataOptions
-from orchestrator.data.texts import listing, natural
+from orchestrator.data.texts import counted, listing, natural
 from orchestrator.errors import Finding, InputError, Problem, did_you_mean
 from orchestrator.labels import LabelMap
 
@@ -53,11 +53,12 @@ def number_classes(
 
 def _from_list(listed: ClassList, in_train: tuple[str, ...], used: tuple[str, ...], options: DataOptions) -> Numbering:
     names, count = listed.names, len(listed.names)
-    source = f"the {count} classes in `data.classes`"
+    source = f"the {counted(count, 'class', 'classes')} in `data.classes`"
     by_name = set(map(canonical, names))
-    if listed.labels and not by_name.issuperset(used):
+    # Synsets beside numbered data say nothing of which number is which class.
+    if listed.labels and not by_name.issuperset(used) and (_are_numbers(listed.labels) or not _are_numbers(used)):
         labels = listed.labels
-        # A file may count its lines from 1 while the data counts from 0, or name synsets while the data has indices.
+        # A file may count its lines from 1 while the data counts from 0.
         if (
             _are_numbers(used)
             and not set(labels).issuperset(in_train)

@@ -105,9 +105,9 @@ def _all_reasons(samples: Samples, rows: np.ndarray, observer: Observer) -> list
     with Workers(len(rows)) as workers, observer.progress("Checking images", len(rows)) as advance:
         try:
             batches = np.split(rows, range(_TASK_FILES, len(rows), _TASK_FILES))
-            for task in [workers.submit(_reasons, files.items(batch)) for batch in batches]:
-                reasons += task.result()
-                advance(len(task.result()))
+            for found in workers.map(_reasons, map(files.items, batches)):
+                reasons += found
+                advance(len(found))
         except BrokenExecutor:
             raise ended_abruptly(samples.names[rows[len(reasons)]]) from None
     return reasons

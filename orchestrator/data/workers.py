@@ -1,4 +1,4 @@
-"""Decoding on every core.
+"""Hashing and decoding on every core.
 
 On Linux the workers are forked processes. Threads would spend their time on tiny images waiting for the GIL, and the
 decoders' chatter on standard error could not be kept from the console. Elsewhere forking is unsafe: they are threads.
@@ -12,7 +12,8 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, Self
 
@@ -36,9 +37,19 @@ class Workers:
         self._trays = mmap.mmap(-1, (self.ahead + 1) * TRAY_BYTES)
         self._free_trays = list(range(0, len(self._trays), TRAY_BYTES))
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         self._executor = self._executor or self._start()
         return self._executor.submit(function, *arguments)
+
+    def map(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
+        """In order, with only a few tasks under way at a time."""
+        under_way: deque[Future[Any]] = deque()
+        for task in tasks:
+            under_way.append(self._submit(function, task))
+            if len(under_way) > self.ahead:
+                yield under_way.popleft().result()
+        while under_way:
+            yield under_way.popleft().result()
 
     def begin(self, function: Callable[..., list[Any]], *arguments: Any) -> Callable[[], list[Any]]:
         """For a task that returns a list of bytes and errors; gives the function that waits for it.
@@ -47,9 +58,9 @@ class Workers:
         """
         self._executor = self._executor or self._start()
         if not self._free_trays or isinstance(self._executor, ThreadPoolExecutor):
-            return self.submit(function, *arguments).result
+            return self._submit(function, *arguments).result
         tray = self._free_trays.pop()
-        task = self.submit(_onto_tray, tray, function, *arguments)
+        task = self._submit(_onto_tray, tray, function, *arguments)
 
         def finish() -> list[Any]:
             results, start = task.result(), tray

@@ -77,11 +77,11 @@ class LmdbWriter:
     def settled(self, sizes: np.ndarray) -> int:
         """Of the latest values, with these sizes, how many stay where they are.
 
-        A later write copies the last leaf page, with the values on it. One that fills a page has pages of its own.
+        A later write copies the last leaf page, with the values on it. One of half a page has pages of its own.
         """
         page = self._environment.stat()["psize"]
         first = max(len(sizes) - page // _SMALLEST_NODE, 0)
-        movable = np.flatnonzero(sizes[first:] < page)
+        movable = np.flatnonzero(sizes[first:] < page // 2)
         return first + int(movable[0]) if len(movable) else len(sizes)
 
     def offsets(self, first_key: bytes) -> list[int]:

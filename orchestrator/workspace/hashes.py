@@ -23,6 +23,8 @@ _LOOK = np.dtype([("path", "u8"), ("state", "u8"), ("size", "i8"), ("settled", "
 _STATE = struct.Struct("qqqQ").pack
 _BLOCK = 1 << 20
 _CHUNK = 1024
+_TASK_BYTES, _OPENING_BYTES = 32 << 20, 16 << 10
+"""To open a file takes about as long as to read the latter."""
 # A file can change again within one tick of its file system's clock, unnoticed. Ticks are 2 s at most, on FAT.
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
@@ -45,9 +47,16 @@ class FileHashes:
         return [digest.hex() for digest in digests.tolist()]
 
     def digests(
-        self, paths: Sequence[str], looks: np.ndarray, advance: Callable[[int], None] = lambda done: None
+        self,
+        paths: Sequence[str],
+        looks: np.ndarray,
+        advance: Callable[[int], None] = lambda done: None,
+        map_over: Callable[..., Iterable[list[bytes | OSError]]] = map,
     ) -> tuple[np.ndarray, dict[int, OSError]]:
-        """A digest for each path, and by position the errors of those that cannot be read. `looks` are `look_at`'s."""
+        """A digest for each path, and by position the errors of those that cannot be read.
+
+        `looks` are `look_at`'s. `map_over` may share the reading among processes, where there is enough of it.
+        """
         entries, unknown = np.zeros(len(paths), _ENTRY), np.ones(len(paths), bool)
         entries["path"], entries["state"] = looks["path"], looks["state"]
         if len(self._known):
@@ -56,15 +65,15 @@ class FileHashes:
             entries["digest"] = nearest["digest"]
         rows, errors = np.flatnonzero(unknown), dict[int, OSError]()
         advance(len(paths) - len(rows))
-        for start in range(0, len(rows), _CHUNK):
-            chunk, found = rows[start : start + _CHUNK], []
-            for row, size in zip(chunk.tolist(), looks["size"][chunk].tolist(), strict=True):
-                try:
-                    found.append(_digest(paths[row], size))
-                except OSError as error:
-                    found.append(bytes(DIGEST.itemsize))
-                    errors[row], unknown[row] = OSError(error.errno, error.strerror, paths[row]), False
-            entries["digest"][chunk] = np.frombuffer(b"".join(found), DIGEST)
+        work = np.cumsum(looks["size"][rows] + _OPENING_BYTES)
+        chunks = np.split(rows, np.flatnonzero(np.diff(work // _TASK_BYTES)) + 1)
+        tasks = (([paths[row] for row in chunk.tolist()], looks["size"][chunk].tolist()) for chunk in chunks)
+        for chunk, found in zip(chunks, (map_over if len(chunks) > 4 else map)(_digests, tasks), strict=True):
+            for row, error in zip(chunk.tolist(), found, strict=True):
+                if isinstance(error, OSError):
+                    errors[row], unknown[row] = error, False
+            sound = b"".join(digest for digest in found if isinstance(digest, bytes))
+            entries["digest"][chunk[unknown[chunk]]] = np.frombuffer(sound, DIGEST)
             advance(len(chunk))
         if len(fresh := entries[unknown & looks["settled"]]):
             self._changed.append(fresh)
@@ -137,6 +146,16 @@ def look_at(paths: Sequence[str]) -> np.ndarray:
         own["state"], own["size"], times = table["f0"], table["f1"], table["f2"]
         own["settled"] = np.abs(now - times) > np.where(times % 10_000_000, _FINE_TICK_NS, _COARSE_TICK_NS)
     return looks
+
+
+def _digests(paths_and_sizes: tuple[list[str], list[int]]) -> list[bytes | OSError]:
+    found: list[bytes | OSError] = []
+    for path, size in zip(*paths_and_sizes, strict=True):
+        try:
+            found.append(_digest(path, size))
+        except OSError as error:
+            found.append(OSError(error.errno, error.strerror, path))
+    return found
 
 
 def _digest(path: str, size: int) -> bytes:

@@ -47,6 +47,7 @@ numpy.savez(sys.argv[2], **net.forward())
 """
 
 
+@pytest.mark.slow
 def test_caffe_reads_every_kind_of_store_and_the_mean_that_we_write(caffe_home, tmp_path):
     path = write_list(tmp_path, [4, 5, 6])
     kinds = {"raw": {}, "encoded": {"encoded": True}, "floats": {"depth": 32}, "hdf5": {"backend": "hdf5"}}

@@ -169,3 +169,9 @@ def test_custom_labels_are_as_stored_or_absent(tmp_path):
     assert indices(surveyed(write_list(tmp_path, [7, -1]), task="custom")) == [7, -1]
     assert surveyed(arrays(tmp_path, [[0.5], [2]]), task="custom").fields["label"] == Field((1,), "float32")
     assert list(surveyed(write_list(tmp_path, ["", ""]), task="custom").fields) == ["data"]
+
+
+def test_synsets_name_labels_that_count_from_one(tmp_path):
+    (tmp_path / "synsets.txt").write_text("n01440764 tench\nn01443537 goldfish\n")
+    labels = surveyed(write_list(tmp_path, [2, 1]), classes=tmp_path / "synsets.txt").labels
+    assert (labels.labels, labels.names) == (("1", "2"), ("tench", "goldfish"))

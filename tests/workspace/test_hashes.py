@@ -1,8 +1,12 @@
 import os
+from pathlib import Path
 
+import numpy as np
 import pytest
+import xxhash
 
-from orchestrator.workspace.hashes import FileHashes
+from orchestrator.data.workers import Workers
+from orchestrator.workspace.hashes import FileHashes, look_at
 from orchestrator.workspace.layout import Workspace
 
 
@@ -56,3 +60,16 @@ def test_a_dry_run_writes_nothing_and_a_damaged_memory_is_a_miss(workspace, file
     (memory,) = workspace.root.glob("hashes/*")
     memory.write_bytes(memory.read_bytes()[:50])
     assert remembered(workspace, file) == first
+
+
+def test_files_of_any_size_get_their_own_digests_beside_unreadable_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr("orchestrator.workspace.hashes._TASK_BYTES", 50_000)
+    contents = [bytes([size % 251]) * size for size in (0, 1, *range(999, 1020), 2**20 - 1, 2**20, 2**20 + 1)]
+    paths = [str(tmp_path / str(number)) for number in range(len(contents))]
+    for path, content in zip(paths, contents, strict=True):
+        Path(path).write_bytes(content)
+    paths.insert(3, str(tmp_path / "gone"))
+    with Workers(2) as workers:
+        digests, errors = FileHashes(None, writable=False).digests(paths, look_at(paths), map_over=workers.map)
+    assert list(errors) == [3] and isinstance(errors[3], FileNotFoundError)
+    assert np.delete(digests, 3).tolist() == list(map(xxhash.xxh3_128_digest, contents))

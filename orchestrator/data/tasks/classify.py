@@ -26,6 +26,7 @@ from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.labels import LabelMap
 
 _INT32 = range(-(2**31), 2**31)
+_FOR_SEVERAL = "for any number of classes in a sample, set `data.task: multilabel`"
 _FOR_NUMBERS = "to predict numbers, set `data.task: regress`"
 
 
@@ -105,23 +106,24 @@ def _misfits(labels: WrittenLabels, width: int, listed: bool) -> tuple[dict[int,
     """Names among numbers are junk, unless the classes are listed; then the list decides."""
     numeric = np.array([all(number_in(cell) is not None for cell in cells) for cells in labels.values])
     among_numbers = not listed and numeric[labels.codes].mean() >= 0.5
-    reasons, fixes = {}, {"give each sample its label": None}
+    reasons, fixes = {}, dict[str, None]()
     for code, cells in enumerate(labels.values):
         fractions = [cell for cell in cells if number_in(cell) is not None and whole_in(cell) is None]
         if not cells or any(map(is_blank, cells)):
             reasons[code] = NO_LABEL + (f" (`{cells[0]}`)" if len(cells) == 1 and cells[0] else "")
+            fixes["give each sample its label"] = None
         elif len(cells) != width:
             reasons[code] = f"there are {len(cells)} labels, where most samples have {width}"
-            fixes["for any number of classes in a sample, set `data.task: multilabel`"] = None
+            fixes[_FOR_SEVERAL] = None
         elif fractions:
             reasons[code] = f"the label {fractions[0]} is not a whole number, as `data.task: classify` needs"
             fixes[_FOR_NUMBERS] = None
         elif among_numbers and not numeric[code] and (width == 1 or any(len(cell) > 1 for cell in cells)):
             reasons[code] = f"the label `{' '.join(cells)[:80]}` is not a number, as the others are"
-            fixes["if it is a class, list the classes in `data.classes`"] = None
+            fixes["correct it, or if it is a class, list the classes in `data.classes`"] = None
         elif width == 1 and not listed and any(mark in cells[0] for mark in ";|"):
             reasons[code] = f"the label `{cells[0][:80]}` looks like several"
-            fixes["for any number of classes in a sample, set `data.task: multilabel`"] = None
+            fixes[_FOR_SEVERAL] = None
     return reasons, "; ".join(fixes)
 
 
