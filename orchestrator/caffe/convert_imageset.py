@@ -1,10 +1,9 @@
 """convert_imageset: a list's images as a database, with Caffe's keys and pixels."""
 
+import functools
 import itertools
 import shutil
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple
 
@@ -102,16 +101,11 @@ def _file(root: str, entry: Entry) -> Path:
 def _converted(
     workers: Workers, root: str, entries: Sequence[Entry], reading: ImageReading, flags: ConvertImageset
 ) -> Iterator[_Outcome]:
-    """In order, with a few tasks ahead."""
-    pending: deque[Future[list[_Outcome]]] = deque()
-    for start in range(0, len(entries), _IMAGES_IN_A_TASK):
-        pending.append(workers.submit(_convert_all, root, entries[start : start + _IMAGES_IN_A_TASK], reading, flags))
-        if len(pending) > 2 * workers.count:
-            yield from pending.popleft().result()
-    yield from itertools.chain.from_iterable(task.result() for task in pending)
+    tasks = (entries[start : start + _IMAGES_IN_A_TASK] for start in range(0, len(entries), _IMAGES_IN_A_TASK))
+    return itertools.chain.from_iterable(workers.map(functools.partial(_convert_all, root, reading, flags), tasks))
 
 
-def _convert_all(root: str, entries: Sequence[Entry], reading: ImageReading, flags: ConvertImageset) -> list[_Outcome]:
+def _convert_all(root: str, reading: ImageReading, flags: ConvertImageset, entries: Sequence[Entry]) -> list[_Outcome]:
     return [_convert(_file(root, entry), entry.label, reading, flags) for entry in entries]
 
 

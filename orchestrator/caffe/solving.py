@@ -1,9 +1,8 @@
 """A training as Caffe shows it: the journal's events as its log lines, and the snapshots as its files."""
 
-import itertools
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,8 +32,8 @@ class Solving(Observer):
         self._flags, self._log, self._solver = flags, log, project.solver.message
         self._schedule, self._folder = plan.schedule, folder_of(plan)
         self._net_name = project.train.selection.net.message.name
-        self._pending: dict[str, Event] = {}
-        self._pending_tests: Tests = {}
+        self._pending: list[Event] = []
+        self._pending_tests: dict[int, Tests] = {}
         self._clock = 0.0
         """The time of the last line, which no later line goes back from."""
         self._displayed_at = 0.0
@@ -60,11 +59,12 @@ class Solving(Observer):
         yield self._reach
 
     def event(self, event: Event) -> None:
-        self._pending[event.kind] = event
+        self._pending.append(event)
 
     def weights(self, iteration: int, variables: Mapping[str, Any]) -> None:
         if self._tests_at(iteration):
-            self._pending_tests = {number: side.score(iteration, variables) for number, side in self._sides.items()}
+            tests = {number: side.score(iteration, variables) for number, side in self._sides.items()}
+            self._pending_tests[iteration] = tests
 
     def finish(self) -> None:
         if not self._clock:
@@ -113,19 +113,20 @@ class Solving(Observer):
         self._clock = self._displayed_at = events[0].time if events else time.time()
         self._line("solver.cpp:272", f"Solving {self._net_name}", self._clock)
         self._line("solver.cpp:273", f"Learning Rate Policy: {self._solver.lr_policy}", self._clock)
-        found: dict[int, dict[str, Event]] = {
-            at: {each.kind: each for each in group} for at, group in itertools.groupby(events, _iteration)
-        }
+        found = _by_iteration(events)
         for iteration in sorted({*found, *(at for side in sides.values() for at in side if at < end)}):
             tests = {number: side[iteration] for number, side in sides.items() if iteration in side}
             self._show(iteration, found.get(iteration, {}), tests, self._snapshots_at(iteration))
 
-    def _reach(self, iteration: int) -> None:
-        # A snapshot that is not on the schedule was asked for with a signal.
-        asked = "snapshot" in self._pending and self._plan.start.iteration < iteration < self._schedule.max_iter
-        self._reached, events, tests = iteration, self._pending, self._pending_tests
-        self._pending, self._pending_tests = {}, {}
-        self._show(iteration, events, tests, asked or self._snapshots_at(iteration))
+    def _reach(self, reached: int) -> None:
+        """Several iterations may have passed since the last call."""
+        self._reached, found, tests = reached, _by_iteration(self._pending), self._pending_tests
+        self._pending, self._pending_tests = [], {}
+        for iteration in sorted({*found, *tests}):
+            events = found.get(iteration, {})
+            # A snapshot that is not on the schedule was asked for with a signal.
+            asked = "snapshot" in events and self._plan.start.iteration < iteration < self._schedule.max_iter
+            self._show(iteration, events, tests.get(iteration, {}), asked or self._snapshots_at(iteration))
 
     def _show(self, iteration: int, events: Mapping[str, Event], tests: Tests, snapshot: bool) -> None:
         """In Caffe's order, which differs after the last update."""
@@ -178,5 +179,9 @@ class Solving(Observer):
         self._log.line(source, text, at=self._clock)
 
 
-def _iteration(event: Event) -> int:
-    return event.iteration
+def _by_iteration(events: Iterable[Event]) -> dict[int, dict[str, Event]]:
+    """And then by kind."""
+    found: dict[int, dict[str, Event]] = {}
+    for event in events:
+        found.setdefault(event.iteration, {})[event.kind] = event
+    return found

@@ -109,6 +109,7 @@ def test_a_repeated_command_prints_the_same_curves_and_writes_the_files_again(ou
 
 
 def signal_at(monkeypatch, signals):
+    """The weights are only sure to be shown where there is a test, so the solver needs `test_interval: 1`."""
     show = Solving.weights
 
     def weights(self, iteration, variables):
@@ -120,7 +121,7 @@ def signal_at(monkeypatch, signals):
 
 
 def test_signals_snapshot_and_stop_and_the_same_command_goes_on(ours, monkeypatch, capsys):
-    write_project()
+    write_project(test_interval=1)
     unbroken = ours("train -solver solver.prototxt --workspace other")
     Path("ours_iter_20.caffemodel").rename("unbroken")
     signal_at(monkeypatch, {3: signal.SIGHUP, 13: signal.SIGINT})
@@ -137,7 +138,7 @@ def test_signals_snapshot_and_stop_and_the_same_command_goes_on(ours, monkeypatc
 
 
 def test_the_effects_of_signals_can_be_swapped(ours, monkeypatch):
-    write_project(snapshot=0)
+    write_project(snapshot=0, test_interval=1)
     signal_at(monkeypatch, {2: signal.SIGINT, 4: signal.SIGHUP})
     with pytest.raises(Interrupted):
         ours("train -solver solver.prototxt -sigint_effect none -sighup_effect stop")

@@ -184,7 +184,6 @@ CASES = [
     softmax_loss("", ROWS, labels((3,), 5)),
     Case("SoftmaxWithLoss", "loss_weight: 0.3", (3, 5, 1, 1), labels((3, 1), 5)),
     *(softmax_loss(f"ignore_label: 1 normalization: {mode}", IMAGE, PIXELS) for mode in ("VALID", "FULL", "NONE")),
-    Case("SoftmaxWithLoss", "loss_weight: 1 loss_weight: 0", IMAGE, PIXELS, outputs=2),
     softmax_loss("normalize: false", IMAGE, PIXELS),
     softmax_loss("ignore_label: 0", ROWS, labels((3,), 1)),
     softmax_loss("", (3, 5, 4), labels((3, 4), 5)),

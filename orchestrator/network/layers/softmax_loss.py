@@ -12,8 +12,7 @@ from orchestrator.network.judging import (
     divisor,
     nan_for_strays,
 )
-from orchestrator.network.layer import LAYERS, Call, Loss, Result, Tally
-from orchestrator.network.layout import runtime_axis
+from orchestrator.network.layer import LAYERS, Call, Loss, Tally
 from orchestrator.options import Number, Shape, Whole
 from orchestrator.tf import tf
 
@@ -23,7 +22,7 @@ _CAFFE_CEILING = -math.log(2.0**-126)
 
 @LAYERS.register("SoftmaxWithLoss")
 class SoftmaxWithLoss(Loss):
-    """The cross-entropy of scores and class labels, at every position. A second output is the probabilities."""
+    """The cross-entropy of scores and class labels, at every position."""
 
     axis: Whole = Field(1, description="The axis of the classes.")
     ignore_label: Whole | None = Field(None, description="Positions with this label do not count.")
@@ -32,15 +31,14 @@ class SoftmaxWithLoss(Loss):
         0, ge=0, lt=1, description="In training, the share of a label spread over all classes."
     )
 
-    gives = (1, 2)
     caffe_params = ("loss_param", "softmax_param")
     squash = "Softmax"
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         check_class_labels(shapes, self.axis)
-        return [(), shapes[0]]
+        return [()]
 
-    def forward(self, call: Call) -> Result:
+    def forward(self, call: Call) -> Tally:
         scores, labels = class_rows(call, self.axis)
         classes = scores.shape[1]
         counts = counted(labels, self.ignore_label)
@@ -52,8 +50,4 @@ class SoftmaxWithLoss(Loss):
         # Caffe's ceiling would hide divergence, so it holds only outside training, and only for finite losses.
         if not call.training:
             losses = tf.where(tf.math.is_finite(losses), tf.minimum(losses, _CAFFE_CEILING), losses)
-        loss = Tally(tf.reduce_sum(counts * losses) + strays, divisor(self.normalization, call, counts, self.axis))
-        if len(call.output_shapes) == 1:
-            return loss
-        axis = runtime_axis(self.axis, len(call.shapes[0]))
-        return [loss, tf.stop_gradient(tf.nn.softmax(call.inputs[0], axis))]
+        return Tally(tf.reduce_sum(counts * losses) + strays, divisor(self.normalization, call, counts, self.axis))
