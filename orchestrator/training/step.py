@@ -69,9 +69,8 @@ class Step:
 
             def batch(part: Tensor) -> Tensor:
                 row = number * solver.iter_size + part
-                samples = [{name: values[row] for name, values in share.items()} for share in shares]
                 position = (first * solver.iter_size + row) * solver.batch_size
-                return self._everywhere(self._learn, samples, position, stop_signal, *pace)
+                return self._everywhere(self._learn, shares, row, position, stop_signal, *pace)
 
             if solver.iter_size == 1:
                 return batch(0)
@@ -91,15 +90,10 @@ class Step:
         return strategy.experimental_local_results(strategy.run(tf.autograph.experimental.do_not_convert(one)))[0]
 
     def _learn(
-        self,
-        index: int,
-        samples: Shares,
-        position: Tensor,
-        stop_signal: Tensor,
-        rate: Tensor,
-        count: Tensor,
-        scale: Tensor,
+        self, index: int, shares: Shares, row: Tensor, position: Tensor, stop_signal: Tensor, *pace: Tensor
     ) -> Tensor:
+        rate, count, scale = pace
+        samples = {name: values[row] for name, values in shares[index].items()}
         job, replica, graph = self._job, self.replicas[index], self._job.network.train
         weights = {name: variable.read_value() for name, variable in replica.weights.items()}
         trained = {name: weights[name] for name in trained_names(job.network)}
@@ -115,7 +109,7 @@ class Step:
             forward = tf.function(forward, jit_compile=True, autograph=False)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(trained)
-            totals, counts, statistics = forward(weights, samples[index], position + self._shares[index].start)
+            totals, counts, statistics = forward(weights, samples, position + self._shares[index].start)
             # Each replica divides by the whole batch's count, so the gradients need only be added.
             with tape.stop_recording():
                 counts = {blob: tf.maximum(count, 1) for blob, count in self._summed(counts).items()}
