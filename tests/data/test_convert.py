@@ -206,10 +206,10 @@ import time
 from orchestrator.cli.exits import explained_exit
 from orchestrator.data.workers import Workers
 with explained_exit(), Workers(2) as workers:
-    workers.submit(int).result()
+    list(workers.map(int, [0]))
     print(flush=True)
     while True:
-        workers.submit(time.sleep, 0.05).result()
+        list(workers.map(time.sleep, [0.05]))
 """
 
 

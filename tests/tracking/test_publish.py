@@ -335,8 +335,7 @@ from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
 from tests.support import Listener
 
-pytestmark = pytest.mark.slow
-istener = Listener()
+listener = Listener()
 print(*(publish(Store.resolve(Workspace.at(sys.argv[1])), key, listener) for key in sys.argv[2:]), *listener.lines)
 assert "mlflow" not in sys.modules
 """
