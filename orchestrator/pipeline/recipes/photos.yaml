@@ -2,11 +2,13 @@
 network:
   preset: resnet18
   weights: hf://timm/resnet18.a1_in1k
-  freeze: layer3  # Up to here the weights stay as they are. Remove it if you have thousands of photos a class.
+  freeze: layer2  # Up to here the weights stay as they are. Remove it if you have thousands of photos a class.
+  label_smoothing: 0.1
 
 solver:
   type: AdamW
   base_lr: 0.001
   lr_policy: cosine
+  warmup: 1 epoch
   batch_size: 16
   epochs: $epochs
