@@ -14,23 +14,25 @@ from benchmarks.workloads import WORKLOADS
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
 GOAL = 0.90
+PATIENCE = 300
+"""Seconds."""
 LENET_SOLVER = """net: "net.prototxt" test_iter: 100 test_interval: 500 base_lr: 0.01 momentum: 0.9 weight_decay: 0.0005
 lr_policy: "inv" gamma: 0.0001 power: 0.75 display: 100 max_iter: 10000 solver_mode: CPU snapshot_after_train: false
 random_seed: 1"""
 
 
 def seconds_to_goal(command: list[object], folder: Path, accuracy: str) -> float:
-    """If the goal is never met, the whole run counts, and that is said."""
+    """If the goal is not met, the time until the run ended or was given up counts, and that is said."""
     began, best = time.perf_counter(), 0.0
     with subprocess.Popen(list(map(str, command)), cwd=folder, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
         for line in process.stderr:
             best = max([best, *map(float, re.findall(accuracy, line))])
-            if best >= GOAL:
+            if best >= GOAL or time.perf_counter() - began > PATIENCE:
                 process.kill()
                 break
-        else:
-            print(f"  {Path(str(command[0])).name} ended at a best of {best}")
+    if best < GOAL:
+        print(f"  {Path(str(command[0])).name} had reached only {best}, so its time is a lower bound")
     return time.perf_counter() - began
 
 

@@ -30,6 +30,7 @@ from tests.tracking.records import (
     train,
 )
 
+pytestmark = pytest.mark.slow
 FILES = ["converge.png", "iter_00000030.safetensors", "pipeline.yaml", "report.html"]
 
 
