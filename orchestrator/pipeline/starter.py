@@ -59,13 +59,16 @@ def write_starter(data: Path, out: Path) -> str:
     if any(finding.kind == "dark" for finding in found.findings):
         convert |= {"depth": 16}
     epochs = min(max(math.ceil(recipe.samples_seen / len(train)), recipe.epochs[0]), recipe.epochs[-1])
+    smoothing = 0 if found.labels.task == "regress" else 0.1
     description = _described(found)
     blocks = [
         f"# yaml-language-server: $schema={SCHEMA_FILE}\n# {description}\n# Paths are relative to this file.",
         _block("data", _data_lines(section, out.parent.resolve())),
         _block("convert", convert),
         _block("transform", transform),
-        Template((Path(__file__).with_name("recipes") / recipe.template).read_text("utf-8")).substitute(epochs=epochs),
+        Template((Path(__file__).with_name("recipes") / recipe.template).read_text("utf-8")).substitute(
+            epochs=epochs, smoothing=smoothing
+        ),
     ]
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("x", encoding="utf-8") as file:

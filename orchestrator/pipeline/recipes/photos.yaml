@@ -3,7 +3,7 @@ network:
   preset: resnet18
   weights: hf://timm/resnet18.a1_in1k
   freeze: layer2  # Up to here the weights stay as they are. Remove it if you have thousands of photos a class.
-  label_smoothing: 0.1
+  label_smoothing: $smoothing
 
 solver:
   type: AdamW
