@@ -13,7 +13,7 @@ Tensor: TypeAlias = Any
 
 @contextmanager
 def native_logs_hidden() -> Iterator[None]:
-    """Hides what TensorFlow's C++ writes straight to standard error, which no log level controls."""
+    """Hides what native code, such as TensorFlow's, writes straight to standard error, which no log level controls."""
     sys.stderr.flush()
     saved = os.dup(2)
     try:

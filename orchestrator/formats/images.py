@@ -13,6 +13,7 @@ import numpy as np
 
 from orchestrator.errors import InputError, Problem, missing_extra
 from orchestrator.options import Options
+from orchestrator.tf import native_logs_hidden
 
 MAX_PIXELS = 250_000_000
 # OpenCV reads this when it is loaded, and then refuses from the header, before it allocates anything.
@@ -56,14 +57,8 @@ def opencv() -> Any:
 def quiet_decoders() -> Iterator[None]:
     """libpng and libjpeg write their warnings straight to standard error. This mutes every thread, so be brief."""
     opencv()
-    with _MUTING, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-        saved = os.dup(2)
-        try:
-            os.dup2(nowhere.fileno(), 2)
-            yield
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
+    with _MUTING, native_logs_hidden():
+        yield
 
 
 def is_image_name(name: str) -> bool:
