@@ -1,8 +1,8 @@
 """What a network's outputs mean."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from orchestrator.options import Options, Shape
+from orchestrator.options import Options, Shape, keyed
 
 Task = Literal["classify", "multilabel", "regress", "custom"]
 
@@ -27,3 +27,6 @@ class LabelMap(Options):
     """For each class or target, what results show: its name from `data.classes`, else its label."""
     shape: Shape = ()
     """One sample's label."""
+
+    def in_key(self) -> dict[str, Any]:
+        return keyed(self, always=("labels", "names", "shape"))

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -21,6 +22,15 @@ THOUSANDS_OR_WHOLE = re.compile(r"[-+]?[1-9][0-9]{0,2}\.000")
 class Options(BaseModel):
     # Validators are built on first use, which keeps imports quick.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, validate_default=False)
+
+
+def keyed(options: BaseModel, always: Collection[str] = ()) -> dict[str, Any]:
+    """Settings as they enter a stage's key: by their public names, and only where they are not at their default.
+
+    So a new option changes no key. `always` are the names that release 1.0 hashed at any value; never add to them.
+    """
+    changed = options.model_dump(mode="json", exclude_defaults=True)
+    return {name: value for name, value in options.model_dump(mode="json").items() if name in changed or name in always}
 
 
 def mistake(message: str, fix: str, at: str | None = None) -> PydanticCustomError:

@@ -21,6 +21,8 @@ from orchestrator.engine.executor import run_graph
 from orchestrator.engine.feed import batch_spec, graph_inputs, prefetched
 from orchestrator.errors import Problems
 from orchestrator.network.build import build_caffe_net
+from orchestrator.network.key import network_in_key
+from orchestrator.options import keyed
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.validation import validate
@@ -29,6 +31,11 @@ from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
+
+_ALWAYS_IN_KEY = {
+    *("crop_size", "mirror", "scale", "pad", "resized_crop", "vertical_flip", "rotate", "colour_jitter", "cutout"),
+    *("backend", "resize", "fit", "channels", "depth", "encoded", "reduced_decoding"),
+}
 
 
 class Scored(NamedTuple):
@@ -63,8 +70,9 @@ class Bench:
             check_label_range(self.network, [(self.network.test, scanned.parts["train"])])
         self._survey, self.batch_size = surveyed, feed.batch_size
         assert self._preprocessing.mean is not None
-        settings = [transform.model_dump(), convert.model_dump(), self._preprocessing.mean.tobytes().hex()]
-        self.key = content_key(self.network.definition, scanned.fingerprints, settings)
+        mean_bytes = self._preprocessing.mean.tobytes().hex()
+        settings = [keyed(transform, _ALWAYS_IN_KEY), keyed(convert, _ALWAYS_IN_KEY), mean_bytes]
+        self.key = content_key(network_in_key(self.network), scanned.fingerprints, settings)
         """All that decides its results, but for the weights."""
 
     def __len__(self) -> int:

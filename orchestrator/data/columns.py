@@ -22,6 +22,8 @@ Faults = dict[int, str]
 """Why samples cannot be read, by row."""
 
 NOT_FINITE = "the sample holds NaN or infinity"
+MISSING = "the file is missing"
+EMPTY = "the file is empty"
 _BLOCK_BYTES = 16 << 20
 
 
@@ -109,10 +111,7 @@ class ImageFiles(Column):
             path.stat()
         except OSError as error:
             return unopened(error)
-        return "the file is empty" if path.is_file() else "this is not a file"
-
-
-MISSING = "the file is missing"
+        return EMPTY if path.is_file() else "this is not a file"
 
 
 def unopened(error: OSError) -> str:

@@ -19,6 +19,7 @@ from orchestrator.formats.images import (
     read_pixels,
     reduction,
 )
+from orchestrator.options import keyed
 
 _PNG_START = b"\x89PNG"
 _SMALL_FILE = 16384
@@ -43,7 +44,7 @@ class Recipe:
 
     def settings(self) -> list[Any]:
         """All that decides what is stored for a given content."""
-        reading = self.reading.model_dump(mode="json") if self.reading else None
+        reading = self.reading and keyed(self.reading, always=("size", "fit", "channels", "depth", "reduced_decoding"))
         return [self.field.shape, self.field.dtype, reading, self.resizes, self.greys, self.encoded]
 
     def is_ready(self, column: Column) -> bool:

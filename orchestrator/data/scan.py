@@ -47,10 +47,8 @@ class Scan:
 
     @property
     def key(self) -> str:
-        labels = self.survey.labels.model_dump(mode="json")
-        return content_key(
-            "scan", FORMAT, self.stored_key, self.fingerprints, labels, [asdict(f) for f in self.findings]
-        )
+        found = [[finding.kind, finding.count, finding.files] for finding in self.findings]
+        return content_key("scan", FORMAT, self.stored_key, self.fingerprints, self.survey.labels.in_key(), found)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -107,9 +105,7 @@ def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
         split: [_fingerprint(part, part.targets.stored if part.targets else None), _names_key(part)]
         for split, part in parts.items()
     }
-    return Scan(
-        survey, parts, skipped, findings, fingerprints, content_key(stored, [asdict(sample) for sample in skipped])
-    )
+    return Scan(survey, parts, skipped, findings, fingerprints, content_key(stored, [one.in_key() for one in skipped]))
 
 
 def _hashed(

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import BrokenExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from orchestrator.data.columns import MISSING, Faults, ImageFiles, Item
+from orchestrator.data.columns import EMPTY, MISSING, NOT_FINITE, Faults, ImageFiles, Item
 from orchestrator.data.listed import is_file
 from orchestrator.data.options import SplitName
 from orchestrator.data.recipe import read_item
@@ -24,6 +25,8 @@ _FIX = "mend or remove these samples, or set `data.on_error: skip` to leave them
 _TASK_FILES = 32
 _WORTH_TELLING = 3000
 """Files to decode, before which the user hears of the missing ones."""
+_IN_KEYS = {MISSING: "the file is missing", EMPTY: "the file is empty", NOT_FINITE: "the sample holds NaN or infinity"}
+"""The words that release 1.0 hashed, which stay when a message is reworded."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Skipped:
     source: str
     line: int | None
     reason: str
+
+    def in_key(self) -> dict[str, Any]:
+        return asdict(self) | {"reason": _IN_KEYS.get(self.reason, self.reason)}
 
 
 def skipped_from(samples: Samples, faults: Faults) -> list[Skipped]:

@@ -14,6 +14,8 @@ from orchestrator.errors import Finding, InputError, Problem, hide_passwords, pr
 from orchestrator.labels import LabelMap
 from orchestrator.model.settings import naming
 from orchestrator.network.build import Network
+from orchestrator.network.key import network_in_key
+from orchestrator.options import keyed
 from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.examples import with_examples
@@ -91,8 +93,8 @@ class Plan:
             [{name: each.settings() for name, each in self.survey.recipes_of(split).items()} for split in learnt_from],
             self.data_keys["mean"],
             [self.labels.task, self.labels.shape],
-            pipeline.transform.model_dump(mode="json", exclude_defaults=True),
-            self.network.definition,
+            keyed(pipeline.transform),
+            network_in_key(self.network),
             self.start.identity,
             self.schedule.weight_settings(),
         )
@@ -113,11 +115,11 @@ class Plan:
     def run_identity(self) -> list[Any]:
         """The same for two commands that are the same run."""
         naming = [self.name, self.experiment, self.pipeline.tracking.run_name]
-        return [self.train_key, self.ending_key, self.data_keys["convert"], self.labels.model_dump(mode="json"), naming]
+        return [self.train_key, self.ending_key, self.data_keys["convert"], self.labels.in_key(), naming]
 
     def result_key(self, stage: Stage, weights_sha256: str) -> str:
         """The key of evaluate or export."""
-        labels = self.labels.model_dump(mode="json")
+        labels = self.labels.in_key()
         if stage == "export":
             arrays = [self.pipeline.data.colour, self.pipeline.data.layout, self.naming]
             return content_key(_FORMATS[stage], self.train_key, labels, arrays, weights_sha256)

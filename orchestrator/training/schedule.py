@@ -4,16 +4,22 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.options import keyed
 from orchestrator.training.options import SolverOptions, idle_keys
 from orchestrator.training.policies import POLICIES, Curve
 
 _DEFAULT_EPOCHS = 10
 _FEWEST_DEFAULT_ITERATIONS = 300
-_WEIGHT_CHANGING = {
+_ALWAYS_IN_KEY = {
     *("type", "batch_size", "iter_size", "base_lr", "momentum", "momentum2", "rms_decay", "delta", "weight_decay"),
-    *("regularization_type", "clip_gradients", "lr_policy", "gamma", "power", "stepsize", "stepvalue", "warmup"),
-    *("shuffle", "rand_skip", "balance", "precision"),
+    *("regularization_type", "clip_gradients", "lr_policy", "gamma", "power", "shuffle", "rand_skip", "balance"),
+    "precision",
 }
+_NOT_IN_KEY = {
+    *("max_iter", "epochs", "monitor", "early_stop", "solverstate", "test_batch_size", "test_interval"),
+    *("test_initialization", "display", "average_loss", "snapshot", "keep_snapshots", "xla", "deterministic"),
+}
+"""Where a run starts and ends, and what is shown and kept on the way. Any other option is taken to change weights."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +81,8 @@ class Schedule:
     def weight_settings(self) -> dict[str, Any]:
         """What decides the weights at any given iteration, the run's length aside."""
         lengths = {"stepsize": self.curve.stepsize, "stepvalue": self.curve.stepvalue, "warmup": self.warmup}
-        settings = self.solver.model_dump(mode="json") | lengths
-        return {key: settings[key] for key in _WEIGHT_CHANGING - idle_keys(self.solver)}
+        settings = keyed(self.solver, _ALWAYS_IN_KEY) | lengths
+        return {key: settings[key] for key in settings.keys() - _NOT_IN_KEY - idle_keys(self.solver)}
 
 
 def due(iteration: int, interval: int) -> bool:

@@ -1,0 +1,77 @@
+"""A stage's key follows from what changes its result, so that a release finds the work of those before it."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import pytest
+
+from orchestrator.formats.images import ImageReading
+from orchestrator.labels import LabelMap
+from orchestrator.network.layer import LAYERS
+from orchestrator.network.parsing import parse_layers
+from orchestrator.network.source import Source
+from orchestrator.training.options import SolverOptions
+from tests.released.spread import keys_of, planned, write_data
+
+PINNED = {path.parent.name: json.loads(path.read_bytes()) for path in Path(__file__).parent.glob("*/keys.json")}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("spread"))
+        write_data()
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_the_data_folder(data, monkeypatch):
+    monkeypatch.chdir(data)
+
+
+@pytest.mark.parametrize(("release", "name"), [(release, name) for release in PINNED for name in PINNED[release]])
+def test_each_release_s_keys_stay(release, name):
+    assert keys_of(planned(name)) == PINNED[release][name]
+
+
+def grown(options, base, value):
+    """As a later release might have them: under another class name, and with one more option."""
+
+    class Later(base):
+        novelty: int = 1
+
+    return Later.model_construct(**dict(options), novelty=value)
+
+
+@pytest.mark.parametrize("part", ["solver", "layer", "labels", "reading"])
+def test_a_new_option_changes_a_key_only_when_it_is_used(part):
+    plan = planned("folders")
+
+    def keys_with(value):
+        survey, replace = plan.survey, dataclasses.replace
+        if part == "solver":
+            solver = grown(plan.pipeline.solver, SolverOptions, value)
+            return keys_of(replace(plan, pipeline=plan.pipeline.model_copy(update={"solver": solver})))
+        if part == "layer":
+            layer = grown(plan.network.source.layers["fc"], LAYERS["InnerProduct"], value)
+            return keys_of(replace(plan, network=replace(plan.network, source=Source(parse_layers({"fc": layer})))))
+        if part == "labels":
+            labelling = replace(survey.labelling, map=grown(plan.labels, LabelMap, value))
+            return keys_of(replace(plan, survey=replace(survey, labelling=labelling)))
+        recipe = survey.recipes["data"]
+        recipes = {"data": replace(recipe, reading=grown(recipe.reading, ImageReading, value))}
+        return keys_of(replace(plan, survey=replace(survey, recipes=recipes)))
+
+    assert keys_with(1) == keys_of(plan) != keys_with(2)
+
+
+def test_a_reworded_finding_changes_no_key():
+    scan = planned("labels from 1").scan
+    reworded = [dataclasses.replace(finding, message="In other words.") for finding in scan.findings]
+    assert reworded and dataclasses.replace(scan, findings=reworded).key == scan.key
+
+
+def test_what_is_only_shown_or_kept_changes_no_key():
+    shown = {"display": 7, "snapshot": 3, "keep_snapshots": 1, "test_batch_size": 5, "test_interval": 2}
+    assert keys_of(planned("folders", solver=shown, tracking={"tags": {"by": "me"}})) == keys_of(planned("folders"))
