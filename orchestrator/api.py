@@ -1,4 +1,4 @@
-"""The Python API. It prints nothing, and leaves signal handlers, logging and Hydra's state alone."""
+"""The Python API. It prints nothing, and leaves the caller's environment and libraries as it found them."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.errors import InputError, Key, Problem
+from orchestrator.process import as_guest
 from orchestrator.workspace.layout import Workspace
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from orchestrator.stages.summary import Summary
 
 
+@as_guest()
 def run(
     pipeline: str | os.PathLike[str] | Mapping[str, Any], overrides: Iterable[str] | Mapping[str, Any] | None = None
 ) -> "Summary":
@@ -43,6 +45,7 @@ def run(
     return run_and_summarise(*compose(written, changes), Observer())
 
 
+@as_guest()
 def load(
     model: str | os.PathLike[str],
     *,

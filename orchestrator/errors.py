@@ -111,9 +111,27 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "use one of: " + ", ".join(names[:50]) + (", ..." if len(names) > 50 else "")
 
 
+_SECRET = r"token|secret|passw(?:or)?d|pwd|credential|(?:api|access|private)[_-]?key"
+SECRET_NAME = re.compile(rf"{_SECRET}|auth|(?:^|_)(?:key|pass|pat)(?:$|_)", re.IGNORECASE)
+"""Of an environment variable."""
+_LOGIN = re.compile(r"(://[^/:\s]*:)\S{0,4000}@|(https?://)[^/:\s@]{1,4000}@")
+_QUERY = re.compile(r"(?<=[?&;])([\w.%-]{1,100}=)([^&#\s'\"`]+?)(?=[.,:)\]}]*(?:[&#\s'\"`]|$))")
+_ASSIGNED = re.compile(rf"((?:{_SECRET})\w{{0,40}}=)[^&#\s'\"`,\]}}]+", re.IGNORECASE)
+_SHORTEST_TOKEN = 8
+
+
 def hide_passwords(text: str) -> str:
-    """The text, with the password of any address in it blanked."""
-    return re.sub(r"(://[^/:\s]*:)\S{0,4000}@", r"\1***@", text)
+    """The text without an address's password, nor what could be a token in its query, nor the value of `token=`."""
+
+    def in_query(match: re.Match[str]) -> str:
+        is_secret = len(match[2]) >= _SHORTEST_TOKEN or re.search("key|sig|auth|pass|code", match[1], re.IGNORECASE)
+        return f"{match[1]}***" if is_secret else match[0]
+
+    def in_address(match: re.Match[str]) -> str:
+        return _QUERY.sub(in_query, match[0])
+
+    text = _LOGIN.sub(lambda match: f"{match[1] or match[2]}***@", text)
+    return _ASSIGNED.sub(r"\1***", re.sub(r"(?<!\S)[^\s/]*/\S{0,8000}", in_address, text)) if "=" in text else text
 
 
 def printable(name: str) -> str:

@@ -20,4 +20,8 @@ def cores() -> int:
             fix = "set it to a whole number from 1, or unset it to use every core"
             raise InputError(Problem(f"{THREADS_VARIABLE} is `{share}`, which is not a number of threads", fix))
         return int(share)
+    return all_cores()
+
+
+def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from orchestrator.process import on_leaving
+
 Tensor: TypeAlias = Any
 
 
@@ -26,19 +28,30 @@ def native_logs_hidden() -> Iterator[None]:
 
 
 @functools.cache
+def _imported() -> Any:
+    with native_logs_hidden():
+        import tensorflow
+
+        tensorflow.config.list_physical_devices()  # Looking for CUDA logs too.
+    return tensorflow
+
+
+@functools.cache
 def _tensorflow() -> Any:
+    """With our settings."""
     # oneDNN is off by default on AMD processors, where it trains up to twice as fast.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Otherwise a prediction would take all the memory of a GPU that a training is using.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    with native_logs_hidden():
-        import tensorflow
-
-        tensorflow.config.list_physical_devices()  # Looking for CUDA logs too.
+    tensorflow = _imported()
+    experimental, logger = tensorflow.config.experimental, tensorflow.get_logger()
+    on_leaving(_tensorflow.cache_clear)
+    on_leaving(experimental.enable_tensor_float_32_execution, experimental.tensor_float_32_execution_enabled())
+    on_leaving(logger.setLevel, logger.level)
     # Recent GPUs would multiply float32 with 10 bits, and agree with Caffe and the exports only to 1e-3.
-    tensorflow.config.experimental.enable_tensor_float_32_execution(False)
-    tensorflow.get_logger().setLevel("ERROR")
+    experimental.enable_tensor_float_32_execution(False)
+    logger.setLevel("ERROR")
     return tensorflow
 
 
@@ -53,9 +66,13 @@ tf: Any = _LazyTensorFlow()
 
 
 def set_determinism(wanted: bool) -> None:
-    """It holds for the whole process, which the trials of a sweep share. Only turning it on has a public name."""
-    tf.config.experimental.enable_op_determinism()
-    if not wanted:
-        from tensorflow.python.framework.config import disable_op_determinism
+    """It holds for the whole process, which the trials of a sweep share."""
+    optimizer, arithmetic = tf.config.optimizer, "arithmetic_optimization"
+    from tensorflow.python.framework import config  # Only turning it on has a public name.
 
-        disable_op_determinism()
+    switch = {True: config.enable_op_determinism, False: config.disable_op_determinism}
+    on_leaving(switch[config.is_op_determinism_enabled()])
+    on_leaving(optimizer.set_experimental_options, {arithmetic: optimizer.get_experimental_options().get(arithmetic)})
+    switch[wanted]()
+    # That pass joins additions into one AddN, which begins with whichever input no other thread still holds.
+    optimizer.set_experimental_options({arithmetic: False if wanted else None})

@@ -13,6 +13,7 @@ from orchestrator.formats.mean_file import write_binaryproto
 from orchestrator.network.layout import shown
 from orchestrator.workspace.disk import explaining_full_disk
 from orchestrator.workspace.files import replacing
+from orchestrator.workspace.outputs import files_in, refuse_replacing
 
 _FILES_BETWEEN_LINES = 10_000
 
@@ -24,6 +25,7 @@ def run(flags: ComputeImageMean, log: Log) -> None:
     if backend != flags.backend:
         message = f"this is {databases.NAMES[backend]}, but the backend is {flags.backend}"
         raise InputError(Problem(message, f"add --backend={backend}", Place(path)))
+    refuse_replacing([Path(flags.output)] if flags.output else [], files_in(path), "name a new .binaryproto")
     log.line("compute_image_mean.cpp:70", "Starting iteration")
     mean = _mean(path, log)
     if flags.output:

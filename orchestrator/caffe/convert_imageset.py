@@ -23,7 +23,7 @@ from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
 from orchestrator.network.layout import shown
 from orchestrator.options import Shape
 from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.files import PARTIAL
+from orchestrator.workspace.files import partial_beside
 
 _IMAGES_IN_A_TASK = 25
 _FILES_BETWEEN_LINES = 1000
@@ -52,7 +52,7 @@ def run(flags: ConvertImageset, log: Log) -> None:
         )
     log.line("convert_imageset.cpp:89", f"A total of {len(entries)} images.")
 
-    partial = target.with_name(target.name + PARTIAL)
+    partial = partial_beside(target)
     shutil.rmtree(partial, ignore_errors=True)
     target.parent.mkdir(parents=True, exist_ok=True)
     try:

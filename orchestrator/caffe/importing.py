@@ -5,8 +5,6 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from orchestrator.caffe.log import Log
 from orchestrator.caffe.paths import Finder, flag_path, flag_paths
 from orchestrator.caffe.project import Project
@@ -19,7 +17,9 @@ from orchestrator.network.layer import LAYERS, Loss
 from orchestrator.network.parsing import DATA_TYPES
 from orchestrator.network.prototxt import CaffeNet, select
 from orchestrator.network.source import source_of
+from orchestrator.pipeline.writing import as_yaml
 from orchestrator.workspace.files import write_text
+from orchestrator.workspace.outputs import refuse_replacing
 
 _REMARKS = {
     ("data", "task"): "labels reach the net's own loss layers as they are stored",
@@ -52,6 +52,8 @@ def run(flags: Import, log: Log) -> None:
     _tidy(content, project, net, remarks)
     text = _as_yaml(content, f"Imported from {source.name}, with Caffe's defaults written out.", remarks, folder)
     if out:
+        read = [source, *weights, *(feed.selection.net.file for feed in (project.train, *project.tests))]
+        refuse_replacing([out], read, "give --out another name")
         write_text(out, text)
     else:
         print(text, end="")
@@ -120,10 +122,7 @@ def _as_yaml(content: dict[str, Any], heading: str, remarks: dict[tuple[str, str
 
 
 def _inline(value: Any, folder: Path) -> str:
-    text = yaml.safe_dump(
-        [_plain(value, folder)], default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**30
-    )
-    return text.strip()[1:-1]
+    return as_yaml([_plain(value, folder)], inline=True).strip()[1:-1]
 
 
 def _plain(value: Any, folder: Path) -> Any:
@@ -135,4 +134,4 @@ def _plain(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
         is_near = not value.is_absolute() or value.is_relative_to(folder.resolve())
         value = os.path.relpath(value.parent.resolve() / value.name, folder.resolve()) if is_near else str(value)
-    return value.replace("${", "\\${") if isinstance(value, str) else value
+    return value

@@ -84,8 +84,9 @@ def _log_file(folder: Path, program: str) -> TextIO:
     latest = folder / f"{program}.INFO"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        latest.unlink(missing_ok=True)
-        latest.symlink_to(name)
+        if latest.is_symlink() or not latest.exists():  # A plain file of that name is the user's.
+            latest.unlink(missing_ok=True)
+            latest.symlink_to(name)
         return (folder / name).open("w", encoding="utf-8")
     except OSError as error:
         problem = Problem(f"no log can be written here: {error.strerror}", "give another --log_dir", Place(folder))

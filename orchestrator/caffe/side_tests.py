@@ -1,5 +1,6 @@
 """A solver's further test nets, which a pipeline's one validation set cannot hold."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,9 +28,13 @@ class SideTest:
     def events(self) -> dict[int, Event]:
         return {event.iteration: event for event in read_events(self._folder)}
 
-    def score(self, iteration: int, variables: Mapping[str, Tensor]) -> Event:
+    @functools.cached_property
+    def _journal(self) -> Journal:
         self._folder.mkdir(parents=True, exist_ok=True)
-        journal = Journal(self._folder)
+        return Journal(self._folder)
+
+    def score(self, iteration: int, variables: Mapping[str, Tensor]) -> Event:
+        journal = self._journal
         if ("val", iteration) not in journal.events:
             weights = self._own | {name: variables[source] for name, source in self._sources.items()}
             journal.append(Event("val", iteration, outputs=overall(self._bench.score(weights, self._bench.once()))))

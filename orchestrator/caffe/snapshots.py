@@ -1,6 +1,8 @@
 """The workspace's snapshots as PREFIX_iter_N.caffemodel and .solverstate."""
 
 import math
+import re
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +21,8 @@ from orchestrator.workspace.disk import explaining_full_disk
 from orchestrator.workspace.files import replacing
 from orchestrator.workspace.snapshots import Snapshot
 
+KINDS = ("caffemodel", "solverstate")
+
 
 @dataclass(frozen=True)
 class SnapshotFiles:
@@ -32,9 +36,8 @@ class SnapshotFiles:
         stem = as_path(f"{written}_") if written else solver.file.with_name(f"{solver.file.stem}_")
         stem = finder.new_path(stem, solver)
         try:
-            with replacing(trial := stem.with_name(f"{stem.name}trial")) as partial:
-                partial.touch()
-            trial.unlink()
+            stem.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=stem.parent).close()
         except OSError as error:
             message = f"snapshots cannot be written to {stem.parent}: {error.strerror}"
             raise InputError(
@@ -44,6 +47,12 @@ class SnapshotFiles:
 
     def path(self, iteration: int, kind: str) -> Path:
         return Path(f"{self.prefix}_iter_{iteration}.{kind}{'.h5' * self.hdf5}")
+
+    def iterations(self) -> set[int]:
+        """Of the files that are there."""
+        start = Path(f"{self.prefix}_iter_")
+        names = (re.match(rf"{re.escape(start.name)}(\d+)\.", path.name) for path in start.parent.iterdir())
+        return {int(name[1]) for name in names if name}
 
     def write(self, plan: Plan, snapshot: Snapshot, net_name: str) -> None:
         """The weights go first, so that a state never names a file that is not whole."""

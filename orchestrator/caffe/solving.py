@@ -9,14 +9,15 @@ from typing import Any
 from orchestrator.caffe.log import Log, output_text
 from orchestrator.caffe.project import Project
 from orchestrator.caffe.side_tests import SideTest
-from orchestrator.caffe.snapshots import SnapshotFiles
+from orchestrator.caffe.snapshots import KINDS, SnapshotFiles
 from orchestrator.caffe.tools import Train
 from orchestrator.network.graph import Graph
 from orchestrator.pipeline.plan import Plan
-from orchestrator.stages.endings import finished, folder_of
+from orchestrator.stages.endings import finished
 from orchestrator.training.schedule import due
 from orchestrator.workspace.journal import Event, read_events
 from orchestrator.workspace.observer import Observer, SignalEffect
+from orchestrator.workspace.outputs import refuse_replacing
 from orchestrator.workspace.snapshots import list_snapshots, read_snapshot, snapshot_path
 
 Tests = dict[int, Event]
@@ -30,7 +31,7 @@ class Solving(Observer):
         assert project.solver
         self._project, self._plan, self._sides, self._files = project, plan, sides, files
         self._flags, self._log, self._solver = flags, log, project.solver.message
-        self._schedule, self._folder = plan.schedule, folder_of(plan)
+        self._schedule, self._folder = plan.schedule, plan.train_folder
         self._net_name = project.train.selection.net.message.name
         self._pending: list[Event] = []
         self._pending_tests: dict[int, Tests] = {}
@@ -78,6 +79,16 @@ class Solving(Observer):
             if self._reached != self._written and self._reached in list_snapshots(self._folder):
                 self._snapshot(self._reached, time.time())
             self._log.line("solver.cpp:295", "Optimization stopped early.")
+
+    def check_files(self) -> None:
+        """Caffe would replace the weights that it started from, so that the same command gave another result."""
+        scheduled = (at for at in self._files.iterations() if at <= self._schedule.max_iter and self._snapshots_at(at))
+        self._spare_inputs(scheduled)
+
+    def _spare_inputs(self, iterations: Iterable[int]) -> None:
+        written = [self._files.path(iteration, kind) for iteration in iterations for kind in KINDS]
+        fix = "give the solver another `snapshot_prefix`, or start from a copy of this file"
+        refuse_replacing(written, self._plan.inputs(images=False), fix)
 
     def can_replay(self) -> bool:
         """Whether the workspace has all that this solver asks for, up to where training would go on from."""
@@ -168,6 +179,7 @@ class Solving(Observer):
 
     def _snapshot(self, iteration: int, at: float) -> None:
         files = self._files
+        self._spare_inputs([iteration])  # A signal can ask for any iteration.
         files.write(self._plan, read_snapshot(snapshot_path(self._folder, iteration)), self._net_name)
         self._written, form = iteration, "HDF5" if files.hdf5 else "binary proto"
         self._line("solver.cpp:447", f"Snapshotting to {form} file {files.path(iteration, 'caffemodel')}", at)

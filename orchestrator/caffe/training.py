@@ -22,7 +22,7 @@ from orchestrator.network.advice import never_trained
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import Plan, make_plan
 from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages.endings import folder_of
+from orchestrator.stages.recording import place_run
 from orchestrator.stages.runner import run_pipeline
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
@@ -45,6 +45,7 @@ def run(flags: Train, log: Log) -> None:
     with in_caffe_words(document):
         plan = make_plan(document, workspace, log, writable=True)
         plan, solving = _replayable(project, plan, SnapshotFiles.of(solver, finder), flags, log)
+        solving.check_files()
         for warning in (*project.warnings(), *net.notes, *finder.notes):
             log.warn(warning)
         for difference in project.differences(flags.shuffle):
@@ -100,12 +101,13 @@ def _replayable(project: Project, plan: Plan, files: SnapshotFiles, flags: Train
     """
     benches, chosen = _benches(project, plan, log), plan
     for attempt in itertools.count(1):
-        sides = {number: SideTest(bench, plan.network, folder_of(chosen)) for number, bench in benches.items()}
+        chosen, _ = place_run(chosen, None)
+        sides = {number: SideTest(bench, plan.network, chosen.train_folder) for number, bench in benches.items()}
         solving = Solving(project, chosen, sides, files, flags, log)
         if solving.can_replay():
             break
         chosen = replace(plan, start=replace(plan.start, identity=f"{plan.start.identity}, again {attempt}"))
-    if chosen is not plan and not folder_of(chosen).exists():
+    if attempt > 1 and not chosen.train_folder.exists():
         log.note("The workspace has this training, but not every snapshot and line asked for, so it is done again.")
     for number, side in sides.items():
         log.note(f"The results of test net #{number} are only in this log, not in MLflow or the report.")

@@ -29,16 +29,16 @@ def command(
     tracking_uri: TrackingUriOption = None,
 ) -> None:
     """Score a model on other labelled data, matching classes by name, and write a report."""
-    from orchestrator.errors import InputError, Place, Problem
     from orchestrator.model.output import json_line
-    from orchestrator.stages.reevaluate import score_data, write_evaluation
+    from orchestrator.stages.reevaluate import check_folder, score_data, write_evaluation
     from orchestrator.tracking.console import Console
     from orchestrator.workspace.files import content_key
     from orchestrator.workspace.layout import Workspace
+    from orchestrator.workspace.outputs import REPORT_FILES, refuse_replacing
     from orchestrator.workspace.snapshots import weights_sha256
 
-    if out is not None and out.is_file():
-        raise InputError(Problem("this is a file, and the report is a folder", "name a folder", Place(out)))
+    if out is not None:
+        check_folder(out)
     console, settings = Console(), data_settings(root, data_keys)
     found = open_model(
         model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
@@ -46,6 +46,7 @@ def command(
     scored = score_data(found, data, settings, console)
     key = content_key(weights_sha256(found.weights), str(data.resolve()))
     folder = out or Workspace.at(workspace).root / "evaluations" / key
+    refuse_replacing([folder / name for name in REPORT_FILES], [data, labels], "give --out another folder")
     write_evaluation(folder, f"{model} on {data}", found, scored)
     if as_json:
         result = {"format": 1, "samples": len(scored.names), "metrics": scored.metrics}

@@ -26,9 +26,11 @@ def command(
     """Write a model for use elsewhere, and check it against the trained one."""
     from orchestrator.model.export import check_destination, export_model
     from orchestrator.tracking.console import Console
+    from orchestrator.workspace.outputs import files_in, refuse_replacing
 
     format_name = format_name.lower()
     check_destination(format_name, out)
+    refuse_replacing([out, *files_in(out)], [model, weights, mean, labels], "name a new folder")
     console = Console()
     found = open_model(
         model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels

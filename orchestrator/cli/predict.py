@@ -44,12 +44,14 @@ def command(
     from orchestrator.model.predictor import Predictor
     from orchestrator.network.layout import shown
     from orchestrator.tracking.console import Console
+    from orchestrator.workspace.outputs import refuse_replacing
 
     if layer and out is None:
         raise InputError(Problem("--layer needs a file for its values", "add `--out FILE.npz`"))
     if out is not None and (top or as_json or out.suffix != ".npz"):
         fix = "name a FILE.npz and leave out --top and --json; to keep what is printed, use `> FILE` instead"
         raise InputError(Problem("--out saves arrays, in place of printing predictions", fix))
+    refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
     console, settings = Console(), data_settings(root, data_keys)
     found = open_model(
         model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels

@@ -11,7 +11,7 @@ from orchestrator.cli.override_grammar import parse_overrides
 from orchestrator.cli.summaries import check_summary_path, run_and_summarise, write_summary
 from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
 from orchestrator.pipeline.composition import overridden
-from orchestrator.pipeline.interpolation import resolve
+from orchestrator.pipeline.interpolation import escaped, resolve
 from orchestrator.pipeline.schema import Pipeline, RunOptions
 from orchestrator.sweeps.trials import Axis, Candidate, candidates, combinations
 from orchestrator.tracking.console import Console
@@ -104,5 +104,5 @@ def _printable(value: Any, resolved: bool) -> Any:
         return [_printable(item, resolved) for item in value]
     if isinstance(value, str):
         text = hide_passwords(str(value))
-        return text.replace("${", r"\${") if resolved else text
+        return escaped(text) if resolved else text
     return value

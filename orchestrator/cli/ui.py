@@ -18,7 +18,7 @@ def command(
     import sys
     import webbrowser
 
-    from orchestrator.errors import Interrupted
+    from orchestrator.errors import Interrupted, hide_passwords
     from orchestrator.tracking import ui
     from orchestrator.tracking.console import Console
     from orchestrator.tracking.publish import catch_up
@@ -39,7 +39,7 @@ def command(
     store.check()
     if store.is_server:
         catch_up(store, console)
-        show(store.address + ui.first_page(store, store.uri))
+        show(hide_passwords(store.address) + ui.first_page(store, store.uri))
         return
     port = ui.free_port(port)
     console.note(f"Starting MLflow on {store.shown}. Ctrl-C stops it.")

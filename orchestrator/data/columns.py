@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +60,10 @@ class Column(ABC):
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
         """A hash of each sample's content."""
 
+    @abstractmethod
+    def files(self) -> Sequence[Path | str]:
+        """Where its samples are read from."""
+
     def take(self, rows: np.ndarray) -> np.ndarray:
         """Only where `field` is known."""
         return np.stack(self.items(rows))
@@ -91,6 +95,9 @@ class ImageFiles(Column):
     def _paths(self, rows: Iterable[int]) -> list[str]:
         prefix = self._prefix
         return [name if name[:1] == "/" else prefix + name for name in self._names.at_rows(rows, "surrogateescape")]
+
+    def files(self) -> list[str]:
+        return self._paths(range(len(self)))
 
     def items(self, rows: np.ndarray) -> list[Item]:
         return [*self._paths(rows.tolist())]
@@ -140,6 +147,9 @@ class ArrayColumn(Column):
 
     def __len__(self) -> int:
         return self.array.shape[0]
+
+    def files(self) -> Sequence[Path]:
+        return self.array.files
 
     def exact(self, rows: np.ndarray) -> np.ndarray:
         values = self.array.take(rows)

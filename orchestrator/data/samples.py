@@ -1,12 +1,12 @@
 """What a source holds, before its labels mean anything."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.columns import Column, Faults
+from orchestrator.data.columns import Column, Faults, ImageFiles
 from orchestrator.data.options import Columns
 from orchestrator.data.texts import Names, RowNames
 from orchestrator.errors import Finding, Place, Problem
@@ -70,6 +70,12 @@ class Samples:
         if not isinstance(self.names, RowNames):
             return Problem(f"{self.names[row]}: {reason}", place=self.place(row))
         return Problem(f"row {row}: {reason}" if self.lines is None else reason, place=self.place(row))
+
+    def files(self, *, images: bool) -> Iterator[Path | str]:
+        yield self.origin
+        for column in self.columns.values():
+            if images or not isinstance(column, ImageFiles):
+                yield from column.files()
 
     def close(self) -> None:
         for column in self.columns.values():

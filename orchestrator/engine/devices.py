@@ -10,7 +10,8 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.resources import cores
+from orchestrator.process import is_guest
+from orchestrator.resources import all_cores, cores
 from orchestrator.tf import Tensor, native_logs_hidden, tf
 
 Shared = TypeVar("Shared")
@@ -99,7 +100,7 @@ def open_devices(request: str, threads: int | None = None) -> Devices:
     count = len(chosen) or int(which or 1)
 
     with suppress(RuntimeError):  # An earlier run in this process has settled these.
-        _configure(chosen, count, threads or cores())
+        _configure(chosen, count, threads or cores(), cluster)
     names = _device_names(chosen, count, request)
     if on_gpu:
         models = {tf.config.experimental.get_device_details(gpu).get("device_name", "GPU") for gpu in chosen}
@@ -109,7 +110,7 @@ def open_devices(request: str, threads: int | None = None) -> Devices:
         explanation += ", since TensorFlow sees no GPU" if kind == "auto" else ""
     if cluster.workers > 1:
         explanation += f"; worker {cluster.index + 1} of {cluster.workers}"
-    used_threads = tf.config.threading.get_intra_op_parallelism_threads() or cores()
+    used_threads = tf.config.threading.get_intra_op_parallelism_threads() or all_cores()
     return Devices("gpu" if on_gpu else "cpu", _strategy(names, cluster), cluster, used_threads, explanation)
 
 
@@ -123,12 +124,15 @@ def _chosen_gpus(gpus: list[Any], which: str) -> list[Any]:
     return [gpus[number] for number in numbers]
 
 
-def _configure(gpus: list[Any], count: int, threads: int) -> None:
-    tf.config.set_visible_devices(gpus, "GPU")
+def _configure(gpus: list[Any], count: int, threads: int, cluster: Cluster) -> None:
+    """None of this can be undone, so in a caller's process it is done only where a run cannot do without."""
+    if not is_guest() or cluster.workers > 1:
+        tf.config.set_visible_devices(gpus, "GPU")
     if not gpus and count > 1:
         cpu = tf.config.list_physical_devices("CPU")[0]
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * count)
-    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    if not is_guest() or not (threads == all_cores() or tf.config.threading.get_intra_op_parallelism_threads()):
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
 
 
 def _device_names(gpus: list[Any], count: int, request: str) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Each task's metrics, from counts that add up over batches and workers, so that every sample weighs the same."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from orchestrator.labels import LabelMap
 
 Counts = dict[str, np.ndarray]
 _CLASSES_FOR_TOP5 = 20
-_LOWER_IS_BETTER = ("loss", "mae", "rmse")
+_HIGHER_IS_BETTER = re.compile("acc|top|f1")
 
 
 @dataclass(frozen=True)
@@ -89,4 +90,10 @@ def task_metrics(labels: LabelMap) -> TaskMetrics | None:
 
 
 def higher_is_better(metric: str) -> bool:
-    return metric.rpartition("/")[2] not in _LOWER_IS_BETTER
+    """Exact for the tasks' metrics. For a layer's own, a guess from its name."""
+    return _HIGHER_IS_BETTER.search(metric.rpartition("/")[2]) is not None
+
+
+def common_monitor(monitors: Iterable[str]) -> str:
+    """The first, to rank several runs by. One run without validation does not take validation from the others."""
+    return max(monitors, key=lambda monitor: monitor.startswith("val/"))

@@ -13,8 +13,8 @@ from orchestrator.data.dataset import Dataset
 from orchestrator.engine.devices import Devices
 from orchestrator.engine.executor import run_graph
 from orchestrator.engine.feed import batch_spec, graph_inputs, prefetched
-from orchestrator.engine.metrics import Counts, task_metrics
-from orchestrator.engine.tallies import graph_metrics
+from orchestrator.engine.metrics import Counts, higher_is_better, task_metrics
+from orchestrator.engine.tallies import graph_metrics, metric_name
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.tf import Tensor, tf
@@ -37,6 +37,13 @@ def metric_names(network: Network, labels: LabelMap) -> list[str]:
     task = task_metrics(labels)
     own = ["accuracy"] * bool(network.test.accuracy) + ["loss"] * bool(network.test.loss_weights)
     return list(dict.fromkeys([*(task.names if task else ()), *own]))
+
+
+def rising_metrics(network: Network, labels: LabelMap) -> list[str]:
+    """Those of which more is better. A layer's name says nothing, so this goes by its type."""
+    layers = (node for graph in (network.train, network.test) for node in graph.nodes)
+    own = {metric_name(node.outputs[0].name) for node in layers if node.layer.type == "Accuracy"}
+    return sorted({*own, *filter(higher_is_better, metric_names(network, labels))})
 
 
 class Scorer:

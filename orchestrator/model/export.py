@@ -15,7 +15,7 @@ from orchestrator.model.folder import DESCRIPTION, Model
 from orchestrator.tf import native_logs_hidden, tf
 from orchestrator.transform.preprocessing import Preprocessing
 from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.files import PARTIAL
+from orchestrator.workspace.files import partial_beside
 
 FORMAT = 1
 MARK = "export.json"
@@ -33,7 +33,7 @@ def check_destination(name: str, out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(Problem("this is a file, and an export is a folder", "name a new folder", Place(out)))
     is_earlier_export = (out / MARK).is_file() and (out / MARK).read_bytes() == _mark(name)
-    if not is_earlier_export and any(entry.name != PARTIAL for entry in out.glob("*")):
+    if not is_earlier_export and any(entry != partial_beside(out / MARK) for entry in out.glob("*")):
         message = f"this folder holds files that are not from an export to {name}"
         raise InputError(Problem(message, "name a new or empty folder", Place(out)))
 
@@ -41,7 +41,7 @@ def check_destination(name: str, out: Path) -> None:
 def export_model(model: Model, name: str, out: Path) -> float:
     """Returns the largest difference that the check found."""
     check_destination(name, out)
-    existed, partial = out.exists(), out / PARTIAL
+    existed, partial = out.exists(), partial_beside(out / MARK)
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import Field
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
@@ -18,6 +19,7 @@ from orchestrator.options import Options, Shape
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
 from orchestrator.workspace.files import replacing, write_text
+from orchestrator.workspace.snapshots import weights_sha256
 
 FORMAT = 1
 DESCRIPTION = "model.json"
@@ -41,6 +43,8 @@ class _Description(Options):
     transform: TransformOptions
     labels: LabelMap
     network: Any
+    sha256: dict[str, str] = Field(default_factory=dict)
+    """Of the values in each file of arrays."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,34 +55,35 @@ class Model:
     weights: Mapping[str, np.ndarray]
     """By parameter name, in Caffe's shapes."""
 
-    def describe(self, folder: Path) -> None:
-        """Writes all but the weights, which a run keeps in its snapshots."""
+    def save(self, folder: Path, *, with_weights: bool = True) -> None:
+        """A run's record goes without the weights, which are in its snapshots."""
         preprocessing = self.preprocessing
         statistics = {"mean": preprocessing.mean, "std": preprocessing.std}
-        _write_arrays(folder / STATISTICS, {name: values for name, values in statistics.items() if values is not None})
+        files: dict[str, Mapping[str, np.ndarray]] = {WEIGHTS: self.weights} if with_weights else {}
+        files[STATISTICS] = {name: values for name, values in statistics.items() if values is not None}
+        for name, arrays in files.items():
+            _write_arrays(folder / name, arrays)
         description = _Description(
             format=FORMAT,
             input=_Input(**{name: getattr(preprocessing, name) for name in _Input.model_fields}),
             transform=preprocessing.options,
             labels=self.labels,
             network=self.network.definition,
+            sha256={name: weights_sha256(arrays) for name, arrays in files.items()},
         )
         write_text(folder / DESCRIPTION, json.dumps(description.model_dump(mode="json"), indent=1) + "\n")
 
-    def save(self, folder: Path) -> None:
-        _write_arrays(folder / WEIGHTS, self.weights)
-        self.describe(folder)
-
     @classmethod
-    def load(cls, folder: Path, weights: Mapping[str, np.ndarray] | None = None) -> Self:
-        """With `weights`, such as a snapshot's, the folder needs none of its own."""
+    def load(cls, folder: Path, weights: Mapping[str, np.ndarray] | None = None, sha256: str | None = None) -> Self:
+        """With `weights`, such as a snapshot's, the folder needs none of its own. `sha256` is what its own must be."""
         description = _read_description(folder / DESCRIPTION)
-        statistics = _read_arrays(folder / STATISTICS)
+        statistics = _read_arrays(folder / STATISTICS, description.sha256.get(STATISTICS))
         preprocessing = Preprocessing(
             description.transform, mean=statistics.get("mean"), std=statistics.get("std"), **dict(description.input)
         )
         network = Network.from_definition(description.network)
-        weights = _read_arrays(folder / WEIGHTS) if weights is None else weights
+        if weights is None:
+            weights = _read_arrays(folder / WEIGHTS, sha256 or description.sha256.get(WEIGHTS))
         for name, parameter in network.parameters.items():
             if name not in weights or weights[name].shape != tuple(parameter.shape):
                 raise _damaged(folder, f"its weights lack `{name}` of shape {tuple(parameter.shape)}")
@@ -89,12 +94,8 @@ def is_model_folder(path: Path) -> bool:
     return (path / DESCRIPTION).is_file()
 
 
-def read_labels(folder: Path) -> LabelMap:
-    return _read_description(folder / DESCRIPTION).labels
-
-
 def _damaged(path: Path, reason: str) -> InputError:
-    fix = "copy the whole folder again, or export the model again"
+    fix = "copy the whole folder again; or give the `run` or `export` command that made it again"
     return InputError(Problem(f"this model is damaged: {reason}", fix, Place(path)))
 
 
@@ -116,10 +117,13 @@ def _write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
         partial.write_bytes(save({name: np.asarray(values, order="C") for name, values in arrays.items()}))
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+def _read_arrays(path: Path, sha256: str | None) -> dict[str, np.ndarray]:
     try:
-        return load_file(path)
+        arrays = load_file(path)
     except FileNotFoundError:
         raise _damaged(path, "this file is missing") from None
     except SafetensorError as error:
         raise _damaged(path, "this file is cut short or not in safetensors' format") from error
+    if sha256 and weights_sha256(arrays) != sha256:
+        raise _damaged(path, "the values in this file are not those that were saved")
+    return arrays

@@ -17,6 +17,7 @@ from orchestrator.model.folder import Model
 from orchestrator.model.predictions import Predictions
 from orchestrator.model.samples import Sample, SampleReader
 from orchestrator.model.settings import Settings
+from orchestrator.process import as_guest
 
 Input: TypeAlias = str | os.PathLike[str] | bytes | np.ndarray | Mapping[str, np.ndarray]
 Inputs: TypeAlias = Input | Iterable[Input]
@@ -42,6 +43,7 @@ class Predictor:
         """The name of each column of `scores`."""
         return output_names(self.label_map, self.output_shape[0] if self.output_shape else 1)
 
+    @as_guest()
     def predict(self, inputs: Inputs, *, on_error: Literal["fail", "skip"] = "fail") -> Predictions:
         """Predicts one input or several.
 
@@ -59,6 +61,7 @@ class Predictor:
         scores = values.get(self._deployed.output, np.empty((0, *self.output_shape), np.float32))
         return self._predictions(names, scores, tuple(problems.found))
 
+    @as_guest()
     def features(self, inputs: Inputs, layer: str) -> np.ndarray:
         """A layer's or blob's values: a row for each sample, with channels first."""
         problems, shape = Problems(), self._deployed.shape_of(layer)

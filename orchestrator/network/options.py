@@ -24,6 +24,7 @@ from orchestrator.network.presets import PRESETS
 from orchestrator.network.values import Name
 from orchestrator.options import ExistingPath, Number, Options, anchored, existing, mistake
 
+WEIGHTS_IN_A_FOLDER = ("weights.safetensors", "model.safetensors", "weights.caffemodel")
 _WEIGHTS_SUFFIXES = (".caffemodel", ".safetensors", ".h5", ".pt", ".pth", ".bin", ".solverstate")
 
 
@@ -42,11 +43,12 @@ def _written_weights(value: str | Path | tuple[str | Path, ...]) -> str | list[s
 
 
 def _weights(value: Any) -> str | Path:
-    if str(value).startswith("hf://"):
-        return str(value)
-    if anchored(value).exists() or str(value).endswith(_WEIGHTS_SUFFIXES) or "/" in str(value):
-        return existing(value)
-    return str(value)
+    """A path, or else a run's name. A pipeline's data folder, or its own file, may well have that name too."""
+    text, path = str(value), anchored(value)
+    if text.startswith("hf://") or text.endswith((".yaml", ".yml")):
+        return text
+    holds_weights = path.is_file() or any((path / name).is_file() for name in WEIGHTS_IN_A_FOLDER)
+    return existing(value) if holds_weights or text.endswith(_WEIGHTS_SUFFIXES) or "/" in text else text
 
 
 def _layers(written: Any, info: ValidationInfo) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from orchestrator.network.advice import heads, listed
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Node
 from orchestrator.network.layout import shown
+from orchestrator.network.options import WEIGHTS_IN_A_FOLDER
 from orchestrator.network.timm import is_resnet, resnet_blobs
 from orchestrator.randomness import stream_key
 
@@ -44,7 +45,7 @@ def weights_file(weights: str | Path, download: bool) -> Path | None:
     if isinstance(weights, Path):
         if not weights.is_dir():
             return weights
-        for name in ("weights.safetensors", "model.safetensors", "weights.caffemodel"):
+        for name in WEIGHTS_IN_A_FOLDER:
             if (weights / name).is_file():
                 return weights / name
         raise InputError(Problem(f"{weights} holds no weights", "name the weights file itself", key=_KEY))

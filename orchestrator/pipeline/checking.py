@@ -170,9 +170,12 @@ class _Checker:
             )
         if solver.early_stop and (not validates or solver.test_interval == 0):
             refuse("early_stop", "`early_stop` needs validations to compare", "give `data.val` and a `test_interval`")
+        if solver.final_weights == "best" and not validates:
+            refuse("final_weights", "without validation there are no best weights", "give `data.val`, or write `last`")
         if solver.balance and (labels.task != "classify" or labels.shape):
             refuse("balance", "`balance` needs one class for each sample", "remove it, or check `data.task`")
-        return solver.model_copy(update={"monitor": solver.monitor or known[0]})
+        final = "best" if solver.ends_with_best else "last"
+        return solver.model_copy(update={"monitor": solver.monitor or known[0], "final_weights": final})
 
 
 def _brightest(surveyed: Survey | None) -> int | None:

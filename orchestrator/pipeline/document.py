@@ -19,6 +19,8 @@ class Document:
     """Mistakes that did not stop the reading, such as a duplicate key."""
     overridden: set[Key] = field(default_factory=set)
     """The keys that the command line or a group of conf/ set, and the keys inside their values."""
+    pinned_runs: dict[str, str] = field(default_factory=dict)
+    """The keys of the runs that names in `network.weights` mean, where a sweep has settled that for all its trials."""
 
     @classmethod
     def of(cls, name: str, content: dict[str, Any], places: dict[Key, Place] | None = None) -> "Document":

@@ -12,7 +12,7 @@ import numpy as np
 
 from orchestrator.formats.images import encode_image
 from orchestrator.pipeline.document import Document
-from orchestrator.workspace.files import PARTIAL
+from orchestrator.workspace.files import partial_beside
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 
@@ -39,7 +39,7 @@ def with_examples(document: Document, workspace: Workspace, observer: Observer, 
     if writable:
         with workspace.lock("examples"):
             if not digits.exists():
-                partial = digits.with_name(digits.name + PARTIAL)
+                partial = partial_beside(digits)
                 shutil.rmtree(partial, ignore_errors=True)
                 _write_digits(partial)
                 partial.rename(digits)

@@ -5,10 +5,11 @@ at each use, and run any resolver that the calling program has registered.
 """
 
 import os
+import re
 from datetime import datetime
 from typing import Any
 
-from orchestrator.errors import InputError, Key, Problem, did_you_mean
+from orchestrator.errors import SECRET_NAME, InputError, Key, Problem, did_you_mean
 from orchestrator.options import Written
 from orchestrator.pipeline.document import Document, dotted
 from orchestrator.pipeline.overrides import split_key
@@ -21,6 +22,21 @@ def resolve(document: Document) -> None:
     """A value that cannot be resolved becomes a problem, and null."""
     resolver = _Resolver(document)
     document.content = {name: resolver.value((name,), item) for name, item in document.content.items()}
+    if isinstance(tracking := document.content.get("tracking"), dict):  # All but its address is only there to be shown.
+        tracking |= {name: _without(resolver.secrets, value) for name, value in tracking.items() if name != "uri"}
+
+
+def _without(secrets: set[str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without(secrets, item) for name, item in value.items()}
+    for secret in sorted(secrets, key=len, reverse=True) if isinstance(value, str) else ():
+        value = value.replace(secret, "***")
+    return value
+
+
+def escaped(text: str) -> str:
+    """What a file must hold to give this text: backslashes are special only before `${`."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 class _Resolver:
@@ -30,6 +46,8 @@ class _Resolver:
         self._under_way: list[Key] = []
         self._copied = 0
         self._now = datetime.now()
+        self.secrets: set[str] = set()
+        """The values of the environment's tokens and passwords that were read."""
 
     def value(self, key: Key, raw: Any) -> Any:
         if isinstance(raw, dict):
@@ -106,6 +124,8 @@ class _Resolver:
             if str(args[0]) not in os.environ and len(args) == 1:
                 fix = f"set it, or give a default: ${{oc.env:{args[0]},default}}"
                 raise _failure(f"the environment variable {args[0]} is not set", fix)
+            if SECRET_NAME.search(str(args[0])) and (secret := os.environ.get(str(args[0]))):
+                self.secrets.add(secret)
             return os.environ.get(str(args[0]), args[-1])
         if name == "now" and len(args) == 1:
             return self._now.strftime(str(args[0]))

@@ -1,8 +1,10 @@
 """The validated file bound to its data: shapes, classes, defaults, and the keys of the stages."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from orchestrator.data.convert import convert_key, read_conversion
@@ -27,10 +29,12 @@ from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.lookup import pipeline_name
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import all_runs
 
 # Raise a stage's number when the same input must give another result, so that old folders are not taken for new.
-_FORMATS: Mapping[Stage, int] = {"mean": 1, "train": 1, "evaluate": 1, "export": 1}
+_FORMATS: Mapping[Stage, int] = {"mean": 1, "train": 1, "evaluate": 2, "export": 1}
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Plan:
     """The samples of each split. Final only after conversion, which may leave unreadable ones out."""
     skipped: int
     findings: tuple[Finding, ...]
+    other_training: str | None = None
+    """The key of the train folder, where that is not `train_key`: `force=train` trains beside the earlier runs."""
 
     def after_conversion(self) -> "Plan":
         conversion = read_conversion(self.workspace.stage("convert", self.data_keys["convert"]))
@@ -104,18 +110,36 @@ class Plan:
         return content_key(self.lineage, self.schedule.max_iter if self.schedule.spans_run else None)
 
     @property
+    def stage_keys(self) -> dict[Stage, str]:
+        """Those that are known before training."""
+        return {**self.data_keys, "train": self.other_training or self.train_key}
+
+    @property
+    def train_folder(self) -> Path:
+        return self.workspace.stage("train", self.stage_keys["train"])
+
+    @property
     def ending_key(self) -> str:
         """What decides where in a train folder this run ends, and which snapshot is its best."""
-        early_stop = self.pipeline.solver.early_stop
-        return content_key(
-            self.schedule.max_iter, self.monitor, early_stop and [early_stop, self.schedule.test_interval]
-        )
+        solver = self.pipeline.solver
+        stopping = [solver.early_stop, self.schedule.test_interval] if solver.follows_validation else None
+        return content_key(self.schedule.max_iter, self.monitor, stopping)
 
     @property
     def run_identity(self) -> list[Any]:
         """The same for two commands that are the same run."""
         naming = [self.name, self.experiment, self.pipeline.tracking.run_name]
-        return [self.train_key, self.ending_key, self.data_keys["convert"], self.labels.in_key(), naming]
+        best = ["best"] * self.pipeline.solver.ends_with_best
+        return [self.train_key, self.ending_key, self.data_keys["convert"], self.labels.in_key(), naming, *best]
+
+    def inputs(self, *, images: bool) -> Iterator[Path | str]:
+        """The files that it reads. `images` adds those that its lists and folders name."""
+        pipeline = self.pipeline
+        yield from {place.file for place in self.document.places.values() if isinstance(place.file, Path)}
+        named = (pipeline.data.classes, pipeline.mean.file, pipeline.network.prototxt, pipeline.solver.solverstate)
+        yield from (path for path in (*named, *self.start.files) if isinstance(path, Path))
+        for samples in self.survey.sources.values():
+            yield from samples.files(images=images)
 
     def result_key(self, stage: Stage, weights_sha256: str) -> str:
         """The key of evaluate or export."""
@@ -125,6 +149,9 @@ class Plan:
             return content_key(_FORMATS[stage], self.train_key, labels, arrays, weights_sha256)
         scored = [self.data_keys["convert"], self.ending_key, self.name]
         return content_key(_FORMATS[stage], self.train_key, labels, scored, weights_sha256)
+
+    def result_folder(self, stage: Stage, weights_sha256: str) -> Path:
+        return self.workspace.stage(stage, self.result_key(stage, weights_sha256))
 
     def settings(self) -> dict[str, Any]:
         """The pipeline file with every default written out, which gives this run again."""
@@ -141,23 +168,28 @@ class Plan:
             "snapshot": schedule.snapshot,
         }
         settings["solver"] = solver | length | {key: value for key, value in intervals.items() if key not in solver}
-        settings["tracking"] |= {"experiment": self.experiment}
-        if uri := self.pipeline.tracking.uri:
-            settings["tracking"]["uri"] = hide_passwords(uri)
-        return _storable(settings)
+        settings["tracking"] = _each_text(settings["tracking"] | {"experiment": self.experiment}, hide_passwords)
+        return _each_text(settings, printable)
 
 
-def _storable(value: Any) -> Any:
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {name: _storable(item) for name, item in value.items()}
-    return printable(value) if isinstance(value, str) else value
+        return {name: _each_text(item, change) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
-def make_plan(document: Document, workspace: Workspace, observer: Observer, writable: bool) -> Plan:
-    """Unless `writable`, it leaves nothing on disk. It imports neither TensorFlow nor MLflow."""
+def make_plan(
+    document: Document, workspace: Workspace, observer: Observer, writable: bool, afresh: bool = False
+) -> Plan:
+    """Unless `writable`, it leaves nothing on disk. It imports neither TensorFlow nor MLflow.
+
+    `afresh` reads every file again, whatever is remembered of it.
+    """
     try:
         with with_examples(document, workspace, observer, writable and not document.problems) as resolved:
-            return _bind(resolved, workspace, observer, writable)
+            return _bind(resolved, workspace, FileHashes(workspace, writable, afresh), observer, writable)
     except InputError as error:
         raise placed(error, document) from None
 
@@ -173,11 +205,14 @@ def placed(error: InputError, document: Document) -> InputError:
     return InputError(*sorted(dict.fromkeys(map(document.place, error.problems)), key=position))
 
 
-def _bind(document: Document, workspace: Workspace, observer: Observer, writable: bool) -> Plan:
-    hashes = FileHashes(workspace, writable)
+def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer: Observer, writable: bool) -> Plan:
     checked = check(document, hashes, observer)
     pipeline = checked.pipeline
-    start = resolve_start(pipeline, checked.network, checked.survey.labels, workspace, hashes, download=writable)
+
+    def start_with(pinned: Mapping[str, str]) -> Start:
+        return resolve_start(pipeline, checked.network, checked.survey.labels, workspace, hashes, pinned, writable)
+
+    start = start_with(document.pinned_runs)
     scanned = scan(checked.survey, hashes, observer)
     hashes.save()
     recipe = checked.survey.recipes["data"].settings()
@@ -200,6 +235,7 @@ def _bind(document: Document, workspace: Workspace, observer: Observer, writable
         tuple(scanned.findings),
     )
     plan = plan.after_conversion() if is_whole(workspace.stage("convert", keys["convert"])) else plan
+    plan = plan if document.pinned_runs else _as_first_given(plan, start_with)
     start.require_within(plan.schedule.max_iter)
     # It may read every pixel of the labels, so a training that has begun is not checked again.
     if plan.labels.task == "custom" and not workspace.stage("train", plan.train_key).exists():
@@ -207,4 +243,15 @@ def _bind(document: Document, workspace: Workspace, observer: Observer, writable
         check_label_range(
             plan.network, [(graphs[name], part) for name, part in scanned.parts.items() if name in graphs]
         )
+    return plan
+
+
+def _as_first_given(plan: Plan, start_with: Callable[[Mapping[str, str]], Start]) -> Plan:
+    """A pipeline that starts from its own name: given again, it is the same run, and not one more from its result."""
+    own = {name: run for name, run in plan.start.runs.items() if pipeline_name(name) == plan.name}
+    if earlier := {name: run.started_from[name] for name, run in own.items() if name in run.started_from}:
+        with suppress(InputError):  # That run is gone.
+            again = replace(plan, start=start_with(earlier))
+            if any(run.lineage == again.lineage for run in all_runs(plan.workspace)):
+                return again
     return plan

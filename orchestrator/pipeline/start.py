@@ -1,15 +1,15 @@
 """Where training starts from: fillers, the weights of `network.weights`, or a Caffe solverstate."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.labels import LabelMap
-from orchestrator.model.folder import WEIGHTS, is_model_folder, read_labels
+from orchestrator.model.folder import WEIGHTS, Model, is_model_folder
 from orchestrator.network.build import Network
 from orchestrator.network.layout import shown
 from orchestrator.network.weights import Pretrained, initial_weights, load_pretrained, weights_file
@@ -17,10 +17,12 @@ from orchestrator.options import as_list
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.rules import RULES
+from orchestrator.workspace.endings import weights_hash
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import find_run
-from orchestrator.workspace.snapshots import Arrays, Snapshot
+from orchestrator.workspace.records import RunRecord, all_runs
+from orchestrator.workspace.snapshots import Arrays, Snapshot, weights_sha256
 
 _STATE_KEY = ("solver", "solverstate")
 
@@ -32,6 +34,13 @@ class Start:
     """The content of the files behind it."""
     iteration: int = 0
     history: tuple[Arrays, ...] = ()
+    files: tuple[Path, ...] = ()
+    runs: Mapping[str, RunRecord] = field(default_factory=dict)
+    """For each entry of `network.weights` that is the model of one of the workspace's runs."""
+
+    @property
+    def run_keys(self) -> dict[str, str]:
+        return {written: run.key for written, run in self.runs.items()}
 
     def snapshot(self, network: Network, seed: int) -> Snapshot:
         weights = initial_weights(network, seed) | (self.pretrained.weights if self.pretrained else {})
@@ -45,32 +54,48 @@ class Start:
 
 
 def resolve_start(
-    pipeline: Pipeline, network: Network, labels: LabelMap, workspace: Workspace, hashes: FileHashes, download: bool
+    pipeline: Pipeline,
+    network: Network,
+    labels: LabelMap,
+    workspace: Workspace,
+    hashes: FileHashes,
+    pinned: Mapping[str, str],
+    download: bool,
 ) -> Start:
-    """A solverstate names its own weights, so it takes the place of `network.weights`."""
+    """A solverstate names its own weights, so it takes the place of `network.weights`.
+
+    `pinned` has the keys of the runs that names are to mean, whatever has finished since.
+    """
     if pipeline.solver.solverstate:
         with _blamed_on(_STATE_KEY):
             return _resumed(pipeline.solver.solverstate, pipeline.solver, network, hashes)
     if (named := pipeline.network.weights) is None:
         return Start()
+    paths, foreign, runs = [], [], dict[str, RunRecord]()
     with _blamed_on(("network", "weights")):
-        found = [_weights_path(each, workspace, download) for each in as_list(named)]
-        paths = [path for path in found if path]
-        if len(paths) < len(found):
-            return Start(identity="not downloaded yet")
-        foreign = [path for path in paths if _is_for_other_classes(path, labels)]
+        for each in as_list(named):
+            path, run = _weights_of(each, workspace, pinned, download)
+            if path is None:
+                return Start(identity="not downloaded yet")
+            paths.append(path)
+            if path.name == WEIGHTS and is_model_folder(path.parent):
+                model = Model.load(path.parent, sha256=weights_hash(workspace, run) if run else None)
+                foreign += [path] * _is_for_other_classes(model.labels, labels)
+                run = run or _run_with(weights_sha256(model.weights), workspace)
+            runs |= {str(each): run} if run else {}
         identity = "".join(hashes.of([*paths, *foreign]))
-        return Start(load_in_order(paths, network, foreign), identity)
+        return Start(load_in_order(paths, network, foreign), identity, files=tuple(paths), runs=runs)
 
 
-def _is_for_other_classes(weights: Path, labels: LabelMap) -> bool:
+def _is_for_other_classes(theirs: LabelMap, labels: LabelMap) -> bool:
     """Only a model's folder says what its outputs mean. Classes that have only gained or lost names are the same."""
-    if weights.name != WEIGHTS or not is_model_folder(weights.parent):
-        return False
-    theirs = read_labels(weights.parent)
     if not (theirs.labels and labels.labels) or theirs.names == labels.names:
         return False
     return theirs.labels != labels.labels or labels.labels not in (theirs.names, labels.names)
+
+
+def _run_with(sha256: str, workspace: Workspace) -> RunRecord | None:
+    return next((run for run in all_runs(workspace) if weights_hash(workspace, run) == sha256), None)
 
 
 def load_in_order(paths: Sequence[Path], network: Network, for_other_classes: Collection[Path] = ()) -> Pretrained:
@@ -92,14 +117,18 @@ def _blamed_on(key: Key) -> Iterator[None]:
         raise InputError(*(replace(problem, key=problem.key or key) for problem in error.problems)) from None
 
 
-def _weights_path(named: Path | str, workspace: Workspace, download: bool) -> Path | None:
+def _weights_of(
+    named: Path | str, workspace: Workspace, pinned: Mapping[str, str], download: bool
+) -> tuple[Path | None, RunRecord | None]:
     if isinstance(named, Path) or named.startswith("hf://"):
-        return weights_file(named, download)
-    run = find_run(workspace, named)
+        runs = all_runs(workspace) if isinstance(named, Path) else []
+        path = weights_file(named, download)
+        return path, next((run for run in runs if path and run.stages.get("export") == path.parent.name), None)
+    run = find_run(workspace, pinned.get(named, named))
     path = workspace.stage("export", run.stages.get("export", "none")) / WEIGHTS
     if not path.exists():
         raise InputError(Problem(f"the run `{named}` has no exported model", "give its command again, to finish it"))
-    return path
+    return path, run
 
 
 def _resumed(path: Path, solver: SolverOptions, network: Network, hashes: FileHashes) -> Start:
@@ -108,7 +137,8 @@ def _resumed(path: Path, solver: SolverOptions, network: Network, hashes: FileHa
     state = read_solverstate(path)
     weights = _learned_net(path, state.learned_net)
     history = _history(path, state.history, solver, network)
-    return Start(load_pretrained(weights, network), "".join(hashes.of([path, weights])), state.iteration, history)
+    identity = "".join(hashes.of([path, weights]))
+    return Start(load_pretrained(weights, network), identity, state.iteration, history, (weights,))
 
 
 def _learned_net(state: Path, written: str) -> Path:

@@ -19,6 +19,7 @@ from orchestrator.data.survey import Survey, column_faults, survey
 from orchestrator.data.texts import counted
 from orchestrator.errors import InputError, Place, Problem, printable
 from orchestrator.pipeline.description import outputs_in_words
+from orchestrator.pipeline.interpolation import escaped
 from orchestrator.pipeline.json_schema import json_schema
 
 SCHEMA_FILE = "pipeline.schema.json"
@@ -116,7 +117,7 @@ def _relative(path: Path, folder: Path) -> str:
     if printable(text) != text:
         fix = "rename it, or write the pipeline file inside it with --out"
         raise InputError(Problem("this name is not UTF-8, so a pipeline file cannot hold it", fix, Place(path)))
-    return (f"./{text}" if text.startswith("~") else text).replace("${", "\\${")
+    return escaped(f"./{text}" if text.startswith("~") else text)
 
 
 _REMARKS = {

@@ -43,3 +43,5 @@ class Report:
     """The resolved pipeline file."""
     monitor: str | None = None
     best_iteration: int | None = None
+    final_iteration: int | None = None
+    """That of the weights which were scored."""

@@ -12,8 +12,12 @@ def tell_result(summary: Summary, observer: Observer) -> None:
     held_out = {name: value for name, value in summary.metrics.items() if not name.startswith("train/")}
     figures = ", ".join(f"{name} {value:.4g}" for name, value in (held_out or summary.metrics).items())
     reason = f" ({summary.reason})" if summary.reason else ""
-    observer.note(f"After {summary.iterations:,} iteration{'s' * (summary.iterations != 1)}{reason}: {figures}")
-    if summary.best_value is not None and summary.best_value != summary.metrics.get(summary.monitor or ""):
+    after = f"After {summary.iterations:,} iteration{'s' * (summary.iterations != 1)}{reason}"
+    if summary.final_iteration != summary.iterations:
+        after += f", with the best weights, of iteration {summary.final_iteration:,}"
+    observer.note(f"{after}: {figures}")
+    is_best = summary.final_iteration == summary.best_iteration
+    if not is_best and summary.best_value not in (None, summary.metrics.get(summary.monitor or "")):
         best = f"{summary.monitor} {summary.best_value:.4g} at iteration {summary.best_iteration:,}"
         observer.note(f"Best: {best}; `--snapshot best` uses those weights")
 

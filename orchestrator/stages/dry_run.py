@@ -10,22 +10,22 @@ from orchestrator.stages.endings import RESULTS, finished
 from orchestrator.stages.summary import StageSummary, Summary
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.disk import free_bytes
-from orchestrator.workspace.layout import STAGES, Stage
+from orchestrator.workspace.layout import STAGES
 from orchestrator.workspace.observer import Observer
 
 
 def dry_run(plan: Plan, options: RunOptions, observer: Observer, summary: Summary) -> None:
     summary.status, summary.iterations = "planned", plan.schedule.max_iter
-    ending = None if options.forces("train") else finished(plan, needs_weights=options.force is not None)
-    keys: dict[Stage, str] = {**plan.data_keys, "train": plan.train_key}
-    if ending:
-        keys |= {stage: plan.result_key(stage, ending.weights_sha256) for stage in RESULTS}
+    trained = None if options.forces("train") else finished(plan, needs_weights=options.force is not None)
+    keys = plan.stage_keys
+    if trained:
+        keys |= {stage: plan.result_key(stage, trained.sha256) for stage in RESULTS}
     sizes = {"convert": store_bytes(plan.scan, plan.pipeline.convert), "train": training_bytes(plan)}
 
     rows, needed = [], 0
     for stage in filter(options.reaches, STAGES):
         folder = plan.workspace.stage(stage, keys[stage]) if stage in keys else None
-        there = ending is not None if stage == "train" else folder is not None and is_whole(folder)
+        there = trained is not None if stage == "train" else folder is not None and is_whole(folder)
         cached = there and not options.forces(stage)
         summary.stages[stage] = StageSummary(cached=cached, path=str(folder) if folder else None)
         size = 0 if cached else sizes.get(stage, 0)

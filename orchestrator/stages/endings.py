@@ -1,44 +1,26 @@
-"""Where each run ended in a train folder. An ending is written last, so it marks that training as done."""
+"""Whether a plan's training is done, and which of its weights are the run's."""
 
-from pathlib import Path
-from typing import Literal
-
-from pydantic import BaseModel, ConfigDict
+from dataclasses import dataclass
 
 from orchestrator.errors import InputError
+from orchestrator.model.folder import Model
 from orchestrator.pipeline.plan import Plan
 from orchestrator.workspace.cache import is_whole
-from orchestrator.workspace.files import read_stored, write_text
+from orchestrator.workspace.endings import Ending, ending_path
+from orchestrator.workspace.files import read_stored
 from orchestrator.workspace.layout import Stage
-from orchestrator.workspace.snapshots import Snapshot, read_snapshot, snapshot_path
+from orchestrator.workspace.snapshots import Arrays, read_snapshot, snapshot_path, weights_sha256
 
-ENDINGS = "endings"
 RESULTS: tuple[Stage, ...] = ("evaluate", "export")
 _MANNER = ("display", "snapshot", "test_interval", "test_initialization", "average_loss", "xla", "deterministic")
 
 
-class Ending(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-    format: Literal[1] = 1
-    iterations: int
-    resumed_from: int
-    device: str
-    weights_sha256: str
-    best_iteration: int | None
-    best_value: float | None
-    manner: dict[str, bool | int | str | None] = {}
-
-    def save(self, plan: Plan) -> None:
-        write_text(_path(plan), self.model_dump_json(indent=1))
-
-
-def folder_of(plan: Plan) -> Path:
-    return plan.workspace.stage("train", plan.train_key)
-
-
-def _path(plan: Plan) -> Path:
-    return folder_of(plan) / ENDINGS / f"{plan.ending_key}.json"
+@dataclass(frozen=True)
+class Trained:
+    ending: Ending
+    iteration: int
+    """Of the final weights: the last or the best."""
+    sha256: str
 
 
 def manner_of(plan: Plan) -> dict[str, bool | int | str | None]:
@@ -47,24 +29,44 @@ def manner_of(plan: Plan) -> dict[str, bool | int | str | None]:
     return {name: solver.get(name) for name in _MANNER}
 
 
-def finished(plan: Plan, *, needs_weights: bool = False) -> Ending | None:
-    """The ending, if the later stages can be had from it without training."""
-    if not (ending := read_stored(_path(plan), Ending)):
+def snapshot_weights(plan: Plan, iteration: int) -> Arrays:
+    return read_snapshot(snapshot_path(plan.train_folder, iteration)).weights
+
+
+def chosen(plan: Plan, ending: Ending) -> Trained:
+    best = ending.best_iteration
+    if not plan.pipeline.solver.ends_with_best or best is None or best == ending.iterations:
+        return Trained(ending, ending.iterations, ending.weights_sha256)
+    return Trained(ending, best, ending.best_sha256 or weights_sha256(snapshot_weights(plan, best)))
+
+
+def finished(plan: Plan, *, needs_weights: bool = False) -> Trained | None:
+    """The training, if the later stages can be had from it without more."""
+    if not (ending := read_stored(ending_path(plan.train_folder, plan.ending_key), Ending)):
         return None
-    results = (plan.workspace.stage(stage, plan.result_key(stage, ending.weights_sha256)) for stage in RESULTS)
     try:
-        if needs_weights or not all(map(is_whole, results)):
-            final_snapshot(plan, ending)
+        trained = chosen(plan, ending)
+        if needs_weights or not (is_whole(plan.result_folder("evaluate", trained.sha256)) and exported(plan, trained)):
+            final_weights(plan, trained)
     except (InputError, FileNotFoundError):
         return None
-    return ending
+    return trained
 
 
-def best_iterations(plan: Plan) -> list[int]:
-    """Of all the runs that have ended in this one's folder."""
-    endings = (read_stored(path, Ending) for path in _path(plan).parent.glob("*.json"))
-    return [ending.best_iteration for ending in endings if ending and ending.best_iteration is not None]
+def exported(plan: Plan, trained: Trained) -> Model | None:
+    """None unless the export stage holds just these weights."""
+    folder = plan.result_folder("export", trained.sha256)
+    try:
+        return Model.load(folder, sha256=trained.sha256) if is_whole(folder) else None
+    except InputError:
+        return None
 
 
-def final_snapshot(plan: Plan, ending: Ending) -> Snapshot:
-    return read_snapshot(snapshot_path(folder_of(plan), ending.iterations))
+def final_weights(plan: Plan, trained: Trained) -> Arrays:
+    """The snapshot and the export each stand in for the other."""
+    try:
+        return snapshot_weights(plan, trained.iteration)
+    except (InputError, FileNotFoundError):
+        if model := exported(plan, trained):
+            return dict(model.weights)
+        raise

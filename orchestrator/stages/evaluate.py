@@ -14,7 +14,7 @@ from orchestrator.pipeline.plan import Plan
 from orchestrator.randomness import Randomness
 from orchestrator.report.content import Report, ScoredSplit
 from orchestrator.stages.convert import splits_of
-from orchestrator.stages.endings import Ending, final_snapshot, folder_of
+from orchestrator.stages.endings import Trained, final_weights
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.tf import tf
 from orchestrator.training.failures import explaining_device_errors
@@ -27,26 +27,27 @@ _METRICS = "metrics.json"
 _SAMPLES_SHOWN = 32
 
 
-def run(plan: Plan, ending: Ending, device: str, observer: Observer, force: bool) -> bool:
+def run(plan: Plan, trained: Trained, device: str, observer: Observer, force: bool) -> bool:
     def build(folder: Path) -> None:
         from orchestrator.report.write import write_report
 
         preprocessing = preprocessing_of(plan)
         with tf.device(open_devices(device).local[0]), splits_of(plan) as splits:
-            scored = _score(plan, ending, preprocessing, splits, observer)
+            scored = _score(plan, trained, preprocessing, splits, observer)
             labels = splits["train"].labels
             report = Report(
                 plan.name,
                 plan.labels,
                 scored,
-                events=read_events(folder_of(plan), ending.iterations),
+                events=read_events(plan.train_folder, trained.ending.iterations),
                 findings=plan.findings,
                 network=plan.network.summary(),
                 samples=_as_the_network_sees(plan, preprocessing_of(plan, training=True), splits["train"]),
                 class_counts=None if labels is None else np.bincount(labels, minlength=len(plan.labels.names)).tolist(),
                 settings=plan.settings(),
                 monitor=plan.monitor,
-                best_iteration=ending.best_iteration,
+                best_iteration=trained.ending.best_iteration,
+                final_iteration=trained.iteration,
             )
             write_report(folder, report)
         metrics = {
@@ -54,7 +55,7 @@ def run(plan: Plan, ending: Ending, device: str, observer: Observer, force: bool
         }
         (folder / _METRICS).write_text(json.dumps(metrics, indent=1), encoding="utf-8")
 
-    key = plan.result_key("evaluate", ending.weights_sha256)
+    key = plan.result_key("evaluate", trained.sha256)
     return ensure(plan.workspace, "evaluate", key, build, observer, force=force)
 
 
@@ -63,10 +64,10 @@ def read_metrics(folder: Path) -> dict[str, float]:
 
 
 def _score(
-    plan: Plan, ending: Ending, preprocessing: Preprocessing, splits: dict[str, Split], observer: Observer
+    plan: Plan, trained: Trained, preprocessing: Preprocessing, splits: dict[str, Split], observer: Observer
 ) -> dict[str, ScoredSplit]:
     solver = plan.pipeline.solver
-    scorer, weights = Scorer(plan.network, preprocessing, plan.labels), final_snapshot(plan, ending).weights
+    scorer, weights = Scorer(plan.network, preprocessing, plan.labels), final_weights(plan, trained)
     scored: dict[str, ScoredSplit] = {}
     for name in (name for name in ("val", "test") if name in splits):
         split = splits[name]

@@ -4,16 +4,18 @@ from pathlib import Path
 
 from orchestrator.model.folder import Model
 from orchestrator.pipeline.plan import Plan
-from orchestrator.stages.endings import Ending, final_snapshot
+from orchestrator.stages.endings import Trained, exported, final_weights
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.workspace.cache import ensure
 from orchestrator.workspace.observer import Observer
 
 
-def run(plan: Plan, ending: Ending, observer: Observer, force: bool) -> bool:
+def run(plan: Plan, trained: Trained, observer: Observer, force: bool) -> bool:
     def build(folder: Path) -> None:
-        weights = final_snapshot(plan, ending).weights
-        Model(plan.network, preprocessing_of(plan), plan.labels, weights).save(folder)
+        Model(plan.network, preprocessing_of(plan), plan.labels, final_weights(plan, trained)).save(folder)
 
-    key = plan.result_key("export", ending.weights_sha256)
-    return ensure(plan.workspace, "export", key, build, observer, force=force)
+    def is_sound(folder: Path) -> bool:
+        return exported(plan, trained) is not None
+
+    key = plan.result_key("export", trained.sha256)
+    return ensure(plan.workspace, "export", key, build, observer, force=force, is_sound=is_sound)

@@ -10,8 +10,9 @@ from orchestrator.tracking.fetch import fetch_model
 from orchestrator.tracking.logged_model import MODEL_FOLDER
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
+from orchestrator.workspace.endings import weights_hash
 from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.lookup import UnknownRun, find_run, run_id
+from orchestrator.workspace.lookup import UnknownRun, find_run, pipeline_name, run_id
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import RunRecord
 from orchestrator.workspace.snapshots import list_snapshots, read_snapshot
@@ -35,7 +36,7 @@ def locate_model(
             observer.note(f"Using the model in {path}.")
             return Model.load(folder)
 
-    name = path.stem if path.suffix in {".yaml", ".yml"} else str(name)
+    name = pipeline_name(str(name))
     store = Store.resolve(workspace, tracking_uri)
     try:
         record = find_run(workspace, name)
@@ -67,10 +68,11 @@ def _refuse_path(name: str) -> None:
 
 def _model_of(record: RunRecord, workspace: Workspace, snapshot: str | int | None, observer: Observer) -> Model:
     run = f"run {run_id(workspace, record)} of `{record.pipeline}`"
+    final = record.final_iteration or record.iterations
     exported = workspace.stage("export", record.stages["export"]) if "export" in record.stages else None
     if snapshot is None and exported and is_whole(exported):
-        observer.note(f"Using {run}, after {record.iterations} iterations.")
-        return Model.load(exported)
+        observer.note(f"Using {run}, after {final} iterations.")
+        return Model.load(exported, sha256=weights_hash(workspace, record))
 
     if snapshot is None and record.iterations is None:
         fix = "give its `run` command again to finish it, or take a snapshot with `--snapshot ITER`"
@@ -78,6 +80,6 @@ def _model_of(record: RunRecord, workspace: Workspace, snapshot: str | int | Non
     stored = list_snapshots(workspace.stage("train", record.stages["train"])) if "train" in record.stages else {}
     # A longer run may have gone on in the same folder.
     owned = [iteration for iteration in stored if iteration <= (record.iterations or record.max_iter)]
-    iteration = choose_snapshot(record.iterations if snapshot is None else snapshot, owned, record.best_iteration, run)
+    iteration = choose_snapshot(final if snapshot is None else snapshot, owned, record.best_iteration, run)
     observer.note(f"Using {run}, at iteration {iteration}.")
     return Model.load(record.folder(workspace), read_snapshot(stored[iteration]).weights)

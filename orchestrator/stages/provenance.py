@@ -10,6 +10,8 @@ from pathlib import Path
 
 from orchestrator.errors import hide_passwords
 from orchestrator.pipeline.plan import Plan
+from orchestrator.process import is_guest
+from orchestrator.workspace.records import API_COMMAND
 
 _LIBRARIES = ("orchestrator", "tensorflow", "numpy", "opencv-python-headless", "mlflow")
 
@@ -26,7 +28,9 @@ def provenance(plan: Plan) -> dict[str, str]:
 
 
 def _command() -> str:
-    """As it was typed: the `run` command rewrites sys.argv for Hydra."""
+    """As it was typed: the `run` command rewrites sys.argv for Hydra. A calling program's arguments are its own."""
+    if is_guest():
+        return API_COMMAND
     program, *arguments = sys.orig_argv[1:] or sys.orig_argv
     return shlex.join([Path(program).name, *arguments]).encode(errors="backslashreplace").decode()
 

@@ -1,65 +1,101 @@
 """The run's record in the workspace, from which MLflow is kept up to date."""
 
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import yaml
+from dataclasses import replace
+from pathlib import Path
 
 from orchestrator.engine.metrics import higher_is_better
+from orchestrator.engine.scoring import rising_metrics
 from orchestrator.model.folder import Model
+from orchestrator.options import as_list
 from orchestrator.pipeline.plan import Plan
+from orchestrator.pipeline.writing import as_yaml
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.stages.provenance import provenance
 from orchestrator.stages.summary import Trial
+from orchestrator.workspace.cleaning import keys_in
 from orchestrator.workspace.files import content_key, write_text
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import RunRecord, all_runs, read_run
 from orchestrator.workspace.snapshots import list_snapshots
 
+_AFTER_TRAINING = ("keep_snapshots", "final_weights")
+"""The solver's keys that hold for a training that is already done."""
+
 
 def run_key(plan: Plan, trial: Trial | None) -> str:
+    """Of a command's first run."""
     return content_key(plan.run_identity, trial and [trial.sweep, trial.name])
 
 
-def open_record(plan: Plan, trial: Trial | None, observer: Observer, *, afresh: bool, trains: bool) -> RunRecord:
-    """The record that this command made before, else a new one. The caller holds its lock."""
-    workspace, key, tracking = plan.workspace, run_key(plan, trial), plan.pipeline.tracking
-    if afresh:
-        shutil.rmtree(workspace.runs / key, ignore_errors=True)
-    if record := read_run(workspace, key):
-        if trains:  # Perhaps with another `display` than it began with.
-            record.settings = plan.settings()
-        if trains or not tracking.tags.items() <= record.tags.items():
-            record.tags |= tracking.tags
-            _save(record, plan)
-        return record
+def place_run(plan: Plan, trial: Trial | None, attempt: str | None = None) -> tuple[Plan, str]:
+    """The plan with its train folder, and the key of its run: the latest that this command made, else a new one.
 
-    record = RunRecord(
-        key=key,
-        pipeline=plan.name,
-        experiment=plan.experiment,
-        name=trial.name if trial else tracking.run_name or _name_from_overrides(plan),
-        tags=provenance(plan) | tracking.tags,
-        monitor=plan.monitor,
-        maximise=higher_is_better(plan.monitor),
-        settings=plan.settings(),
-        stages={**plan.data_keys, "train": plan.train_key},
-        max_iter=plan.schedule.max_iter,
-        lineage=plan.lineage,
-        sweep=trial.sweep if trial else None,
-        continued_from=None if afresh else _continued_from(plan, observer),
-    )
-    _save(record, plan)
+    An `attempt` trains again, beside all that is there. Trials that are given the same one share their folders.
+    """
+    first, runs = run_key(plan, trial), all_runs(plan.workspace)
+    own = [run for run in runs if first in (run.key, run.repeats)]
+    same_length = [run for run in runs if run.max_iter == plan.schedule.max_iter or not plan.schedule.spans_run]
+    sharing = own or [run for run in same_length if run.lineage == plan.lineage]
+    if attempt is None:
+        training, key = sharing[-1].stages["train"] if sharing else None, own[-1].key if own else first
+    else:
+        training = content_key(plan.train_key, attempt) if sharing or plan.train_folder.exists() else None
+        key = content_key(first, attempt) if own else first
+    return replace(plan, other_training=training), key
+
+
+def used_by(plan: Plan) -> set[str]:
+    """The names of the other runs' folders that hold its inputs."""
+    roots = (plan.pipeline.data.root_of(split) for split in plan.survey.sources)
+    return keys_in([*plan.inputs(images=False), *filter(None, roots)]) | {*plan.start.run_keys.values()}
+
+
+def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *, trains: bool) -> RunRecord:
+    """The record with this key, else a new one. The caller holds its lock."""
+    settings, first = plan.settings(), run_key(plan, trial)
+    earlier = read_run(plan.workspace, key)
+    if earlier:
+        record = earlier.model_copy(deep=True)
+    else:
+        record = RunRecord(
+            key=key,
+            pipeline=plan.name,
+            experiment=plan.experiment,
+            name=trial.name if trial else plan.pipeline.tracking.run_name or _name_from_overrides(plan),
+            tags=provenance(plan),
+            monitor=plan.monitor,
+            maximise=higher_is_better(plan.monitor),
+            settings=settings,
+            max_iter=plan.schedule.max_iter,
+            lineage=plan.lineage,
+            sweep=trial.sweep if trial else None,
+            repeats=None if key == first else first,
+            continued_from=_continued_from(plan, observer) if key == first else None,
+        )
+    if trains:  # Perhaps with another `display` than it began with.
+        record.settings = settings
+    record.settings["solver"] |= {name: value for name, value in settings["solver"].items() if name in _AFTER_TRAINING}
+    record.tags |= settings["tracking"]["tags"]
+    record.stages |= plan.stage_keys
+    record.started_from, record.uses = plan.start.run_keys, sorted({*record.uses, *used_by(plan)})
+    record.rising = rising_metrics(plan.network, plan.labels)
+    if trains or record != earlier:
+        _save(record, plan, with_model=trains or not earlier)
     return record
 
 
-def _save(record: RunRecord, plan: Plan) -> None:
-    folder = record.folder(plan.workspace)
-    write_text(folder / "pipeline.yaml", yaml.safe_dump(record.settings, sort_keys=False, allow_unicode=True))
-    Model(plan.network, preprocessing_of(plan), plan.labels, {}).describe(folder)
+def _save(record: RunRecord, plan: Plan, with_model: bool) -> None:
+    folder, network = record.folder(plan.workspace), record.settings["network"]
+    if named := network.get("weights"):  # A pipeline's name will mean another run one day.
+        pinned = [each if Path(each).is_absolute() else record.started_from.get(each, each) for each in as_list(named)]
+        network = network | {"weights": pinned if isinstance(named, list) else pinned[0]}
+    write_text(folder / "pipeline.yaml", as_yaml(record.settings | {"network": network}))
+    if with_model:
+        Model(plan.network, preprocessing_of(plan), plan.labels, {}).save(folder, with_weights=False)
     record.save(plan.workspace)
 
 
@@ -81,14 +117,15 @@ def _continued_from(plan: Plan, observer: Observer) -> str | None:
     ]
     if not shorter:
         return None
-    longest = max(shorter, key=lambda run: run.iterations or 0)
+    longest = max(shorter, key=lambda run: (run.stages["train"] == plan.train_folder.name, run.iterations))
     if plan.schedule.spans_run:
         observer.note(
             f"lr_policy {plan.pipeline.solver.lr_policy} spreads the rate over max_iter, so this run starts over "
             f"instead of going on from the earlier one of {longest.max_iter:,} iterations."
         )
         return None
-    return longest.key if list_snapshots(plan.workspace.stage("train", plan.train_key)) else None
+    goes_on = longest.stages["train"] == plan.train_folder.name and list_snapshots(plan.train_folder)
+    return longest.key if goes_on else None
 
 
 @contextmanager

@@ -18,9 +18,17 @@ from orchestrator.model.settings import Settings, for_source
 from orchestrator.network.layout import shown
 from orchestrator.report.content import Report, ScoredSplit
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.outputs import REPORT
 
 SPLIT = "test"
 _ROWS_TRIED = 32
+_OUR_STARTS = {
+    REPORT: b"default-src 'none'; img-src data:; style-src 'unsafe-inline'",
+    "predictions.csv": b"split,input,",
+    "confusion_test.png": None,
+    "scatter_test.png": None,
+}
+"""The files of an evaluation, and what each holds near its start."""
 
 
 def score_data(model: Model, path: Path, settings: Settings, observer: Observer) -> ScoredSplit:
@@ -54,6 +62,19 @@ def _require_fields(model: Model, fields: Mapping[str, Field], path: Path) -> No
             message = f"each `{name}` here is {shown(fields[name].shape)}, and the model takes {shown(shape)}"
             problems.add(Problem(message, "give samples like those that it was trained on", Place(path)))
     problems.raise_any()
+
+
+def check_folder(out: Path) -> None:
+    """Only an earlier report's files may be replaced."""
+    if out.is_file():
+        raise InputError(Problem("this is a file, and the report is a folder", "name a folder", Place(out)))
+    for name, start in _OUR_STARTS.items():
+        if (path := out / name).is_file():
+            with path.open("rb") as file:
+                is_ours = start in file.read(400) if start else (out / REPORT).is_file()
+            if not is_ours:
+                message = "this file is not from an earlier report, and would be written over"
+                raise InputError(Problem(message, "give --out another folder", Place(path)))
 
 
 def write_evaluation(folder: Path, title: str, model: Model, scored: ScoredSplit) -> None:

@@ -1,12 +1,17 @@
 """Takes a pipeline through its stages, doing only what is not done yet."""
 
+import itertools
+import re
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import nullcontext
+from pathlib import Path
 
 from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.engine.metrics import higher_is_better
 from orchestrator.errors import InputError, RunError
+from orchestrator.model.folder import FILES
 from orchestrator.pipeline.description import describe, doubts, tell_findings
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import Plan, make_plan, placed
@@ -14,8 +19,8 @@ from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages import convert, evaluate, export, mean, scan, train
 from orchestrator.stages.closing import tell_next_steps, tell_result
 from orchestrator.stages.dry_run import dry_run
-from orchestrator.stages.endings import RESULTS, Ending, finished, folder_of
-from orchestrator.stages.recording import at_work, open_record, run_key
+from orchestrator.stages.endings import RESULTS, Trained, finished
+from orchestrator.stages.recording import at_work, open_record, place_run, used_by
 from orchestrator.stages.summary import RunFailed, StageSummary, Summary, Trial
 from orchestrator.tracking.contents import id_of
 from orchestrator.tracking.publish import following, publish
@@ -24,12 +29,15 @@ from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.claims import claiming
 from orchestrator.workspace.disk import explaining_full_disk, require_space
 from orchestrator.workspace.journal import JOURNAL, damaged_lines, latest_metrics, read_events
-from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.layout import KEY, Stage, Workspace
 from orchestrator.workspace.locks import holding
+from orchestrator.workspace.lookup import mark_reported
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import RunRecord, record_lock
+from orchestrator.workspace.outputs import refuse_replacing
+from orchestrator.workspace.records import RunRecord, all_runs, record_lock
 
 _ROOM_FOR_MLFLOW = 10**7
+_SUMMARY_START = re.compile(rb'[\[\s]*\{\s*"format": \d+,\s*"pipeline"')
 
 
 def run_pipeline(
@@ -40,14 +48,17 @@ def run_pipeline(
     summary = Summary(pipeline=document.name, status="finished" if options.reaches("export") else "stopped")
     try:
         with explaining_full_disk(workspace.root):
-            plan = plan or make_plan(document, workspace, observer, writable=not options.dry_run)
+            plan = plan or make_plan(document, workspace, observer, not options.dry_run, options.forces("scan"))
+            check_summary(options.summary, plan)
+            attempt = trial.attempt if trial else uuid.uuid4().hex
+            plan, key = place_run(plan, trial, attempt if options.forces("train") else None)
             if not trial:
                 describe(plan, observer, in_full=options.dry_run)
-            run = _Run(plan, options, observer, trial, summary)
+            run = _Run(plan, key, options, observer, trial, summary)
             if options.dry_run:
                 dry_run(plan, options, observer, summary)
             else:
-                with claiming(workspace, {**plan.data_keys, "train": plan.train_key}, observer):
+                with claiming(workspace, {*plan.stage_keys.values(), *used_by(plan)}, observer):
                     run.all_stages()
     except InputError as error:
         raise placed(error, document) from None
@@ -57,11 +68,25 @@ def run_pipeline(
     return summary
 
 
+def check_summary(path: Path | None, plan: Plan) -> None:
+    """Refuses a `summary=` that is one of the run's inputs, or a file that the workspace keeps."""
+    if path is None or not path.is_file():
+        return
+    with path.open("rb") as file:
+        if _SUMMARY_START.match(file.read(100)):
+            return
+    workspace, real = plan.workspace, path.resolve()
+    kept = [path] if real.is_relative_to(workspace.root) and any(map(KEY.fullmatch, real.parts)) else []
+    models = [weights.with_name(name) for weights in plan.start.files for name in FILES]
+    read = itertools.chain([workspace.mlflow_database, *kept, *models], plan.inputs(images=True))
+    refuse_replacing([path], read, "give `summary=` a name of its own, such as summary.json")
+
+
 class _Run:
     def __init__(
-        self, plan: Plan, options: RunOptions, observer: Observer, trial: Trial | None, summary: Summary
+        self, plan: Plan, key: str, options: RunOptions, observer: Observer, trial: Trial | None, summary: Summary
     ) -> None:
-        self._options, self._observer, self._trial, self._summary = options, observer, trial, summary
+        self._key, self._options, self._observer, self._trial, self._summary = key, options, observer, trial, summary
         self._adopt(plan)
         for doubt in doubts(plan):
             observer.warn(doubt)
@@ -100,22 +125,22 @@ class _Run:
 
     def _tracked(self, store: Store) -> None:
         plan, options, observer, summary = self._plan, self._options, self._observer, self._summary
-        summary.run_key = key = run_key(plan, self._trial)
+        summary.run_key = key = self._key
         with (
             holding(record_lock(plan.workspace, key), "the same run", observer),
-            holding(plan.workspace.lock(f"train-{plan.train_key}"), "the same training", observer),
+            holding(plan.workspace.lock(f"train-{plan.train_folder.name}"), "the same training", observer),
         ):
-            if options.forces("train"):
-                train.discard(plan)
-            ending = finished(plan, needs_weights=options.force is not None)
-            record = open_record(plan, self._trial, observer, afresh=options.forces("train"), trains=not ending)
-            idle = ending is not None and self._is_complete(record, ending)
+            earlier = finished(plan, needs_weights=options.force is not None)
+            record = open_record(plan, key, self._trial, observer, trains=not earlier)
+            idle = earlier is not None and self._is_complete(record, earlier)
             try:
                 with (
                     nullcontext() if idle else at_work(record, plan.workspace),
-                    nullcontext() if ending else following(store, key, observer),
+                    nullcontext() if earlier else following(store, key, observer),
                 ):
-                    self._results(record, self._trained(record, ending))
+                    self._results(record, self._trained(record, earlier))
+                if idle and not self._trial:
+                    mark_reported(plan.workspace, record)
             finally:
                 published = publish(store, key, observer)
                 summary.run_id = published or id_of(store, key)
@@ -125,44 +150,50 @@ class _Run:
         if not self._trial:
             tell_next_steps(summary, store, observer)
 
-    def _result_keys(self, ending: Ending) -> dict[Stage, str]:
+    def _result_keys(self, trained: Trained) -> dict[Stage, str]:
         reached = filter(self._options.reaches, RESULTS)
-        return {stage: self._plan.result_key(stage, ending.weights_sha256) for stage in reached}
+        return {stage: self._plan.result_key(stage, trained.sha256) for stage in reached}
 
-    def _is_complete(self, record: RunRecord, ending: Ending) -> bool:
+    def _is_complete(self, record: RunRecord, trained: Trained) -> bool:
         workspace, forces = self._plan.workspace, self._options.forces
         return record.status == "finished" and all(
             record.stages.get(stage) == key and is_whole(workspace.stage(stage, key)) and not forces(stage)
-            for stage, key in self._result_keys(ending).items()
+            for stage, key in self._result_keys(trained).items()
         )
 
-    def _trained(self, record: RunRecord, earlier: Ending | None) -> Ending:
+    def _trained(self, record: RunRecord, earlier: Trained | None) -> Trained:
         plan, device, observer, summary = self._plan, self._options.device, self._observer, self._summary
-        began = time.perf_counter()
+        began, folder = time.perf_counter(), plan.train_folder
+        others = (run for run in all_runs(plan.workspace) if run.key != record.key)
+        prunes = not earlier or plan.pipeline.solver.keep_snapshots
+        spared = train.snapshots_of(plan, others) if prunes else set()
         if earlier:
-            train.reuse(plan, earlier, device, observer)
-        ending = earlier or train.run(plan, device, observer)
-        self._done("train", plan.train_key, earlier is not None, began)
+            train.reuse(plan, earlier.ending, device, spared, observer)
+        trained = earlier or train.run(plan, device, spared, observer)
+        self._done("train", folder.name, earlier is not None, began)
+        ending = trained.ending
         for name, value in ending.model_dump(include=set(Summary.model_fields)).items():
             setattr(summary, name, value)
+        summary.weights_sha256, summary.final_iteration = trained.sha256, trained.iteration
         record.iterations, record.best_iteration = ending.iterations, ending.best_iteration
+        record.final_iteration = trained.iteration if trained.iteration < ending.iterations else None
         if ending.iterations < plan.schedule.max_iter:
             patience = plan.pipeline.solver.early_stop
             record.reason = summary.reason = f"stopped early: no better {plan.monitor} in {patience} validations"
-        if damaged := damaged_lines(folder_of(plan)):
-            observer.warn(f"The curves lack {damaged} damaged lines of {folder_of(plan) / JOURNAL}.")
-        summary.metrics = latest_metrics(read_events(folder_of(plan), ending.iterations))
-        return ending
+        if damaged := damaged_lines(folder):
+            observer.warn(f"The curves lack {damaged} damaged lines of {folder / JOURNAL}.")
+        summary.metrics = latest_metrics(read_events(folder, trained.iteration))
+        return trained
 
-    def _results(self, record: RunRecord, ending: Ending) -> None:
+    def _results(self, record: RunRecord, trained: Trained) -> None:
         plan, options, observer = self._plan, self._options, self._observer
-        for stage, key in self._result_keys(ending).items():
+        for stage, key in self._result_keys(trained).items():
             began, record.stages[stage] = time.perf_counter(), key
             if stage == "evaluate":
-                cached = evaluate.run(plan, ending, options.device, observer, options.forces(stage))
+                cached = evaluate.run(plan, trained, options.device, observer, options.forces(stage))
                 self._summary.metrics |= evaluate.read_metrics(plan.workspace.stage(stage, key))
             else:
-                cached = export.run(plan, ending, observer, options.forces(stage))
+                cached = export.run(plan, trained, observer, options.forces(stage))
             self._done(stage, key, cached, began)
         record.metrics |= self._summary.metrics
 

@@ -1,6 +1,7 @@
 """What a run did, for scripts."""
 
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -13,6 +14,8 @@ class Trial:
     sweep: str
     """The key of its SweepRecord."""
     name: str
+    attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """The same for all trials of one command, so that `force=train` does a folder that they share only once."""
 
 
 class StageSummary(BaseModel):
@@ -39,6 +42,8 @@ class Summary(BaseModel):
     """The name of the run's folder in the workspace."""
     device: str | None = None
     iterations: int | None = None
+    final_iteration: int | None = None
+    """That of the final weights: the best or the last, by `solver.final_weights`."""
     resumed_from: int = 0
     weights_sha256: str | None = None
     classes: list[str] = []

@@ -1,8 +1,8 @@
 """train: a folder that grows by whole snapshots, shared by all runs that differ only in where they end."""
 
+import bisect
 import dataclasses
-import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,30 +13,28 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.description import snapshot_bytes, training_bytes
 from orchestrator.pipeline.plan import Plan
 from orchestrator.stages.convert import splits_of
-from orchestrator.stages.endings import ENDINGS, Ending, best_iterations, folder_of, manner_of
+from orchestrator.stages.endings import Trained, chosen, manner_of, snapshot_weights
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.training.environment import first_environment, settle_environment
 from orchestrator.training.job import Job
 from orchestrator.training.ledger import Ledger
 from orchestrator.training.loop import train
 from orchestrator.workspace.disk import WHAT_TO_FREE, free_bytes, require_space
+from orchestrator.workspace.endings import Ending, ending_path
+from orchestrator.workspace.files import write_text
+from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import RunRecord
 from orchestrator.workspace.snapshots import weights_sha256
 
 
-def discard(plan: Plan) -> None:
-    """The endings go first, so that a kill meanwhile cannot leave a folder that looks done."""
-    shutil.rmtree(folder_of(plan) / ENDINGS, ignore_errors=True)
-    shutil.rmtree(folder_of(plan), ignore_errors=True)
-
-
-def run(plan: Plan, device: str, observer: Observer) -> Ending:
-    """The caller holds the folder's lock."""
-    folder = folder_of(plan)
+def run(plan: Plan, device: str, spared: Collection[int], observer: Observer) -> Trained:
+    """The caller holds the folder's lock. `spared` are the snapshots of other runs there."""
+    folder = plan.train_folder
     _check_disk(plan, observer)
     folder.mkdir(parents=True, exist_ok=True)
-    ledger = Ledger(folder, plan.schedule, plan.monitor, observer, best_iterations(plan))
-    resumed = ledger.latest_snapshot()
+    ledger = Ledger(folder, plan.schedule, plan.monitor, observer, spared)
+    resumed = ledger.resume()
     threads = int(first_environment(folder).get("threads", 0)) if resumed else None
     devices = open_devices(device, threads)
     observer.note(f"Device: {devices.explanation}")
@@ -44,12 +42,11 @@ def run(plan: Plan, device: str, observer: Observer) -> Ending:
     if resumed:
         observer.note(f"Going on from the snapshot at iteration {resumed.iteration:,}.")
     start = resumed or plan.start.snapshot(plan.network, plan.pipeline.seed)
-
     devices.from_chief({"key": plan.train_key + plan.ending_key, "iteration": start.iteration, "notes": start.notes})
     with job_of(plan) as job:
         final = train(job, devices, start, ledger, observer)
     assert final is not None
-    best = ledger.best_kept(final.iteration)
+    best = ledger.best
     ending = Ending(
         iterations=final.iteration,
         resumed_from=start.iteration,
@@ -57,13 +54,14 @@ def run(plan: Plan, device: str, observer: Observer) -> Ending:
         weights_sha256=weights_sha256(final.weights),
         best_iteration=best.iteration if best else None,
         best_value=best.value if best else None,
+        best_sha256=weights_sha256(snapshot_weights(plan, best.iteration)) if best else None,
         manner=manner_of(plan),
     )
-    ending.save(plan)
-    return ending
+    write_text(ending_path(folder, plan.ending_key), ending.model_dump_json(indent=1))
+    return chosen(plan, ending)
 
 
-def reuse(plan: Plan, ending: Ending, device: str, observer: Observer) -> None:
+def reuse(plan: Plan, ending: Ending, device: str, spared: Collection[int], observer: Observer) -> None:
     """All that a command does about a training that is already done. The caller holds the folder's lock."""
     if Cluster.from_environment().workers > 1:
         open_devices(device).from_chief(None)  # The other workers are waiting for the chief's word.
@@ -73,7 +71,19 @@ def reuse(plan: Plan, ending: Ending, device: str, observer: Observer) -> None:
             "but force=train does."
         )
     if plan.pipeline.solver.keep_snapshots:
-        Ledger(folder_of(plan), plan.schedule, plan.monitor, observer).prune(ending.iterations)
+        kept = {*spared, ending.best_iteration or ending.iterations}
+        Ledger(plan.train_folder, plan.schedule, plan.monitor, observer, kept).prune(ending.iterations)
+
+
+def snapshots_of(plan: Plan, runs: Iterable[RunRecord]) -> set[int]:
+    """Those that runs in this plan's train folder have, each under its own `keep_snapshots`."""
+    sharing = [run for run in runs if run.stages.get("train") == plan.train_folder.name]
+    events = read_events(plan.train_folder) if sharing else []
+    lasting, kept = [event.iteration for event in events if event.kind == "snapshot"], set()
+    for run in sharing:
+        own = lasting[: bisect.bisect_right(lasting, run.iterations or run.max_iter)]
+        kept |= {*own[-run.settings["solver"].get("keep_snapshots", 0) :], *filter(None, [run.best_iteration])}
+    return kept
 
 
 def assist(plan: Plan, device: str, observer: Observer) -> None:

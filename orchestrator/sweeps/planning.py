@@ -8,6 +8,7 @@ from orchestrator.pipeline.description import describe, doubts, tell_findings
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.stages.provenance import provenance
+from orchestrator.stages.runner import check_summary
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.layout import Stage, Workspace
@@ -21,7 +22,7 @@ class Planned:
     candidate: Candidate
     identity: str
     keys: Mapping[Stage, str]
-    """Of the stages up to train."""
+    """Of the stages before train."""
     monitor: str
 
 
@@ -46,15 +47,19 @@ def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan
     trials: list[Planned] = []
     mistaken: dict[Problem, list[Candidate]] = {}
     first = None
+    pinned: dict[str, str] = {}  # Else a pipeline's own name would come to mean the trial before.
     for candidate in distinct:
-        candidate = replace(candidate, document=with_tracking(candidate.document, "experiment", experiment))
+        document = with_tracking(candidate.document, "experiment", experiment)
+        candidate = replace(candidate, document=replace(document, pinned_runs=pinned))
         try:
             plan = make_plan(candidate.document, workspace, observer, writable=not options.dry_run)
+            check_summary(options.summary, plan)
         except InputError as error:
             for problem in error.problems:
                 mistaken.setdefault(problem, []).append(candidate)
             continue
         first = first or plan
+        pinned |= plan.start.run_keys
         if plan.pipeline.tracking.uri != first.pipeline.tracking.uri:
             message, fix = "the trials name different MLflow stores", "give one for all: tracking.uri=..."
             mistaken.setdefault(candidate.document.place(Problem(message, fix, key=("tracking", "uri"))), [])
@@ -62,13 +67,13 @@ def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan
         for doubt in doubts(plan):
             observer.warn(doubt)
         identity = content_key(plan.run_identity, candidate.name)
-        trials.append(Planned(candidate, identity, {**plan.data_keys, "train": plan.train_key}, plan.monitor))
+        trials.append(Planned(candidate, identity, plan.data_keys, plan.monitor))
     if mistaken or first is None:
         raise InputError(*(_naming_trials(problem, some, len(distinct)) for problem, some in mistaken.items()))
     observer.note(f"A sweep of {len(trials)} trials. The first, {distinct[0].name}:")
     describe(first, observer, in_full=options.dry_run)
-    tracking = first.pipeline.tracking
-    return SweepPlan(trials, first.experiment, tracking.run_name, tracking.uri, provenance(first) | tracking.tags)
+    tracking, tags = first.pipeline.tracking, provenance(first) | first.settings()["tracking"]["tags"]
+    return SweepPlan(trials, first.experiment, tracking.run_name, tracking.uri, tags)
 
 
 def with_tracking(document: Document, key: str, value: object) -> Document:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.engine.metrics import higher_is_better
+from orchestrator.engine.metrics import common_monitor, higher_is_better
 from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.plan import placed
 from orchestrator.pipeline.schema import RunOptions
@@ -21,8 +21,9 @@ from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.layout import STAGES, Stage, Workspace
 from orchestrator.workspace.locks import holding
+from orchestrator.workspace.lookup import mark_reported
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import SweepRecord, read_sweep, record_lock
 
@@ -53,6 +54,7 @@ class _Sweep:
         self._options = plan.trials[0].candidate.options
         self._workspace = Workspace.at(self._options.workspace)
         self._redone: set[tuple[Stage, str]] = set()
+        self._trial = Trial(plan.key, "")
 
     def stop_short(self) -> list[Result]:
         """A dry run, or one that ends before training: there are no runs, and so no parent."""
@@ -107,7 +109,7 @@ class _Sweep:
 
     def _prepare(self, trial: Planned) -> dict[str, StageSummary]:
         """The data stages that this trial is the first to need."""
-        force = self._forcing(trial, _DATA_STAGES).force
+        force = self._forced_data_stage(trial)
         if not force and all(is_whole(self._workspace.stage(stage, trial.keys[stage])) for stage in _DATA_STAGES):
             return {}
         options = self._options.model_copy(update={"until": "mean", "force": force})
@@ -115,36 +117,39 @@ class _Sweep:
             name: stage for name, stage in self._run(trial, options, self._voice).stages.items() if not stage.cached
         }
 
-    def _forcing(self, trial: Planned, among: Sequence[Stage] = (*_DATA_STAGES, "train")) -> RunOptions:
+    def _forced_data_stage(self, trial: Planned) -> Stage | None:
         """A folder that trials share is forced by the first of them only."""
-        forced = [(stage, trial.keys[stage]) for stage in among if self._options.forces(stage)]
+        forced = [(stage, trial.keys[stage]) for stage in _DATA_STAGES if self._options.forces(stage)]
         fresh = [stage for stage, key in forced if (stage, key) not in self._redone]
         self._redone.update(forced)
-        later = [stage for stage in ("evaluate", "export") if "train" in among and self._options.forces(stage)]
-        return self._options.model_copy(update={"force": next(iter(fresh + later), None)})
+        return next(iter(fresh), None)
+
+    def _forcing(self, trial: Planned) -> RunOptions:
+        later = (stage for stage in STAGES if stage not in _DATA_STAGES and self._options.forces(stage))
+        return self._options.model_copy(update={"force": self._forced_data_stage(trial) or next(later, None)})
 
     def _run(self, trial: Planned, options: RunOptions, observer: Observer) -> Summary:
-        return run_pipeline(trial.candidate.document, options, observer, Trial(self._plan.key, trial.candidate.name))
+        candidate = trial.candidate
+        return run_pipeline(candidate.document, options, observer, replace(self._trial, name=candidate.name))
 
     def _job(self, number: int, trial: Planned, record: SweepRecord) -> Job:
-        candidate, options = trial.candidate, self._forcing(trial, ["train"])
+        candidate, total = trial.candidate, len(self._plan.trials)
         outcome = record.folder(self._workspace) / "trials" / f"{trial.identity}.json"
-        return Job(
-            number, len(self._plan.trials), Trial(record.key, candidate.name), candidate.document, options, outcome
-        )
+        named = replace(self._trial, name=candidate.name)
+        return Job(number, total, named, candidate.document, self._forcing(trial), outcome)
 
     def _new_record(self) -> SweepRecord:
         plan, first = self._plan, self._plan.trials[0]
         swept = ", ".join(each.key.rpartition(".")[2] for each in first.candidate.varied)
-        name = first.candidate.document.name
+        name, monitor = first.candidate.document.name, common_monitor(trial.monitor for trial in plan.trials)
         return SweepRecord(
             key=plan.key,
             pipeline=name,
             experiment=plan.experiment,
             name=plan.run_name or f"{name} sweep of {swept or 'one trial'}",
             tags=plan.tags,
-            monitor=first.monitor,
-            maximise=higher_is_better(first.monitor),
+            monitor=monitor,
+            maximise=higher_is_better(monitor),
             overrides=[text for text in self._typed if text.partition("=")[0] not in RunOptions.model_fields],
         )
 
@@ -166,3 +171,4 @@ class _Sweep:
         if record != before:
             record.ended = time.time()
             record.save(self._workspace)
+        mark_reported(self._workspace, record)

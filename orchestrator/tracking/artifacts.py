@@ -30,6 +30,10 @@ class Artifacts:
     def has(self, name: str) -> bool:
         return any(entry.path == name for entry in self._repository.list_artifacts())
 
+    def remove(self, name: str) -> None:
+        if self.has(name):
+            self._repository.delete_artifacts(name)
+
     def mirror(self, wanted: Mapping[str, Source], sent: Mapping[str, tuple[int, int]], prune: bool) -> Iterator[str]:
         """Sends what is new, changed or missing, and yields each name as it arrives."""
         listed = (*self._repository.list_artifacts(), *self._repository.list_artifacts(SNAPSHOTS))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from orchestrator.process import on_leaving
 from orchestrator.tracking import local
 from orchestrator.tracking.store import Store
 
@@ -33,7 +34,9 @@ def _client(uri: str) -> Client:
     from mlflow import MlflowClient
 
     for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+        logger = logging.getLogger(name)
+        on_leaving(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
     return MlflowClient(uri, registry_uri=uri)
 
 

@@ -16,15 +16,18 @@ from orchestrator.workspace.journal import Event, read_events
 from orchestrator.workspace.layout import Stage, Workspace
 from orchestrator.workspace.lookup import read_record
 from orchestrator.workspace.published import read_receipt
-from orchestrator.workspace.records import Record, RunRecord, SweepRecord
+from orchestrator.workspace.records import API_COMMAND, Record, RunRecord, SweepRecord
 from orchestrator.workspace.snapshots import list_snapshots
 
 KEY_TAG = "orchestrator.key"
 IDENTITY_TAG = "orchestrator.identity"
+REPORTED_TAG = "orchestrator.reported"
+RISING_TAG = "orchestrator.rising"
 SNAPSHOTS = "snapshots"
 # MLflow's limits, in characters.
 _LONGEST_NAME = 240
 _LONGEST_VALUE = 6000
+_OUR_COMMAND = re.compile(r"(run|orchestrator|-m orchestrator\S+)(\.exe)?( |$)")
 
 
 @dataclass(frozen=True)
@@ -108,11 +111,18 @@ def tags(store: Store, record: RunRecord | SweepRecord) -> dict[str, str]:
         "mlflow.source.name": record.pipeline,
         "monitor": record.monitor,
         "reason": record.reason,
+        REPORTED_TAG: record.reported,
     }
     if isinstance(record, RunRecord):
         own["mlflow.parentRunId"] = id_of(store, record.sweep)
         own["continued_from"] = id_of(store, record.continued_from)
         own["best_iteration"] = record.best_iteration
+        own["final_iteration"] = record.final_iteration
+        own[RISING_TAG] = record.rising
+        # Release 1.0 recorded the arguments of any program that called it.
+        is_users = "command" in record.settings.get("tracking", {}).get("tags", {})
+        if not is_users and not _OUR_COMMAND.match(record.tags.get("command", "run")):
+            own["command"] = API_COMMAND
     elif record.table:
         own["winner"] = id_of(store, record.winner)
         own["mlflow.note.content"] = _markdown(record.table)
@@ -151,6 +161,16 @@ def files(workspace: Workspace, record: RunRecord | SweepRecord) -> dict[str, So
     return found
 
 
-def digest(record: Record, wanted_tags: Mapping[str, str], wanted_files: Mapping[str, Source], model: bool) -> str:
+def model_stamp(workspace: Workspace, record: Record) -> tuple[int, int] | None:
+    """It changes when damaged weights are exported again. None without a model."""
+    if not (folder := stage_folder(workspace, record, "export")):
+        return None
+    status = (folder / MANIFEST).stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def digest(
+    record: Record, wanted_tags: Mapping[str, str], wanted_files: Mapping[str, Source], model: tuple[int, int] | None
+) -> str:
     stamps = {name: source.stamp for name, source in wanted_files.items()}
     return content_key(record.model_dump(mode="json"), wanted_tags, stamps, model)

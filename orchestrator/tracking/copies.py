@@ -11,12 +11,12 @@ def published_id(store: Store, record: RunRecord | SweepRecord) -> str | None:
     """The record's id in MLflow, if the copy there is complete and alive."""
     workspace = store.workspace
     receipt = read_receipt(workspace, record, store.key)
-    has_model = contents.stage_folder(workspace, record, "export") is not None
-    digest = contents.digest(record, contents.tags(store, record), contents.files(workspace, record), has_model)
+    model = contents.model_stamp(workspace, record)
+    digest = contents.digest(record, contents.tags(store, record), contents.files(workspace, record), model)
     if receipt is None or receipt.digest != digest:
         return None
     if store.is_local:
-        whole = _is_whole_here(store, record, receipt, has_model)
+        whole = _is_whole_here(store, record, receipt, model is not None)
     else:
         info = _on_server(store, receipt)
         whole = info.get("lifecycle_stage") == "active" and info.get("status") == record.status.upper()

@@ -7,8 +7,8 @@ from orchestrator.errors import Problems
 from orchestrator.tracking import contents, local
 from orchestrator.tracking.copies import was_deleted
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.claims import CLEANING
-from orchestrator.workspace.cleaning import Spare, kept_records, spare_folders
+from orchestrator.workspace.claims import CLEANING, live_claims
+from orchestrator.workspace.cleaning import Spare, kept_records, spare_folders, used_keys
 from orchestrator.workspace.locks import holding
 from orchestrator.workspace.lookup import all_records, damaged_records
 from orchestrator.workspace.observer import Observer
@@ -25,7 +25,9 @@ def spare_now(store: Store, observer: Observer) -> Iterator[list[Spare]]:
         kept = kept_records(workspace, {record.key for record in all_records(workspace) if _unwanted(store, record)})
         spare = spare_folders(workspace, kept)
         if store.is_local:
-            spare += _deleted_artifacts(store, {contents.id_of(store, record.key) for record in kept})
+            used = used_keys(kept) | live_claims(workspace)
+            artifacts = _deleted_artifacts(store, {contents.id_of(store, record.key) for record in kept})
+            spare += [each for each in artifacts if each.folder.name.removeprefix("m-") not in used]
         yield spare
 
 
@@ -42,7 +44,7 @@ def _deleted_artifacts(store: Store, kept_ids: set[str | None]) -> Iterator[Spar
     for run_id in local.deleted_run_ids(workspace):
         if run_id in kept_ids or not (run := local.stored_run(workspace, run_id)) or run.registered:
             continue
-        for artifacts in (run.artifacts, *run.models):
-            # Other programs may log to this store too, and keep their files elsewhere.
+        # Other programs may log to this store too.
+        for artifacts in (run.artifacts, *run.models) if local.has_held(workspace, run_id) else ():
             if artifacts.exists() and artifacts.parent.parent.is_relative_to(workspace.root / local.ARTIFACTS):
                 yield Spare(artifacts.parent, f"artifacts of the deleted run {run_id[:8]}")

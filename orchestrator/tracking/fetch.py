@@ -8,7 +8,7 @@ from orchestrator.errors import InputError, Problem, RunError, hide_passwords
 from orchestrator.model.choice import choose_snapshot
 from orchestrator.model.folder import DESCRIPTION, STATISTICS, WEIGHTS, Model
 from orchestrator.tracking.client import Client, connect, pages
-from orchestrator.tracking.contents import SNAPSHOTS
+from orchestrator.tracking.contents import REPORTED_TAG, SNAPSHOTS
 from orchestrator.tracking.experiments import Run
 from orchestrator.tracking.logged_model import MODEL_FOLDER
 from orchestrator.tracking.store import Store
@@ -35,13 +35,17 @@ def _is_sweep(run: Run) -> bool:
     return bool(run.data.tags.get("orchestrator.kind") == "sweep")
 
 
+def _last_shown(run: Run) -> float:
+    return max((run.info.end_time or 0) / 1000, float(run.data.tags.get(REPORTED_TAG, 0)))
+
+
 def _find_run(client: Client, store: Store, name: str) -> Run:
     """As in a workspace: a pipeline's latest finished run or sweep's winner, else by the beginning of an id."""
     experiments = [experiment.experiment_id for experiment in pages(client.search_experiments)]
     # MLflow's filters have no escapes, so any doubtful sign becomes LIKE's wildcard, and is compared here.
     pattern = re.sub(r"[^\w-]", "_", name)
-    latest_first = ["attributes.end_time DESC"]
-    for run in pages(client.search_runs, experiments, f"tags.`{_PIPELINE}` LIKE '{pattern}'", order_by=latest_first):
+    named = pages(client.search_runs, experiments, f"tags.`{_PIPELINE}` LIKE '{pattern}'")
+    for run in sorted(named, key=_last_shown, reverse=True):
         usable = "winner" in run.data.tags if _is_sweep(run) else run.info.status == "FINISHED"
         if usable and run.data.tags[_PIPELINE] == name:
             return _or_its_winner(client, run)

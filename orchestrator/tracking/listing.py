@@ -1,10 +1,13 @@
 """Runs side by side, best first."""
 
+import json
+import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from orchestrator.engine.metrics import higher_is_better
+from orchestrator.engine.metrics import common_monitor, higher_is_better
 from orchestrator.errors import InputError, Problem, RunError, did_you_mean, hide_passwords
 from orchestrator.tracking import contents, worker
 from orchestrator.tracking.client import connect, pages
@@ -32,6 +35,8 @@ class Entry:
     metrics: dict[str, float]
     """The final values, or the latest of a run that has not finished."""
     parameters: dict[str, str]
+    rising: list[str] | None
+    """The metrics of which more is better, where the run has recorded that."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ def _of_record(store: Store, record: RunRecord) -> Entry:
         monitor=record.monitor,
         metrics=metrics,
         parameters=contents.parameters(record),
+        rising=record.rising,
     )
 
 
@@ -83,17 +89,24 @@ def fetch(store: Store) -> list[Entry]:
             status=run.info.status.lower(),
             reason=run.data.tags.get("reason"),
             started=run.info.start_time / 1000,
-            iterations=max((metric.step for metric in run.data.to_proto().metrics), default=0),
+            iterations=_iterations(run),
             monitor=run.data.tags.get("monitor", ""),
             metrics={name: value for name, value in run.data.metrics.items() if "/" in name},
             parameters=dict(run.data.params),
+            rising=json.loads(run.data.tags.get(contents.RISING_TAG, "null")),
         )
         for run in pages(client.search_runs, experiments, "tags.`orchestrator.kind` = 'run'")
     ]
 
 
+def _iterations(run: Any) -> int:
+    """The curves of a run that ends with its best weights have one more point."""
+    last = max((metric.step for metric in run.data.to_proto().metrics), default=0)
+    return last - ("final_iteration" in run.data.tags)
+
+
 def rank(found: Sequence[Entry], pipeline: str | None = None, by: str | None = None) -> list[Ranked]:
-    """For each pipeline, with the one used last at the end. By default, by what its latest run monitors."""
+    """For each pipeline, with the one used last at the end. By default, by what its latest validated run monitors."""
     newest_first = sorted(found, key=lambda entry: -entry.started)
     pipelines = list(dict.fromkeys(entry.pipeline for entry in newest_first))
     if pipeline is not None and pipelines:
@@ -111,11 +124,12 @@ def _require(name: str, known: list[str], message: str) -> None:
 
 
 def _ranked(group: list[Entry], by: str | None) -> Ranked:
-    metric = by or group[0].monitor
-    sign = -1 if higher_is_better(metric) else 1
+    metric = by or common_monitor(entry.monitor for entry in group)
+    known = next((entry.rising for entry in group if metric in entry.metrics and entry.rising is not None), None)
+    sign = -1 if (higher_is_better(metric) if known is None else metric.rpartition("/")[2] in known) else 1
 
     def merit(entry: Entry) -> tuple[bool, bool, float, float]:
-        value, loss = entry.metrics.get(metric), entry.metrics.get("val/loss", 0.0)
+        value, loss = entry.metrics.get(metric), entry.metrics.get("val/loss", math.inf)
         return entry.status != "finished", value is None, sign * (value or 0.0), loss
 
     return Ranked(group[0].pipeline, metric, sorted(group, key=merit))

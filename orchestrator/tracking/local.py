@@ -79,8 +79,9 @@ def _add_our_tables(database: sqlite3.Connection, workspace: Workspace) -> None:
         database.execute("CREATE TABLE orchestrator (format, artifacts)")
         database.execute("CREATE TABLE orchestrator_runs (run_id PRIMARY KEY)")
         database.execute("INSERT INTO orchestrator VALUES (?, ?)", (FORMAT, artifacts))
-        # MLflow points its default experiment at mlruns in the current folder.
-        database.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = 0", (f"{artifacts}/0",))
+        # MLflow points its default experiment at mlruns in the current folder. One that is in use stays there.
+        unused = "experiment_id = 0 AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.experiment_id = 0)"
+        database.execute(f"UPDATE experiments SET artifact_location = ? WHERE {unused}", (f"{artifacts}/0",))
 
 
 def check(workspace: Workspace) -> None:

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import itertools
+import os
 import tempfile
 import zipfile
 from pathlib import Path
@@ -17,11 +18,18 @@ MODEL_FOLDER = "data"
 _NAME = "trained_model"
 _EXPORT_TAG = "orchestrator.export"
 _CODE = "code.zip"
+_PRIVATE = ("pyproject.toml", "uv.lock", ".python-version")
+"""The user's own files, passwords and all, which MLflow copied into the models that release 1.0 logged."""
 _PACKAGE = Path(__file__).parents[1]
 
 
-def log_model(client: Client, store: Store, run_id: str, model_folder: Path) -> None:
-    """As a logged model, and as `model/` among the run's artifacts. It completes what a kill or a deletion left."""
+def log_model(
+    client: Client, store: Store, run_id: str, model_folder: Path, sha256: str | None = None, renew: bool = False
+) -> None:
+    """As a logged model, and as `model/` among the run's artifacts. It completes what a kill or a deletion left.
+
+    `sha256` is what its weights must be. `renew` sends them again, in place of copies that may be damaged.
+    """
     from mlflow.entities import LoggedModelOutput
 
     run, tags = client.get_run(run_id), {_EXPORT_TAG: model_folder.name}
@@ -30,13 +38,18 @@ def log_model(client: Client, store: Store, run_id: str, model_folder: Path) -> 
         run.info.experiment_id, _NAME, source_run_id=run_id, tags=tags, params=run.data.params
     )
     places = [Artifacts(store, uri) for uri in (logged.artifact_location, f"{run.info.artifact_uri}/{MODEL}")]
-    if logged.status != "READY" or not all(place.has(MLMODEL) for place in places):
+    is_whole = logged.status == "READY" and all(place.has(MLMODEL) for place in places)
+    if renew or not is_whole:
+        model = Model.load(model_folder, sha256=sha256)
         with tempfile.TemporaryDirectory() as folder:
-            _write_wrapping(Model.load(model_folder), Path(folder), run_id=run_id, model_id=logged.model_id)
+            if not is_whole:
+                _write_wrapping(model, Path(folder), run_id=run_id, model_id=logged.model_id)
             files = {f"{MODEL_FOLDER}/{name}": model_folder / name for name in FILES}
             files |= {path.name: path for path in sorted(Path(folder).iterdir(), key=lambda path: path.name == MLMODEL)}
             for place, (name, path) in itertools.product(places, files.items()):
                 place.send(path, name)
+        for place, name in itertools.product(places, _PRIVATE):
+            place.remove(name)
     if all(output.model_id != logged.model_id for output in (run.outputs.model_outputs if run.outputs else ())):
         client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
     if logged.status != "READY":
@@ -49,6 +62,8 @@ def _write_wrapping(model: Model, folder: Path, **identity: str) -> None:
 
     from orchestrator.model import serving
 
+    # Whatever the user has set: MLflow would copy the current folder's uv project into the model.
+    os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
     description = mlflow.models.Model(**identity)
     mlflow.pyfunc.save_model(
         folder,

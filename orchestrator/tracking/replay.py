@@ -11,6 +11,7 @@ from orchestrator.tracking.contents import Source
 from orchestrator.tracking.experiments import Run, open_run
 from orchestrator.tracking.logged_model import log_model
 from orchestrator.tracking.store import Store
+from orchestrator.workspace.endings import weights_hash
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import read_record
 from orchestrator.workspace.published import Receipt, read_receipt, write_receipt
@@ -18,6 +19,8 @@ from orchestrator.workspace.records import Record, RunRecord, SweepRecord, read_
 
 Point = tuple[str, float, float, int]
 """A metric's name, value, time and step."""
+_SECONDS_AT_RISK = 5
+_OF_THE_STATE = ("orchestrator.", "mlflow.parentRunId", "reason", "changed.", "winner", "best", "continued_from")
 
 
 def replay(store: Store, key: str) -> tuple[str | None, float]:
@@ -45,19 +48,20 @@ def _replay(client: Client, store: Store, record: RunRecord | SweepRecord) -> st
     if record.status == "running":
         if run.info.status != "RUNNING":
             client.update_run(receipt.run_id, status="RUNNING")
-        _send_values(client, workspace, record, run, tags)
+        _send_values(client, store, record, run, tags, receipt)
         if receipt.files != {name: source.stamp for name, source in files.items()}:
             _send_files(store, record, run, files, receipt)
         return receipt.run_id
 
-    _send_values(client, workspace, record, run, tags)
+    _send_values(client, store, record, run, tags, receipt)
     try:
         _send_files(store, record, run, files, receipt)
         if isinstance(record, SweepRecord) and record.table:
             Artifacts(store, run.info.artifact_uri).send_ranking(record.table)
-        if model := contents.stage_folder(workspace, record, "export"):
-            log_model(client, store, receipt.run_id, model)
-        receipt.digest = contents.digest(record, tags, files, model is not None)
+        stamp = contents.model_stamp(workspace, record)
+        if isinstance(record, RunRecord) and (model := contents.stage_folder(workspace, record, "export")):
+            log_model(client, store, receipt.run_id, model, weights_hash(workspace, record), stamp != receipt.model)
+        receipt.model, receipt.digest = stamp, contents.digest(record, tags, files, stamp)
     finally:  # Last, so that a finished run has everything; but files that are refused must not keep it RUNNING.
         client.set_terminated(receipt.run_id, record.status.upper(), int((record.ended or time.time()) * 1000))
         receipt.status = record.status
@@ -69,24 +73,41 @@ def _send_files(store: Store, record: Record, run: Run, files: dict[str, Source]
     # If the train folder has been deleted, MLflow's snapshots are the last ones left.
     prune = contents.stage_folder(store.workspace, record, "train") is not None
     receipt.files = {name: stamp for name, stamp in receipt.files.items() if name in files}
+    saved = time.monotonic()
     for name in Artifacts(store, run.info.artifact_uri).mirror(files, dict(receipt.files), prune):
         receipt.files[name] = files[name].stamp
-        write_receipt(store.workspace, record, store.key, receipt)
+        if time.monotonic() - saved > _SECONDS_AT_RISK:  # It names every file, so it is not written for each.
+            write_receipt(store.workspace, record, store.key, receipt)
+            saved = time.monotonic()
     write_receipt(store.workspace, record, store.key, receipt)
 
 
+def _tag_changes(
+    record: Record, held: dict[str, str], wanted: dict[str, str], sent: dict[str, str] | None
+) -> dict[str, str | None]:
+    """What to set, or with None to delete. What a person has edited or removed in MLflow stays so."""
+    if sent is None:  # Without a receipt, only what follows from the run's state is known to be ours.
+        state = {name: value for name, value in held.items() if name.startswith(_OF_THE_STATE)}
+        sent = {name: value for name, value in wanted.items() if name in held} | state
+        sent |= {"command": held["command"]} if held.get("command") == record.tags.get("command", "") else {}
+    changed = (name for name in wanted.keys() | sent.keys() if wanted.get(name) != sent.get(name))
+    # A tag that has since been given another value in the pipeline is the later edit.
+    free = (name for name in changed if held.get(name) == sent.get(name) or (name in record.tags and name != "command"))
+    return {name: wanted.get(name) for name in free if held.get(name) != wanted.get(name)}
+
+
 def _send_values(
-    client: Client, workspace: Workspace, record: RunRecord | SweepRecord, run: Run, wanted_tags: dict[str, str]
+    client: Client, store: Store, record: RunRecord | SweepRecord, run: Run, tags: dict[str, str], receipt: Receipt
 ) -> None:
     from mlflow.entities import Metric, Param, RunTag
 
-    held, wanted = run.data.params, contents.parameters(record)
+    workspace, held, wanted = store.workspace, run.data.params, contents.parameters(record)
     # A parameter cannot be changed, though a resumed run may display or keep snapshots differently.
-    changed = {f"changed.{name}": value for name, value in wanted.items() if held.get(name, value) != value}
-    tags = changed | wanted_tags
-    for name in run.data.tags.keys() - tags.keys():
-        if name == "reason" or name.startswith("changed."):
-            client.delete_tag(run.info.run_id, name)
+    tags = {f"changed.{name}": value for name, value in wanted.items() if held.get(name, value) != value} | tags
+    changes = _tag_changes(record, run.data.tags, tags, receipt.tags)
+    for name in (name for name, value in changes.items() if value is None):
+        client.delete_tag(run.info.run_id, name)
+
     latest = {metric.key: metric for metric in run.data.to_proto().metrics}
     batch = {
         "metrics": [
@@ -94,10 +115,12 @@ def _send_values(
             for name, value, seconds, step in _new_points(workspace, record, latest)
         ],
         "params": [Param(name, value) for name, value in wanted.items() if name not in held],
-        "tags": [RunTag(name, value) for name, value in tags.items() if run.data.tags.get(name) != value],
+        "tags": [RunTag(name, value) for name, value in changes.items() if value is not None],
     }
     if any(batch.values()):
         client.log_batch(run.info.run_id, **batch, synchronous=True)
+    receipt.tags = tags
+    write_receipt(workspace, record, store.key, receipt)
 
 
 def _new_points(workspace: Workspace, record: RunRecord | SweepRecord, latest: dict[str, Any]) -> Iterator[Point]:
@@ -118,6 +141,9 @@ def _new_points(workspace: Workspace, record: RunRecord | SweepRecord, latest: d
     names = {name: contents.allowed_name(name) for name in in_curves | record.metrics.keys()}
     measured_once = (name for name in record.metrics if name not in in_curves and names[name] not in latest)
     moments.append(({name: record.metrics[name] for name in measured_once}, now, end))
+    if record.final_iteration is not None:
+        # MLflow shows and sorts by a curve's last point, so each returns to the value of the run's own weights.
+        moments.append(({name: value for name, value in record.metrics.items() if name in in_curves}, now, end + 1))
     reached = {name: metric.step for name, metric in latest.items()}
     for metrics, seconds, step in moments:
         for name, value in metrics.items():

@@ -1,7 +1,9 @@
 """A train folder's books: the journal, which snapshots stay, where to resume, and when to stop early."""
 
+import functools
 import time
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from orchestrator.training.schedule import Schedule, due
 from orchestrator.workspace.files import PARTIAL
 from orchestrator.workspace.journal import Event, Journal
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.snapshots import Snapshot, list_snapshots, read_snapshot, write_snapshot
+from orchestrator.workspace.snapshots import Snapshot, list_snapshots, read_snapshot, snapshot_path, write_snapshot
 
 _SECONDS_AT_RISK = 600
 
@@ -23,12 +25,15 @@ class Best:
 
 
 class Ledger:
-    """Only the chief has one. Runs of other lengths share the folder, so nothing here looks past `iteration`."""
+    """Only the chief has one. Runs of other lengths share the folder, so nothing here looks past the run's progress.
+
+    The folder is listed once, so that a snapshot costs the same however many came before it.
+    """
 
     def __init__(
         self, folder: Path, schedule: Schedule, monitor: str, observer: Observer, spared: Collection[int] = ()
     ) -> None:
-        """`spared` are the best snapshots of other runs here, which only `keep_snapshots` may remove."""
+        """`spared` are the snapshots of other runs here."""
         self._spared = spared
         self._folder, self._schedule, self._monitor, self._observer = folder, schedule, monitor, observer
         self._journal = Journal(folder)
@@ -36,32 +41,59 @@ class Ledger:
         self._scores = {
             iteration: event.metrics[monitor]
             for (kind, iteration), event in self._journal.events.items()
-            if kind == "val" and monitor in event.metrics
+            if kind == "val" and monitor in event.metrics and self._competes(iteration)
         }
+        self._best: int | None = None
+        self._best_kept: int | None = None
+        """They differ only while a run trains again up to a best whose snapshot is gone."""
         for leftover in folder.glob(f"snapshots/*{PARTIAL}"):
             leftover.unlink()
+        self._present = list_snapshots(folder)
+        self._ahead = deque(self._present)
+        self._prunable: set[int] = set()
 
-    def latest_snapshot(self) -> Snapshot | None:
-        """The latest sound one that this run would have passed."""
+    def _competes(self, iteration: int) -> bool:
+        """Where validations decide the result, those that only another run in this folder made must not."""
+        schedule = self._schedule
+        is_own = due(iteration, schedule.test_interval) or iteration == schedule.max_iter
+        return iteration > 0 and (is_own or not schedule.solver.follows_validation)
+
+    def _better(self, best: int | None, iteration: int | None) -> int | None:
+        """The earlier, among equals."""
+        if best is None or iteration is None:
+            return iteration or best
+        sign = 1 if higher_is_better(self._monitor) else -1
+        return max(best, iteration, key=lambda each: (sign * self._scores[each], -each))
+
+    def _best_of(self, iterations: Iterable[int]) -> int | None:
+        return functools.reduce(self._better, iterations, None)
+
+    def resume(self) -> Snapshot | None:
+        """The latest sound snapshot that this run would have passed."""
         reach = self._reach()
-        best = self._best_of([i for i in self._scores if 0 < i <= reach])
-        if best is not None and best not in list_snapshots(self._folder):  # A longer run has pruned this one's best.
+        best = self._best_of(i for i in self._scores if i <= reach)
+        if best is not None and self._read(best) is None:  # A longer run has pruned this one's best.
             reach = best
-        for iteration, path in reversed(list_snapshots(self._folder).items()):
-            if iteration <= reach:
-                try:
-                    return read_snapshot(path)
-                except InputError:
-                    self._observer.warn(f"The snapshot at iteration {iteration} is damaged, so it is made again.")
-                    path.unlink()
-        return None
+        earlier = [iteration for iteration in self._present if iteration <= reach]
+        if snapshot := next(filter(None, map(self._read, reversed(earlier))), None):
+            passed = [iteration for iteration in self._scores if iteration <= snapshot.iteration]
+            self._best, self._best_kept = self._best_of(passed), self._best_of(self._present.keys() & passed)
+        return snapshot
+
+    def _read(self, iteration: int) -> Snapshot | None:
+        try:
+            return read_snapshot(self._present[iteration]) if iteration in self._present else None
+        except InputError:
+            self._observer.warn(f"The snapshot at iteration {iteration} is damaged, so it is made again.")
+            self._present.pop(iteration).unlink()
+            return None
 
     def _reach(self) -> int:
-        """With `early_stop`, a run may not skip the point where it stops, nor a validation that could stop it."""
-        schedule = self._schedule
-        if schedule.solver.early_stop and schedule.test_interval:
+        """A run may not skip the point where it stops, nor a validation that could stop it or be its best."""
+        schedule, best = self._schedule, None
+        if schedule.solver.follows_validation and schedule.test_interval:
             for iteration in range(schedule.test_interval, schedule.max_iter, schedule.test_interval):
-                if iteration not in self._scores or self.has_stalled(iteration):
+                if iteration not in self._scores or self._stalls(iteration, best := self._better(best, iteration)):
                     return iteration
         return schedule.max_iter
 
@@ -70,28 +102,27 @@ class Ledger:
 
     def record(self, event: Event) -> None:
         self._journal.append(event)
-        if event.kind == "val" and self._monitor in event.metrics:
+        if event.kind == "val" and self._monitor in event.metrics and self._competes(event.iteration):
             self._scores.setdefault(event.iteration, event.metrics[self._monitor])
+            self._best = self._better(self._best, event.iteration)
+            self._best_kept = self._better(self._best_kept, event.iteration)
         self._observer.event(event)
 
-    def _best_of(self, iterations: list[int]) -> int | None:
-        """The earliest, among equals."""
-        pick = max if higher_is_better(self._monitor) else min
-        return pick(sorted(iterations), key=self._scores.__getitem__, default=None)
+    @property
+    def best(self) -> Best | None:
+        """So far. The loop saves each new one."""
+        return None if self._best_kept is None else Best(self._best_kept, self._scores[self._best_kept])
 
     def is_best(self, iteration: int) -> bool:
-        return iteration in self._scores and self._best_of([i for i in self._scores if 0 < i <= iteration]) == iteration
-
-    def best_kept(self, iteration: int) -> Best | None:
-        kept = list_snapshots(self._folder)
-        best = self._best_of([i for i in self._scores if i <= iteration and i in kept])
-        return None if best is None else Best(best, self._scores[best])
+        return iteration == self._best_kept
 
     def has_stalled(self, iteration: int) -> bool:
+        return self._stalls(iteration, self._best)
+
+    def _stalls(self, iteration: int, best: int | None) -> bool:
         patience, interval = self._schedule.solver.early_stop, self._schedule.test_interval
         if not patience or not due(iteration, interval):
             return False
-        best = self._best_of([i for i in self._scores if 0 < i <= iteration and due(i, interval)])
         return best is not None and iteration - best >= patience * interval
 
     def is_at_risk(self) -> bool:
@@ -100,20 +131,25 @@ class Ledger:
 
     def save(self, snapshot: Snapshot, *, lasting: bool) -> None:
         """A snapshot that is not `lasting` stays only while it is the latest or the best."""
-        if snapshot.iteration not in list_snapshots(self._folder):
+        iteration = snapshot.iteration
+        if self._read(iteration) is None:
             write_snapshot(self._folder, snapshot)
+            self._present[iteration] = snapshot_path(self._folder, iteration)
         if lasting:
-            self.record(Event("snapshot", snapshot.iteration))
+            self.record(Event("snapshot", iteration))
         self._saved_at = time.monotonic()
-        self.prune(snapshot.iteration)
+        self._prunable.add(iteration)
+        self.prune(iteration)
 
     def prune(self, latest: int) -> None:
-        present = {i: path for i, path in list_snapshots(self._folder).items() if i <= latest}
-        wanted = [i for i in present if i == latest or ("snapshot", i) in self._journal.events]
-        if most := self._schedule.solver.keep_snapshots:
-            wanted = wanted[-most:]
-        else:
-            wanted += self._spared
-        best = self.best_kept(latest)
-        for iteration in present.keys() - {*wanted, best.iteration if best else latest}:
-            present[iteration].unlink()
+        while self._ahead and self._ahead[0] <= latest:
+            self._prunable |= self._present.keys() & {self._ahead.popleft()}
+        most = self._schedule.solver.keep_snapshots
+        lasting = {iteration for iteration in self._prunable if ("snapshot", iteration) in self._journal.events}
+        wanted = sorted({*lasting, latest})[-(most or 0) :]
+        for iteration in self._prunable - {*wanted, self._best_kept}:
+            self._prunable.remove(iteration)
+            if iteration not in self._spared:
+                self._present.pop(iteration).unlink()
+        if not most:  # They stay for good.
+            self._prunable -= lasting

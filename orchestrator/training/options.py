@@ -101,6 +101,9 @@ class SolverOptions(Options):
         description="The metric that says what is best. Default: val/accuracy, val/f1, val/mae or val/loss, by task.",
     )
     early_stop: Count | None = Field(None, description="Stop after this many validations in a row without a new best.")
+    final_weights: Annotated[Literal["best", "last"], one_of("best", "last")] | None = Field(
+        None, description="The weights of the run's model and metrics. Default: `best` with `early_stop`, else `last`."
+    )
     solverstate: ExistingPath | None = Field(
         None, description="A Caffe .solverstate to go on from, with its iteration, history and weights."
     )
@@ -113,6 +116,15 @@ class SolverOptions(Options):
     deterministic: bool | None = Field(
         None, description="Use only operations that repeat bit for bit. Default: on a CPU, unless `xla` is set."
     )
+
+    @property
+    def ends_with_best(self) -> bool:
+        return self.final_weights == "best" if self.final_weights else bool(self.early_stop)
+
+    @property
+    def follows_validation(self) -> bool:
+        """Whether when it validates can change the run's model."""
+        return bool(self.early_stop) or self.ends_with_best
 
 
 def conflicts(solver: SolverOptions, given: set[str]) -> list[Problem]:

@@ -16,7 +16,8 @@ _ALWAYS_IN_KEY = {
     "precision",
 }
 _NOT_IN_KEY = {
-    *("max_iter", "epochs", "monitor", "early_stop", "solverstate", "test_batch_size", "test_interval"),
+    *("max_iter", "epochs", "monitor", "early_stop", "final_weights", "solverstate", "test_batch_size"),
+    "test_interval",
     *("test_initialization", "display", "average_loss", "snapshot", "keep_snapshots", "xla", "deterministic"),
 }
 """Where a run starts and ends, and what is shown and kept on the way. Any other option is taken to change weights."""

@@ -107,16 +107,18 @@ class Step:
 
         if self._xla:
             forward = tf.function(forward, jit_compile=True, autograph=False)
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(trained)
-            totals, counts, statistics = forward(weights, samples, position + self._shares[index].start)
-            # Each replica divides by the whole batch's count, so the gradients need only be added.
-            with tape.stop_recording():
-                counts = {blob: tf.maximum(count, 1) for blob, count in self._summed(counts).items()}
-            loss = tf.add_n([weight * totals[blob] / counts[blob] for blob, weight in graph.loss_weights.items()])
-            scaled_loss = loss * scale if self.loss_scale.active else loss
-        gradients = tape.gradient(scaled_loss, trained, unconnected_gradients="zero")
-        gradients = {name: tf.convert_to_tensor(gradient) for name, gradient in gradients.items()}
+        totals, counts, statistics = forward(weights, samples, position + self._shares[index].start)
+        # Each replica divides by the whole batch's count, so the gradients need only be added.
+        counts = {blob: tf.stop_gradient(tf.maximum(count, 1)) for blob, count in self._summed(counts).items()}
+        loss = sum(weight * totals[blob] / counts[blob] for blob, weight in graph.loss_weights.items())
+        found = tf.gradients(
+            loss * scale if self.loss_scale.active else loss,
+            list(trained.values()),
+            # Two at a time: the order in which AddN adds three gradients depends on the threads' timing.
+            aggregation_method=tf.AggregationMethod.EXPERIMENTAL_TREE,
+            unconnected_gradients="zero",
+        )
+        gradients = dict(zip(trained, map(tf.convert_to_tensor, found), strict=True))
         gradients, totals, statistics, signals = self._summed((gradients, totals, statistics, tf.identity(stop_signal)))
 
         for name, values in statistics.items():
@@ -160,9 +162,12 @@ class Step:
 
 def _repeated(body: Callable[[Tensor], Tensor], times: Tensor | int, width: int) -> Tensor:
     """The rows that `body` gives for 0, 1, 2..., strictly in turn."""
+    # oneDNN takes over a gradient only if it has met the forward operation first. A loop that is inlined is a cycle,
+    # which it enters at a place that depends on memory addresses, so some processes would run other kernels.
+    step = tf.function(lambda number: body(number), autograph=False, experimental_attributes={"_noinline": True})
     return tf.while_loop(
         lambda number, rows: number < times,
-        lambda number, rows: (number + 1, tf.concat([rows, [body(number)]], axis=0)),
+        lambda number, rows: (number + 1, tf.concat([rows, [step(number)]], axis=0)),
         (tf.constant(0, tf.int64), tf.zeros((0, width))),
         shape_invariants=(tf.TensorShape(()), tf.TensorShape((None, width))),
         parallel_iterations=1,

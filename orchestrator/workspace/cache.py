@@ -2,8 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import xxhash
 
 from orchestrator.workspace.files import PARTIAL, flush_to_disk
 from orchestrator.workspace.layout import Stage, Workspace
@@ -13,13 +15,32 @@ from orchestrator.workspace.observer import Observer
 MANIFEST = "manifest.json"
 
 
+_LARGEST_CHECKED = 16 << 20
+"""A larger file is known by its size alone, since every command reads those that have a checksum."""
+
+
+def _listed(folder: Path) -> Iterator[tuple[Path, int, str | None]]:
+    """Each file with its size and checksum."""
+    for name, entry in json.loads((folder / MANIFEST).read_bytes()).items():
+        size, checksum = entry if isinstance(entry, list) else (entry, None)
+        yield folder / name, size, checksum
+
+
 def is_whole(folder: Path) -> bool:
     """Whether every file that the stage wrote is still there at its size."""
     try:
-        sizes = json.loads((folder / MANIFEST).read_bytes())
-        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+        return all(path.stat().st_size == size for path, size, _ in _listed(folder))
     except (OSError, ValueError):
         return False
+
+
+def has_its_content(folder: Path) -> bool:
+    """Whether it is whole, and its files match their checksums."""
+    return is_whole(folder) and all(checksum in (None, _checksum(path)) for path, _, checksum in _listed(folder))
+
+
+def _checksum(path: Path) -> str | None:
+    return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path.stat().st_size <= _LARGEST_CHECKED else None
 
 
 def ensure(
@@ -31,19 +52,20 @@ def ensure(
     *,
     force: bool = False,
     resumable: bool = False,
+    is_sound: Callable[[Path], bool] = has_its_content,
 ) -> bool:
     """Builds a stage's folder unless it is there, and returns whether it was.
 
     `build` fills a folder named KEY.partial. A `resumable` build finds there what an interrupted one left.
     """
     folder = workspace.stage(stage, key)
-    if not force and is_whole(folder):
+    if not force and is_sound(folder):
         return True
     with holding(workspace.lock(f"{stage}-{key}"), f"the same {stage} stage", observer):
-        if not force and is_whole(folder):
+        if not force and is_sound(folder):
             return True
         if folder.exists() and not force:
-            observer.warn(f"{folder} is incomplete, so {stage} runs again.")
+            observer.warn(f"{folder} is incomplete or damaged, so {stage} runs again.")
         partial = folder.with_name(key + PARTIAL)
         if force or not resumable:
             shutil.rmtree(partial, ignore_errors=True)
@@ -66,5 +88,5 @@ def _seal(folder: Path) -> None:
     files = [path for path in folder.rglob("*") if path.is_file() and path.name not in {MANIFEST, "lock.mdb"}]
     for path in files:
         flush_to_disk(path)
-    sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}
-    (folder / MANIFEST).write_text(json.dumps(sizes, sort_keys=True), encoding="utf-8")
+    listed = {path.relative_to(folder).as_posix(): [path.stat().st_size, _checksum(path)] for path in files}
+    (folder / MANIFEST).write_text(json.dumps(listed, sort_keys=True), encoding="utf-8")

@@ -2,11 +2,11 @@
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.locks import holding, is_held
 from orchestrator.workspace.observer import Observer
 
@@ -15,28 +15,28 @@ CLEANING = "clean"
 
 
 @contextmanager
-def claiming(workspace: Workspace, keys: Mapping[Stage, str], observer: Observer) -> Iterator[None]:
-    """Protects these folders, made or yet to be made, until a run's record can."""
+def claiming(workspace: Workspace, keys: Iterable[str], observer: Observer) -> Iterator[None]:
+    """Protects the folders of these names, made or yet to be made, until a run's record can."""
     lock = workspace.lock(f"claim-{uuid.uuid4().hex}")
     claim = Path(f"{lock.lock_file}.json")
     try:
         with holding(workspace.lock(CLEANING), "cleaning the workspace", observer):
             live_claims(workspace)
             lock.acquire()
-            claim.write_text(json.dumps(dict(keys)), encoding="utf-8")
+            claim.write_text(json.dumps(list(keys)), encoding="utf-8")
         yield
     finally:
         _forget(claim)
         lock.release()
 
 
-def live_claims(workspace: Workspace) -> list[dict[Stage, str]]:
+def live_claims(workspace: Workspace) -> set[str]:
     """Removes those of commands that were killed. The caller holds the lock `CLEANING`."""
-    found = []
+    found: set[str] = set()
     for claim in (workspace.root / "locks").glob("claim-*.json"):
         try:
             if is_held(workspace.lock(claim.stem)):
-                found.append(json.loads(claim.read_bytes()))
+                found.update(json.loads(claim.read_bytes()))
             else:
                 _forget(claim)
         except FileNotFoundError:  # Its command has just ended.

@@ -1,5 +1,7 @@
 """What a workspace can spare."""
 
+import math
+import os
 import re
 import shutil
 from collections import Counter
@@ -7,16 +9,22 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from orchestrator.errors import InputError
+from orchestrator.workspace.cache import MANIFEST
 from orchestrator.workspace.claims import live_claims
 from orchestrator.workspace.files import PARTIAL
-from orchestrator.workspace.layout import STAGES, Stage, Workspace
+from orchestrator.workspace.journal import JOURNAL
+from orchestrator.workspace.layout import KEY, STAGES, Stage, Workspace
 from orchestrator.workspace.locks import is_held
-from orchestrator.workspace.lookup import all_records, find_run
+from orchestrator.workspace.lookup import RunIndex, all_records
 from orchestrator.workspace.records import RECORD, RunRecord, SweepRecord, record_lock
 
 _TRASH = "removed" + PARTIAL
+_KEY_OR_ID = re.compile(r"(?<![0-9a-f])(?:[0-9a-f]{20}|[0-9a-f]{32})(?![0-9a-f])")
+_WRITTEN_FIRST = {"pipeline.yaml", "model.json", "statistics.safetensors", "environment.json"}
+"""All that a kill can leave in a folder before its record or journal."""
 
 
 @dataclass(frozen=True)
@@ -25,70 +33,98 @@ class Spare:
     reason: str
 
 
+def keys_in(paths: Iterable[Path | str]) -> set[str]:
+    """The keys and ids on the way to these files. Going by them, and not by place, survives moving the workspace."""
+    ways = (way for path in paths for way in (str(path), os.path.realpath(path)))
+    return {key for way in ways for key in _KEY_OR_ID.findall(way)}
+
+
+def used_keys(kept: Iterable[RunRecord | SweepRecord]) -> set[str]:
+    """The names of all folders that these runs have made or read."""
+    runs = [record for record in kept if isinstance(record, RunRecord)]
+    named = keys_in({text for run in runs for text in _texts(run.settings) if Path(text).is_absolute()})
+    return named | {key for run in runs for key in (*run.stages.values(), *run.uses)}
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
 def kept_records(workspace: Workspace, unwanted: Collection[str]) -> list[RunRecord | SweepRecord]:
     """All but those with the `unwanted` keys, and even those while they are at work or a kept run needs them."""
     records = {record.key: record for record in all_records(workspace)}
-    training = {claim.get("train") for claim in live_claims(workspace)} - {None}
+    index, claimed = RunIndex(workspace, records.values()), live_claims(workspace)
     waiting = [
         record
         for record in records.values()
         if record.key not in unwanted
+        or record.key in claimed
         or is_held(record_lock(workspace, record.key))
-        or (isinstance(record, RunRecord) and record.stages.get("train") in training)
+        or (isinstance(record, RunRecord) and record.stages.get("train") in claimed)
     ]
     kept: dict[str, RunRecord | SweepRecord] = {}
     while waiting:
         record = waiting.pop()
         if record.key not in kept:
             kept[record.key] = record
-            waiting += [records[key] for key in _needs(workspace, record) if key in records]
+            needed = _needs(index, record) if isinstance(record, RunRecord) else ()
+            waiting += [records[key] for key in needed if key in records]
     return list(kept.values())
 
 
-def _needs(workspace: Workspace, record: RunRecord | SweepRecord) -> Iterator[str]:
-    if isinstance(record, SweepRecord):
-        return
-    if record.sweep:
-        yield record.sweep
-    if weights := record.settings.get("network", {}).get("weights"):
-        with suppress(InputError):  # It names a file, not a run.
-            yield find_run(workspace, weights).key
+def _needs(index: RunIndex, run: RunRecord) -> Iterator[str]:
+    yield from filter(None, [run.sweep, *run.started_from.values(), *used_keys([run])])
+    for name in _texts(run.settings.get("network", {}).get("weights")):
+        # Both what the name meant when the run began, and what its command would start from now.
+        for when in (run.started, math.inf) if "/" not in name else ():
+            with suppress(InputError):
+                yield index.find(name, when).key
 
 
 def spare_folders(workspace: Workspace, kept: list[RunRecord | SweepRecord]) -> list[Spare]:
     """Records come first, so that a kill leaves no run without its stages. The caller holds the lock `CLEANING`."""
-    keys = {record.key for record in kept}
+    claimed = live_claims(workspace)
+    needed = {record.key for record in kept} | claimed
     spare = [Spare(trash, "interrupted") for trash in workspace.root.glob(_TRASH)]
     spare += [
         Spare(folder, "deleted in MLflow" if (folder / RECORD).exists() else "interrupted")
-        for folder in (*_keyed(workspace.sweeps), *_keyed(workspace.runs))
-        if folder.name not in keys and not is_held(record_lock(workspace, folder.name))
+        for folder in (*_ours(workspace.sweeps), *_ours(workspace.runs))
+        if folder.name not in needed and not is_held(record_lock(workspace, folder.name))
     ]
-    claims = live_claims(workspace)
-    uses = [*claims, *(record.stages for record in kept if isinstance(record, RunRecord))]
+    used = used_keys(kept) | claimed
     for stage in STAGES:
         # The keys of results are known only after training, so a command at work cannot have claimed them.
-        if not (claims and stage in {"evaluate", "export"}):
-            spare += _spare_of_stage(workspace, stage, {use[stage] for use in uses if stage in use})
+        if not (claimed and stage in {"evaluate", "export"}):
+            spare += _spare_of_stage(workspace, stage, used)
     return spare
 
 
 def _spare_of_stage(workspace: Workspace, stage: Stage, needed: set[str]) -> list[Spare]:
-    folders = {folder: folder.name.removesuffix(PARTIAL) for folder in _keyed(workspace.root / stage)}
+    folders = {folder: folder.name.removesuffix(PARTIAL) for folder in _ours(workspace.root / stage)}
     busy = {key for key in folders.values() if is_held(workspace.lock(f"{stage}-{key}"))}
     if busy and stage == "convert":  # A conversion copies what it can from the earlier ones.
         return []
     return [
         Spare(folder, "interrupted" if folder.name.endswith(PARTIAL) else "no run uses it")
         for folder, key in folders.items()
-        if key not in needed | busy
+        if key not in needed and key not in busy
     ]
 
 
-def _keyed(parent: Path) -> list[Path]:
-    """Only what has a key for a name, since a workspace may be a folder with the user's own train/ in it."""
-    named = (path for path in parent.glob("*") if re.fullmatch(r"[0-9a-f]{20}", path.name.removesuffix(PARTIAL)))
-    return sorted(path for path in named if path.is_dir() and not path.is_symlink())
+def _ours(parent: Path) -> list[Path]:
+    """A workspace may be a folder with the user's own train/ or runs/ in it, where a time stamp looks like a key."""
+    named = (path for path in parent.glob("*") if KEY.fullmatch(path.name.removesuffix(PARTIAL)))
+    folders = sorted(path for path in named if path.is_dir() and not path.is_symlink())
+    return [folder for folder in folders if folder.name.endswith(PARTIAL) or _holds_our_files(folder)]
+
+
+def _holds_our_files(folder: Path) -> bool:
+    names = {entry.name for entry in folder.iterdir() if not entry.name.endswith(PARTIAL)}
+    return bool(names & {MANIFEST, RECORD, JOURNAL}) or names <= _WRITTEN_FIRST
 
 
 def sizes(spare: Iterable[Spare]) -> list[int]:

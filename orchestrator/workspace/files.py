@@ -16,6 +16,11 @@ PARTIAL = ".partial"
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
+def partial_beside(path: Path) -> Path:
+    """A name for unfinished work that no file of the user's has."""
+    return path.with_name(f".{path.name}.orchestrator{PARTIAL}")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a name to write to, which becomes `path` if the block ends well.
@@ -23,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
     The name is fixed, so the next attempt overwrites what a kill left. Writers of one path must share a lock.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + PARTIAL)
+    partial = partial_beside(path)
     try:
         yield partial
         flush_to_disk(partial)

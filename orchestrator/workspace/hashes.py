@@ -32,9 +32,10 @@ _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 class FileHashes:
     """Without a workspace, nothing is remembered beyond this object."""
 
-    def __init__(self, workspace: Workspace | None, writable: bool) -> None:
-        self._workspace, self._writable = workspace, writable
-        self._known = _load(workspace) if workspace else np.zeros(0, _ENTRY)
+    def __init__(self, workspace: Workspace | None, writable: bool, afresh: bool = False) -> None:
+        """`afresh` trusts nothing that is remembered."""
+        self._workspace, self._writable, self._afresh = workspace, writable, afresh
+        self._known = _load(workspace) if workspace and not afresh else np.zeros(0, _ENTRY)
         self._changed: list[np.ndarray] = []
         self._indexes: dict[Path, Index] = {}
 
@@ -88,7 +89,7 @@ class FileHashes:
         looks = look_at(paths)
         # Named by the store's place, so that a changed store's index replaces its old one.
         memory = self._workspace.root / _FOLDER / f"{content_key(_FORMAT, purpose, paths[0])}.npz"
-        known = self._indexes.get(memory) or _read(memory)
+        known = self._indexes.get(memory) or ({} if self._afresh else _read(memory))
         if np.array_equal(known.get("files", ()), looks["state"]):
             return known
         index = {**build(), "files": looks["state"]}

@@ -1,5 +1,6 @@
 """Where things are in a workspace."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
@@ -8,6 +9,8 @@ from filelock import FileLock
 
 Stage = Literal["scan", "convert", "mean", "train", "evaluate", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+KEY = re.compile(r"[0-9a-f]{20}")
+_MARKS = ("locks/clean", "locks/hashes", "locks/mlflow", "locks/examples")
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,13 @@ class Workspace:
     @classmethod
     def at(cls, path: Path | str) -> "Workspace":
         return cls(Path(path).expanduser().resolve())
+
+    def exists(self) -> bool:
+        """By files that only a command of ours makes: anyone may have a folder called runs/ or locks/."""
+        if any((self.root / mark).is_file() for mark in _MARKS):
+            return True
+        described = (path for kind in ("runs/*/record.json", "scan/*/scan.json") for path in self.root.glob(kind))
+        return any(KEY.fullmatch(path.parent.name) for path in described)
 
     @property
     def mlflow_database(self) -> Path:

@@ -1,5 +1,11 @@
 """Finding the run that a person means."""
 
+import bisect
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem, did_you_mean
@@ -24,7 +30,7 @@ class UnknownRun(InputError):
 def existing_workspace(path: Path) -> Workspace:
     """For commands that review one, and must not make an empty one where a path is mistyped."""
     workspace = Workspace.at(path)
-    if not any((workspace.root / name).exists() for name in ("locks", "runs", "mlflow.db")):
+    if not workspace.exists():
         fix = "name the folder with --workspace, or train first: run pipeline=mytask"
         raise InputError(Problem(f"there is no workspace in {workspace.root}", fix))
     return workspace
@@ -61,36 +67,72 @@ def run_id(workspace: Workspace, record: Record) -> str:
 
 def find_run(workspace: Workspace, name: str) -> RunRecord:
     """By a pipeline's name, or by an id or its beginning. A sweep stands for its winner."""
-    records = all_records(workspace)
-    if of_pipeline := [record for record in records if record.pipeline == name]:
-        return _latest(workspace, name, of_pipeline)
-    found = [record for record in records if name and any(id_.startswith(name) for id_ in _ids(workspace, record))]
-    if len(found) > 1:
-        listed = ", ".join(run_id(workspace, record)[:12] for record in found[:10])
-        raise InputError(Problem(f"{len(found)} runs have an id that begins with `{name}`", f"use one of: {listed}"))
-    if found:
-        return _winner(workspace, found[0]) if isinstance(found[0], SweepRecord) else found[0]
-    if records:
-        pipelines = did_you_mean(name, sorted({record.pipeline for record in records}))
-        fix = f"`orchestrator runs` lists the ids; for a pipeline, {pipelines}"
-    else:
-        fix = "that workspace has no runs: train first, or name another with --workspace"
-    raise UnknownRun(Problem(f"no run or pipeline in {workspace.root} is called `{name}`", fix))
+    return RunIndex(workspace, all_records(workspace)).find(name)
 
 
-def _latest(workspace: Workspace, name: str, records: list[RunRecord | SweepRecord]) -> RunRecord:
-    # A sweep ends after its trials, so it comes first. Its winner counts even though another trial failed.
-    for record in sorted(records, key=lambda record: record.ended or record.started, reverse=True):
-        if isinstance(record, RunRecord) and record.status == "finished":
-            return record
-        if isinstance(record, SweepRecord) and record.winner and (winner := read_run(workspace, record.winner)):
-            return winner
-    fix = "give its `run` command again to finish it, or name a run by its id, from `orchestrator runs`"
-    raise InputError(Problem(f"the pipeline `{name}` has no finished run in {workspace.root}", fix))
+def pipeline_name(text: str) -> str:
+    """A pipeline may be given as its file."""
+    return Path(text).stem if text.endswith((".yaml", ".yml")) else text
 
 
-def _winner(workspace: Workspace, sweep: SweepRecord) -> RunRecord:
-    if sweep.winner and (winner := read_run(workspace, sweep.winner)):
-        return winner
-    fix = "give its command again to finish it, or name one of its trials, from `orchestrator runs`"
-    raise InputError(Problem(f"the sweep `{sweep.name}` has no winner", fix))
+def mark_reported(workspace: Workspace, record: RunRecord | SweepRecord) -> None:
+    """Makes its pipeline's name mean this finished record, as it would in a fresh workspace."""
+    others = (other for other in all_records(workspace) if other.pipeline == record.pipeline)
+    if any(other.last_shown > record.last_shown for other in others):
+        record.reported = time.time()
+        record.save(workspace)
+
+
+class RunIndex:
+    """For many questions about one reading of the records."""
+
+    def __init__(self, workspace: Workspace, records: Iterable[RunRecord | SweepRecord]) -> None:
+        self._workspace = workspace
+        self._by_key = {record.key: record for record in records}
+        self._usable: dict[str, list[RunRecord | SweepRecord]] = defaultdict(list)
+        for record in sorted(self._by_key.values(), key=lambda record: record.last_shown):
+            # A sweep ends after its trials. Its winner counts even though another trial failed.
+            usable = record.status == "finished" if isinstance(record, RunRecord) else record.winner in self._by_key
+            self._usable[record.pipeline] += [record] * usable
+
+    @cached_property
+    def _ids(self) -> list[tuple[str, str]]:
+        return sorted((id_, key) for key, record in self._by_key.items() for id_ in _ids(self._workspace, record))
+
+    def find(self, name: str, when: float = math.inf) -> RunRecord:
+        """`when` asks what a pipeline's name meant at that time."""
+        if (pipeline := pipeline_name(name)) in self._usable:
+            return self._latest(pipeline, when)
+        first, end = (bisect.bisect_left(self._ids, (start,)) for start in (name, f"{name}~"))
+        found = [self._by_key[key] for key in dict.fromkeys(key for _, key in self._ids[first:end]) if name]
+        if len(found) > 1:
+            listed = ", ".join(run_id(self._workspace, record)[:12] for record in found[:10])
+            message = f"{len(found)} runs have an id that begins with `{name}`"
+            raise InputError(Problem(message, f"use one of: {listed}"))
+        if found:
+            return self._run_of(found[0])
+        if self._by_key:
+            fix = f"`orchestrator runs` lists the ids; for a pipeline, {did_you_mean(pipeline, sorted(self._usable))}"
+        else:
+            fix = "that workspace has no runs: train first, or name another with --workspace"
+        raise UnknownRun(Problem(f"no run or pipeline in {self._workspace.root} is called `{pipeline}`", fix))
+
+    def _latest(self, pipeline: str, when: float) -> RunRecord:
+        usable = self._usable[pipeline]
+        if not (count := bisect.bisect_right(usable, when, key=lambda record: record.last_shown)):
+            fix = "give its `run` command again to finish it, or name a run by its id, from `orchestrator runs`"
+            raise InputError(Problem(f"the pipeline `{pipeline}` has no finished run in {self._workspace.root}", fix))
+        latest = usable[count - 1]
+        if isinstance(latest, SweepRecord) or not latest.sweep or latest.monitor not in latest.metrics:
+            return self._run_of(latest)
+        # Its sweep was cut off, or won by another pipeline. The last trial is no choice, so take the best.
+        trials = [run for run in usable[:count] if isinstance(run, RunRecord) and run.sweep == latest.sweep]
+        scored = [run for run in reversed(trials) if latest.monitor in run.metrics]
+        return (max if latest.maximise else min)(scored, key=lambda run: run.metrics[latest.monitor])
+
+    def _run_of(self, record: RunRecord | SweepRecord) -> RunRecord:
+        run = self._by_key.get(record.winner or "") if isinstance(record, SweepRecord) else record
+        if isinstance(run, RunRecord):
+            return run
+        fix = "give its command again to finish it, or name one of its trials, from `orchestrator runs`"
+        raise InputError(Problem(f"the sweep `{record.name}` has no winner", fix))

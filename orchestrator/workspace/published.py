@@ -20,6 +20,10 @@ class Receipt(BaseModel):
     status: Status = "running"
     files: dict[str, tuple[int, int]] = {}
     """For each artifact, the size and modification time of the file that it was made from."""
+    model: tuple[int, int] | None = None
+    """The same for the manifest of the logged model's folder."""
+    tags: dict[str, str] | None = None
+    """As they were last sent. One that differs in the store was edited there."""
     digest: str | None = None
     """Of all that was sent, once the record has ended and nothing is left to send."""
 

@@ -11,6 +11,7 @@ from orchestrator.workspace.files import read_stored, write_text
 from orchestrator.workspace.layout import Stage, Workspace
 
 RECORD = "record.json"
+API_COMMAND = "orchestrator.run()"
 Status = Literal["running", "finished", "failed", "killed"]
 
 
@@ -33,6 +34,12 @@ class Record(BaseModel):
     """Final values; for a sweep, the winner's."""
     started: float = Field(default_factory=time.time)
     ended: float | None = None
+    reported: float | None = None
+    """When a command last showed it again, after its pipeline's name had come to mean another run."""
+
+    @property
+    def last_shown(self) -> float:
+        return max(self.started, self.ended or 0, self.reported or 0)
 
     def folder(self, workspace: Workspace) -> Path:
         raise NotImplementedError
@@ -54,6 +61,16 @@ class RunRecord(Record):
     iterations: int | None = None
     """Where training ended, once it has."""
     best_iteration: int | None = None
+    final_iteration: int | None = None
+    """That of the run's model, where it is not the last."""
+    rising: list[str] | None = None
+    """The metrics, without their split, of which more is better."""
+    repeats: str | None = None
+    """The key of this command's first run, where `force=train` has made this one beside it."""
+    started_from: dict[str, str] = {}
+    """For each entry of `network.weights` that is a run's model, that run's key."""
+    uses: list[str] = []
+    """The keys and ids in the paths of its inputs, since they may lie in another run's folders."""
     sweep: str | None = None
     """The key of the sweep that it is a trial of."""
     continued_from: str | None = None

@@ -21,7 +21,7 @@ def taken_at(model):
 
 def run_with_snapshots(workspace, name="job", **fields):
     record = records.start(workspace, name, **{"best_iteration": 20} | fields)
-    model_at(0).describe(record.folder(workspace))
+    model_at(0).save(record.folder(workspace), with_weights=False)
     for iteration in (10, 20, 30):
         folder = workspace.stage("train", record.stages["train"])
         write_snapshot(folder, Snapshot(iteration, model_at(iteration).weights))

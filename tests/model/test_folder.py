@@ -22,7 +22,7 @@ def test_a_saved_model_comes_back_whole(tmp_path):
 
 def test_a_description_takes_any_weights_that_fit(tmp_path):
     model = make_model()
-    replace(model, weights={}).describe(tmp_path)
+    replace(model, weights={}).save(tmp_path, with_weights=False)
     assert Model.load(tmp_path, model.weights).weights is model.weights
     with pytest.raises(InputError, match=r"its weights lack `fc.*` of shape"):
         Model.load(tmp_path, make_model(shape=(3, 20, 20)).weights)

@@ -15,6 +15,8 @@ from orchestrator.training.options import SolverOptions
 from tests.released.spread import keys_of, planned, write_data
 
 PINNED = {path.parent.name: json.loads(path.read_bytes()) for path in Path(__file__).parent.glob("*/keys.json")}
+AS_RELEASED = {"early stop": {"solver": {"final_weights": "last"}}}
+"""The changelog's upgrade steps."""
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,12 @@ def in_the_data_folder(data, monkeypatch):
 
 @pytest.mark.parametrize(("release", "name"), [(release, name) for release in PINNED for name in PINNED[release]])
 def test_each_release_s_keys_stay(release, name):
-    assert keys_of(planned(name)) == PINNED[release][name]
+    assert keys_of(planned(name, **AS_RELEASED.get(name, {}))) == PINNED[release][name]
+
+
+def test_an_early_stop_that_now_ends_with_its_best_is_a_new_run_of_the_same_training():
+    keys, pinned = keys_of(planned("early stop")), PINNED["1.0"]["early stop"]
+    assert [name for name in keys if keys[name] != pinned[name]] == ["run"]
 
 
 def grown(options, base, value):

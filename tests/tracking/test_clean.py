@@ -100,7 +100,7 @@ def test_what_a_command_is_using_stays_until_it_ends(workspace, store, listener)
     before = files(workspace)
     with (
         record_lock(workspace, resumed.key),
-        claiming(workspace, {"mean": claimed}, listener),
+        claiming(workspace, [claimed], listener),
         workspace.lock(f"scan-{building}"),
     ):
         clean.command(yes=True, workspace=workspace.root)

@@ -13,6 +13,7 @@ from orchestrator.tracking import publish as publishing
 from orchestrator.tracking.client import connect
 from orchestrator.tracking.publish import catch_up, following, publish, published_id
 from orchestrator.tracking.store import Store
+from orchestrator.workspace.files import partial_beside
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import read_run, record_lock
 from orchestrator.workspace.snapshots import snapshot_path
@@ -180,7 +181,7 @@ def test_a_damaged_store_is_explained(workspace, store):
 
 def test_what_a_kill_left_of_a_new_store_is_not_used(workspace, store, listener):
     record = finished(workspace)
-    (workspace.root / "mlflow.db.partial").write_text("half")
+    partial_beside(workspace.mlflow_database).write_text("half")
     assert_one_whole_run(store, record, publish(store, record.key, listener))
     assert [path.name for path in workspace.root.glob("mlflow*")] == ["mlflow.db"]
 

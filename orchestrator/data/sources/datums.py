@@ -102,6 +102,9 @@ class LmdbColumn(DatumColumn):
     in_place = True
     _records: Records | None = None
 
+    def files(self) -> list[Path]:
+        return [data_file(self._path)]
+
     def _open(self) -> Records:
         records = self._records or Records(data_file(self._path), self._entries["offset"], self._entries["size"])
         self._records = records
@@ -133,6 +136,9 @@ class LmdbColumn(DatumColumn):
 class LevelDbColumn(DatumColumn):
     _reader: LevelDbReader | None = None
     _lock = threading.Lock()
+
+    def files(self) -> list[Path]:
+        return leveldb_files(self._path)
 
     def items(self, rows: np.ndarray) -> list[Item]:
         with self._lock:

@@ -1,0 +1,41 @@
+"""Settings as YAML that our own reader takes back unchanged."""
+
+from typing import Any
+
+import yaml
+
+from orchestrator.pipeline.interpolation import escaped
+from orchestrator.pipeline.yaml_file import scalar
+
+_ANY_WIDTH = 2**30
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """`1e3` is text to PyYAML, and a number in a pipeline file."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if scalar(text) == text else "'")
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def as_yaml(value: Any, *, inline: bool = False) -> str:
+    return yaml.dump(
+        _escaped(value),
+        Dumper=_Dumper,
+        default_flow_style=inline,
+        sort_keys=False,
+        allow_unicode=True,
+        width=_ANY_WIDTH,
+    )
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _escaped(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_escaped(item) for item in value]
+    return escaped(value) if isinstance(value, str) else value
