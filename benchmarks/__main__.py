@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import conversion, fashion, fine_tuning, kills, startup, store_size, training
+from benchmarks import conversion, fashion, fine_tuning, growth, kills, repeats, startup, store_size, training
 from benchmarks.workloads import WORKLOADS
 
 SPEED = {
@@ -22,10 +22,11 @@ SPEED = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    known = [*SPEED, *WORKLOADS, "kills"]
+    known = [*SPEED, *WORKLOADS, "kills", "repeats", "growth"]
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(known)}. Default: {', '.join(SPEED)}")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--processes", type=int, default=40)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(known):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
@@ -33,6 +34,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             if name == "kills":
                 kills.main(Path(scratch), arguments.kills)
+            elif name == "repeats":
+                repeats.main(Path(scratch), arguments.processes)
+            elif name == "growth":
+                growth.main(Path(scratch))
             elif name in WORKLOADS:
                 training.main(Path(scratch), arguments.rounds, (name,))
             else:

@@ -98,6 +98,14 @@ def _number(value: Any) -> Any:
     return number
 
 
+def as_number(value: Any) -> float | None:
+    """A value as written, before its section is checked. None for anything but a number."""
+    try:
+        return float(_number(value))
+    except (PydanticCustomError, TypeError, OverflowError):
+        return None
+
+
 def whole(value: Any) -> Any:
     if isinstance(value, str) and THOUSANDS_OR_WHOLE.fullmatch(value):
         fix = f"write {value.replace('.', '')} or {value.partition('.')[0]}"

@@ -1,6 +1,7 @@
 """What a run can draw on: the bundled files, and this process's share of the cores."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.errors import InputError, Problem
@@ -25,3 +26,15 @@ def cores() -> int:
 
 def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory_limit() -> int:
+    """The most that this process could get: the machine's memory, or what a container or `ulimit -v` leaves it."""
+    import psutil
+
+    limits, process = [psutil.virtual_memory().total + psutil.swap_memory().total], psutil.Process()
+    with suppress(OSError, ValueError):  # It says `max` where there is no limit.
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if hasattr(psutil, "RLIMIT_AS") and (addresses := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(addresses - process.memory_info().vms)
+    return min(limits)

@@ -28,6 +28,7 @@ from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.validation import validate
 from orchestrator.tf import Tensor, tf
 from orchestrator.transform.options import TransformOptions
+from orchestrator.transform.pictures import cropped_shape, is_like
 from orchestrator.transform.preprocessing import Preprocessing
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
@@ -60,18 +61,24 @@ class Bench:
             surveyed = survey(data, convert, hashes, log)
             scanned = scan(surveyed, hashes, log)
             self._split = Split(scanned.parts["train"], surveyed.labels, surveyed.recipes, {})
-            field = self._split.fields["data"]
+            field, shapes = self._split.fields["data"], {name: each.shape for name, each in self._split.fields.items()}
+            pictures = {name: shape for name, shape in shapes.items() if name != "data" and is_like(shape, field.shape)}
             with tempfile.TemporaryDirectory() as scratch:
                 write_mean(self._split, mean, Path(scratch), log)
-                self._preprocessing = Preprocessing(transform, field.shape, field.dtype, read_mean(Path(scratch))[0])
-            shapes = {name: each.shape for name, each in self._split.fields.items()}
+                subtracted = read_mean(Path(scratch))[0]
+            self._preprocessing = Preprocessing(transform, field.shape, field.dtype, subtracted, pictures=pictures)
+            shapes |= {name: cropped_shape(shape, transform) for name, shape in pictures.items()}
             shapes["data"] = self._preprocessing.output_shape
             self.network = build_caffe_net(net_of(feed), shapes, feed.batch_size)
             check_label_range(self.network, [(self.network.test, scanned.parts["train"])])
         self._survey, self.batch_size = surveyed, feed.batch_size
         assert self._preprocessing.mean is not None
         mean_bytes = self._preprocessing.mean.tobytes().hex()
-        settings = [keyed(transform, _ALWAYS_IN_KEY), keyed(convert, _ALWAYS_IN_KEY), mean_bytes]
+        settings = [
+            keyed(transform, _ALWAYS_IN_KEY),
+            keyed(convert.model_copy(update={"pixels": "all"}), _ALWAYS_IN_KEY),
+            mean_bytes,
+        ]
         self.key = content_key(network_in_key(self.network), scanned.fingerprints, settings)
         """All that decides its results, but for the weights."""
 

@@ -17,7 +17,9 @@ from orchestrator.data.columns import unopened
 from orchestrator.data.workers import Workers
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.datum import encode_datum
-from orchestrator.formats.images import MAX_PIXELS, ImageReading, decode_image, encode_image, opencv
+from orchestrator.formats.decoders import MAX_PIXELS, opencv
+from orchestrator.formats.extras import Extras, extras_of
+from orchestrator.formats.images import ImageReading, decode_image, encode_image
 from orchestrator.formats.leveldb_store import LevelDbWriter
 from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
 from orchestrator.network.layout import shown
@@ -34,6 +36,7 @@ class _Outcome(NamedTuple):
     datum: bytes
     shape: Shape = ()
     fault: str = ""
+    extras: Extras = Extras.NONE
 
 
 def run(flags: ConvertImageset, log: Log) -> None:
@@ -117,10 +120,13 @@ def _convert(path: Path, label: int, reading: ImageReading, flags: ConvertImages
         return _Outcome(b"", fault=unopened(error))
     except InputError as error:
         return _Outcome(b"", fault=error.problems[0].message)
+    stored: bytes | np.ndarray
     if flags.encode_type or (flags.encoded and reading.size):
         own = path.suffix[1:] if opencv().haveImageWriter(path.name) else "png"
-        return _Outcome(encode_datum(encode_image(pixels, flags.encode_type or own), label), pixels.shape)
-    return _Outcome(encode_datum(content if flags.encoded else pixels, label), pixels.shape)
+        stored = encode_image(pixels, flags.encode_type or own)
+    else:
+        stored = content if flags.encoded else pixels
+    return _Outcome(encode_datum(stored, label), pixels.shape, extras=extras_of(content))
 
 
 def _store(
@@ -137,6 +143,11 @@ def _store(
             if outcome.fault:
                 log.line("io.cpp:80", f"Could not open or find file {root}{entry.name}: {outcome.fault}", "E")
                 continue
+            if outcome.extras:
+                log.warn(
+                    "As in Caffe, images lose their transparency, further pages and bands, and all but 8 bits. "
+                    "Some of these have such; `run` on the list itself keeps them."
+                )
             first = first or outcome.shape
             if outcome.shape != first and flags.check_size:
                 message = f"{entry.name} is {shown(outcome.shape)}, and the first image {shown(first)}"

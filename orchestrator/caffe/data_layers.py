@@ -14,6 +14,7 @@ from orchestrator.data.probe import choose_recipe
 from orchestrator.data.samples import Samples
 from orchestrator.data.source import Request, read_samples
 from orchestrator.errors import InputError, Problem, Problems
+from orchestrator.formats.extras import Extras
 from orchestrator.formats.text import read_text
 from orchestrator.network.prototxt import DataLayer
 from orchestrator.network.prototxt.selection import OLD_TRANSFORM
@@ -75,7 +76,9 @@ class Origin:
             return (convert["channels"], *convert["resize"])
         if self.layer.type == "ImageData":
             with closing(self.samples()) as samples:
-                return choose_recipe("data", [(samples, {})], ConvertOptions(**convert))[0].field.shape
+                return choose_recipe("data", [(samples, {})], ConvertOptions(**convert, pixels="caffe"), Extras.NONE)[
+                    0
+                ].field.shape
         with closing(databases.records(path)) as records:
             if (first := next(records, None)) is None:
                 raise databases.empty(path)

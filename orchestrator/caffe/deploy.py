@@ -15,7 +15,9 @@ from orchestrator.formats.images import ImageReading
 from orchestrator.formats.mean_file import read_mean_file
 from orchestrator.labels import LabelMap
 from orchestrator.model.folder import Model
+from orchestrator.network.advice import listed
 from orchestrator.network.build import Network, build_caffe_net
+from orchestrator.network.graph import needed_for
 from orchestrator.network.layout import shown
 from orchestrator.network.prototxt import CaffeNet, read_net, select, translate
 from orchestrator.network.weights import initial_weights, load_pretrained
@@ -27,7 +29,7 @@ from orchestrator.workspace.observer import Observer
 
 
 def deploy_model(
-    prototxt: Path, weights: Path, mean: str | None, scale: float, labels: Path | None, observer: Observer
+    prototxt: Path, weights: Path, mean: str | None, scale: float | None, labels: Path | None, observer: Observer
 ) -> Model:
     """`mean` is a file, BGR as in Caffe, or numbers such as 123,117,104 in RGB order."""
     net = _deploy_net(prototxt)
@@ -35,12 +37,16 @@ def deploy_model(
     for note in net.notes:
         observer.warn(note)
     for block in (layer.block for layer in net.data["test"]):
-        if block.message.HasField("transform_param") and mean is None and scale == 1:
-            observer.warn(f"{block.place('transform_param')}: `transform_param` is not used; give --mean and --scale.")
+        if block.message.HasField("transform_param") and mean is None and scale is None:
+            message, fix = (
+                "`transform_param` is not used in prediction",
+                "give --mean and --scale, or `--scale 1` for none",
+            )
+            raise InputError(block.problem(message, fix, "transform_param"))
     shape = network.deploy.inputs.get("data") or next(iter(network.deploy.inputs.values()))
     return Model(
         network,
-        _preprocessing(shape, mean, scale),
+        _preprocessing(shape, mean, scale or 1),
         _label_map(network, labels),
         _weights(network, flag_path("--weights", str(weights)), observer),
     )
@@ -61,6 +67,14 @@ def _deploy_net(prototxt: Path) -> CaffeNet:
 
 def _weights(network: Network, path: Path, observer: Observer) -> dict[str, np.ndarray]:
     pretrained = load_pretrained(path, network)
+    used = needed_for((network.deploy.blobs[name] for name in network.deploy.outputs), network.deploy.nodes)
+    unfilled = [node for node in used if node.name in pretrained.fresh]
+    fillers = {node.name: network.parameters[node.parameters[0]].filler for node in unfilled}
+    # A layer may be meant to keep its filler: bilinear upsampling, or a fixed factor.
+    if untrained := [name for name, filler in fillers.items() if filler.type != "bilinear" and not filler.value]:
+        message = f"these weights lack {listed(untrained)}, so the predictions would be those of untrained layers"
+        fix = "layers are matched by name: give the net that they were trained with"
+        raise InputError(Problem(message, fix, Place(path)))
     warn_of_unfilled(pretrained, observer)
     return initial_weights(network, 0) | pretrained.weights
 

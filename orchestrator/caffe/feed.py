@@ -181,6 +181,8 @@ def read_feed(selection: Selection, finder: Finder) -> Feed:
     if main.has_datums:
         with problems.gather():
             sections = _sections(main, finder)
+    if any(origin.has_datums for origin in origins):  # The net's mean, scale and weights are for Caffe's pixels.
+        sections = sections | {"convert": sections["convert"] | {"pixels": "caffe"}}
     problems.raise_any()
     return Feed(Selection(selection.net, [*stand_ins, *selection.layers]), main, origins, sections, rescales)
 

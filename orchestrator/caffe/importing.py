@@ -24,6 +24,7 @@ from orchestrator.workspace.outputs import refuse_replacing
 _REMARKS = {
     ("data", "task"): "labels reach the net's own loss layers as they are stored",
     ("data", "colour"): "arrays reach the net as they are stored",
+    ("convert", "pixels"): "no alpha, further pages or bits beyond 8; `all` keeps them",
     ("mean", "values"): "RGB; Caffe lists them as BGR",
 }
 
@@ -85,6 +86,10 @@ def _tidy(content: dict[str, Any], project: Project, net: CaffeNet, remarks: dic
     if all(isinstance(path, Path) and root and path.parent.resolve() == root.resolve() for path, root in roots if path):
         del data["root"]
         data.pop("val_root", None)
+    if "convert" in content and all(origin.layer.type != "ImageData" for origin in project.train.origins):
+        del content["convert"]["pixels"]  # It is for image files.
+        if not content["convert"]:
+            del content["convert"]
     if project.val is None:
         remarks["data", "val"] = "no validation; 0.2 would hold out a fifth of train"
         for key in ("test_interval", "test_initialization"):

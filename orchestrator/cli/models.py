@@ -61,4 +61,4 @@ def open_model(
         raise InputError(Problem(f"--scale: {error.errors()[0]['msg']}", "write 1, 0.017 or 1/255")) from None
     from orchestrator.caffe.deploy import deploy_model
 
-    return deploy_model(Path(name), weights, mean, factor, labels, observer)
+    return deploy_model(Path(name), weights, mean, factor if scale else None, labels, observer)

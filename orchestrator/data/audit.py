@@ -7,15 +7,21 @@ import numpy as np
 from orchestrator.data.options import SplitName
 from orchestrator.data.part import Part, content_ids, fits_datum
 from orchestrator.data.samples import MAX_FILES
-from orchestrator.data.splitting import mixed
 from orchestrator.data.texts import counted, listing
 from orchestrator.errors import Finding
+from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap
+from orchestrator.rows import column_sums, row_ids
 
 _IMBALANCED = 4
 """The largest class over the smallest."""
 _SORTED = 0.1
 """Changes of class from one sample to the next, over those expected in a shuffled order."""
+_UNREAD = {
+    Extras.ALPHA: "transparency is dropped, as in Caffe, so what shows only by it is lost",
+    Extras.BANDS: "only the first page's first bands are read, as in Caffe",
+    Extras.FRAMES: "only the first frame of an animation is read",
+}
 
 Parts = Mapping[SplitName, Part]
 Ids = Mapping[SplitName, np.ndarray]
@@ -29,8 +35,17 @@ def audit(parts: Parts, labels: LabelMap) -> list[Finding]:
     if (classes := parts["train"].classes(labels)) is not None:
         findings += [*_imbalance(classes, labels), *_sorted(classes)]
     elif labels.task == "custom" and (train := parts["train"].targets) and fits_datum(parts["train"]):
-        findings += _sorted(train.values)
+        findings += _sorted(train.values[:])
     return findings
+
+
+def unread_pixels(parts: Parts, whole: bool) -> Iterator[Finding]:
+    for extra, what in _UNREAD.items():
+        if extra == Extras.FRAMES or not whole:
+            rows = {split: np.flatnonzero(part.extras & int(extra)) for split, part in parts.items()}
+            if count := sum(map(len, rows.values())):
+                files = [name for split, part in parts.items() for name in part.names.at_rows(rows[split][:MAX_FILES])]
+                yield Finding("unread", count, f"In {counted(count, 'image')}, {what}.", tuple(files[:MAX_FILES]))
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
@@ -73,7 +88,9 @@ def _duplicates(parts: Parts, ids: Ids) -> Iterator[Finding]:
 def _conflicts(parts: Parts, ids: Ids, labels: LabelMap) -> Iterator[Finding]:
     labelled = {split: part for split, part in parts.items() if part.targets}
     contents = np.concatenate([ids[split] for split in labelled])
-    meanings = np.concatenate([_row_ids(part.targets.values) for part in labelled.values() if part.targets])
+    if len(np.unique(contents)) == len(contents):
+        return
+    meanings = np.concatenate([row_ids(part.targets.values) for part in labelled.values() if part.targets])
     order = np.lexsort((meanings, contents))
     differs = (contents[order][1:] == contents[order][:-1]) & (meanings[order][1:] != meanings[order][:-1])
     if not differs.any():
@@ -98,13 +115,6 @@ def _conflicts(parts: Parts, ids: Ids, labels: LabelMap) -> Iterator[Finding]:
     )
 
 
-def _row_ids(values: np.ndarray) -> np.ndarray:
-    ids = np.zeros(len(values), np.uint64)
-    for column in values.reshape(len(values), -1).T:
-        ids = mixed(ids + np.uint64(1)) ^ column.astype(np.uint64)
-    return ids
-
-
 def _missing_classes(parts: Parts, labels: LabelMap) -> Iterator[Finding]:
     absent: set[int] = set()
     sentences = []
@@ -114,9 +124,9 @@ def _missing_classes(parts: Parts, labels: LabelMap) -> Iterator[Finding]:
             continue
         values = targets.values
         counts = (
-            values.sum(axis=0)
+            column_sums(np.asarray, values)
             if labels.task == "multilabel"
-            else np.bincount(values.ravel(), minlength=len(labels.names))
+            else np.bincount(values[:].ravel(), minlength=len(labels.names))
         )
         if lacking := sorted(set(np.flatnonzero(counts == 0).tolist()) - absent):
             sentences.append(

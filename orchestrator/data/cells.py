@@ -14,6 +14,9 @@ _GROUPED = re.compile(
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060"))
 _PLACEHOLDERS = {"", "?", "-", "–", "—", "nan", "n/a", "#n/a", "null"}
 _MAX_NUMBER_LENGTH = 60
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_ENDINGS = " .,。、"
+_JOINTS = re.compile(r"(?<=[^\W\d_]{2})[_-](?=[^\W\d_]{2})")
 
 
 def clean(cell: str) -> str:
@@ -74,3 +77,14 @@ def canonical(cell: str) -> str:
     """One spelling for a label: 1, 01 and 1.0 are the same."""
     whole = whole_in(cell)
     return clean(cell) if whole is None else str(whole)
+
+
+def undecorated(label: str) -> str:
+    """Without full-width forms, and the full stop or comma that may end a typed word."""
+    return canonical(label.translate(_NARROW).rstrip(_ENDINGS) or label)
+
+
+def likeness(label: str) -> str:
+    """The same for the ways in which people type one label. One letter keeps its case, as in handwriting."""
+    plain = undecorated(label)
+    return _JOINTS.sub(" ", plain).casefold() if len(plain) > 1 else plain

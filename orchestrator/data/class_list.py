@@ -6,9 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.data.cells import canonical, clean, whole_in
+from orchestrator.data.cells import canonical, clean, likeness, whole_in
 from orchestrator.data.listed import QUOTES, is_comment
 from orchestrator.data.options import DataOptions
+from orchestrator.data.texts import listing
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.text import read_text
 
@@ -66,6 +67,8 @@ def _label_first(lines: dict[int, str], used: Collection[str], path: Path) -> di
         number for number, (label, _) in entries.items() if whole_in(label) is not None or _SYNSET.fullmatch(label)
     ]
     if len(coded) > len(entries) / 2:
+        if not _numbers_are_labels([entries[number] for number in coded], used, path):
+            return None
         entries = {number: entry for number, entry in entries.items() if number >= coded[0]}  # Without titles.
         if odd := sorted(entries.keys() - set(coded)):
             message = "this line does not have a label and a name, as the others do"
@@ -82,11 +85,35 @@ def _label_first(lines: dict[int, str], used: Collection[str], path: Path) -> di
     return None if "" in pairs else pairs
 
 
+def _numbers_are_labels(entries: list[tuple[str, str]], used: Collection[str], path: Path) -> bool:
+    """Or else they are part of the names, as in `7 Up`."""
+    labels, names = (list(column) for column in zip(*entries, strict=True))
+    if any(whole_in(label) is None for label in labels):
+        return True
+    if used and (set(used) <= set(labels) or set(map(likeness, used)) <= set(map(likeness, names))):
+        return True
+    if _are_counted(labels if used else sorted(labels, key=int)):
+        return len(set(names)) > len(names) / 2  # Not `1 star`, `2 stars`, `3 stars`.
+    if set(used).isdisjoint(labels):
+        return False
+    if set(used) <= set(map(str, range(len(labels) + 1))):
+        message = f"the numbers that start these lines ({listing(labels)}) are only some of the data's labels"
+        fix = "write each line as its label and name, such as `0 7 Up`; or list the names in `data.classes` itself"
+        raise InputError(Problem(message, fix, Place(path)))
+    return True
+
+
+def _are_counted(labels: Collection[str]) -> bool:
+    return any(list(labels) == [str(first + step) for step in range(len(labels))] for first in (0, 1))
+
+
 def _label_last(lines: dict[int, str], used: Collection[str]) -> dict[str, str] | None:
     """`cat 0` is a name and its label; `class 0` and `iphone 11` are names."""
     pairs = dict(_parted(_LABEL_LAST, text) for text in lines.values())
     numbered = all(whole_in(label) is not None for label in pairs) and len(set(pairs.values())) == len(lines)
-    return pairs if numbered and (set(used) <= set(pairs) or set(used) <= set(pairs.values())) else None
+    if not numbered or not used:
+        return pairs if numbered and _are_counted(sorted(pairs, key=int)) else None
+    return pairs if set(used) <= set(pairs) or set(used) <= set(pairs.values()) else None
 
 
 def _distinct(names: tuple[str, ...], labels: tuple[str, ...]) -> tuple[str, ...]:

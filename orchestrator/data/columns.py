@@ -13,6 +13,7 @@ from orchestrator.data.dataset import Field
 from orchestrator.data.texts import PackedNames
 from orchestrator.data.workers import Workers
 from orchestrator.formats.arrays import StoredArray
+from orchestrator.formats.extras import extras_of_file
 from orchestrator.workspace.hashes import DIGEST, FileHashes, Index, look_at
 from orchestrator.workspace.observer import Observer
 
@@ -85,6 +86,8 @@ class ImageFiles(Column):
         self.root, self._prefix, self._names = root, os.path.join(root, ""), names  # noqa: PTH118
         self._looks: np.ndarray | None = None
         """From `faults`, for `digests`, which would otherwise ask the file system about every file again."""
+        self.extras = np.zeros(len(names), np.uint8)
+        """Each file's `Extras`, once `digests` has read it."""
 
     def __len__(self) -> int:
         return len(self._names)
@@ -105,8 +108,10 @@ class ImageFiles(Column):
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
         paths, looks, self._looks = self._paths(range(len(self))), self._looks, None
         with Workers(len(self)) as workers, observer.progress("Checking files", len(self)) as advance:
-            digests, errors = hashes.digests(paths, look_at(paths) if looks is None else looks, advance, workers.map)
-        return digests, {row: unopened(error) for row, error in errors.items()}
+            looks = look_at(paths) if looks is None else looks
+            entries, errors = hashes.entries(paths, looks, advance, workers.map, extras_of_file)
+        self.extras = entries["kind"].copy()
+        return entries["digest"].copy(), {row: unopened(error) for row, error in errors.items()}
 
     def faults(self) -> Faults:
         self._looks = look_at(self._paths(range(len(self))))

@@ -1,7 +1,7 @@
 """The convert stage: what cannot be read where it is goes into stores, and all is then opened as splits."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,7 +18,15 @@ from orchestrator.data.records import Records
 from orchestrator.data.reuse import KnownRecords, discard_leftovers, record_ids, set_aside
 from orchestrator.data.scan import Scan
 from orchestrator.data.split import Reader, Split, decoding
-from orchestrator.data.stores import INDEX_FOLDER, Store, indexed_store, name_stores, prepare_stores, read_index
+from orchestrator.data.stores import (
+    INDEX_FOLDER,
+    Store,
+    index_file,
+    indexed_store,
+    name_stores,
+    prepare_stores,
+    read_index,
+)
 from orchestrator.data.texts import counted
 from orchestrator.data.unreadable import fault_problems, skipped_from, unreadable_finding, write_skipped
 from orchestrator.data.workers import Workers
@@ -26,12 +34,11 @@ from orchestrator.errors import Finding, Problems
 from orchestrator.formats.arrays import MemoryArray
 from orchestrator.formats.datum import Packing
 from orchestrator.formats.lmdb_store import data_file
+from orchestrator.rows import picked
 from orchestrator.workspace.disk import require_space
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import DIGEST
 from orchestrator.workspace.observer import Observer
-
-__all__ = ["Conversion", "Split", "convert", "convert_key", "open_splits", "read_conversion", "store_bytes"]
 
 FORMAT = 1
 _DESCRIPTION = "conversion.json"
@@ -99,10 +106,10 @@ def convert(scan: Scan, options: ConvertOptions, folder: Path, earlier: Sequence
         write_skipped(folder, skipped)
     counts: dict[str, int] = {split: len(part) - len(faults[split]) for split, part in scan.parts.items()}
     conversion = Conversion(counts, len(skipped), unreadable_finding(skipped), tally.decoded)
-    left_out = {
+    unread = {
         split: np.flatnonzero(np.isin(part.rows, list(faults[split]))).tolist() for split, part in scan.parts.items()
     }
-    description = {"format": FORMAT, **asdict(conversion), "left_out": left_out}
+    description = {"format": FORMAT, **asdict(conversion), "left_out": unread}
     (folder / _DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
 
 
@@ -112,12 +119,35 @@ def read_conversion(folder: Path) -> Conversion:
     return Conversion(described["counts"], described["skipped"], findings, described["decoded"])
 
 
+def left_out(folder: Path) -> dict[str, list[int]]:
+    """For each split, the positions of the samples that could not be decoded."""
+    return dict(json.loads((folder / _DESCRIPTION).read_bytes())["left_out"])
+
+
+def _data_index(folder: Path, split: str) -> Path | None:
+    return next(filter(Path.exists, (index_file(folder, name) for name in (f"{split}_lmdb", f"{split}.h5"))), None)
+
+
+def stored_checksums(folder: Path, split: str) -> np.ndarray | None:
+    """Of each sample's stored `data`. None for a split that is read in place."""
+    return read_index(index)["checksum"] if (index := _data_index(folder, split)) else None
+
+
+def stored_reader(folder: Path, split: str, recipe: Recipe, backend: str) -> Callable[[int], np.ndarray]:
+    """A sample's `data` by its position, from a folder that another pipeline has made."""
+    store = name_stores(folder, split, {"data": recipe}, backend)["data"]
+    records = _records(store)
+    if store.packing == Packing.ENCODED:
+        return lambda position: recipe.array(records.content(position))
+    return lambda position: records.take(np.array([position]), recipe.field, store.packing)[0]
+
+
 @contextmanager
 def open_splits(scan: Scan, options: ConvertOptions, folder: Path) -> Iterator[dict[str, Split]]:
-    left_out = json.loads((folder / _DESCRIPTION).read_bytes())["left_out"]
+    unread = left_out(folder)
     splits: dict[str, Split] = {}
     for split, part in scan.parts.items():
-        kept = part.only(np.delete(np.arange(len(part)), left_out[split])) if left_out[split] else part
+        kept = part.only(np.delete(np.arange(len(part)), unread[split])) if unread[split] else part
         stores = _stores(scan, split, options, folder)
         readers = {name: _reader(store, kept) for name, store in stores.items() if name in part.samples.columns}
         splits[split] = Split(kept, scan.survey.labels, scan.survey.recipes_of(split), readers)
@@ -150,7 +180,7 @@ def _write(
     options: ConvertOptions,
     folder: Path,
     sources: Sequence[Path],
-    left_out: dict[SplitName, Faults],
+    unread: dict[SplitName, Faults],
     tally: Tally,
     observer: Observer,
 ) -> dict[SplitName, Faults]:
@@ -158,7 +188,7 @@ def _write(
     faults: dict[SplitName, Faults] = {}
     with Workers(sum(scan.counts.values())) as workers:
         for split, whole in scan.parts.items():
-            numbers = np.flatnonzero(~np.isin(whole.rows, list(left_out.get(split, ()))))
+            numbers = np.flatnonzero(~np.isin(whole.rows, list(unread.get(split, ()))))
             part, stores = whole.only(numbers), _stores(scan, split, options, folder)
             jobs = _jobs(scan.survey.recipes_of(split), part, stores, options, sources)
             faults[split] = {}
@@ -189,18 +219,21 @@ def _jobs(
                 column, recipe, part.digests[name], ids, store, KnownRecords(ids, sources if store else ())
             )
     if "label" in stores and "label" not in jobs and part.targets:
-        by_row = np.zeros((len(part.samples), *part.targets.stored.shape[1:]), part.targets.stored.dtype)
-        by_row[part.rows] = part.targets.stored
+        # A row that is not in this split gets a neighbour's label, which nothing reads.
+        by_row = picked(part.targets.stored, np.searchsorted(part.rows[:-1], np.arange(len(part.samples))))
         ids = np.zeros(len(part), DIGEST)
         store = stores["label"]
         jobs["label"] = Job(ArrayColumn(MemoryArray(by_row)), store.recipe, ids, ids, store, KnownRecords(ids, ()))
     return jobs
 
 
-def _reader(store: Store, part: Part) -> Reader:
+def _records(store: Store) -> Records:
     entries = read_index(store.index)
-    records = Records(data_file(indexed_store(store.index)), entries["offset"], entries["size"])
-    field, packing = store.recipe.field, store.packing
+    return Records(data_file(indexed_store(store.index)), entries["offset"], entries["size"])
+
+
+def _reader(store: Store, part: Part) -> Reader:
+    records, field, packing = _records(store), store.recipe.field, store.packing
     if packing == Packing.ENCODED:
         recipe = replace(store.recipe, greys=True)
         return decoding(part, recipe, lambda positions: [records.content(position) for position in positions.tolist()])

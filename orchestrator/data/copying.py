@@ -101,7 +101,9 @@ class _Waiting:
             names, numbers = self._part.names.at_rows(positions), self._numbers[positions].tolist()
             keys = [f"{number:08d}_{name}".encode() for number, name in zip(numbers, names, strict=True)]
             labels = (
-                self._part.targets.stored[positions].tolist() if fits_datum(self._part) and self._part.targets else None
+                self._part.targets.stored[np.array(positions)].tolist()
+                if fits_datum(self._part) and self._part.targets
+                else None
             )
             for name, job in self._jobs.items():
                 if job.store:

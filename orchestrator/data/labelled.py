@@ -16,6 +16,7 @@ from orchestrator.data.split import Split
 from orchestrator.data.survey import column_faults, field_recipe, without_labels
 from orchestrator.data.unreadable import with_undecodable
 from orchestrator.errors import InputError, Problem
+from orchestrator.formats.extras import Extras
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.workspace.observer import Observer
@@ -40,7 +41,7 @@ def open_labelled(
     """Classes are matched to the model's by name or label. Images are checked now, and decoded as they are taken."""
     options, observer = options_for(path, task=labels.task, **settings), observer or Observer()
     samples = read_samples(path, Request.alone(options, "val"))
-    faults = with_undecodable(samples, column_faults(samples), observer)
+    faults = with_undecodable(samples, column_faults(samples), observer, whole=bool(reading and reading.whole))
     if faults and (options.on_error == "fail" or len(faults) == len(samples)):
         raise InputError(*samples.problems(faults, f"{_FIX}. `--data on_error=skip` leaves them out"))
     for problem in samples.problems(faults, ""):
@@ -50,7 +51,7 @@ def open_labelled(
     recipes = {
         name: _as_trained(samples, reading)
         if name == "data" and reading
-        else field_recipe(name, {"val": samples}, {"val": faults}, ConvertOptions(), labelling)[0]
+        else field_recipe(name, {"val": samples}, {"val": faults}, ConvertOptions(), labelling, Extras.NONE)[0]
         for name in samples.columns
     }
     whole = Part(samples, np.arange(len(samples)), {}, labelling.targets.get("val"))

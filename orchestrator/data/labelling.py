@@ -15,6 +15,7 @@ from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.options import Shape
 from orchestrator.registry import Registry
+from orchestrator.rows import Rows
 
 Splits = Mapping[SplitName, Samples]
 Read = TypeVar("Read")
@@ -28,9 +29,9 @@ _MAX_FLOAT = float(np.finfo(np.float32).max)
 class Targets:
     """One source's labels, small enough to keep in memory."""
 
-    values: np.ndarray
+    values: Rows
     """As `LabelMap` describes."""
-    stored: np.ndarray
+    stored: Rows
     """As a store holds them: the user's own numbers, where there are such."""
 
 

@@ -1,6 +1,7 @@
 """The mean stage: what is subtracted from every sample, and what it may be divided by."""
 
 import io
+import math
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +25,9 @@ def mean_key(options: MeanOptions) -> dict[str, Any]:
     return {"format": FORMAT, "kind": kind, "file": file, "values": options.values, "std": options.std}
 
 
-def check_mean(options: MeanOptions, field: Field) -> None:
-    _given(options, field)
-
-
 def write_mean(train: Dataset, options: MeanOptions, folder: Path, observer: Observer) -> None:
     field = train.fields["data"]
-    mean = _given(options, field)
+    mean = given_mean(options, field)
     if mean is None or options.std:
         image, std = measure(train, options.std, observer)
         if mean is None:
@@ -55,7 +52,7 @@ def measure(train: Dataset, with_std: bool, observer: Observer) -> tuple[np.ndar
     # Squares are taken about a typical value, or a large offset would swallow a small spread.
     pivot = train.take(np.zeros(1, np.int64))["data"].reshape(channels, -1)[:, :1].astype(np.float64)
     with observer.progress("Measuring the mean", count) as advance:
-        for rows in blocks(count, field):
+        for rows in blocks(count, max(train.fields.values(), key=lambda each: math.prod(each.shape))):
             values = train.take(rows)["data"]
             total += _sum(values)
             if with_std:
@@ -78,7 +75,7 @@ def _sum(values: np.ndarray) -> np.ndarray:
     return np.array(parts, np.uint32).sum(axis=0)
 
 
-def _given(options: MeanOptions, field: Field) -> np.ndarray | None:
+def given_mean(options: MeanOptions, field: Field) -> np.ndarray | None:
     """A mean that needs no measuring, in a shape that broadcasts to a sample's."""
     channels, spatial = field.shape[0], (1,) * (len(field.shape) - 1)
     if options.file:

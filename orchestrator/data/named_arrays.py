@@ -1,5 +1,6 @@
 """Samples from arrays, whichever kind of file holds them."""
 
+import math
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.formats.arrays import StoredArray
 
 _MAX_LIKELY_CHANNELS = 4
+_MAX_SAMPLES, _MAX_VALUES = 10**8, 10**9
 
 
 def pick_arrays(
@@ -71,6 +73,9 @@ def _check(path: Path, arrays: dict[str, StoredArray], request: Request) -> None
             refuse(f"`{array.name}` holds {array.dtype}, not numbers", "store it as integers or floats")
         elif not array.shape or 0 in array.shape:
             refuse(f"`{array.name}` has the shape {array.shape}, so no samples", "store a row for each sample")
+        elif array.shape[0] > _MAX_SAMPLES or math.prod(array.shape[1:]) > _MAX_VALUES:
+            limits = f"{_MAX_SAMPLES:,} samples, of {_MAX_VALUES:,} values each"
+            refuse(f"`{array.name}` has the shape {array.shape}, and the limit is {limits}", "give a part of it")
         elif array.shape[:1] != data.shape[:1]:
             message = f"`{array.name}` has the shape {array.shape}, and `{data.name}` has {data.shape}"
             refuse(message, "the first axis counts the samples, and must be the same in both")

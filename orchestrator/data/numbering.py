@@ -1,10 +1,12 @@
 """Which output each class gets."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from orchestrator.data.cells import canonical, whole_in
+from orchestrator.data.cells import canonical, likeness, undecorated, whole_in
 from orchestrator.data.class_list import ClassList, read_classes
 from orchestrator.data.options import DataOptions
 from orchestrator.data.texts import counted, listing, natural
@@ -22,9 +24,21 @@ class Numbering:
     """Where the classes come from, for messages."""
     findings: tuple[Finding, ...] = ()
 
-    def indices(self) -> dict[str, int]:
-        """By name or by label, in their canonical spelling."""
+    @cached_property
+    def _exact(self) -> dict[str, int]:
         return {canonical(word): index for words in (self.names, self.labels) for index, word in enumerate(words)}
+
+    @cached_property
+    def _alike(self) -> dict[str, int]:
+        return {key: self._exact[words[0]] for key, words in _spellings(self._exact).items() if self._is_one(words)}
+
+    def _is_one(self, words: list[str]) -> bool:
+        return len({self._exact[word] for word in words}) == 1
+
+    def index(self, word: str) -> int:
+        """By name or by label, in its canonical spelling or another that can mean only one class. -1 for none."""
+        found = self._exact.get(word)
+        return self._alike.get(likeness(word), -1) if found is None else found
 
     def unknown(self, word: str) -> str:
         hint = did_you_mean(word, self.names) if whole_in(word) is None and len(self.names) < 10_000 else ""
@@ -33,12 +47,59 @@ class Numbering:
 
 
 def number_classes(
-    in_train: Collection[str], everywhere: Collection[str], options: DataOptions, known: LabelMap | None
+    in_train: Mapping[str, int], everywhere: Collection[str], options: DataOptions, known: LabelMap | None
 ) -> Numbering:
-    """From the distinct labels, in their canonical spelling."""
+    """From the distinct labels, in their canonical spelling. `in_train` has how often each is used."""
     if known:
         return Numbering(known.labels, known.names, "the model's classes")
-    if listed := read_classes(options, everywhere):
+    listed = read_classes(options, everywhere)
+    meant = _meant(in_train, everywhere, listed)
+    numbering = _numbered({meant[word] for word in in_train}, set(meant.values()), listed, options)
+    if retyped := {word: other for word, other in meant.items() if word != other}:
+        pairs = listing(f"`{word}` as `{other}`" for word, other in retyped.items())
+        message = f"Read as other spellings of one class: {pairs}. List them all in `data.classes` if they differ."
+        finding = Finding("lookalike", len(set(retyped.values())), message)
+        return replace(numbering, findings=(*numbering.findings, finding))
+    return numbering
+
+
+def _spellings(words: Iterable[str]) -> dict[str, list[str]]:
+    spellings = defaultdict(list)
+    for word in sorted(words):
+        spellings[likeness(word)].append(word)
+    return spellings
+
+
+def _meant(in_train: Mapping[str, int], everywhere: Collection[str], listed: ClassList | None) -> dict[str, str]:
+    """For each label, the spelling that its class goes by: the listed one, else train's plainest and commonest."""
+    named = {canonical(word) for word in (*listed.names, *(listed.labels or ()))} if listed else set()
+    meant: dict[str, str] = {}
+    for words in _spellings({*everywhere, *named}).values():
+        if len(choices := [word for word in words if word in named]) > 1:
+            meant |= {word: word for word in words}
+            continue
+        if not choices and _case_may_matter(words):
+            message = f"the labels {listing(f'`{word}`' for word in words)} could be one class or several"
+            fix = "list the classes in `data.classes`: one of these spellings, or each of them"
+            raise InputError(Problem(message, fix, key=("data", "train")))
+        usual = max(words, key=lambda word: (word in in_train, undecorated(word) == word, in_train.get(word, 0), word))
+        meant |= dict.fromkeys(words, choices[0] if choices else usual)
+    return {word: meant[word] for word in sorted(everywhere)}
+
+
+def _case_may_matter(words: list[str]) -> bool:
+    """`Co` and `CO`, or `AaBb` and `Aabb`, are not what typing one word gives."""
+    plain = {undecorated(word) for word in words}
+    if len({re.sub("[_-]", " ", word) for word in plain}) == 1 or likeness(words[0]) in ("no", "ok"):
+        return False
+    usual = (str.lower, str.upper, str.title, str.capitalize)
+    return any(len(word) < 3 or all(case(word) != word for case in usual) for word in plain)
+
+
+def _numbered(
+    in_train: Collection[str], everywhere: Collection[str], listed: ClassList | None, options: DataOptions
+) -> Numbering:
+    if listed:
         return _from_list(listed, _in_order(in_train), _in_order(everywhere), options)
     if not options.renumber and _are_numbers(everywhere):
         largest = max(map(int, everywhere))
@@ -92,17 +153,11 @@ def _in_order(words: Collection[str]) -> tuple[str, ...]:
 
 
 def _told(labels: tuple[str, ...], names: tuple[str, ...]) -> tuple[Finding, ...]:
-    findings = []
-    if labels != _counting(0, len(labels)):
-        pairs = (
-            f"{label}{'' if name == label else f' ({name})'} → {index}"
-            for index, (label, name) in enumerate(zip(labels, names, strict=True))
-        )
-        message = f"The labels were numbered in order: {listing(pairs)}. Results show your own labels."
-        findings.append(Finding("renumbered", len(labels), message))
-    spellings = defaultdict(list)
-    for label in labels:
-        spellings[label.casefold()].append(label)
-    if alike := [" and ".join(words) for words in spellings.values() if len(words) > 1 and len(words[0]) > 1]:
-        findings.append(Finding("lookalike", len(alike), f"These classes differ only in their case: {listing(alike)}."))
-    return tuple(findings)
+    if labels == _counting(0, len(labels)):
+        return ()
+    pairs = (
+        f"{label}{'' if name == label else f' ({name})'} → {index}"
+        for index, (label, name) in enumerate(zip(labels, names, strict=True))
+    )
+    message = f"The labels were numbered in order: {listing(pairs)}. Results show your own labels."
+    return (Finding("renumbered", len(labels), message),)

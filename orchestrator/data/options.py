@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.data.cells import whole_in
 from orchestrator.errors import printable
-from orchestrator.formats.images import MAX_PIXELS, Fit
+from orchestrator.formats.decoders import MAX_PIXELS
+from orchestrator.formats.images import Fit
 from orchestrator.labels import Task
 from orchestrator.options import (
     Count,
@@ -172,7 +173,12 @@ class ConvertOptions(Options):
     )
     depth: Annotated[Literal[8, 16, 32], BeforeValidator(lambda bits: whole_in(str(bits)) or bits)] | None = Field(
         None,
-        description="Bits to keep of an image file's values; 32 is for floats. Default: 8, or 32 for float images.",
+        description="Bits to keep of an image file's values; 32 is for floats. Default: as many as the images have.",
+    )
+    pixels: Annotated[Literal["all", "caffe"], one_of("all", "caffe")] = Field(
+        "all",
+        description="`all` lays transparent images over grey, and makes a TIFF's pages and bands channels. "
+        "`caffe` reads what Caffe reads: no alpha, the first page's first three bands, and by default 8 bits.",
     )
     encoded: Annotated[bool | Literal["jpg", "png"], BeforeValidator(lambda v: "jpg" if v == "jpeg" else v)] = Field(
         False,

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from orchestrator.data.columns import ImageFiles
 from orchestrator.data.labelling import Targets
 from orchestrator.data.samples import Samples
 from orchestrator.data.splitting import mixed
 from orchestrator.data.texts import PickedNames
 from orchestrator.labels import LabelMap
+from orchestrator.rows import in_blocks, picked
 
 
 @dataclass(frozen=True)
@@ -33,21 +35,29 @@ class Part:
     def labelled(self) -> bool:
         return self.targets is not None or "label" in self.samples.columns
 
+    @property
+    def extras(self) -> np.ndarray:
+        """For each sample, the `Extras` of its image file."""
+        column = self.samples.columns["data"]
+        return column.extras[self.rows] if isinstance(column, ImageFiles) else np.zeros(len(self), np.uint8)
+
     def only(self, positions: np.ndarray) -> "Part":
-        targets = self.targets and Targets(self.targets.values[positions], self.targets.stored[positions])
+        targets = self.targets and Targets(
+            picked(self.targets.values, positions), picked(self.targets.stored, positions)
+        )
         digests = {name: values[positions] for name, values in self.digests.items()}
         return Part(self.samples, self.rows[positions], digests, targets)
 
     def classes(self, labels: LabelMap) -> np.ndarray | None:
         """Where each sample has one class."""
-        return self.targets.values if self.targets and labels.task == "classify" and not labels.shape else None
+        return self.targets.values[:] if self.targets and labels.task == "classify" and not labels.shape else None
 
     def label_texts(self, labels: LabelMap) -> Iterator[str]:
         if self.targets is None:
             return itertools.repeat("", len(self))
         if (classes := self.classes(labels)) is not None:
             return map(labels.labels.__getitem__, classes.tolist())
-        table = self.targets.values.reshape(len(self), -1)
+        table = (row for (block,) in in_blocks(self.targets.values) for row in block.reshape(len(block), -1))
         if labels.task == "classify":
             return (" ".join(labels.labels[index] for index in row.tolist()) for row in table)
         if labels.task == "multilabel":

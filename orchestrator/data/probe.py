@@ -13,7 +13,9 @@ from orchestrator.data.options import ConvertOptions
 from orchestrator.data.recipe import Recipe, other_size, read_item
 from orchestrator.data.samples import Samples
 from orchestrator.errors import Finding, InputError, Place, Problem
-from orchestrator.formats.images import ImageReading, quiet_decoders, read_pixels
+from orchestrator.formats.decoders import quiet_decoders
+from orchestrator.formats.extras import Extras, read_whole
+from orchestrator.formats.images import ImageReading, read_pixels
 from orchestrator.options import Shape
 
 _MAX_IMAGES = 64
@@ -30,11 +32,12 @@ class Probed:
     shape: Shape
     dtype: str
     decoded: bool = False
-    peak: int = 0
-    """Of a 16-bit image."""
+    extras: Extras = Extras.NONE
+    span: int = 0
+    """From the darkest value of a 16-bit image to its brightest."""
 
 
-def probe(name: str, splits: Sequence[tuple[Samples, Faults]]) -> Iterator[Probed]:
+def probe(name: str, splits: Sequence[tuple[Samples, Faults]], whole: bool = True) -> Iterator[Probed]:
     """Samples spread over each split. One stands for all in a column whose samples are alike."""
     unread: list[Problem] = []
     pending = []
@@ -49,16 +52,21 @@ def probe(name: str, splits: Sequence[tuple[Samples, Faults]]) -> Iterator[Probe
         try:
             content = read_item(samples.columns[name].items(np.array([row]))[0])
             with quiet_decoders():
-                values = read_pixels(content).transpose(2, 0, 1) if isinstance(content, bytes) else content
+                values, extras = _decoded(content, whole) if isinstance(content, bytes) else (content, Extras.NONE)
         except InputError as error:  # Conversion reports it, with all the others.
             unread += samples.problems({row: error.problems[0].message}, error.problems[0].fix)
             continue
-        peak = int(values.max()) if values.dtype == np.uint16 else 0
-        yield Probed(samples, row, values.shape, values.dtype.name, isinstance(content, bytes), peak)
+        span = int(np.ptp(values)) if values.dtype == np.uint16 else 0
+        yield Probed(samples, row, values.shape, values.dtype.name, isinstance(content, bytes), extras, span)
         if (budget := budget - values.size) < 0:
             return
     if pending and len(unread) == len(pending):
         raise InputError(*unread)
+
+
+def _decoded(content: bytes, whole: bool) -> tuple[np.ndarray, Extras]:
+    pixels, extras = read_whole(content) if whole else (None, Extras.NONE)
+    return (read_pixels(content) if pixels is None else pixels).transpose(2, 0, 1), extras
 
 
 def _spread(count: int) -> list[int]:
@@ -68,17 +76,20 @@ def _spread(count: int) -> list[int]:
 
 
 def choose_recipe(
-    name: str, splits: Sequence[tuple[Samples, Faults]], options: ConvertOptions
+    name: str, splits: Sequence[tuple[Samples, Faults]], options: ConvertOptions, extras: Extras
 ) -> tuple[Recipe, list[Finding]]:
+    """`extras` are known to be in some of the files, which need not be among those that are looked at."""
     seen: list[Probed] = []
-    for probed in probe(name, splits):
+    whole = options.pixels == "all"
+    for probed in probe(name, splits, whole):
         seen.append(probed)
+        extras |= probed.extras
         settled = options.resize and probed.dtype == "uint8" and (options.channels or probed.shape[0] == 3)
         if probed.decoded and settled:
             break
     first = seen[0]
     images = [probed for probed in seen if probed.decoded]
-    depth = _depth(seen, options)
+    depth = _depth(seen, options, extras)
     dtype = "uint8" if depth == 8 else "float32"
     if len(first.shape) != 3 or (name != "data" and not images) or (first.shape[1:] == (1, 1) and not images):
         _require_alike(name, seen, options)
@@ -92,7 +103,13 @@ def choose_recipe(
         message = f"only 8-bit images of 1 or 3 channels can be encoded, and these are {channels} of {dtype}"
         raise InputError(Problem(message, "drop `encoded`", key=("convert", "encoded")))
     reading = ImageReading(
-        size=size, fit=options.fit, channels=channels, depth=depth, reduced_decoding=options.reduced_decoding
+        size=size,
+        fit=options.fit,
+        channels=channels,
+        depth=depth,
+        reduced_decoding=options.reduced_decoding,
+        whole=whole,
+        extras=extras & (Extras.ALPHA | Extras.BANDS),
     )
     greys = channels != 1 or options.channels == 1
     largest = max((probed.shape for probed in seen), key=math.prod)
@@ -100,12 +117,14 @@ def choose_recipe(
     return recipe, _darkness(images) if depth == 8 else []
 
 
-def _depth(seen: list[Probed], options: ConvertOptions) -> Literal[8, 16, 32]:
+def _depth(seen: list[Probed], options: ConvertOptions, extras: Extras) -> Literal[8, 16, 32]:
     if any(not probed.decoded and probed.dtype != "uint8" for probed in seen):
         return 32
     if not any(probed.decoded for probed in seen):
         return 8
-    return options.depth or (8 if all(probed.dtype in ("uint8", "uint16") for probed in seen) else 32)
+    if options.depth or any(probed.dtype not in ("uint8", "uint16") for probed in seen):
+        return options.depth or 32
+    return 16 if Extras.BITS in extras and not options.encoded else 8
 
 
 def _require_alike(name: str, seen: list[Probed], options: ConvertOptions) -> None:
@@ -123,8 +142,8 @@ def _channels(seen: list[Probed], options: ConvertOptions) -> int:
     first = seen[0]
     are_images = all(len(probed.shape) == 3 and probed.shape[0] in (1, 3) for probed in seen)
     if are_images and options.channels not in (None, 1, 3):
-        message = f"images have 1 or 3 channels, not {options.channels}; alpha is dropped"
-        raise InputError(Problem(message, "for more channels, give arrays in HDF5 or npz", key=("convert", "channels")))
+        message = f"these images have 1 or 3 channels, not {options.channels}"
+        raise InputError(Problem(message, "for more channels, give TIFFs or arrays", key=("convert", "channels")))
     if are_images:
         return options.channels or max(probed.shape[0] for probed in seen)
     if odd := next((probed for probed in seen if probed.shape[:-2] != first.shape[:1]), None):
@@ -135,12 +154,12 @@ def _channels(seen: list[Probed], options: ConvertOptions) -> int:
 
 def _darkness(images: list[Probed]) -> list[Finding]:
     deep = [probed for probed in images if probed.dtype == "uint16"]
-    dark = [probed for probed in deep if probed.peak < _DARK]
+    dark = [probed for probed in deep if probed.span < _DARK]
     if len(dark) <= len(deep) / 2:
         return []
-    peak = max(probed.peak for probed in dark)
+    span = max(probed.span for probed in dark)
     message = (
-        f"These 16-bit images would be nearly black in 8 bits: in {len(dark)} of the {len(deep)} looked at, no value "
-        f"is over {peak}, which becomes {peak >> 8} of 255. `convert.depth: 16` keeps them as they are."
+        f"These 16-bit images are nearly flat in 8 bits: in {len(dark)} of the {len(deep)} looked at, the values span "
+        f"{span} at most, which becomes {span >> 8} of 255. `convert.depth: 16` keeps them as they are."
     )
     return [Finding("dark", len(dark), message, tuple(probed.samples.names[probed.row] for probed in dark))]

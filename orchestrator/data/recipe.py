@@ -10,18 +10,9 @@ import numpy as np
 from orchestrator.data.columns import Column, Item, digest_of, unopened
 from orchestrator.data.dataset import Field
 from orchestrator.errors import InputError, Problem
-from orchestrator.formats.images import (
-    JPEG_START,
-    ImageReading,
-    at_depth,
-    encode_image,
-    fit_image,
-    read_pixels,
-    reduction,
-)
-from orchestrator.options import keyed
+from orchestrator.formats.extras import JPEG_START, PNG_START
+from orchestrator.formats.images import ImageReading, at_depth, encode_image, fit_image, read_pixels, reduction
 
-_PNG_START = b"\x89PNG"
 _SMALL_FILE = 16384
 
 
@@ -44,7 +35,7 @@ class Recipe:
 
     def settings(self) -> list[Any]:
         """All that decides what is stored for a given content."""
-        reading = self.reading and keyed(self.reading, always=("size", "fit", "channels", "depth", "reduced_decoding"))
+        reading = self.reading and self.reading.in_key()
         return [self.field.shape, self.field.dtype, reading, self.resizes, self.greys, self.encoded]
 
     def is_ready(self, column: Column) -> bool:
@@ -66,7 +57,7 @@ class Recipe:
             return values.tobytes()
         kind = None
         if isinstance(content, bytes):
-            kind = "jpg" if content.startswith(JPEG_START) else "png" if content.startswith(_PNG_START) else None
+            kind = "jpg" if content.startswith(JPEG_START) else "png" if content.startswith(PNG_START) else None
             if kind and untouched and self.encoded in (True, kind):
                 return content
         return encode_image(values, self.encoded if isinstance(self.encoded, str) else kind or "png")
@@ -80,7 +71,8 @@ class Recipe:
             raise Misfit(Problem(f"its shape is not the others' {self.field.shape}", "give all samples one shape"))
         if isinstance(content, bytes):
             reduced_by = reduction(content, reading)
-            pixels = at_depth(read_pixels(content, reading.channels if self.greys else None, reduced_by), reading.depth)
+            pixels = read_pixels(content, reading.channels if self.greys else None, reduced_by, whole=reading.whole)
+            pixels = at_depth(pixels, reading.depth)
             if reading.depth == 32 and not np.isfinite(pixels).all():
                 raise InputError(Problem("the image holds NaN or infinity"))
         else:
@@ -89,14 +81,13 @@ class Recipe:
         if not same_size and not self.resizes:
             raise other_size(pixels.shape[:2], self.field.shape[1:])
         channels = pixels.shape[2]
-        if channels != reading.channels and {channels, reading.channels} != {1, 3}:
-            raise Misfit(Problem(f"it has {channels} channels, and the others {reading.channels}"))
+        if not reading.takes(channels):
+            fix = "give all the same channels; `convert.pixels: caffe` leaves out a TIFF's further pages and bands"
+            raise Misfit(Problem(f"it has {channels} channels, and the others {reading.channels}", fix))
         if channels == 3 and not self.greys and (pixels != pixels[:, :, :1]).any():
             fix = "set `convert.channels: 3` to keep colour, or `convert.channels: 1` to make every image grey"
             raise Misfit(Problem("this image is in colour, and the first ones were grey", fix))
-        if channels in (1, 3):
-            return fit_image(pixels, reading), same_size and reduced_by == 1
-        return np.concatenate([fit_image(pixels[:, :, plane], reading) for plane in range(channels)]), same_size
+        return fit_image(pixels, reading), same_size and reduced_by == 1
 
 
 def read_item(item: Item) -> bytes | np.ndarray:

@@ -11,6 +11,8 @@ from orchestrator.formats.datum import Packing, untag_floats
 
 
 class Records:
+    """Of a store that the workspace has written, and so never changes."""
+
     def __init__(self, file: Path, offsets: np.ndarray, sizes: np.ndarray) -> None:
         self._bytes = map_file(file)
         self._offsets, self._sizes = offsets.astype(np.int64), sizes.astype(np.uint32)
@@ -23,6 +25,10 @@ class Records:
 
     def take(self, rows: np.ndarray, field: Field, packing: Packing) -> np.ndarray:
         """For records of one size."""
-        content = self._windows[self._offsets[rows]]
-        values = untag_floats(content) if packing == Packing.TAGGED else content.view(field.dtype)
-        return values.reshape(len(rows), *field.shape)
+        return unpacked(self._windows[self._offsets[rows]], field, packing)
+
+
+def unpacked(content: np.ndarray, field: Field, packing: Packing) -> np.ndarray:
+    """From a row of bytes for each sample."""
+    values = untag_floats(content) if packing == Packing.TAGGED else content.view(field.dtype)
+    return values.reshape(len(content), *field.shape)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from orchestrator.data.audit import audit, merged
+from orchestrator.data.audit import audit, merged, unread_pixels
 from orchestrator.data.columns import NOT_FINITE, Faults
 from orchestrator.data.options import SplitName
 from orchestrator.data.part import Part, content_ids
@@ -25,12 +25,15 @@ from orchestrator.data.unreadable import (
     write_skipped,
 )
 from orchestrator.errors import Finding, InputError, Problem, Problems
+from orchestrator.formats.extras import Extras
 from orchestrator.formats.spreadsheet import csv_writer
+from orchestrator.rows import Rows, in_blocks
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
 
 FORMAT = 1
+SAMPLES = "samples.csv"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Scan:
     """Of each split's content, order and label indices, not of its names."""
     stored_key: str
     """Also of what stores hold besides: the names, and the user's own numbers."""
+    unforeseen: Extras
+    """What some image files hold, where the survey's look at a few of them has not made room for it."""
 
     @property
     def key(self) -> str:
@@ -67,17 +72,18 @@ class Scan:
             "findings": [asdict(finding) for finding in self.findings],
         }
         (folder / "scan.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
-        with (folder / "samples.csv").open("w", encoding="utf-8", newline="") as file:
+        with (folder / SAMPLES).open("w", encoding="utf-8", newline="") as file:
             writer = csv_writer(file)
-            writer.writerow(["split", "name", "label"])
+            writer.writerow(["split", "name", "label", "hash"])
             for split, part in self.parts.items():
-                writer.writerows(zip(itertools.repeat(split), part.names, part.label_texts(labels)))
+                hashes = (f"0x{value:016x}" for value in content_ids(part))
+                writer.writerows(zip(itertools.repeat(split), part.names, part.label_texts(labels), hashes))
         if self.skipped:
             write_skipped(folder, self.skipped)
 
 
 def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
-    options, problems = survey.options, Problems()
+    options, problems, whole = survey.options, Problems(), survey.convert.pixels == "all"
     parts: dict[SplitName, Part] = {}
     skipped: list[Skipped] = []
     try:
@@ -87,17 +93,19 @@ def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
             digests, faults = _hashed(samples, hashes, observer, blanks_allowed=options.task == "regress")
             faults |= survey.faults[split]
             if faults and (options.on_error == "fail" or len(faults) == len(samples)):
-                problems.add(*fault_problems(samples, with_undecodable(samples, faults, observer), split))
+                problems.add(*fault_problems(samples, with_undecodable(samples, faults, observer, whole), split))
             skipped += skipped_from(samples, faults)
-            whole = Part(samples, np.arange(len(samples)), digests, survey.labelling.targets.get(split))
-            parts[split] = whole.only(np.delete(whole.rows, list(faults))) if faults else whole
+            part = Part(samples, np.arange(len(samples)), digests, survey.labelling.targets.get(split))
+            parts[split] = part.only(np.delete(part.rows, list(faults))) if faults else part
     finally:
         survey.close()
     problems.raise_any()
     if isinstance(options.val, float) and options.val:
         train, val = _divided(parts.pop("train"), survey, options.val)
         parts = {"train": train, "val": val, **parts}
-    findings = merged([*survey.findings, *unreadable_finding(skipped), *audit(parts, survey.labels)])
+    findings = merged(
+        [*survey.findings, *unreadable_finding(skipped), *unread_pixels(parts, whole), *audit(parts, survey.labels)]
+    )
     fingerprints: dict[str, str] = {
         split: _fingerprint(part, part.targets.values if part.targets else None) for split, part in parts.items()
     }
@@ -105,7 +113,18 @@ def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
         split: [_fingerprint(part, part.targets.stored if part.targets else None), _names_key(part)]
         for split, part in parts.items()
     }
-    return Scan(survey, parts, skipped, findings, fingerprints, content_key(stored, [one.in_key() for one in skipped]))
+    stored_key = content_key(stored, [one.in_key() for one in skipped])
+    return Scan(survey, parts, skipped, findings, fingerprints, stored_key, _unforeseen(survey, parts))
+
+
+def _unforeseen(survey: Survey, parts: Mapping[SplitName, Part]) -> Extras:
+    reading, convert = survey.recipes["data"].reading, survey.convert
+    if reading is None or not reading.whole:
+        return Extras.NONE
+    found = Extras(int(np.bitwise_or.reduce(np.concatenate([part.extras for part in parts.values()]))))
+    has_its_depth = reading.depth != 8 or convert.depth or convert.encoded
+    foreseen = Extras(reading.extras | Extras.FRAMES | Extras.BITS * bool(has_its_depth))
+    return Extras.NONE if found in foreseen else found
 
 
 def _hashed(
@@ -137,11 +156,15 @@ def _divided(part: Part, survey: Survey, fraction: float) -> tuple[Part, Part]:
     return part.only(np.flatnonzero(~in_val)), part.only(np.flatnonzero(in_val))
 
 
-def _fingerprint(part: Part, labels: np.ndarray | None) -> str:
-    arrays = {**part.digests, **({} if labels is None else {"label": labels})}
-    return content_key(
-        {name: [array.shape, xxhash.xxh3_128_hexdigest(array.tobytes())] for name, array in arrays.items()}
-    )
+def _fingerprint(part: Part, labels: Rows | None) -> str:
+    def hashed(table: Rows) -> str:
+        digest = xxhash.xxh3_128()
+        for (block,) in in_blocks(table):
+            digest.update(block.tobytes())
+        return digest.hexdigest()
+
+    tables = {**part.digests, **({} if labels is None else {"label": labels})}
+    return content_key({name: [table.shape, hashed(table)] for name, table in tables.items()})
 
 
 def _names_key(part: Part) -> str:

@@ -5,12 +5,16 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import xxhash
 
-from orchestrator.data.cells import canonical
+from orchestrator.data.cells import canonical, likeness
 from orchestrator.randomness import stream_key
 
 
 def group_hashes(groups: Iterable[str]) -> np.ndarray:
-    return np.fromiter((xxhash.xxh3_64_intdigest(canonical(group).encode()) for group in groups), np.uint64)
+    """`P01` and `p01` are one patient. The spelling that sorts first stands for them."""
+    written = [canonical(group) for group in groups]
+    first = {likeness(group): group for group in sorted(set(written), reverse=True)}
+    hashes = {group: xxhash.xxh3_64_intdigest(first[likeness(group)].encode()) for group in set(written)}
+    return np.fromiter(map(hashes.__getitem__, written), np.uint64)
 
 
 def mixed(values: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from orchestrator.data.samples import Samples
 from orchestrator.data.source import Request, read_samples
 from orchestrator.data.unreadable import fault_problems, with_undecodable
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
+from orchestrator.formats.extras import Extras
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.workspace.hashes import FileHashes
@@ -32,6 +33,7 @@ class Survey:
     val_recipes: Mapping[str, Recipe]
     """For val and test. They differ only under `task: custom`, where Caffe's stores may have a size for each phase."""
     findings: list[Finding]
+    convert: ConvertOptions
 
     @property
     def labels(self) -> LabelMap:
@@ -51,7 +53,7 @@ class Survey:
     @property
     def reading(self) -> ImageReading | None:
         reading = self.recipes["data"].reading
-        return reading if reading and reading.channels in (1, 3) else None
+        return reading if reading and (reading.channels in (1, 3) or reading.extras & Extras.BANDS) else None
 
     def recipes_of(self, split: SplitName) -> Mapping[str, Recipe]:
         return self.recipes if split == "train" else self.val_recipes
@@ -62,9 +64,13 @@ class Survey:
 
 
 def survey(
-    data: DataOptions, convert: ConvertOptions, hashes: FileHashes | None = None, observer: Observer | None = None
+    data: DataOptions,
+    convert: ConvertOptions,
+    hashes: FileHashes | None = None,
+    observer: Observer | None = None,
+    extras: Extras = Extras.NONE,
 ) -> Survey:
-    """With `hashes`, a store that has not changed is not read again."""
+    """With `hashes`, a store that has not changed is not read again. `extras` are those that a scan has found."""
     problems = Problems()
     request = Request(data, hashes or FileHashes(None, writable=False), observer or Observer())
     sources = _read_sources(request, problems)
@@ -72,7 +78,8 @@ def survey(
     stopping = any(faults.values()) and data.on_error == "fail"
     for name, samples in sources.items():
         if stopping or len(faults[name]) == len(samples):
-            problems.add(*fault_problems(samples, with_undecodable(samples, faults[name], request.observer), name))
+            every_fault = with_undecodable(samples, faults[name], request.observer, convert.pixels == "all")
+            problems.add(*fault_problems(samples, every_fault, name))
     if "train" not in sources:
         problems.raise_any()
 
@@ -89,7 +96,7 @@ def survey(
         recipes = {}
         for field in sources["train"].columns:
             with problems.gather():
-                recipes[field], found = field_recipe(field, splits, faults, convert, labelling)
+                recipes[field], found = field_recipe(field, splits, faults, convert, labelling, extras)
                 findings.extend(found)
         return recipes
 
@@ -102,7 +109,7 @@ def survey(
         samples.close()
     problems.raise_any()
     assert labelling is not None
-    return Survey(data, sources, faults, labelling, recipes, val_recipes, [*findings, *labelling.findings])
+    return Survey(data, sources, faults, labelling, recipes, val_recipes, [*findings, *labelling.findings], convert)
 
 
 def _differ_in_size(sources: Mapping[SplitName, Samples]) -> bool:
@@ -150,6 +157,7 @@ def field_recipe(
     faults: Mapping[SplitName, Faults],
     convert: ConvertOptions,
     labelling: Labelling | None,
+    extras: Extras,
 ) -> tuple[Recipe, list[Finding]]:
     if field == "label" and labelling and labelling.map.task == "regress":
         return Recipe(Field(labelling.map.shape, "float32")), []
@@ -157,4 +165,6 @@ def field_recipe(
         if field not in samples.columns and (field != "label" or name != "test"):
             raise InputError(Problem(f"there is no field `{field}` here, as train has", place=Place(samples.origin)))
     having = [(samples, faults[name]) for name, samples in sources.items() if field in samples.columns]
-    return choose_recipe(field, having, convert if field == "data" else ConvertOptions())
+    if field == "data":
+        return choose_recipe(field, having, convert, extras)
+    return choose_recipe(field, having, ConvertOptions(pixels=convert.pixels), Extras.NONE)

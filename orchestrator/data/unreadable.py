@@ -1,5 +1,6 @@
 """Telling the user of samples that cannot be read."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass
@@ -16,7 +17,8 @@ from orchestrator.data.samples import MAX_FILES, Samples
 from orchestrator.data.texts import counted
 from orchestrator.data.workers import Workers, ended_abruptly
 from orchestrator.errors import Finding, InputError, Problem
-from orchestrator.formats.images import quiet_decoders, read_pixels
+from orchestrator.formats.decoders import quiet_decoders
+from orchestrator.formats.images import read_pixels
 from orchestrator.formats.spreadsheet import csv_writer
 from orchestrator.workspace.observer import Observer
 
@@ -91,7 +93,7 @@ def likely_root(root: Path, listing: Path, name: str) -> Path | None:
     return next((folder for folder in candidates if is_file(folder, name)), None)
 
 
-def with_undecodable(samples: Samples, faults: Faults, observer: Observer) -> Faults:
+def with_undecodable(samples: Samples, faults: Faults, observer: Observer, whole: bool) -> Faults:
     """A run that stops for missing files names the damaged ones too."""
     rows = np.delete(np.arange(len(samples)), list(faults))
     if not isinstance(samples.columns["data"], ImageFiles) or not len(rows):
@@ -99,19 +101,19 @@ def with_undecodable(samples: Samples, faults: Faults, observer: Observer) -> Fa
     if faults and len(rows) > _WORTH_TELLING:
         first = samples.problems({min(faults): faults[min(faults)]}, "")[0]
         observer.warn(f"{first}. Checking the other files, to name all at once.")
-    reasons = _all_reasons(samples, rows, observer)
+    reasons = _all_reasons(samples, rows, observer, whole)
     return faults | {row: reason for row, reason in zip(rows.tolist(), reasons, strict=True) if reason}
 
 
-def _all_reasons(samples: Samples, rows: np.ndarray, observer: Observer) -> list[str | None]:
+def _all_reasons(samples: Samples, rows: np.ndarray, observer: Observer, whole: bool) -> list[str | None]:
     files, reasons = samples.columns["data"], list[str | None]()
     if len(rows) <= _TASK_FILES:
         with quiet_decoders():
-            return _reasons(files.items(rows))
+            return _reasons(whole, files.items(rows))
     with Workers(len(rows)) as workers, observer.progress("Checking images", len(rows)) as advance:
         try:
             batches = np.split(rows, range(_TASK_FILES, len(rows), _TASK_FILES))
-            for found in workers.map(_reasons, map(files.items, batches)):
+            for found in workers.map(functools.partial(_reasons, whole), map(files.items, batches)):
                 reasons += found
                 advance(len(found))
         except BrokenExecutor:
@@ -119,11 +121,11 @@ def _all_reasons(samples: Samples, rows: np.ndarray, observer: Observer) -> list
     return reasons
 
 
-def _reasons(items: Sequence[Item]) -> list[str | None]:
+def _reasons(whole: bool, items: Sequence[Item]) -> list[str | None]:
     reasons: list[str | None] = []
     for item in items:
         try:
-            read_pixels(bytes(read_item(item)))
+            read_pixels(bytes(read_item(item)), whole=whole)
             reasons.append(None)
         except InputError as error:
             reasons.append(reason_of(error))

@@ -18,7 +18,7 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPool
 from typing import Any, Self
 
 from orchestrator.errors import Problem, RunError
-from orchestrator.formats.images import opencv
+from orchestrator.formats.decoders import opencv
 from orchestrator.resources import cores
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM}

@@ -38,5 +38,6 @@ def batch_spec(fields: Mapping[str, Field], *leading: int | None) -> dict[str, T
 def graph_inputs(
     batch: Mapping[str, Tensor], preprocessing: Preprocessing, randomness: Randomness | None
 ) -> dict[str, Tensor]:
-    others = {name: to_runtime(tf.cast(values, tf.float32)) for name, values in batch.items() if name != "data"}
-    return {"data": preprocessing.apply(batch["data"], randomness), **others}
+    others = {name: tf.cast(values, tf.float32) for name, values in batch.items() if name != "data"}
+    moved = {name: to_runtime(preprocessing.follow(name, values, randomness)) for name, values in others.items()}
+    return {"data": preprocessing.apply(batch["data"], randomness), **moved}

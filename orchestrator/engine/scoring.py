@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.data.dataset import Dataset
+from orchestrator.engine.decisions import THRESHOLD, decide
 from orchestrator.engine.devices import Devices
 from orchestrator.engine.executor import run_graph
 from orchestrator.engine.feed import batch_spec, graph_inputs, prefetched
@@ -17,6 +18,8 @@ from orchestrator.engine.metrics import Counts, higher_is_better, task_metrics
 from orchestrator.engine.tallies import graph_metrics, metric_name
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
+from orchestrator.network.graph import ignored_label
+from orchestrator.rows import WIDE, Rows, SparseRows, joined
 from orchestrator.tf import Tensor, tf
 from orchestrator.transform.preprocessing import Preprocessing
 
@@ -27,9 +30,12 @@ class Evaluation:
     """Without the split's name: accuracy, loss. Empty for samples without labels."""
     outputs: dict[str, float]
     """The network's own losses and metrics, by blob."""
-    scores: np.ndarray | None
-    """A row for each sample. None where they were not asked for, or are whole pictures."""
-    labels: np.ndarray | None
+    scores: Rows | None
+    """A row for each sample. None where they were not asked for, or are whole pictures.
+
+    Of very many classes, only those that decide the answer and its certainty have their scores.
+    """
+    labels: Rows | None
 
 
 def metric_names(network: Network, labels: LabelMap) -> list[str]:
@@ -81,13 +87,14 @@ class Scorer:
                 tallies, output = forward(tensors, batch)
                 scores = None if output is None else output.numpy()
                 found = {f"blob/{blob}": tally.numpy() for blob, tally in tallies.items()}
-                if task and scores is not None:
-                    found |= task.count(self._labels, scores, batch["label"])
+                truth = self._preprocessing.follow("label", batch["label"]) if labelled and "label" in batch else None
+                if task and scores is not None and truth is not None:
+                    found |= task.count(self._labels, scores, truth)
                 for name, values in found.items():
                     counts[name] = counts[name] + values * bool(own)
                 if keep_rows and scores is not None and _is_a_row(scores):
-                    kept_scores.append(scores)
-                    kept_labels += [batch["label"]] if labelled and "label" in batch else []
+                    kept_scores.append(self._deciding(scores, truth))
+                    kept_labels += [] if truth is None else [self._compact(truth)]
                 advance(len(batch["data"]))
 
         if devices:
@@ -98,6 +105,20 @@ class Scorer:
             concluded = task.conclude(counts)
             metrics |= {name: float(concluded[name]) for name in task.names}
         return Evaluation(metrics, outputs, _joined(kept_scores), _joined(kept_labels))
+
+    def _deciding(self, scores: np.ndarray, truth: np.ndarray | None) -> Rows:
+        task, network = self._labels.task, self._network
+        is_softmax = task == "custom" and network.deploy.type_behind(network.output or "") == "Softmax"
+        names_a_class = is_softmax and (truth is None or truth[0].size == 1) and ignored_label(network.test) is None
+        if scores.ndim != 2 or scores.shape[1] <= WIDE or not (names_a_class or task in ("classify", "multilabel")):
+            return scores
+        kept = scores > THRESHOLD if task == "multilabel" else np.zeros(scores.shape, bool)
+        kept[np.arange(len(scores)), decide(LabelMap(task="classify"), np.where(kept, 0, scores))] = True
+        kept |= truth == 1 if task == "multilabel" and truth is not None else False
+        return SparseRows(np.where(kept, scores, 0))
+
+    def _compact(self, truth: np.ndarray) -> Rows:
+        return SparseRows(truth) if self._labels.task == "multilabel" and truth.shape[1] > WIDE else truth
 
     def _forward(self, split: Dataset, labelled: bool) -> Any:
         graph = self._network.test if labelled else self._network.deploy
@@ -120,5 +141,5 @@ def _is_a_row(scores: np.ndarray) -> bool:
     return scores.ndim < 4 or math.prod(scores.shape[2:]) == 1
 
 
-def _joined(parts: list[np.ndarray]) -> np.ndarray | None:
-    return np.concatenate(parts) if parts else None
+def _joined(parts: list[Rows]) -> Rows | None:
+    return joined(parts) if parts else None

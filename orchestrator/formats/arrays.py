@@ -2,11 +2,13 @@
 
 import math
 import mmap
+import os
 import threading
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +16,9 @@ import numpy as np
 
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.options import Shape
+from orchestrator.rows import Rows
 
+MAX_DEFLATE_RATIO = 1032
 _MAX_OPEN_FILES = 64
 
 
@@ -26,6 +30,38 @@ def map_file(path: Path) -> np.ndarray:
     """The file's bytes, read-only. The mapping lasts as long as any view of it."""
     with path.open("rb") as file:
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+def read_at(path: Path, offsets: Sequence[int], size: int) -> np.ndarray:
+    """A row of bytes from each offset. The user's files are not mapped: one that shrank would kill the process."""
+    with path.open("rb", buffering=0) as file:
+        descriptor = file.fileno()
+        content = bytearray().join([os.pread(descriptor, size, offset) for offset in offsets])
+    return np.frombuffer(content, np.uint8).reshape(len(offsets), size)
+
+
+class FileWatch:
+    """Keys and hashes are of these files' content as it is now, so nothing may be read from them after a change."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._states = {file: _state(file) for file in files}
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        finally:  # A change explains any error in the reading, too.
+            for file, state in self._states.items():
+                if _state(file) != state:
+                    fix = "give the command again once nothing is writing to it; no result has used the changed file"
+                    raise InputError(Problem("the file changed during this run", fix, Place(file))) from None
+
+
+def _state(file: Path) -> tuple[int, ...] | None:
+    with suppress(OSError):
+        found = file.stat()
+        return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+    return None
 
 
 def runs(rows: np.ndarray) -> Iterator[tuple[int, int, int]]:
@@ -43,28 +79,35 @@ class StoredArray(ABC):
 
     def __init__(self, files: Sequence[Path], name: str, shape: Shape, dtype: np.dtype) -> None:
         self.files, self.name, self.shape, self.dtype = tuple(files), name, tuple(shape), dtype
+        self._watch = FileWatch(files)
 
     @property
     def row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        with self._watch.reading():
+            return self._read(rows)
+
     @abstractmethod
-    def take(self, rows: np.ndarray) -> np.ndarray: ...
+    def _read(self, rows: np.ndarray) -> np.ndarray: ...
 
     def close(self) -> None:  # noqa: B027 - most arrays hold nothing open.
         """Frees open files. A later `take` opens them again."""
 
 
 class MemoryArray(StoredArray):
-    def __init__(self, values: np.ndarray, name: str = "", files: Sequence[Path] = ()) -> None:
+    def __init__(self, values: Rows, name: str = "", files: Sequence[Path] = ()) -> None:
         super().__init__(files, name, values.shape, values.dtype)
         self._values = values
 
-    def take(self, rows: np.ndarray) -> np.ndarray:
+    def _read(self, rows: np.ndarray) -> np.ndarray:
         return self._values[rows]
 
 
-class MappedArray(StoredArray):
+class PlainArray(StoredArray):
+    """Values that lie in a file as they would in memory."""
+
     def __init__(
         self, path: Path, name: str, shape: Shape, dtype: np.dtype, offset: int, fortran: bool = False
     ) -> None:
@@ -74,18 +117,17 @@ class MappedArray(StoredArray):
             raise damaged(path, f"it has {size} bytes, and its header promises {needed}")
         self.random_access = not fortran
         self._offset, self._fortran = offset, fortran
-        self._values: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        values = self._values
-        if values is None:
-            mapped = map_file(self.files[0])
-            values = np.ndarray(self.shape, self.dtype, mapped, self._offset, order="F" if self._fortran else "C")
-            self._values = values
-        return values[rows]
-
-    def close(self) -> None:
-        self._values = None
+    def _read(self, rows: np.ndarray) -> np.ndarray:
+        file, size = self.files[0], self.row_bytes
+        if self._fortran:  # Every row is spread over the whole file.
+            return np.ndarray(self.shape, self.dtype, map_file(file), self._offset, order="F")[rows]
+        offsets = self._offset + np.asarray(rows, np.int64) * size
+        if len(rows) and (np.diff(rows) == 1).all():
+            content = np.fromfile(file, np.uint8, len(rows) * size, offset=int(offsets[0]))
+        else:
+            content = read_at(file, offsets.tolist(), size)
+        return content.view(self.dtype).reshape(len(rows), *self.shape[1:])
 
 
 class CompressedArray(StoredArray):
@@ -101,7 +143,7 @@ class CompressedArray(StoredArray):
         self._stream: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def take(self, rows: np.ndarray) -> np.ndarray:
+    def _read(self, rows: np.ndarray) -> np.ndarray:
         wanted, positions = np.unique(rows, return_inverse=True)
         parts = []
         with self._lock:
@@ -141,9 +183,9 @@ class JoinedArray(StoredArray):
         super().__init__([file for part in parts for file in part.files], first.name, shape, dtype)
         self.random_access = len(parts) <= _MAX_OPEN_FILES and all(part.random_access for part in parts)
         self.bgr = all(part.bgr for part in parts)
-        self._parts = parts
+        self._parts, self._watch = parts, FileWatch(())  # Each part watches its own.
 
-    def take(self, rows: np.ndarray) -> np.ndarray:
+    def _read(self, rows: np.ndarray) -> np.ndarray:
         values = np.empty((len(rows), *self.shape[1:]), self.dtype)
         owners = np.searchsorted(self._starts, rows, side="right") - 1
         for owner in np.unique(owners).tolist():

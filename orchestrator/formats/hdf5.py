@@ -1,5 +1,6 @@
 """HDF5 files: reading datasets by rows, and laying out new ones to be filled with plain writes."""
 
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,12 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.formats.arrays import MappedArray, MemoryArray, StoredArray, damaged, runs
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.formats.arrays import MAX_DEFLATE_RATIO, MemoryArray, PlainArray, StoredArray, damaged, runs
 from orchestrator.options import Shape
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _COLOUR = "colour"
 _CHUNK_CACHE = 64 << 20
+_SMALL = 16 << 20
+"""Bytes that an array may have without storing them: HDF5 leaves out the chunks that were never written."""
+_DEEPEST = 8
 
 
 @contextmanager
@@ -45,28 +50,54 @@ def open_dataset(path: Path, name: str) -> StoredArray:
 
     with _explained(path), _open(path) as file:
         dataset = file[name]
+        files = list(dict.fromkeys([path, *_sources(dataset)]))
+        if dataset.nbytes > max(_SMALL, MAX_DEFLATE_RATIO * sum(each.stat().st_size for each in files)):
+            message = f"`{name}` has the shape {dataset.shape}, but the file is far too small to hold that"
+            raise InputError(Problem(message, "write all its rows, or give it the shape of those written", Place(path)))
         if h5py.check_string_dtype(dataset.dtype):
-            return MemoryArray(np.array(dataset.asstr("utf-8", "replace")[()], str), name, [path])
+            return MemoryArray(np.array(dataset.asstr("utf-8", "replace")[()], str), name, files)
         offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
         plain = dataset.dtype.kind in "uif" and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
         array: StoredArray
         if offset is not None and plain and dataset.file == file:
-            array = MappedArray(path, name, dataset.shape, dataset.dtype, offset)
+            array = PlainArray(path, name, dataset.shape, dataset.dtype, offset)
         else:
-            array = _ChunkedArray(path, name, dataset)
+            array = _ChunkedArray(files, name, dataset)
         array.bgr = str(dataset.attrs.get(_COLOUR)) == "bgr"
         return array
 
 
+def _sources(dataset: Any, depth: int = 0) -> Iterator[Path]:
+    """The files that hold its values: a link's target, external storage, and the sources of a virtual dataset."""
+    own = Path(dataset.file.filename)
+    yield own
+    yield from (Path(name) for name, _, _ in dataset.external or ())
+    sources = dataset.virtual_sources() if dataset.is_virtual else ()
+    for written, name in dict.fromkeys((source.file_name, source.dset_name) for source in sources):
+        # As HDF5 looks for one. Where it finds none, it would give zeros.
+        prefix = Path(os.fsdecode(dataset.id.get_access_plist().get_virtual_prefix()) or own.parent)
+        given = Path(written.replace("%b", "*").replace("%%", "%"))
+        near = given.name if given.is_absolute() else given
+        places = [own] if written == "." else [*[given] * given.is_absolute(), prefix / near, own.parent / near, near]
+        matches = (sorted(Path(place).parent.glob(given.name)) if "%b" in written else [place] for place in places)
+        found = next((files for files in matches if files and Path(files[0]).is_file()), None)
+        if found is None or depth > _DEEPEST:
+            message = f"`{dataset.name}` takes its values from {written}, which is missing or leads back to it"
+            raise InputError(Problem(message, "put that file back, or copy the values into this one", Place(own)))
+        for path in map(Path, found):
+            with _open(path) as file:
+                yield from [path] if "%b" in name else _sources(file[name], depth + 1)
+
+
 class _ChunkedArray(StoredArray):
-    def __init__(self, path: Path, name: str, dataset: Any) -> None:
-        super().__init__([path], name, dataset.shape or (), dataset.dtype)
+    def __init__(self, files: list[Path], name: str, dataset: Any) -> None:
+        super().__init__(files, name, dataset.shape or (), dataset.dtype)
         whole_rows = dataset.chunks is not None and dataset.chunks[1:] == dataset.shape[1:]
         self.random_access = whole_rows and not dataset.id.get_create_plist().get_nfilters()
         self._dataset: Any = None
         self._lock = threading.Lock()
 
-    def take(self, rows: np.ndarray) -> np.ndarray:
+    def _read(self, rows: np.ndarray) -> np.ndarray:
         values = np.empty((len(rows), *self.shape[1:]), self.dtype)
         with self._lock, _explained(self.files[0]):
             if self._dataset is None:

@@ -9,12 +9,11 @@ from typing import IO, cast
 
 import numpy as np
 
-from orchestrator.formats.arrays import CompressedArray, MappedArray, StoredArray, damaged
+from orchestrator.formats.arrays import MAX_DEFLATE_RATIO, CompressedArray, PlainArray, StoredArray, damaged
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _GZIP = b"\x1f\x8b"
 _MAX_AXES = 8
-_MAX_DEFLATE_RATIO = 1032
 
 
 def is_idx(start: bytes) -> bool:
@@ -46,7 +45,7 @@ def open_idx(path: Path) -> StoredArray:
     if 0 in shape:
         raise damaged(path, f"its shape is {shape}")
     if not compressed:
-        return MappedArray(path, "data", shape, dtype, offset)
-    if math.prod(shape) * dtype.itemsize > path.stat().st_size * _MAX_DEFLATE_RATIO:
+        return PlainArray(path, "data", shape, dtype, offset)
+    if math.prod(shape) * dtype.itemsize > path.stat().st_size * MAX_DEFLATE_RATIO:
         raise damaged(path, f"it is too small for the shape {shape}")
     return CompressedArray(path, "data", shape, dtype, offset, opener)

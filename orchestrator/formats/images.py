@@ -1,35 +1,32 @@
 """Image files to pixels, through OpenCV as in Caffe."""
 
-import functools
 import io
-import os
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
 
-from orchestrator.errors import InputError, Problem, missing_extra
-from orchestrator.options import Options
-from orchestrator.tf import native_logs_hidden
-
-MAX_PIXELS = 250_000_000
-# OpenCV reads this when it is loaded, and then refuses from the header, before it allocates anything.
-os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+from orchestrator.errors import InputError, Problem
+from orchestrator.formats.decoders import (
+    MAX_PIXELS,
+    is_heif,
+    opencv,
+    opencv_errors,
+    opened_heif,
+    too_large,
+    undecodable,
+)
+from orchestrator.formats.extras import JPEG_START, read_whole
+from orchestrator.options import Options, keyed
 
 Fit = Literal["squash", "crop", "pad"]
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif", ".tiff", ".webp", ".gif"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".avif", ".jp2"),
 )
-JPEG_START = b"\xff\xd8\xff"
 _SIGNATURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\n", re.DOTALL
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\n", re.DOTALL
 )
-_HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1"}
-_MUTING = threading.RLock()
 
 
 class ImageReading(Options):
@@ -42,23 +39,18 @@ class ImageReading(Options):
     depth: Literal[8, 16, 32] = 8
     """8 gives uint8. 16 gives float32 from 0 to 65535, and 32 float32 as stored."""
     reduced_decoding: bool = False
+    whole: bool = False
+    """Whether transparency, pages and bands are read. Otherwise a file gives what it gives in Caffe."""
+    extras: int = 0
+    """Those of them that the training data has, as `Extras`."""
 
+    def in_key(self) -> dict[str, Any]:
+        """`whole` changes nothing that is stored, unless there are `extras`."""
+        settings = keyed(self, always=("size", "fit", "channels", "depth", "reduced_decoding"))
+        return {name: value for name, value in settings.items() if name != "whole"}
 
-@functools.cache
-def opencv() -> Any:
-    import cv2
-
-    cv2.setNumThreads(1)  # Callers decode many images at once.
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    return cv2
-
-
-@contextmanager
-def quiet_decoders() -> Iterator[None]:
-    """libpng and libjpeg write their warnings straight to standard error. This mutes every thread, so be brief."""
-    opencv()
-    with _MUTING, native_logs_hidden():
-        yield
+    def takes(self, channels: int) -> bool:
+        return channels == self.channels or {channels, self.channels} == {1, 3}
 
 
 def is_image_name(name: str) -> bool:
@@ -67,36 +59,42 @@ def is_image_name(name: str) -> bool:
 
 def starts_as_image(start: bytes) -> bool:
     """For a file whose name does not tell."""
-    return _SIGNATURE.match(start) is not None or start[4:12] in _HEIF_BRANDS
+    return _SIGNATURE.match(start) is not None or is_heif(start)
 
 
 def decode_image(content: bytes, reading: ImageReading) -> np.ndarray:
     """(channels, height, width), BGR. The error's message goes after the file's name."""
-    pixels = read_pixels(content, reading.channels, reduction(content, reading))
+    pixels = read_pixels(content, reading.channels, reduction(content, reading), whole=reading.whole)
+    if not reading.takes(pixels.shape[2]):
+        message = f"its pages and bands make {pixels.shape[2]} channels, and the model takes {reading.channels}"
+        raise InputError(Problem(message, "give images like those that it was trained on"))
     return fit_image(at_depth(pixels, reading.depth), reading)
 
 
-def read_pixels(content: bytes, channels: int | None = None, reduced_by: int = 1) -> np.ndarray:
-    """(height, width, 1 or 3), BGR, upright, in the file's own depth. `channels` None keeps grey files grey."""
+def read_pixels(content: bytes, channels: int | None = None, reduced_by: int = 1, *, whole: bool = False) -> np.ndarray:
+    """(height, width, channels), upright, in the file's own depth, with colour as BGR.
+
+    `channels` None keeps grey files grey. With `whole`, a file may give other channels than were asked for.
+    """
     cv2 = opencv()
     if not len(content):
         raise InputError(Problem("the file is empty", "replace or remove it"))
-    flags = {None: cv2.IMREAD_ANYCOLOR, 1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR}[channels] | cv2.IMREAD_ANYDEPTH
-    if reduced_by > 1:
-        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduced_by}")
-    try:
-        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-    except cv2.error as error:
-        if "CV_IO_MAX_IMAGE" in str(error):
-            raise _too_large() from None
-        pixels = None
-    if pixels is None and bytes(content[4:12]) in _HEIF_BRANDS:
-        pixels = _read_heif(content)
+    pixels = read_whole(content)[0] if whole else None
     if pixels is None:
-        raise _undecodable()
+        flags = {1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR}.get(channels or 0, cv2.IMREAD_ANYCOLOR)
+        if reduced_by > 1:
+            flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduced_by}")
+        with opencv_errors():
+            pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags | cv2.IMREAD_ANYDEPTH)
+        if pixels is None and is_heif(content):
+            with opened_heif(content, to_8_bits=True) as image:
+                pixels = np.array(image)
+        if pixels is None:
+            raise undecodable()
+        pixels = pixels[:, :, None] if pixels.ndim == 2 else pixels[:, :, :3]
     if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:  # A program that loaded OpenCV before us has its higher limit.
-        raise _too_large()
-    return pixels[:, :, None] if pixels.ndim == 2 else pixels[:, :, :3]
+        raise too_large()
+    return pixels
 
 
 def reduction(content: bytes, reading: ImageReading) -> int:
@@ -108,7 +106,7 @@ def reduction(content: bytes, reading: ImageReading) -> int:
     try:
         shortest = min(JpegImageFile(io.BytesIO(content)).size)
     except (OSError, SyntaxError):
-        raise _undecodable() from None
+        raise undecodable() from None
     return next((factor for factor in (8, 4, 2) if shortest // factor >= max(reading.size)), 1)
 
 
@@ -126,6 +124,8 @@ def at_depth(pixels: np.ndarray, depth: int) -> np.ndarray:
 def fit_image(pixels: np.ndarray, reading: ImageReading) -> np.ndarray:
     """BGR or grey (height, width[, channels]) to the reading's (channels, height, width), in the same type."""
     cv2 = opencv()
+    if pixels.ndim == 3 and pixels.shape[2] not in (1, 3):
+        return np.concatenate([fit_image(pixels[:, :, plane], reading) for plane in range(pixels.shape[2])])
     if pixels.ndim == 3 and pixels.shape[2] == 3 and reading.channels == 1:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     if reading.size and pixels.shape[:2] != reading.size:
@@ -158,25 +158,3 @@ def _resized(pixels: np.ndarray, height: int, width: int, fit: Fit) -> np.ndarra
     top, left = (height - rows) // 2, (width - columns) // 2
     inner = cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_LINEAR)
     return cv2.copyMakeBorder(inner, top, height - rows - top, left, width - columns - left, cv2.BORDER_CONSTANT)
-
-
-def _read_heif(content: bytes) -> np.ndarray:
-    try:
-        import pillow_heif
-    except ImportError:
-        raise missing_extra("heic", "a HEIC image") from None
-    try:
-        image = pillow_heif.open_heif(io.BytesIO(content), bgr_mode=True)
-        if image.size[0] * image.size[1] > MAX_PIXELS:
-            raise _too_large()
-        return np.array(image)
-    except (ValueError, EOFError, SyntaxError, RuntimeError, OSError):
-        raise _undecodable() from None
-
-
-def _undecodable() -> InputError:
-    return InputError(Problem("the file is truncated, damaged or not an image", "replace or remove it"))
-
-
-def _too_large() -> InputError:
-    return InputError(Problem(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels", "shrink or tile it"))

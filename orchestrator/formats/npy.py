@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.formats.arrays import CompressedArray, MappedArray, MemoryArray, StoredArray, damaged
+from orchestrator.formats.arrays import CompressedArray, MemoryArray, PlainArray, StoredArray, damaged
 from orchestrator.options import Shape
 
 _BROKEN = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile, tokenize.TokenError)
@@ -22,7 +22,7 @@ def open_npy(path: Path) -> StoredArray:
     try:
         with path.open("rb") as file:
             shape, fortran, dtype = _header(file, path, "data")
-            return MappedArray(path, "data", shape, dtype, file.tell(), fortran)
+            return PlainArray(path, "data", shape, dtype, file.tell(), fortran)
     except _BROKEN as error:
         raise damaged(path, error) from None
 
@@ -47,7 +47,7 @@ def open_npz(path: Path, name: str) -> StoredArray:
             if member.file_size < offset + math.prod(shape) * dtype.itemsize:
                 raise damaged(path, f"`{name}` is too small for the shape {shape}")
             if member.compress_type == zipfile.ZIP_STORED:
-                return MappedArray(path, name, shape, dtype, _start_of(member, path) + offset, fortran)
+                return PlainArray(path, name, shape, dtype, _start_of(member, path) + offset, fortran)
             if fortran:  # Every row is spread over the whole stream.
                 return MemoryArray(np.frombuffer(stream.read(), dtype).reshape(shape, order="F"), name, [path])
             return CompressedArray(path, name, shape, dtype, offset, opener)

@@ -16,6 +16,7 @@ from orchestrator.network.layout import to_runtime
 from orchestrator.network.resizing import resized
 from orchestrator.options import Shape
 from orchestrator.tf import Tensor, tf
+from orchestrator.transform.pictures import cropped_shape
 
 _MOST_ROWS = 256
 _VALUES_IN_A_BATCH = 2**26
@@ -102,10 +103,13 @@ class Deployed:
         given, weights = dict(shapes), self._weights
         data = None if as_is else "data" if "data" in given else self.only_input()
         preprocessing = self.model.preprocessing.at_size(given[data]) if data else self.model.preprocessing
-        fed = given | {data: preprocessing.output_shape} if data else given
+        pictures = given.keys() & preprocessing.pictures if data else set()
+        fed = given | {name: cropped_shape(given[name], preprocessing.options) for name in pictures}
+        fed |= {data: preprocessing.output_shape} if data else {}
         graph = self.graph if fed == self.graph.inputs else resized(self.graph, fed, self.model.network.parameters)
 
         def forward(batch: dict[str, Tensor]) -> list[Tensor]:
+            batch = batch | {name: preprocessing.follow(name, batch[name]) for name in pictures}
             inputs = {name: (preprocessing.apply if name == data else to_runtime)(batch[name]) for name in batch}
             return self.compute(weights, inputs, blobs, graph)
 

@@ -35,6 +35,8 @@ class _Input(Options):
     array_colour: Literal["rgb", "bgr"]
     array_layout: Literal["nchw", "nhwc"]
     naming: dict[str, Any]
+    pictures: dict[str, Shape] = Field(default_factory=dict)
+    largest: float | None = None
 
 
 class _Description(Options):

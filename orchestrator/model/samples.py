@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.formats.images import decode_image
-from orchestrator.model.arrays import ArrayReader, require_numbers
+from orchestrator.formats.images import decode_image, read_pixels
+from orchestrator.model.arrays import ArrayReader, refuse_unscaled, require_numbers, takes_fractions
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.settings import Settings, for_arrays, for_source
 from orchestrator.network.layout import shown
@@ -88,7 +88,10 @@ class SampleReader:
             message = f"the model takes {shown(self._preprocessing.shape)} values, which an image file cannot give"
             raise InputError(Problem(message, "give arrays: .npy, .npz or HDF5"))
         content = file.read_bytes() if isinstance(file, Path) else file
-        return Sample(name, {self._deployed.only_input(): decode_image(content, self._preprocessing.reading)})
+        reading = self._preprocessing.reading
+        if takes_fractions(self._preprocessing):
+            refuse_unscaled(read_pixels(content, whole=reading.whole), self._preprocessing)
+        return Sample(name, {self._deployed.only_input(): decode_image(content, reading)})
 
     def _from_row(self, name: str, row: np.ndarray) -> Sample:
         return Sample(name, {self._deployed.only_input(): self._arrays.sample(row)})

@@ -25,9 +25,10 @@ IMAGE = "image"
 
 
 def _takes_files(model: Model) -> bool:
-    """Floats of any range are better sent as numbers than as files."""
+    """Floats of any range, and many bands, are better sent as numbers than as files."""
     reading = model.preprocessing.reading
-    return reading is not None and reading.depth != 32 and PlainInput(model.preprocessing).is_image
+    is_picture = reading is not None and reading.depth != 32 and reading.channels in (1, 3)
+    return is_picture and PlainInput(model.preprocessing).is_image
 
 
 def signature(model: Model) -> ModelSignature:

@@ -13,6 +13,7 @@ from orchestrator.network.advice import advice
 from orchestrator.network.binding import Binder
 from orchestrator.network.graph import Blob, Graph, Parameter, needed_for
 from orchestrator.network.layer import PHASES, Judge, Loss
+from orchestrator.network.layers.batch_norm import BatchNorm
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parameters import Parameters
 from orchestrator.network.parsing import parse_layers, written_form
@@ -134,6 +135,22 @@ def _check_trainable(network: Network, options: NetworkOptions) -> None:
         message = "`label_smoothing` needs a softmax or sigmoid loss, and this network has neither"
         problems.add(Problem(message, "remove the key", key=("network", "label_smoothing")))
     problems.raise_any()
+
+
+def check_batch_norm(network: Network, samples: int) -> None:
+    """`samples` are those that one device trains on at a time."""
+    larger = "give `solver.batch_size` 2 or more for each device (`iter_size` does not help), or remove the layer"
+    uses = (
+        (network.train, samples, f"in a batch of {samples}", larger),
+        (network.deploy, 1, "in predicting one sample", "remove `use_global_stats: false`"),
+    )
+    for graph, count, when, fix in uses:
+        for node in graph.nodes:
+            shape = node.inputs[0].shape
+            by_batch = isinstance(node.layer, BatchNorm) and not node.layer.uses_stored(graph.phase == "train")
+            if by_batch and count * math.prod(shape) <= graph.batch_size * shape[1]:
+                message = f"sees one value for each channel {when}, so its output is always 0"
+                raise InputError(network.source.problem(node.key, message, fix))
 
 
 def _bind(source: Source, inputs: Mapping[str, Shape], target: Target, batch_size: int, smoothing: float) -> Network:

@@ -1,5 +1,6 @@
 """A network in one phase, bound to the shapes of its inputs. Nothing here computes."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -95,3 +96,16 @@ def needed_for(blobs: Iterable[Blob], nodes: Sequence[Node]) -> list[Node]:
             wanted.update(node.inputs)
             needed.append(node)
     return needed[::-1]
+
+
+def ignored_label(graph: Graph) -> float | None:
+    """The value of `label` that every loss and metric passes over, if there is one."""
+    carrying: set[Blob] = {blob for node in graph.nodes for blob in node.inputs if blob[:2] == ("label", None)}
+    ignored: set[float | None] = set()
+    for node in (node for node in graph.nodes if carrying.intersection(node.inputs)):
+        if node.layer.type in ("Reshape", "Flatten", "Split") or node.key == "scaled_label":
+            carrying.update(node.outputs)
+        else:
+            blank = math.nan if getattr(node.layer, "ignore_blank", False) else None
+            ignored.add(getattr(node.layer, "ignore_label", blank))
+    return ignored.pop() if len(ignored) == 1 else None

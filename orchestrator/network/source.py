@@ -31,9 +31,7 @@ class Source:
 
 def read_source(options: NetworkOptions) -> Source:
     if options.preset:
-        preset = PRESETS[options.preset]()
-        notes = [preset.with_caffemodel] if preset.with_caffemodel and ".caffemodel" in str(options.weights) else []
-        return replace(source_of(preset.layers, options.layers), notes=notes)
+        return source_of(PRESETS[options.preset]().layers, options.layers)
     if options.prototxt:
         from orchestrator.network.prototxt import read_prototxt
 

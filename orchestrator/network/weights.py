@@ -12,13 +12,27 @@ from orchestrator.network.build import Network
 from orchestrator.network.graph import Node
 from orchestrator.network.layout import shown
 from orchestrator.network.options import WEIGHTS_IN_A_FOLDER
+from orchestrator.network.presets.resnet import COMMON_STD, IMAGENET_MEAN
 from orchestrator.network.timm import is_resnet, resnet_blobs
 from orchestrator.randomness import stream_key
 
 _MOST_MISFITS = 5
 _KEY = ("network", "weights")
+_KEEP_SCALE = ("Flatten", "Reshape", "Dropout", "Pooling", "Split", "Crop")
 _PICKLE_STARTS = (b"\x80", b"PK")
 _ROLE_ORDER = ("weight", "scale", "slope", "bias", "mean", "variance", "count")
+
+
+@dataclass(frozen=True)
+class InputScale:
+    """(value - mean) * factor, for each channel."""
+
+    mean: np.ndarray
+    factor: np.ndarray
+    depth: int | None
+    """The bits of the values that these are for; None for floats, whose range could be any."""
+    deviation: float | None
+    """Of the result on the data that was trained on, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,8 @@ class Pretrained:
     """Layers that keep their fillers' values: those that the file lacks, and a head for other classes."""
     unused: list[str]
     """The file's layers that the network lacks."""
+    expects: InputScale | None = None
+    """How their input was prepared, where that is known."""
 
 
 def initial_weights(network: Network, seed: int) -> dict[str, np.ndarray]:
@@ -63,6 +79,15 @@ def learners(network: Network) -> list[Node]:
     return list(by_name.values())
 
 
+def first_learners(network: Network) -> list[Node]:
+    """The layers whose parameters meet the input's values."""
+    carrying = {blob for node in network.train.nodes for blob in node.inputs if blob[:2] == ("data", None)}
+    for node in network.train.nodes:
+        if node.layer.type in _KEEP_SCALE and carrying.intersection(node.inputs):
+            carrying.update(node.outputs)
+    return [node for node in network.train.nodes if node.parameters and carrying.intersection(node.inputs)]
+
+
 def load_pretrained(path: Path, network: Network, other_classes: bool = False) -> Pretrained:
     """Matches layers by name. Only a head may differ in shape, and under `task: custom` not even that.
 
@@ -70,7 +95,7 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
     """
     from orchestrator.formats.caffemodel import fits
 
-    saved = _read_layers(path)
+    saved, expects = _read_layers(path)
     replaceable = set() if network.target.task == "custom" else {node.key for node in heads(network.train)}
     nodes = learners(network)
     weights: dict[str, np.ndarray] = {}
@@ -102,7 +127,7 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
         raise InputError(Problem(message, fix, key=_KEY))
     loaded = [node.name for node in nodes if weights.keys() >= set(node.parameters)]
     fresh = [node.name for node in nodes if node.name not in loaded]
-    return Pretrained(weights, loaded, fresh, [name for name in saved if name not in {*loaded, *fresh}])
+    return Pretrained(weights, loaded, fresh, [name for name in saved if name not in {*loaded, *fresh}], expects)
 
 
 def _misfit(network: Network, node: Node, path: Path, saved: list[tuple], needed: list[tuple]) -> Problem:
@@ -113,7 +138,7 @@ def _misfit(network: Network, node: Node, path: Path, saved: list[tuple], needed
     return network.source.problem(node.key, message, fix)
 
 
-def _read_layers(path: Path) -> Mapping[str, list[np.ndarray]]:
+def _read_layers(path: Path) -> tuple[Mapping[str, list[np.ndarray]], InputScale | None]:
     try:
         with path.open("rb") as file:
             start = file.read(9)
@@ -127,10 +152,12 @@ def _read_layers(path: Path) -> Mapping[str, list[np.ndarray]]:
     if not is_safetensors:
         from orchestrator.formats.caffemodel import read_caffemodel
 
-        return read_caffemodel(path)
+        return read_caffemodel(path), None
     tensors = _read_safetensors(path)
     if is_resnet(tensors):
-        return resnet_blobs(tensors)
+        return resnet_blobs(tensors), InputScale(
+            255 * np.array(IMAGENET_MEAN[::-1]), np.array([1 / (255 * COMMON_STD)]), 8, 1
+        )
     layers: dict[str, list[np.ndarray]] = {}
     for role in _ROLE_ORDER:
         for name in tensors:
@@ -139,7 +166,7 @@ def _read_layers(path: Path) -> Mapping[str, list[np.ndarray]]:
     if not layers:
         fix = "use weights from orchestrator, a caffemodel, or a ResNet of timm such as hf://timm/resnet18.a1_in1k"
         raise InputError(Problem(f"the tensors {listed(list(tensors))} are of no known network", fix, Place(path)))
-    return layers
+    return layers, None
 
 
 def _read_safetensors(path: Path) -> dict[str, np.ndarray]:

@@ -1,30 +1,36 @@
 """Finding every mistake of a pipeline at once: each check goes on with whatever the ones before it could save."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import BaseModel
 from pydantic import Field as Limits
 
 from orchestrator.data.dataset import Field
-from orchestrator.data.mean import check_mean
+from orchestrator.data.mean import given_mean
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
 from orchestrator.data.survey import Survey, survey
 from orchestrator.engine.scoring import metric_names
-from orchestrator.errors import Problem, Problems, did_you_mean
+from orchestrator.errors import InputError, Problem, Problems, did_you_mean
+from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap
-from orchestrator.network.build import Network, build_network, check_wiring
+from orchestrator.network.build import Network, build_network, check_batch_norm, check_wiring
 from orchestrator.network.defaults import network_defaults
 from orchestrator.network.layout import shown
 from orchestrator.network.options import NetworkOptions
 from orchestrator.options import Options, Shape, Whole
 from orchestrator.pipeline import defaults
 from orchestrator.pipeline.document import Document
+from orchestrator.pipeline.input_scale import meant_for_bytes, unknown_scale
 from orchestrator.pipeline.schema import Pipeline, TrackingOptions
 from orchestrator.pipeline.validation import validate
 from orchestrator.training.options import SolverOptions, conflicts
 from orchestrator.transform.options import TransformOptions
+from orchestrator.transform.pictures import cropped_shape, is_like, pictures_among
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
 
@@ -42,11 +48,20 @@ class Checked:
     """With its defaults filled in."""
     survey: Survey
     network: Network
+    pictures: Mapping[str, Shape]
+    """The fields that move with the image."""
+
+    def fitted_to(self, targets: np.ndarray) -> "Checked":
+        """With a regression's targets scaled by these alone: those of train, once validation is held out."""
+        inputs = {name: tuple(shape) for name, shape in self.network.definition["inputs"].items()}
+        labels = self.survey.labels.model_copy(update={"shape": inputs["label"]})
+        network = build_network(self.pipeline.network, inputs, labels, self.pipeline.solver.batch_size, targets)
+        return replace(self, network=network)
 
 
-def check(document: Document, hashes: FileHashes, observer: Observer) -> Checked:
+def check(document: Document, hashes: FileHashes, observer: Observer, extras: Extras = Extras.NONE) -> Checked:
     """Raises an InputError whose problems have keys, for the document to place."""
-    return _Checker(document).check(hashes, observer)
+    return _Checker(document).check(functools.partial(survey, hashes=hashes, observer=observer, extras=extras))
 
 
 class _Checker:
@@ -54,42 +69,64 @@ class _Checker:
         self._document = document
         self._problems = Problems(document.problems)
 
-    def check(self, hashes: FileHashes, observer: Observer) -> Checked:
+    def check(self, look_at_data: Callable[[DataOptions, ConvertOptions], Survey]) -> Checked:
         content, problems = self._document.content, self._problems
         self._check_outline()
         seed, found = validate(_Seed, {"seed": content.get("seed", 0)}, ())
         problems.add(*found)
+
         network_options = self._validated(NetworkOptions, "network") if "network" in content else None
         brought: Mapping[str, dict[str, Any]] = {}
         if network_options:
             with problems.gather():
                 brought = network_defaults(network_options)
+            problems.add(*unknown_scale(network_options, self._own("transform")))
+        from_preset = bool(network_options and network_options.preset)
 
         data = self._validated(DataOptions, "data") if "data" in content else None
-        convert = self._validated(ConvertOptions, "convert", brought.get("convert", {}) | self._own("convert"))
-        surveyed = None
-        if data and convert:
+
+        def look(brought: Mapping[str, dict[str, Any]]) -> tuple[ConvertOptions | None, Survey | None]:
+            convert = self._validated(ConvertOptions, "convert", brought.get("convert", {}) | self._own("convert"))
             with problems.gather():
-                surveyed = survey(data, convert, hashes, observer)
+                return convert, look_at_data(data, convert) if data and convert else None
+            return convert, None
+
+        steady = defaults.without_moves(brought, self._own("transform")) if from_preset else brought
+        brought = steady if data and data.task == "regress" else brought
+        convert, surveyed = look(brought)
+        if surveyed and surveyed.labels.task != "multilabel" and math.prod(surveyed.labels.shape) > 1:
+            # Several labels may be in the image's order, as a captcha's are.
+            convert, surveyed = (convert, surveyed) if brought.get("convert") == steady.get("convert") else look(steady)
+            brought = steady
         fields = surveyed.fields if surveyed else _fields_without_data(convert)
 
         brightest = _brightest(surveyed)
-        from_preset = bool(network_options and network_options.preset)
-        laid = defaults.mean_and_transform(self._own("mean"), self._own("transform"), brought, brightest, from_preset)
+        inferred = brightest == 65535 and convert is not None and convert.depth is None
+        if from_preset and brightest != 255:
+            brought = defaults.preset_for_floats(brought, self._own("transform"), inferred)
+        laid = defaults.mean_and_transform(self._own("mean"), self._own("transform"), brought, brightest)
         mean = self._validated(MeanOptions, "mean", laid[0])
         transform = self._validated(TransformOptions, "transform", laid[1])
+        pictures: dict[str, Shape] = {}
         if mean and surveyed:
             with problems.gather():
-                check_mean(mean, surveyed.fields["data"])
-            problems.add(*_unequal_sizes(surveyed, mean, transform) if transform else ())
+                given = given_mean(mean, surveyed.fields["data"])
+                problems.add(*meant_for_bytes(given, mean, transform) if inferred and transform else ())
+        if mean and surveyed and transform:
+            problems.add(*_unequal_sizes(surveyed, mean, transform))
+            with problems.gather():
+                pictures = _pictures(surveyed, transform)
         solver = self._solver(brought.get("solver", {}))
         tracking = self._validated(TrackingOptions, "tracking")
 
         labels = surveyed.labels if surveyed else None
         inputs = self._inputs(fields, transform)
+        inputs |= {name: cropped_shape(shape, transform) for name, shape in pictures.items() if transform}
         network = self._network(network_options, inputs, surveyed, solver.batch_size if solver else 1)
         if solver and network and data and labels:
             solver = self._monitored(solver, network, labels, validates=data.val != 0)
+            with problems.gather():
+                check_batch_norm(network, solver.batch_size)
         problems.raise_any()
 
         assert seed and data and convert and mean and transform and network_options and solver and tracking
@@ -104,7 +141,7 @@ class _Checker:
             solver=solver,
             tracking=tracking,
         )
-        return Checked(pipeline, surveyed, network)
+        return Checked(pipeline, surveyed, network, pictures)
 
     def _check_outline(self) -> None:
         for name, example in _EXAMPLES.items():
@@ -144,14 +181,17 @@ class _Checker:
         self, options: NetworkOptions | None, inputs: dict[str, Shape], surveyed: Survey | None, batch_size: int
     ) -> Network | None:
         labels = surveyed.labels if surveyed else None
-        known = surveyed.labelling.targets.get("train") if surveyed else None
+        if labels and "label" in inputs:  # A picture is cropped.
+            labels = labels.model_copy(update={"shape": inputs["label"]})
+        known = surveyed.labelling.targets.get("train") if surveyed and surveyed.labels.task == "regress" else None
+        targets = known.values[:] if known else None
         written = self._own("network").get("layers")
         written = written if isinstance(written, dict) else {}
         if options and inputs and len(options.layers or ()) >= len(written):
             try_labels = labels or LabelMap(task="classify", labels=("0",), names=("0",))
             found = Problems()
             with found.gather():
-                return build_network(options, inputs, try_labels, batch_size, targets=known.values if known else None)
+                return build_network(options, inputs, try_labels, batch_size, targets)
             # Without the data, only what is wrong with a layer itself is certain.
             self._problems.add(*(problem for problem in found.found if labels or len(problem.key) > 2))
         elif written and not self._own("network").keys() & {"preset", "prototxt"}:
@@ -183,6 +223,16 @@ def _brightest(surveyed: Survey | None) -> int | None:
     if surveyed is None or surveyed.fields["data"].dtype == "uint8":
         return 255
     return 65535 if surveyed.reading and surveyed.reading.depth == 16 else None
+
+
+def _pictures(surveyed: Survey, transform: TransformOptions) -> dict[str, Shape]:
+    shapes = {name: field.shape for name, field in surveyed.fields.items()}
+    image, fit = shapes["data"], surveyed.convert.fit
+    source = surveyed.recipes["data"].source_shape or image
+    if is_like(shapes.get("label", ()), source) and fit != "squash" and source[1] * image[2] != source[2] * image[1]:
+        message = f"`fit: {fit}` changes what the image shows, and the label is a picture of all that it showed"
+        raise InputError(Problem(message, "remove `fit`, or store both in the size you want", key=("convert", "fit")))
+    return pictures_among(shapes, source, transform)
 
 
 def _unequal_sizes(surveyed: Survey, mean: MeanOptions, transform: TransformOptions) -> list[Problem]:

@@ -7,26 +7,48 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.errors import Key
+from orchestrator.options import as_number
 from orchestrator.training.rules import RULES
 
 Section = dict[str, Any]
 _MEAN_KEYS = {"kind", "file", "values"}
 _LENGTH_KEYS = {"max_iter", "epochs"}
 _RULE_KEYS = {"type", "base_lr", "momentum", "momentum2", "rms_decay", "delta", "weight_decay"}
+_BYTE_SCALES = (1 / 1000, 1 / 16)
 
 
 def _without(section: Mapping[str, Any], keys: set[str]) -> Section:
     return {key: value for key, value in section.items() if key not in keys}
 
 
+def without_moves(brought: Mapping[str, Section], transform: Section) -> dict[str, Section]:
+    """A preset's settings for labels that may be positions in the image. The whole image gets the crop's size."""
+    theirs, convert = brought.get("transform", {}), brought.get("convert", {})
+    if (crop := theirs.get("crop_size")) and "crop_size" not in transform:
+        theirs, convert = theirs | {"crop_size": 0}, convert | {"resize": [crop, crop]}
+    return {**brought, "convert": convert, "transform": _without(theirs, {"mirror"})}
+
+
+def preset_for_floats(brought: Mapping[str, Section], transform: Section, inferred: bool) -> dict[str, Section]:
+    """A preset's mean and scale are for bytes. Its mean stays only beside a scale of the file's that is for bytes too.
+
+    16 bits that were `inferred`, and not asked for, may fill any part of their range, so they are always measured.
+    """
+    scale = as_number(transform.get("scale"))
+    for_bytes = scale is not None and _BYTE_SCALES[0] <= scale <= _BYTE_SCALES[1]
+    mean = _without(brought.get("mean", {}), set() if for_bytes else {"values"})
+    mean = _without(mean, {"kind"}) if inferred and mean.get("kind") == "none" else mean
+    return {**brought, "mean": mean, "transform": _without(brought.get("transform", {}), {"scale"})}
+
+
 def mean_and_transform(
-    mean: Section, transform: Section, brought: Mapping[str, Section], brightest: int | None, from_preset: bool
+    mean: Section, transform: Section, brought: Mapping[str, Section], brightest: int | None
 ) -> tuple[Section, Section]:
     """Where nothing says how to scale the input, it gets a deviation of 1, which the default fillers expect."""
     brought_mean, brought_transform = brought.get("mean", {}), brought.get("transform", {})
     if _MEAN_KEYS & mean.keys():
         brought_mean = _without(brought_mean, _MEAN_KEYS)
-    if mean.get("std") is True or (from_preset and brightest != 255):  # A preset's scale is meant for bytes.
+    if mean.get("std") is True:
         brought_transform = _without(brought_transform, {"scale"})
     if "scale" in transform:
         brought_mean = _without(brought_mean, {"std"})

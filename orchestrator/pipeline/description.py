@@ -1,6 +1,5 @@
 """The plan in words: what will be trained on what, what it will need, and what looks doubtful."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,19 +9,15 @@ from orchestrator.data.texts import counted, listing
 from orchestrator.errors import Finding
 from orchestrator.labels import LabelMap
 from orchestrator.network.layout import shown
+from orchestrator.pipeline.needs import memory_bytes, value_count
 from orchestrator.pipeline.plan import Plan
+from orchestrator.resources import memory_limit
 from orchestrator.training.options import idle_keys
-from orchestrator.training.rules import RULES
 from orchestrator.workspace.observer import Observer
 
-_FLOAT_BYTES = 4
 _NAMES_SHOWN = 10
 _FILES_SHOWN = 3
 _HARMLESS = ("renumbered", "sorted")
-
-
-def _count(shapes: Any) -> int:
-    return sum(map(math.prod, shapes))
 
 
 def _pairs(settings: Mapping[str, Any]) -> str:
@@ -35,25 +30,6 @@ def outputs_in_words(labels: LabelMap) -> str:
     if labels.task != "regress":
         return f"{counted(count, 'class', 'classes')}: {names}"
     return counted(count, "target") + ("" if all(map(str.isdigit, labels.names)) else f": {names}")
-
-
-def snapshot_bytes(plan: Plan) -> int:
-    parameters = plan.network.parameters.values()
-    history = RULES[plan.pipeline.solver.type].slots * _count(p.shape for p in parameters if p.trained)
-    return _FLOAT_BYTES * (_count(p.shape for p in parameters) + history)
-
-
-def training_bytes(plan: Plan) -> int:
-    """The snapshots that stay, the best and the one being written."""
-    schedule = plan.schedule
-    written = math.ceil(schedule.max_iter / (schedule.snapshot or schedule.max_iter))
-    return snapshot_bytes(plan) * (min(written, plan.pipeline.solver.keep_snapshots or written) + 2)
-
-
-def memory_bytes(plan: Plan) -> int:
-    """The state, its gradients and a snapshot's copy; every blob of a batch and its gradient."""
-    blobs = _count(shape for _, _, shape, _ in plan.network.summary())
-    return 3 * snapshot_bytes(plan) + 2 * _FLOAT_BYTES * blobs * plan.pipeline.solver.batch_size
 
 
 def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
@@ -72,7 +48,7 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
         cells = [[name, kind, shown(shape), f"{count:,}" if count else ""] for name, kind, shape, count in rows]
         observer.table("Layers", ["layer", "type", "output", "parameters"], cells)
     parameters = plan.network.parameters.values()
-    total, trained = _count(p.shape for p in parameters), _count(p.shape for p in parameters if p.trained)
+    total, trained = value_count(p.shape for p in parameters), value_count(p.shape for p in parameters if p.trained)
     of_them = f", {trained:,} trained" if trained < total else ""
     observer.note(f"Network: {counted(len(rows), 'layer')}, {total:,} parameters{of_them}")
     if pretrained := plan.start.pretrained:
@@ -94,7 +70,9 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     epochs = schedule.max_iter / schedule.iterations_per_epoch
     observer.note(f"Solver: {counted(schedule.max_iter, 'iteration')} ({epochs:,.1f} epochs); {_pairs(solver)}")
     if in_full:
-        observer.note(f"Memory: about {decimal(memory_bytes(plan))}, beside TensorFlow's own")
+        observer.note(f"Memory: about {decimal(needed := memory_bytes(plan))}, beside TensorFlow's own")
+        if needed > (limit := memory_limit()):
+            observer.warn(f"This machine has {decimal(limit)} of memory. A smaller `solver.batch_size` needs less.")
     for note in plan.network.notes:
         observer.note(note)
 
@@ -115,7 +93,7 @@ def doubts(plan: Plan) -> Iterator[str]:
             "The data is sorted by class and solver.shuffle is false, so each batch holds one class and the "
             "network will not learn. Set solver.shuffle=true."
         )
-    if plan.labels.task == "regress" and pipeline.transform.moves_pixels:
+    if plan.labels.task == "regress" and pipeline.transform.moves_pixels and "label" not in plan.pictures:
         yield "Under `regress`, crops and flips move the pixels, but the targets do not move with them."
     written = plan.document.content.get("solver", {})
     for key in sorted(idle_keys(pipeline.solver) & written.keys()):

@@ -10,6 +10,8 @@ from orchestrator.data.part import Part
 from orchestrator.errors import Problem, Problems
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob, Graph, Node
+from orchestrator.options import Shape
+from orchestrator.transform.pictures import centre
 
 _INDEXED_BY_LABEL = ("SoftmaxWithLoss", "HingeLoss", "Accuracy")
 _KEEP_VALUES = ("Reshape", "Flatten", "Split", "Slice")
@@ -70,7 +72,7 @@ def _route(blob: Blob, makers: dict[Blob, Node]) -> tuple[str, Callable[[np.ndar
     """The field behind a blob, and how to get the blob from it. None where the net computes its labels."""
     node = makers.get(blob)
     if node is None:
-        return blob.name, lambda values: values.reshape(-1, *blob.shape[1:])
+        return blob.name, lambda values: _middle(values, blob.shape[1:])
     if node.layer.type not in _KEEP_VALUES or (earlier := _route(node.inputs[0], makers)) is None:
         return None
     field, pick = earlier
@@ -81,11 +83,17 @@ def _route(blob: Blob, makers: dict[Blob, Node]) -> tuple[str, Callable[[np.ndar
     return field, lambda values: np.split(pick(values), cuts, axis)[node.outputs.index(blob)]
 
 
+def _middle(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """A label that is a picture is cropped with its image."""
+    is_cropped = values[0].size != math.prod(shape)
+    return centre(values, shape) if is_cropped else values.reshape(-1, *shape)
+
+
 def _stored(part: Part, field: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The source's rows and their values, in stretches."""
     column = part.samples.columns.get(field)
     if field == "label" and part.targets:
-        yield part.rows, part.targets.values
+        yield part.rows, part.targets.values[:]
     elif column is not None and column.field:
         try:
             for positions in blocks(len(part), column.field):

@@ -1,26 +1,34 @@
 """The validated file bound to its data: shapes, classes, defaults, and the keys of the stages."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from orchestrator.data.audit import merged
 from orchestrator.data.convert import convert_key, read_conversion
-from orchestrator.data.mean import mean_key
-from orchestrator.data.options import SplitName
+from orchestrator.data.mean import given_mean, mean_key
+from orchestrator.data.options import MeanOptions, SplitName
 from orchestrator.data.scan import Scan, scan
+from orchestrator.data.split import Split
 from orchestrator.data.survey import Survey
 from orchestrator.errors import Finding, InputError, Problem, hide_passwords, printable
+from orchestrator.formats.decoders import quiet_decoders
 from orchestrator.labels import LabelMap
 from orchestrator.model.settings import naming
 from orchestrator.network.build import Network
 from orchestrator.network.key import network_in_key
-from orchestrator.options import keyed
+from orchestrator.options import Shape, keyed
 from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.examples import with_examples
+from orchestrator.pipeline.inherited import inherited_leaks
+from orchestrator.pipeline.input_scale import InputCheck, depth_of
 from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.pipeline.start import Start, resolve_start
@@ -35,6 +43,7 @@ from orchestrator.workspace.records import all_runs
 
 # Raise a stage's number when the same input must give another result, so that old folders are not taken for new.
 _FORMATS: Mapping[Stage, int] = {"mean": 1, "train": 1, "evaluate": 2, "export": 1}
+_SAMPLE_ROWS, _SAMPLE_VALUES = 32, 2**23
 
 
 @dataclass(frozen=True)
@@ -51,14 +60,35 @@ class Plan:
     counts: Mapping[str, int]
     """The samples of each split. Final only after conversion, which may leave unreadable ones out."""
     skipped: int
-    findings: tuple[Finding, ...]
+    data_findings: tuple[Finding, ...]
+    pictures: Mapping[str, Shape]
+    """The fields that move with the image."""
     other_training: str | None = None
     """The key of the train folder, where that is not `train_key`: `force=train` trains beside the earlier runs."""
 
     def after_conversion(self) -> "Plan":
         conversion = read_conversion(self.workspace.stage("convert", self.data_keys["convert"]))
         findings = {finding.kind: finding for finding in (*self.scan.findings, *conversion.findings)}
-        return replace(self, counts=conversion.counts, skipped=conversion.skipped, findings=tuple(findings.values()))
+        found = tuple(findings.values())
+        return replace(self, counts=conversion.counts, skipped=conversion.skipped, data_findings=found)
+
+    @functools.cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        folder = self.workspace.stage("convert", self.data_keys["convert"])
+        inherited = inherited_leaks(self.workspace, self.start.runs.values(), self.scan, folder)
+        return tuple(merged([*self.data_findings, *inherited]))
+
+    @functools.cached_property
+    def sample(self) -> np.ndarray:
+        """Some training inputs, as stored, from all over the set."""
+        part, field = self.scan.parts["train"], self.survey.fields["data"]
+        count = min(len(part), _SAMPLE_ROWS, max(1, _SAMPLE_VALUES // math.prod(field.shape)))
+        split, rows = Split(part, self.labels, {"data": self.survey.recipes["data"]}, {}), []
+        with closing(self.survey), quiet_decoders() if part.samples.columns["data"].field is None else nullcontext():
+            for position in np.linspace(0, len(part) - 1, count).round().astype(np.int64):
+                with suppress(InputError):  # Conversion reports it.
+                    rows.append(split.take(position[None])["data"][0])
+        return np.array(rows, field.dtype).reshape(-1, *field.shape)
 
     @property
     def name(self) -> str:
@@ -103,6 +133,7 @@ class Plan:
             network_in_key(self.network),
             self.start.identity,
             self.schedule.weight_settings(),
+            *sorted(self.pictures),
         )
 
     @property
@@ -205,21 +236,31 @@ def placed(error: InputError, document: Document) -> InputError:
     return InputError(*sorted(dict.fromkeys(map(document.place, error.problems)), key=position))
 
 
+def mean_stage_key(scanned: Scan, options: MeanOptions) -> str:
+    recipe = scanned.survey.recipes["data"].settings()
+    return content_key(_FORMATS["mean"], scanned.fingerprints["train"], recipe, mean_key(options))
+
+
 def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer: Observer, writable: bool) -> Plan:
     checked = check(document, hashes, observer)
-    pipeline = checked.pipeline
 
     def start_with(pinned: Mapping[str, str]) -> Start:
-        return resolve_start(pipeline, checked.network, checked.survey.labels, workspace, hashes, pinned, writable)
+        labels = checked.survey.labels
+        return resolve_start(checked.pipeline, checked.network, labels, workspace, hashes, pinned, writable)
 
-    start = start_with(document.pinned_runs)
+    start = start_with(document.pinned_runs)  # Its mistakes come before the wait for the data.
     scanned = scan(checked.survey, hashes, observer)
+    if scanned.unforeseen:
+        checked = check(document, hashes, Observer(), scanned.unforeseen)
+        scanned = scan(checked.survey, hashes, Observer())
     hashes.save()
-    recipe = checked.survey.recipes["data"].settings()
+    pipeline, targets = checked.pipeline, scanned.parts["train"].targets
+    if targets and checked.survey.labels.task == "regress":
+        checked = checked.fitted_to(targets.values[:])
     keys: dict[Stage, str] = {
         "scan": scanned.key,
         "convert": convert_key(scanned, pipeline.convert),
-        "mean": content_key(_FORMATS["mean"], scanned.fingerprints["train"], recipe, mean_key(pipeline.mean)),
+        "mean": mean_stage_key(scanned, pipeline.mean),
     }
     plan = Plan(
         document,
@@ -230,20 +271,34 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
         checked.network,
         start,
         keys,
-        scanned.counts,
-        0,
-        tuple(scanned.findings),
+        counts=scanned.counts,
+        skipped=0,
+        data_findings=tuple(scanned.findings),
+        pictures=checked.pictures,
     )
     plan = plan.after_conversion() if is_whole(workspace.stage("convert", keys["convert"])) else plan
     plan = plan if document.pinned_runs else _as_first_given(plan, start_with)
     start.require_within(plan.schedule.max_iter)
-    # It may read every pixel of the labels, so a training that has begun is not checked again.
-    if plan.labels.task == "custom" and not workspace.stage("train", plan.train_key).exists():
-        graphs = {"train": plan.network.train, "val": plan.network.test}
-        check_label_range(
-            plan.network, [(graphs[name], part) for name, part in scanned.parts.items() if name in graphs]
-        )
+    if not plan.train_folder.exists():  # These read samples, so a training that has begun is not checked again.
+        _check_samples(plan)
     return plan
+
+
+def _check_samples(plan: Plan) -> None:
+    network, pipeline, field, reading = plan.network, plan.pipeline, plan.survey.fields["data"], plan.survey.reading
+    if plan.labels.task == "custom":
+        graphs = {"train": network.train, "val": network.test}
+        check_label_range(network, [(graphs[name], part) for name, part in plan.scan.parts.items() if name in graphs])
+    expected = plan.start.pretrained and plan.start.pretrained.expects
+    has_preset_mean = pipeline.network.preset and pipeline.mean.values and "mean" not in plan.document.content
+    is_doubtful = has_preset_mean and field.dtype != "uint8"
+    if (expected or is_doubtful) and len(plan.sample):
+        depth, given = depth_of(field.dtype, reading.depth if reading else None), given_mean(pipeline.mean, field)
+        inputs = InputCheck(plan.sample, depth, given, pipeline.mean.std, pipeline.transform.scale)
+        if is_doubtful:
+            inputs.require_preset_mean_to_fit()
+        if expected:
+            inputs.require(expected)
 
 
 def _as_first_given(plan: Plan, start_with: Callable[[Mapping[str, str]], Start]) -> Plan:

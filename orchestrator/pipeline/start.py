@@ -12,8 +12,16 @@ from orchestrator.labels import LabelMap
 from orchestrator.model.folder import WEIGHTS, Model, is_model_folder
 from orchestrator.network.build import Network
 from orchestrator.network.layout import shown
-from orchestrator.network.weights import Pretrained, initial_weights, load_pretrained, weights_file
+from orchestrator.network.weights import (
+    InputScale,
+    Pretrained,
+    first_learners,
+    initial_weights,
+    load_pretrained,
+    weights_file,
+)
 from orchestrator.options import as_list
+from orchestrator.pipeline.input_scale import scale_of
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.rules import RULES
@@ -71,7 +79,7 @@ def resolve_start(
             return _resumed(pipeline.solver.solverstate, pipeline.solver, network, hashes)
     if (named := pipeline.network.weights) is None:
         return Start()
-    paths, foreign, runs = [], [], dict[str, RunRecord]()
+    paths, models, runs = [], dict[Path, Model](), dict[str, RunRecord]()
     with _blamed_on(("network", "weights")):
         for each in as_list(named):
             path, run = _weights_of(each, workspace, pinned, download)
@@ -80,11 +88,13 @@ def resolve_start(
             paths.append(path)
             if path.name == WEIGHTS and is_model_folder(path.parent):
                 model = Model.load(path.parent, sha256=weights_hash(workspace, run) if run else None)
-                foreign += [path] * _is_for_other_classes(model.labels, labels)
+                models[path] = replace(model, weights={})
                 run = run or _run_with(weights_sha256(model.weights), workspace)
             runs |= {str(each): run} if run else {}
+        foreign = [path for path in paths if path in models and _is_for_other_classes(models[path].labels, labels)]
         identity = "".join(hashes.of([*paths, *foreign]))
-        return Start(load_in_order(paths, network, foreign), identity, files=tuple(paths), runs=runs)
+        scales = {path: scale_of(model.preprocessing) for path, model in models.items()}
+        return Start(load_in_order(paths, network, foreign, scales), identity, files=tuple(paths), runs=runs)
 
 
 def _is_for_other_classes(theirs: LabelMap, labels: LabelMap) -> bool:
@@ -98,14 +108,23 @@ def _run_with(sha256: str, workspace: Workspace) -> RunRecord | None:
     return next((run for run in all_runs(workspace) if weights_hash(workspace, run) == sha256), None)
 
 
-def load_in_order(paths: Sequence[Path], network: Network, for_other_classes: Collection[Path] = ()) -> Pretrained:
-    """A later file's layers replace an earlier one's."""
+def load_in_order(
+    paths: Sequence[Path],
+    network: Network,
+    for_other_classes: Collection[Path] = (),
+    scales: Mapping[Path, InputScale] | None = None,
+) -> Pretrained:
+    """A later file's layers replace an earlier one's. `scales` are those that the files' folders state."""
     files = [load_pretrained(path, network, path in for_other_classes) for path in paths]
+    first, expects = {node.name for node in first_learners(network)}, None
+    for path, file in zip(paths, files, strict=True):
+        expects = (scales or {}).get(path, file.expects) if first.intersection(file.loaded) else expects
     return Pretrained(
         {name: values for file in files for name, values in file.weights.items()},
         list(dict.fromkeys(layer for file in files for layer in file.loaded)),
         [layer for layer in files[0].fresh if all(layer in file.fresh for file in files)],
         list(dict.fromkeys(layer for file in files for layer in file.unused)),
+        expects,
     )
 
 

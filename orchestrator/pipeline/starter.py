@@ -57,7 +57,7 @@ def write_starter(data: Path, out: Path) -> str:
         found.labels.task == "regress" or (found.labels.task == "classify" and found.labels.shape)
     ):
         convert, transform = convert | {"resize": _PHOTO_CROP}, {"mirror": False}
-    if any(finding.kind == "dark" for finding in found.findings):
+    if found.reading and found.reading.depth == 16:
         convert |= {"depth": 16}
     epochs = min(max(math.ceil(recipe.samples_seen / len(train)), recipe.epochs[0]), recipe.epochs[-1])
     smoothing = 0 if found.labels.task == "regress" else 0.1
@@ -124,7 +124,7 @@ _REMARKS = {
     "task": "What the labels look like: classify, multilabel or regress.",
     "resize": "Every image is brought to this size.",
     "mirror": "A flip would not move the labels with the pixels.",
-    "depth": "In 8 bits these images would be nearly black.",
+    "depth": "The images' 16 bits are kept.",
     "layout": "The arrays have their channels last.",
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 from orchestrator.errors import Finding
 from orchestrator.labels import LabelMap
 from orchestrator.options import Shape
+from orchestrator.rows import Rows
 from orchestrator.workspace.journal import Event
 
 
@@ -17,9 +18,9 @@ class ScoredSplit:
     names: Sequence[str]
     metrics: Mapping[str, float]
     """Without the split's name: accuracy, loss."""
-    scores: np.ndarray | None
+    scores: Rows | None
     """A row for each sample, as `LabelMap` describes the output. None if the network has no such output."""
-    truth: np.ndarray | None
+    truth: Rows | None
     """A row for each sample, as `LabelMap` describes the label. None if the samples have none."""
     pixels: Callable[[np.ndarray], np.ndarray] | None = None
     """The `data` field of the samples at these indices, as a dataset gives it."""

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from orchestrator.engine.decisions import decide, output_names
 from orchestrator.labels import LabelMap
 from orchestrator.report.content import ScoredSplit
+from orchestrator.rows import Rows, SparseRows, column_sums, for_each_row, row_ids
 
 _Z_95 = 1.959964
 
@@ -70,6 +72,10 @@ class ClassMeasures:
     classes: PerClass
     confusions: Confusions | None
     """None for a multilabel task, where no class is taken for another."""
+    errors: int
+    """Wrong decisions, of which a sample has one for each label or class."""
+    constant_errors: int
+    """Those of the best answer that is the same for every sample."""
 
     @property
     def accuracy(self) -> float:
@@ -107,10 +113,14 @@ def as_classifier(labels: LabelMap, splits: list[ScoredSplit]) -> LabelMap:
     for split in splits:
         if split.scores is None or split.scores.ndim != 2 or split.scores.shape[1] < 2:
             return labels
+        count, width = split.scores.shape
+        if isinstance(split.scores, SparseRows):  # Only a softmax's scores are cut down so.
+            continue
         if not np.allclose(split.scores.sum(axis=1), 1, atol=0.01):
             return labels
-        count, width = split.scores.shape
-        if split.truth is not None and (split.truth.size != count or not np.isin(split.truth, range(width)).all()):
+        if split.truth is not None and (
+            split.truth[:].size != count or not np.isin(split.truth[:], range(width)).all()
+        ):
             return labels
     return LabelMap(task="classify", names=labels.names or tuple(map(str, range(width))))
 
@@ -118,24 +128,47 @@ def as_classifier(labels: LabelMap, splits: list[ScoredSplit]) -> LabelMap:
 def measure(labels: LabelMap, split: ScoredSplit) -> Measures | None:
     if split.scores is None or split.truth is None or labels.task == "custom" or not len(split.truth):
         return None
-    truth = split.truth.reshape(len(split.truth), -1)
-    decided = decide(labels, split.scores).reshape(truth.shape)
     if labels.task == "regress":
-        return _measure_targets(labels, truth.astype(np.float64), decided.astype(np.float64))
-    truth = truth.astype(np.int64)
+        truth, predicted = (rows[:].reshape(len(rows), -1).astype(np.float64) for rows in (split.truth, split.scores))
+        return _measure_targets(labels, truth, predicted)
     names = output_names(labels, split.scores.shape[1])
     if labels.task == "multilabel":
-        classes, confusions = PerClass(names, (truth & decided).sum(0), truth.sum(0), decided.sum(0)), None
-    else:
-        size, true, predicted = len(names), truth.ravel(), decided.ravel()
-        counts = (np.bincount(values, minlength=size) for values in (true[true == predicted], true, predicted))
-        classes = PerClass(names, *counts)
-        cells, cell_counts = np.unique(true * size + predicted, return_counts=True)
-        order = np.argsort(-cell_counts, kind="stable")
-        confusions = Confusions(cells[order] // size, cells[order] % size, cell_counts[order])
-    answers, answer_counts = np.unique(truth, axis=0, return_counts=True)
-    commonest = answers[answer_counts.argmax()]
-    return ClassMeasures((truth == decided).all(1), answer_counts.max() / len(truth), commonest, classes, confusions)
+        return _measure_tags(labels, names, split.scores, split.truth)
+    truth = split.truth[:].reshape(len(split.truth), -1).astype(np.int64)
+    decided = for_each_row(partial(decide, labels), split.scores).reshape(truth.shape)
+    known = (truth >= 0) & (truth < len(names))  # A net with its own loss may ignore a label.
+    size, true, predicted = len(names), truth[known], decided[known]
+    counts = (np.bincount(values, minlength=size) for values in (true[true == predicted], true, predicted))
+    cells, cell_counts = np.unique(true * size + predicted, return_counts=True)
+    order = np.argsort(-cell_counts, kind="stable")
+    return ClassMeasures(
+        (truth == decided).all(1),
+        *_commonest(truth),
+        PerClass(names, *counts),
+        Confusions(cells[order] // size, cells[order] % size, cell_counts[order]),
+        errors=int((truth != decided).sum()),
+        constant_errors=sum(len(column) - np.unique(column, return_counts=True)[1].max() for column in truth.T),
+    )
+
+
+def _commonest(truth: Rows) -> tuple[float, np.ndarray]:
+    """The share of the commonest answer, and that answer."""
+    ids = truth[:].ravel() if truth.shape[1] == 1 else row_ids(truth)
+    _, first, counts = np.unique(ids, return_index=True, return_counts=True)
+    return counts.max() / len(truth), truth[first[[counts.argmax()]]][0]
+
+
+def _measure_tags(labels: LabelMap, names: list[str], scores: Rows, truth: Rows) -> ClassMeasures:
+    hits = column_sums(lambda scores, truth: decide(labels, scores) & truth.astype(np.int32), scores, truth)
+    classes = PerClass(names, hits, column_sums(np.asarray, truth), column_sums(partial(decide, labels), scores))
+    return ClassMeasures(
+        for_each_row(lambda scores, truth: (decide(labels, scores) == truth).all(1), scores, truth),
+        *_commonest(truth),
+        classes,
+        None,
+        errors=int((classes.actual + classes.predicted - 2 * hits).sum()),
+        constant_errors=int(np.minimum(classes.actual, len(truth) - classes.actual).sum()),
+    )
 
 
 def _measure_targets(labels: LabelMap, truth: np.ndarray, predicted: np.ndarray) -> TargetMeasures:

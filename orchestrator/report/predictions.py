@@ -10,8 +10,7 @@ from orchestrator.formats.spreadsheet import csv_writer
 from orchestrator.labels import LabelMap
 from orchestrator.report.content import ScoredSplit
 from orchestrator.report.measures import target_names
-
-_ROWS_AT_ONCE = 4096
+from orchestrator.rows import in_blocks
 
 
 def write_predictions(path: Path, labels: LabelMap, splits: Mapping[str, ScoredSplit]) -> None:
@@ -41,15 +40,13 @@ def _header(labels: LabelMap) -> list[str]:
 def _rows(labels: LabelMap, split: ScoredSplit) -> Iterator[list[object]]:
     if split.scores is None:
         return
-    for start in range(0, len(split.scores), _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
-        scores, truth = split.scores[part], None if split.truth is None else split.truth[part]
-        columns = (_target_columns if labels.task == "regress" else _label_columns)(labels, scores, truth)
-        for offset, cells in enumerate(zip(*columns, strict=True)):
-            yield [split.names[start + offset], *cells]
+    names = iter(split.names)
+    for scores, *truth in in_blocks(split.scores, *([] if split.truth is None else [split.truth])):
+        columns = (_target_columns if labels.task == "regress" else _label_columns)(labels, scores, *truth)
+        yield from ([next(names), *cells] for cells in zip(*columns, strict=True))
 
 
-def _label_columns(labels: LabelMap, scores: np.ndarray, truth: np.ndarray | None) -> list[list]:
+def _label_columns(labels: LabelMap, scores: np.ndarray, truth: np.ndarray | None = None) -> list[list]:
     decided, blank = decide(labels, scores), [""] * len(scores)
     columns = [blank if values is None else list(map(as_cell, in_words(labels, values))) for values in (truth, decided)]
     if labels.task == "custom":
@@ -58,7 +55,7 @@ def _label_columns(labels: LabelMap, scores: np.ndarray, truth: np.ndarray | Non
     return [*columns, shortest(confidence(labels, scores)), blank if right is None else right.astype(int).tolist()]
 
 
-def _target_columns(labels: LabelMap, scores: np.ndarray, truth: np.ndarray | None) -> list[list]:
+def _target_columns(labels: LabelMap, scores: np.ndarray, truth: np.ndarray | None = None) -> list[list]:
     predicted = scores.reshape(len(scores), -1)
     true = np.full_like(predicted, np.nan) if truth is None else truth.reshape(predicted.shape)
     errors = np.ma.masked_invalid(np.abs(predicted - true)).mean(axis=1).astype(np.float32).filled(np.nan)

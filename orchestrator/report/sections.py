@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from orchestrator.labels import LabelMap
 from orchestrator.report import pictures, plots
 from orchestrator.report.content import ScoredSplit
 from orchestrator.report.measures import ClassMeasures, Confusions, Measures, PerClass, TargetMeasures
+from orchestrator.rows import Rows, column_sums, for_each_row
 
 MOST_CLASSES = 20
 """In a matrix, or in a table that is not folded away."""
@@ -88,11 +90,11 @@ def build_section(
     if labels.task == "regress":
         return section
     if measures is None or split.truth is None:
-        sure = confidence(labels, split.scores)
+        sure = for_each_row(partial(confidence, labels), split.scores)
         section.answers = _answers(labels, split.scores)
         section.gallery_title, shown = "The least confident predictions", _first(np.arange(len(sure)), sure)
     else:
-        sure = _confidence_in_mistakes(labels, split.scores, split.truth)
+        sure = for_each_row(partial(_confidence_in_mistakes, labels), split.scores, split.truth)
         section.classes = _class_rows(measures.classes, class_counts)
         if measures.confusions:
             section.chart = plots.confusion(measures.confusions, measures.classes.names)
@@ -146,7 +148,7 @@ def _words(label: Label, most: int = 6) -> str:
 
 
 def _gallery(
-    labels: LabelMap, split: ScoredSplit, scores: np.ndarray, indices: np.ndarray, figures: list[str]
+    labels: LabelMap, split: ScoredSplit, scores: Rows, indices: np.ndarray, figures: list[str]
 ) -> list[Example]:
     if not len(indices):
         return []
@@ -165,9 +167,12 @@ def _gallery(
     ]
 
 
-def _answers(labels: LabelMap, scores: np.ndarray) -> list[tuple[str, int]]:
-    decided, names = decide(labels, scores), output_names(labels, scores.shape[1])
-    counts = decided.sum(0) if labels.task == "multilabel" else np.bincount(decided.ravel(), minlength=len(names))
+def _answers(labels: LabelMap, scores: Rows) -> list[tuple[str, int]]:
+    names = output_names(labels, scores.shape[1])
+    if labels.task == "multilabel":
+        counts = column_sums(partial(decide, labels), scores)
+    else:
+        counts = np.bincount(for_each_row(partial(decide, labels), scores).ravel(), minlength=len(names))
     return [(names[index], counts[index]) for index in np.argsort(-counts, kind="stable") if counts[index]]
 
 

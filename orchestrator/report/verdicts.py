@@ -12,6 +12,8 @@ from orchestrator.report.measures import ClassMeasures, Measures, TargetMeasures
 
 Curves = Mapping[str, Curve]
 
+_CLEARLY = 0.97
+"""Of a constant answer's error, which a model must stay below."""
 _AGAINST_OVERFITTING = (
     "More data or more augmentation under `transform` helps most; then dropout, a larger `solver.weight_decay` or a "
     "smaller network."
@@ -26,24 +28,49 @@ class Verdict:
     advice: str = ""
 
 
-def judge(curves: Curves, validation: Measures | None) -> list[Verdict]:
-    """One verdict on the learning, and one on the speed if it calls for it. None without a training curve."""
+def judge(curves: Curves, validation: Measures | None, final_iteration: int | None = None) -> list[Verdict]:
+    """One verdict on the learning, and one on the speed if it calls for it. None without a training curve.
+
+    `final_iteration` is that of the weights which `validation` measures, where they are not the last.
+    """
     if "train/loss" not in curves:
         return []
     learning = (
         _not_learning(curves, validation)
-        or _overfitting(curves, validation)
+        or _no_better_than_constant(validation)
+        or _overfitting(curves, validation, final_iteration)
         or _still_improving(curves)
-        or _settled(curves)
+        or _settled(curves, validation)
     )
     return [learning, *filter(None, [_starved(curves)])]
+
+
+def _no_better_than_constant(measures: Measures | None) -> Verdict | None:
+    """Though it may tell something apart."""
+    title = "No better than a constant answer"
+    advice = "Look at the curves, try another `solver.base_lr`, and check the labels."
+    if isinstance(measures, TargetMeasures):
+        varied = measures.baseline_rmse > 0
+        if varied.any() and np.square(measures.rmse[varied] / measures.baseline_rmse[varied]).mean() < _CLEARLY**2:
+            return None
+        return Verdict("bad", title, "Over all targets, always answering the mean would be as close.", advice)
+    if measures is None or measures.errors < _CLEARLY * measures.constant_errors:
+        return None
+    evidence = (
+        f"On validation it makes {measures.errors:,} wrong decisions, and always giving the commonest answer "
+        f"would make {measures.constant_errors:,}."
+    )
+    if not measures.constant_errors:
+        return Verdict("note", title, evidence, "Validation needs samples of more than one class.")
+    rare = " If the rare classes are what matters, judge it by their recall and precision below."
+    return Verdict("bad", title, evidence, advice + rare)
 
 
 def _at_baseline(measures: Measures) -> str | None:
     """Says so if a constant answer would do about as well."""
     if isinstance(measures, TargetMeasures):
         varied = measures.baseline_rmse > 0
-        if varied.any() and (measures.rmse[varied] > 0.97 * measures.baseline_rmse[varied]).all():
+        if varied.any() and (measures.rmse[varied] > _CLEARLY * measures.baseline_rmse[varied]).all():
             return "On validation, always answering the mean would be as close."
         return None
     classes, present = measures.classes, measures.classes.actual > 0
@@ -79,7 +106,7 @@ def _not_learning(curves: Curves, validation: Measures | None) -> Verdict | None
         trained = curves["train/accuracy"].recent
         if trained > (1 + validation.baseline) / 2:
             advice = "Check that both sets are labelled and prepared alike, and that `solver.shuffle` is on. "
-            evidence += f" Yet training accuracy is {trained:.1%}: what it has learned does not carry over."
+            evidence += f" Yet training accuracy is {trained:.1%}: that does not carry over."
             return Verdict("bad", "Overfitting", evidence, advice + _AGAINST_OVERFITTING)
     advice = (
         "Try `solver.base_lr` ten times smaller and ten times larger, check that `transform.scale` suits the network, "
@@ -88,7 +115,7 @@ def _not_learning(curves: Curves, validation: Measures | None) -> Verdict | None
     return Verdict("bad", "Not learning", evidence, advice)
 
 
-def _overfitting(curves: Curves, validation: Measures | None) -> Verdict | None:
+def _overfitting(curves: Curves, validation: Measures | None, final_iteration: int | None) -> Verdict | None:
     if loss := curves.get("val/loss"):
         lowest, last, train = loss.values.min(), loss.values[-1], curves["train/loss"]
         turn = loss.iterations[loss.values.argmin()]
@@ -99,7 +126,10 @@ def _overfitting(curves: Curves, validation: Measures | None) -> Verdict | None:
                 f"The validation loss was lowest at iteration {turn:,} ({lowest:.3g}) and has risen to {last:.3g}, "
                 "while the training loss went on falling."
             )
-            advice = "`--snapshot best` takes the best weights, and `solver.early_stop` stops there. "
+            if final_iteration is not None:
+                advice = f"The model has the best weights, of iteration {final_iteration:,}, and not the last. "
+                return Verdict("note", "Overfitting", evidence, advice + _AGAINST_OVERFITTING)
+            advice = "`solver.final_weights: best` takes the best weights, and `solver.early_stop` also stops there. "
             return Verdict("bad", "Overfitting", evidence, advice + _AGAINST_OVERFITTING)
     if isinstance(validation, ClassMeasures) and "train/accuracy" in curves:
         trained = curves["train/accuracy"].recent
@@ -127,13 +157,15 @@ def _still_improving(curves: Curves) -> Verdict | None:
     return Verdict("note", "Still improving", evidence, "Raise `solver.max_iter` or `solver.epochs`.")
 
 
-def _settled(curves: Curves) -> Verdict:
+def _settled(curves: Curves, validation: Measures | None) -> Verdict:
     name, loss = _watched(curves)
     if len(loss.values) < 2:
         return Verdict("note", "Too short to judge", "The loss was measured only once.", "Train for longer.")
     evidence = f"The {name} has stopped falling, at {loss.recent:.3g}."
     if "val/loss" not in curves:
         return Verdict("note", "Settled", evidence, "Without validation samples, overfitting cannot be seen.")
+    if validation is None:
+        return Verdict("note", "Settled", evidence, "These outputs cannot be compared with a constant answer.")
     return Verdict("good", "Learned and settled", evidence)
 
 

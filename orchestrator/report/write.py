@@ -27,12 +27,15 @@ def write_report(folder: Path, report: Report) -> None:
     curves = curves_of(report.events)
     convergence = plots.convergence(curves, report.best_iteration) if curves else None
     samples = pictures.grid(report.samples)
+    iterations = max((event.iteration for event in report.events), default=None)
+    earlier = None if report.final_iteration == iterations else report.final_iteration
     page = _template().render(
         report=report,
         labels=labels,
         sections=sections,
-        verdicts=judge(curves, measures.get("val")),
-        iterations=max((event.iteration for event in report.events), default=None),
+        verdicts=judge(curves, measures.get("val"), earlier),
+        iterations=iterations,
+        earlier=earlier,
         convergence=convergence,
         samples=samples,
         settings=yaml.safe_dump(dict(report.settings), sort_keys=False, allow_unicode=True, default_flow_style=None),

@@ -3,7 +3,7 @@
 from rich.filesize import decimal
 
 from orchestrator.data.convert import store_bytes
-from orchestrator.pipeline.description import training_bytes
+from orchestrator.pipeline.needs import training_bytes
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages.endings import RESULTS, finished

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from orchestrator.data.mean import read_mean, write_mean
-from orchestrator.pipeline.plan import Plan
+from orchestrator.errors import InputError, Problem
+from orchestrator.network.graph import ignored_label
+from orchestrator.pipeline.plan import Plan, mean_stage_key
 from orchestrator.stages.convert import splits_of
 from orchestrator.transform.preprocessing import Preprocessing
 from orchestrator.workspace.cache import ensure
@@ -14,6 +18,10 @@ def run(plan: Plan, observer: Observer, force: bool) -> bool:
     def build(folder: Path) -> None:
         with splits_of(plan) as splits:
             write_mean(splits["train"], plan.pipeline.mean, folder, observer)
+        if mean_stage_key(plan.scan, plan.pipeline.mean) != plan.data_keys["mean"]:
+            raise InputError(
+                Problem("the file changed during this run", "give the command again", key=("mean", "file"))
+            )
 
     return ensure(plan.workspace, "mean", plan.data_keys["mean"], build, observer, force=force)
 
@@ -35,4 +43,8 @@ def preprocessing_of(plan: Plan, *, training: bool = False) -> Preprocessing:
         data.colour,
         data.layout or "nchw",
         plan.naming,
+        plan.pictures,
+        float(np.abs(plan.sample).max(initial=0)) if reading and reading.depth == 32 else None,
+        blends_label=plan.labels.task == "regress",
+        ignored_label=ignored_label(plan.network.train),
     )

@@ -11,7 +11,7 @@ from orchestrator.data.labelled import open_labelled
 from orchestrator.data.texts import counted
 from orchestrator.engine.scoring import Scorer
 from orchestrator.errors import InputError, Place, Problem, Problems
-from orchestrator.model.arrays import require_byte_range
+from orchestrator.model.arrays import refuse_unscaled, require_byte_range, takes_fractions
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.folder import Model
 from orchestrator.model.settings import Settings, for_source
@@ -38,6 +38,8 @@ def score_data(model: Model, path: Path, settings: Settings, observer: Observer)
     _require_fields(model, split.fields, path)
     if preprocessing.dtype == "uint8" != split.fields["data"].dtype:
         require_byte_range(split.take(np.arange(min(len(split), _ROWS_TRIED)))["data"], Place(path))
+    elif takes_fractions(preprocessing):
+        refuse_unscaled(split.take(np.arange(min(len(split), _ROWS_TRIED)))["data"], preprocessing, Place(path))
     deployed = Deployed(model)
     rows = deployed.rows_at_once(math.prod(preprocessing.shape))
     with observer.progress("Scoring", len(split)) as advance:
@@ -47,14 +49,16 @@ def score_data(model: Model, path: Path, settings: Settings, observer: Observer)
         raise InputError(Problem(message, "`orchestrator predict` gives its outputs"))
     if model.labels.task != deployed.labels.task and result.labels is not None:
         classes = len(deployed.labels.names)
-        if strays := int(((result.labels < 0) | (result.labels >= classes)).sum()):
+        if strays := int(((result.labels[:] < 0) | (result.labels[:] >= classes)).sum()):
             observer.warn(f"The model's labels are 0 to {classes - 1}; {counted(strays, 'sample')} here had another.")
     return ScoredSplit(split.names, result.metrics, result.scores, result.labels, lambda at: split.take(at)["data"])
 
 
 def _require_fields(model: Model, fields: Mapping[str, Field], path: Path) -> None:
     problems = Problems()
-    for name, shape in (model.network.test.inputs | {"data": model.preprocessing.shape}).items():
+    stored = {"data": model.preprocessing.shape, **model.preprocessing.pictures}
+    for name, shape in (model.network.test.inputs | {"data": ()}).items():
+        shape = stored.get(name, shape)
         if name not in fields:
             fix = "`orchestrator predict` takes samples without labels" if name == "label" else "add it to the data"
             problems.add(Problem(f"these samples have no `{name}`", fix, Place(path)))

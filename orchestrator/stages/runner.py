@@ -14,6 +14,7 @@ from orchestrator.errors import InputError, RunError
 from orchestrator.model.folder import FILES
 from orchestrator.pipeline.description import describe, doubts, tell_findings
 from orchestrator.pipeline.document import Document
+from orchestrator.pipeline.needs import require_memory
 from orchestrator.pipeline.plan import Plan, make_plan, placed
 from orchestrator.pipeline.schema import RunOptions
 from orchestrator.stages import convert, evaluate, export, mean, scan, train
@@ -103,6 +104,8 @@ class _Run:
         store = Store.resolve(self._plan.workspace, self._plan.pipeline.tracking.uri)
         if options.reaches("train") and is_chief:  # Learn of these before a long conversion, not after it.
             store.check()
+            if Cluster.from_environment().workers == 1 and not self._plan.train_folder.exists():
+                require_memory(self._plan, on_cpu=options.device.startswith("cpu"))
             if options.device.startswith("gpu"):
                 open_devices(options.device)
 

@@ -10,7 +10,7 @@ from rich.filesize import decimal
 
 from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.errors import InputError, Problem
-from orchestrator.pipeline.description import snapshot_bytes, training_bytes
+from orchestrator.pipeline.needs import require_memory, snapshot_bytes, training_bytes
 from orchestrator.pipeline.plan import Plan
 from orchestrator.stages.convert import splits_of
 from orchestrator.stages.endings import Trained, chosen, manner_of, snapshot_weights
@@ -38,6 +38,8 @@ def run(plan: Plan, device: str, spared: Collection[int], observer: Observer) ->
     threads = int(first_environment(folder).get("threads", 0)) if resumed else None
     devices = open_devices(device, threads)
     observer.note(f"Device: {devices.explanation}")
+    if devices.cluster.workers == 1:  # Workers share the batch.
+        require_memory(plan, on_cpu=devices.kind == "cpu")
     settle_environment(folder, devices, resumed is not None, observer)
     if resumed:
         observer.note(f"Going on from the snapshot at iteration {resumed.iteration:,}.")

@@ -11,6 +11,7 @@ import numpy as np
 from orchestrator.engine.devices import Devices
 from orchestrator.engine.executor import run_graph
 from orchestrator.engine.feed import batch_spec, graph_inputs
+from orchestrator.network.build import check_batch_norm
 from orchestrator.randomness import Randomness
 from orchestrator.tf import Tensor, set_determinism, tf
 from orchestrator.training.blocks import Block, Shares, local_shares
@@ -38,6 +39,7 @@ class Step:
         deterministic = not on_gpu and not solver.xla if solver.deterministic is None else solver.deterministic
         set_determinism(deterministic)
         self._job, self._devices, self._shares = job, devices, local_shares(solver.batch_size, devices)
+        check_batch_norm(job.network, solver.batch_size // devices.replicas)
         self._xla = on_gpu and not deterministic if solver.xla is None else solver.xla
         size = sum(math.prod(job.network.parameters[name].shape) for name in trained_names(job.network))
         self._fuses_update = self._xla or (not on_gpu and size >= _WORTH_FUSING)

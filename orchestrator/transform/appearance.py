@@ -5,7 +5,7 @@ import numpy as np
 from orchestrator.randomness import Randomness
 from orchestrator.tf import Tensor, tf
 
-_LUMA_OF_BGR = (0.114, 0.587, 0.299)
+LUMA_OF_BGR = (0.114, 0.587, 0.299)
 
 
 def jitter_colour(images: Tensor, amount: float, stored: np.dtype, randomness: Randomness) -> Tensor:
@@ -13,8 +13,8 @@ def jitter_colour(images: Tensor, amount: float, stored: np.dtype, randomness: R
     draws = randomness.uniform("transform/colour_jitter", tf.shape(images)[0], 3)
     brightness, contrast, saturation = tf.split((1 + amount * (2 * draws - 1))[:, None, None], 3, axis=3)
     grey = images
-    if images.shape[3] == len(_LUMA_OF_BGR):
-        grey = tf.reduce_sum(images * tf.constant(_LUMA_OF_BGR), axis=3, keepdims=True)
+    if images.shape[3] == len(LUMA_OF_BGR):
+        grey = tf.reduce_sum(images * tf.constant(LUMA_OF_BGR), axis=3, keepdims=True)
         images = grey + (images - grey) * saturation
     level = tf.reduce_mean(grey, axis=(1, 2), keepdims=True)
     images = (level + (images - level) * contrast) * brightness

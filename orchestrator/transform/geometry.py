@@ -18,13 +18,25 @@ WIDEST_STRETCH = 4 / 3
 """How far a resized crop may change the image's proportions."""
 
 
-def move_pixels(images: Tensor, size: Size, options: TransformOptions, randomness: Randomness) -> Tensor:
-    """Images of `size`. Without rotation or resizing, every value is copied exactly."""
+def move_pixels(
+    images: Tensor,
+    size: Size,
+    options: TransformOptions,
+    randomness: Randomness,
+    *,
+    blend: bool = True,
+    extend: bool = False,
+) -> Tensor:
+    """Images of `size`. Without rotation or resizing, or without `blend`, every value is copied exactly.
+
+    `extend` fills what lies outside with values from near the edge.
+    """
     # Each choice has its own column, so turning one transform on leaves the others' draws as they were.
     draws = randomness.uniform("transform/geometry", tf.shape(images)[0], 7)
     top, left, upside_down, mirrored, area, stretch, angle = tf.split(draws, 7, axis=1)
     if options.pad:
-        images = tf.pad(images, [(0, 0), (options.pad,) * 2, (options.pad,) * 2, (0, 0)])
+        margins = [(0, 0), (options.pad,) * 2, (options.pad,) * 2, (0, 0)]
+        images = tf.pad(images, margins, "SYMMETRIC" if extend else "CONSTANT")
     height, width = images.shape[1:3]
 
     # Each row's and column's distance from the centre of the result, and then of the part of the image that it shows.
@@ -45,7 +57,13 @@ def move_pixels(images: Tensor, size: Size, options: TransformOptions, randomnes
     down, across = down[:, :, None], across[:, None, :]
     rows = centre_row[:, None] + tf.cos(radians) * down + tf.sin(radians) * across
     columns = centre_column[:, None] - tf.sin(radians) * down + tf.cos(radians) * across
-    return _interpolate(images, rows, columns)
+    near_rows, near_columns = tf.clip_by_value(rows, 0, height - 1), tf.clip_by_value(columns, 0, width - 1)
+    if blend:
+        moved = _interpolate(images, near_rows, near_columns)
+    else:
+        moved = _pick(images, tf.round(near_rows), tf.round(near_columns))
+    inside = tf.maximum(tf.abs(rows - near_rows), tf.abs(columns - near_columns)) <= 0.5
+    return moved if extend else moved * tf.cast(inside, tf.float32)[..., None]
 
 
 def _from_centre(length: int, draw: Tensor, may_flip: bool) -> Tensor:
@@ -75,15 +93,12 @@ def _pick(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
 
 def _interpolate(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Bilinear. TensorFlow's ImageProjectiveTransform would do, but XLA cannot compile it."""
-    last_row, last_column = images.shape[1] - 1, images.shape[2] - 1
-    near_rows, near_columns = tf.clip_by_value(rows, 0, last_row), tf.clip_by_value(columns, 0, last_column)
-    inside = tf.maximum(tf.abs(rows - near_rows), tf.abs(columns - near_columns)) <= 0.5
-    top, left = tf.floor(near_rows), tf.floor(near_columns)
-    bottom, right = tf.minimum(top + 1, last_row), tf.minimum(left + 1, last_column)
+    top, left = tf.floor(rows), tf.floor(columns)
+    bottom, right = tf.minimum(top + 1, images.shape[1] - 1), tf.minimum(left + 1, images.shape[2] - 1)
 
     def blend(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
         return first + (second - first) * share[..., None]
 
-    upper = blend(_pick(images, top, left), _pick(images, top, right), near_columns - left)
-    lower = blend(_pick(images, bottom, left), _pick(images, bottom, right), near_columns - left)
-    return blend(upper, lower, near_rows - top) * tf.cast(inside, tf.float32)[..., None]
+    upper = blend(_pick(images, top, left), _pick(images, top, right), columns - left)
+    lower = blend(_pick(images, bottom, left), _pick(images, bottom, right), columns - left)
+    return blend(upper, lower, rows - top)

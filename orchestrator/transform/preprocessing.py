@@ -13,6 +13,7 @@ from orchestrator.tf import Tensor, tf
 from orchestrator.transform.appearance import cut_out, jitter_colour
 from orchestrator.transform.geometry import move_pixels
 from orchestrator.transform.options import TransformOptions
+from orchestrator.transform.pictures import centre, cropped_shape, move_picture
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,14 @@ class Preprocessing:
     """The order of the axes in the arrays that the user trained on."""
     naming: Mapping[str, Any] = field(default_factory=dict)
     """The `data.columns` and `data.keys` that training read, so that other tables and files are read alike."""
+    pictures: Mapping[str, Shape] = field(default_factory=dict)
+    """The other fields that are cropped, flipped and turned with the image, each with its stored shape."""
+    largest: float | None = None
+    """Where images are floats: the largest value in some of the training samples."""
+    blends_label: bool = False
+    """In training, whether a label that is a picture holds amounts, and not classes."""
+    ignored_label: float | None = None
+    """In training, the value that the loss passes over, for the part of a label that lies outside its picture."""
 
     @property
     def output_shape(self) -> Shape:
@@ -61,6 +70,15 @@ class Preprocessing:
         if self.takes_images:
             return self.apply_to_nhwc(tf.transpose(batch, (0, 2, 3, 1)), randomness)
         return self._normalised(tf.cast(batch, tf.float32))
+
+    def follow(self, name: str, batch: Tensor, randomness: Randomness | None = None) -> Tensor:
+        """A batch of any other field, as `apply` leaves its images. It stays in Caffe's order."""
+        if name not in self.pictures:
+            return batch
+        if randomness is None:
+            return centre(batch, cropped_shape(self.pictures[name], self.options)) if self.options.crop_size else batch
+        blend, outside = (self.blends_label, self.ignored_label) if name == "label" else (False, None)
+        return move_picture(batch, self.options, randomness, blend=blend, outside=outside)
 
     def apply_to_nhwc(self, images: Tensor, randomness: Randomness | None = None) -> Tensor:
         options = self.options

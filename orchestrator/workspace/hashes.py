@@ -1,5 +1,6 @@
 """Hashes of files' content, remembered by path, size, mtime, ctime and inode."""
 
+import functools
 import os
 import stat
 import struct
@@ -16,9 +17,12 @@ from orchestrator.workspace.layout import Workspace
 
 DIGEST = np.dtype("V16")
 Index = dict[str, np.ndarray]
+KindOf = Callable[[str, bytes], int]
+"""From a file's path and first bytes, a small number that is remembered with its hash."""
 _FORMAT = 1
-_FOLDER, _FILES = "hashes", f"files-{_FORMAT}.npz"
-_ENTRY = np.dtype([("path", "u8"), ("state", "u8"), ("digest", DIGEST)])
+_FOLDER, _FILES = "hashes", "files-2.npz"
+_ENTRY = np.dtype([("path", "u8"), ("state", "u8"), ("digest", DIGEST), ("kind", "u1")])
+_CONTENT = np.dtype([("digest", DIGEST), ("kind", "u1")])
 _LOOK = np.dtype([("path", "u8"), ("state", "u8"), ("size", "i8"), ("settled", "?")])
 _STATE = struct.Struct("qqqQ").pack
 _BLOCK = 1 << 20
@@ -34,7 +38,7 @@ class FileHashes:
 
     def __init__(self, workspace: Workspace | None, writable: bool, afresh: bool = False) -> None:
         """`afresh` trusts nothing that is remembered."""
-        self._workspace, self._writable, self._afresh = workspace, writable, afresh
+        self.workspace, self._writable, self._afresh = workspace, writable, afresh
         self._known = _load(workspace) if workspace and not afresh else np.zeros(0, _ENTRY)
         self._changed: list[np.ndarray] = []
         self._indexes: dict[Path, Index] = {}
@@ -42,19 +46,20 @@ class FileHashes:
     def of(self, paths: Iterable[Path | str]) -> list[str]:
         """Raises OSError for a file that cannot be read."""
         names = [str(path) for path in paths]
-        digests, errors = self.digests(names, look_at(names))
+        entries, errors = self.entries(names, look_at(names))
         for error in errors.values():
             raise error
-        return [digest.hex() for digest in digests.tolist()]
+        return [digest.hex() for digest in entries["digest"].tolist()]
 
-    def digests(
+    def entries(
         self,
         paths: Sequence[str],
         looks: np.ndarray,
         advance: Callable[[int], None] = lambda done: None,
         map_over: Callable[..., Iterable[list[bytes | OSError]]] = map,
+        kind_of: KindOf | None = None,
     ) -> tuple[np.ndarray, dict[int, OSError]]:
-        """A digest for each path, and by position the errors of those that cannot be read.
+        """A `digest` and a `kind` for each path, and by position the errors of those that cannot be read.
 
         `looks` are `look_at`'s. `map_over` may share the reading among processes, where there is enough of it.
         """
@@ -63,32 +68,34 @@ class FileHashes:
         if len(self._known):
             nearest = self._known[np.searchsorted(self._known["path"], looks["path"]).clip(max=len(self._known) - 1)]
             unknown = (nearest["path"] != looks["path"]) | (nearest["state"] != looks["state"])
-            entries["digest"] = nearest["digest"]
+            entries["digest"], entries["kind"] = nearest["digest"], nearest["kind"]
         rows, errors = np.flatnonzero(unknown), dict[int, OSError]()
         advance(len(paths) - len(rows))
         work = np.cumsum(looks["size"][rows] + _OPENING_BYTES)
         chunks = np.split(rows, np.flatnonzero(np.diff(work // _TASK_BYTES)) + 1)
         tasks = (([paths[row] for row in chunk.tolist()], looks["size"][chunk].tolist()) for chunk in chunks)
-        for chunk, found in zip(chunks, (map_over if len(chunks) > 4 else map)(_digests, tasks), strict=True):
+        results = (map_over if len(chunks) > 4 else map)(functools.partial(_contents, kind_of), tasks)
+        for chunk, found in zip(chunks, results, strict=True):
             for row, error in zip(chunk.tolist(), found, strict=True):
                 if isinstance(error, OSError):
                     errors[row], unknown[row] = error, False
-            sound = b"".join(digest for digest in found if isinstance(digest, bytes))
-            entries["digest"][chunk[unknown[chunk]]] = np.frombuffer(sound, DIGEST)
+            sound = np.frombuffer(b"".join(content for content in found if isinstance(content, bytes)), _CONTENT)
+            for name in ("digest", "kind"):
+                entries[name][chunk[unknown[chunk]]] = sound[name]
             advance(len(chunk))
         if len(fresh := entries[unknown & looks["settled"]]):
             self._changed.append(fresh)
             self._known = _merged(fresh, self._known)
-        return entries["digest"].copy(), errors
+        return entries, errors
 
     def index(self, files: Sequence[Path], purpose: str, build: Callable[[], Index]) -> Index:
         """What `build` learns from reading a whole store, remembered for as long as the store's files stay the same."""
-        if self._workspace is None or not files:
+        if self.workspace is None or not files:
             return build()
         paths = [str(file.resolve()) for file in files]
         looks = look_at(paths)
         # Named by the store's place, so that a changed store's index replaces its old one.
-        memory = self._workspace.root / _FOLDER / f"{content_key(_FORMAT, purpose, paths[0])}.npz"
+        memory = self.workspace.root / _FOLDER / f"{content_key(_FORMAT, purpose, paths[0])}.npz"
         known = self._indexes.get(memory) or ({} if self._afresh else _read(memory))
         if np.array_equal(known.get("files", ()), looks["state"]):
             return known
@@ -98,12 +105,12 @@ class FileHashes:
         return index
 
     def save(self) -> None:
-        if self._workspace is None or not self._writable or not (self._changed or self._indexes):
+        if self.workspace is None or not self._writable or not (self._changed or self._indexes):
             return
-        with self._workspace.lock("hashes"):
+        with self.workspace.lock("hashes"):
             if self._changed:
-                entries = _merged(*reversed(self._changed), _load(self._workspace))
-                self._indexes[self._workspace.root / _FOLDER / _FILES] = {"entries": entries}
+                entries = _merged(*reversed(self._changed), _load(self.workspace))
+                self._indexes[self.workspace.root / _FOLDER / _FILES] = {"entries": entries}
             for path, arrays in self._indexes.items():
                 with replacing(path) as partial, partial.open("wb") as file:
                     np.savez(file, **arrays)  # type: ignore[arg-type]
@@ -149,25 +156,27 @@ def look_at(paths: Sequence[str]) -> np.ndarray:
     return looks
 
 
-def _digests(paths_and_sizes: tuple[list[str], list[int]]) -> list[bytes | OSError]:
+def _contents(kind_of: KindOf | None, paths_and_sizes: tuple[list[str], list[int]]) -> list[bytes | OSError]:
     found: list[bytes | OSError] = []
     for path, size in zip(*paths_and_sizes, strict=True):
         try:
-            found.append(_digest(path, size))
+            digest, start = _digest(path, size)
+            found.append(digest + (kind_of(path, start) if kind_of else 0).to_bytes())
         except OSError as error:
             found.append(OSError(error.errno, error.strerror, path))
     return found
 
 
-def _digest(path: str, size: int) -> bytes:
+def _digest(path: str, size: int) -> tuple[bytes, bytes]:
+    """And the first block."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A named pipe must not hang the scan.
     try:
         block = os.read(descriptor, size + 1 if 0 < size < _BLOCK else _BLOCK)
         if len(block) == size < _BLOCK:  # One byte more was asked for, so this is all.
-            return xxhash.xxh3_128_digest(block)
+            return xxhash.xxh3_128_digest(block), block
         digest = xxhash.xxh3_128(block)
-        while block := os.read(descriptor, _BLOCK):
-            digest.update(block)
-        return digest.digest()
+        while more := os.read(descriptor, _BLOCK):
+            digest.update(more)
+        return digest.digest(), block
     finally:
         os.close(descriptor)

@@ -29,7 +29,9 @@ def test_stores_and_mean_equal_those_of_caffes_tools_on_pngsuite(caffe_home, sam
     listed.write_text("".join(f"{file.name} {n % 3 + 1}\n" for n, file in enumerate(sorted(root.glob("*.png")))))
     flags = ["--resize_height=20", "--resize_width=24", f"--gray={channels == 1}"]
     caffe(caffe_home, "convert_imageset", *flags, f"{root}/", listed, tmp_path / "theirs")
-    result = converted(tmp_path / "out", listed, {"resize": [20, 24], "channels": channels}, root=root)
+    result = converted(
+        tmp_path / "out", listed, {"resize": [20, 24], "channels": channels, "pixels": "caffe"}, root=root
+    )
     ours, theirs = records(result.folder / "train_lmdb"), records(tmp_path / "theirs")
     assert list(ours) == list(theirs)
     assert [key for key in ours if ours[key] != theirs[key]] == []

@@ -139,13 +139,13 @@ def test_colour_among_grey_is_never_greyed_unasked(tmp_path):
     np.testing.assert_array_equal(converted(tmp_path / "out", path).all()[0], pixels(0, (1, 6, 8)).repeat(3, axis=0))
 
 
-def test_dark_16_bit_images_are_named_and_can_keep_their_depth(tmp_path):
+def test_16_bits_are_kept_and_named_where_8_would_leave_them_flat(tmp_path):
     path = write_list(tmp_path, [0, 1])
     deep = images([0, 1], (1, 6, 8)).astype(np.uint16) * 16
     for number, image in enumerate(deep):
         save_image(tmp_path / f"{number}.png", image)
-    assert "convert.depth: 16" in findings(scanned(path))["dark"].message
-    result = converted(tmp_path / "out", path, {"depth": 16})
+    assert "convert.depth: 16" in findings(scanned(path, {"depth": 8}))["dark"].message
+    result = converted(tmp_path / "out", path)
     np.testing.assert_array_equal(result.all(), deep)
     assert not result.scan.findings
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from orchestrator.data.dataset import Field
-from orchestrator.data.mean import check_mean, mean_key, read_mean, write_mean
+from orchestrator.data.mean import given_mean, mean_key, read_mean, write_mean
 from orchestrator.data.options import MeanOptions
 from orchestrator.formats.mean_file import read_mean_file, write_binaryproto
 from orchestrator.workspace.observer import Observer
@@ -51,8 +51,8 @@ def test_a_given_file_is_used_keyed_by_content_and_checked(tmp_path):
     options = MeanOptions(file=file)
     key = mean_key(options)
     np.testing.assert_array_equal(mean_of(tmp_path, np.ones((2, 3, 2, 2)), file=file)[0], given)
-    assert "is 3×2×2, and the samples are 3×4×4" in refusal(check_mean, options, Field((3, 4, 4), "uint8"))
+    assert "is 3×2×2, and the samples are 3×4×4" in refusal(given_mean, options, Field((3, 4, 4), "uint8"))
     file.write_text("not a mean")
     assert mean_key(options) != key
-    assert "not a mean file" in refusal(check_mean, options, Field((3, 2, 2), "uint8"))
-    assert "mean.values" in refusal(check_mean, MeanOptions(values=[1, 2]), Field((3, 2, 2), "uint8"))
+    assert "not a mean file" in refusal(given_mean, options, Field((3, 2, 2), "uint8"))
+    assert "mean.values" in refusal(given_mean, MeanOptions(values=[1, 2]), Field((3, 2, 2), "uint8"))

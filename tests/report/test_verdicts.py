@@ -30,6 +30,8 @@ def titles(validation, **values):
 
 
 GOOD = classified(95, 5, 5, 95)
+CONSTANT = "No better than a constant answer"
+RARE = [[1, 0]] * 2 + [[0, 0]] * 18
 TAGS = [[1, 0], [0, 1], [0, 0], [1, 1]] * 10
 
 
@@ -38,8 +40,18 @@ TAGS = [[1, 0], [0, 1], [0, 0], [1, 1]] * 10
     [
         ("Learned and settled", GOOD, {"train": SETTLES, "val": SETTLES, "accuracy": 0.97}),
         ("Learned and settled", classified(2, 0, 0, 2), {"train": SETTLES, "val": SETTLES, "accuracy": 1.0}),
-        # Balanced training: below the commonest class's 95%, yet it finds the rare class.
-        ("Learned and settled", classified(850, 100, 5, 45), {"train": SETTLES, "val": SETTLES, "accuracy": 0.9}),
+        # Balanced training: below the commonest class's 95%, though it finds the rare class.
+        (CONSTANT, classified(850, 100, 5, 45), {"train": SETTLES, "val": SETTLES, "accuracy": 0.9}),
+        (CONSTANT, classified(850, 100, 5, 45), {"train": FALLS, "val": FALLS}),
+        (CONSTANT, classified(20, 0, 0, 0), {"train": SETTLES, "val": SETTLES}),
+        # One target is found, and the other is far worse than its mean.
+        (CONSTANT, measured("regress", [[1, 9], [3, 9]], [[1, 0], [3, 1]], (2,)), {"train": SETTLES, "val": SETTLES}),
+        (
+            CONSTANT,
+            measured("multilabel", [[1, 0]] * 5 + [[0, 0]] * 15, RARE, (2,)),
+            {"train": SETTLES, "val": SETTLES},
+        ),
+        ("Settled", None, {"train": SETTLES, "val": SETTLES}),
         ("Not learning", classified(52, 48, 49, 51), {"train": FLAT, "val": FLAT, "accuracy": 0.5}),
         # The loss falls, but only to that of always answering the commonest class.
         ("Not learning", classified(950, 0, 50, 0), {"train": SETTLES, "val": SETTLES, "accuracy": 0.95}),

@@ -70,6 +70,7 @@ def test_files_of_any_size_get_their_own_digests_beside_unreadable_ones(tmp_path
         Path(path).write_bytes(content)
     paths.insert(3, str(tmp_path / "gone"))
     with Workers(2) as workers:
-        digests, errors = FileHashes(None, writable=False).digests(paths, look_at(paths), map_over=workers.map)
+        entries, errors = FileHashes(None, writable=False).entries(paths, look_at(paths), map_over=workers.map)
+    digests = entries["digest"]
     assert list(errors) == [3] and isinstance(errors[3], FileNotFoundError)
     assert np.delete(digests, 3).tolist() == list(map(xxhash.xxh3_128_digest, contents))

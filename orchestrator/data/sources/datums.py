@@ -10,11 +10,12 @@ import numpy as np
 
 from orchestrator.data.columns import NOT_FINITE, Column, Faults, Item, digest_of
 from orchestrator.data.dataset import Field
-from orchestrator.data.records import Records
+from orchestrator.data.records import unpacked
 from orchestrator.data.samples import Samples, WrittenLabels
 from orchestrator.data.source import SOURCES, Request, Source
 from orchestrator.data.texts import PackedNames
 from orchestrator.errors import InputError, Place, Problem
+from orchestrator.formats.arrays import FileWatch, read_at
 from orchestrator.formats.datum import Packing, decode_datum, locate, untag_floats
 from orchestrator.formats.leveldb_store import LevelDbReader, is_leveldb, leveldb_files
 from orchestrator.formats.lmdb_store import DATA_FILE, data_file, reading_lmdb
@@ -60,8 +61,8 @@ def _index(records: Iterable[tuple[bytes, bytes, int]], advance: Callable[[int],
 
 
 class DatumColumn(Column):
-    def __init__(self, path: Path, index: Index) -> None:
-        self._path, self._entries = path, index["entries"]
+    def __init__(self, path: Path, index: Index, watch: FileWatch) -> None:
+        self._path, self._entries, self._watch = path, index["entries"], watch
         self._faults = dict(zip(index["faulty"].tolist(), index["reasons"].tolist(), strict=True))
         self.names = PackedNames(index["keys"].tobytes(), self._entries["key_end"])
         sound = self._entries[self._entries["size"] > 0]
@@ -100,26 +101,26 @@ class DatumColumn(Column):
 
 class LmdbColumn(DatumColumn):
     in_place = True
-    _records: Records | None = None
 
     def files(self) -> list[Path]:
         return [data_file(self._path)]
 
-    def _open(self) -> Records:
-        records = self._records or Records(data_file(self._path), self._entries["offset"], self._entries["size"])
-        self._records = records
-        return records
+    def _read(self, rows: np.ndarray | list[int]) -> np.ndarray:
+        """Records of one size."""
+        with self._watch.reading():
+            size = int(self._entries["size"][rows].max(initial=0))
+            return read_at(self.files()[0], self._entries["offset"][rows].tolist(), size)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         if self.field is None or self._packing is None:
             return super().take(rows)
-        return self._open().take(rows, self.field, self._packing)
+        return unpacked(self._read(rows), self.field, self._packing)
 
     def items(self, rows: np.ndarray) -> list[Item]:
         return [self._item(row) for row in rows.tolist()]
 
     def _item(self, row: int) -> Item:
-        entry, content = self._entries[row], self._open().content(row)
+        entry, content = self._entries[row], self._read([row]).tobytes()
         if entry["packing"] == Packing.ENCODED:
             return content
         if entry["packing"] == Packing.SCATTERED:
@@ -128,9 +129,6 @@ class LmdbColumn(DatumColumn):
         if entry["floats"]:
             values = untag_floats(values) if entry["packing"] == Packing.TAGGED else values.view(np.float32)
         return values.reshape(entry["shape"])
-
-    def close(self) -> None:
-        self._records = None
 
 
 class LevelDbColumn(DatumColumn):
@@ -142,7 +140,10 @@ class LevelDbColumn(DatumColumn):
 
     def items(self, rows: np.ndarray) -> list[Item]:
         with self._lock:
-            self._reader = reader = self._reader or LevelDbReader(self._path)
+            if not self._reader:  # It reads a copy.
+                with self._watch.reading():
+                    self._reader = LevelDbReader(self._path)
+            reader = self._reader
             return [decode_datum(reader.get(self.names.raw(row))).content for row in rows.tolist()]
 
     def close(self) -> None:
@@ -167,7 +168,9 @@ class Lmdb(Source):
                 advance(count % _PROGRESS_STEP)
                 return index
 
-        return LmdbColumn(path, request.hashes.index([data_file(path)], "datums", read_all)).samples(request)
+        files = [data_file(path)]
+        watch = FileWatch(files)
+        return LmdbColumn(path, request.hashes.index(files, "datums", read_all), watch).samples(request)
 
 
 @SOURCES.register("leveldb")
@@ -181,4 +184,5 @@ class LevelDb(Source):
                 return _index(((key, value, 0) for key, value in reader), lambda done: None)
 
         files = [path / "CURRENT", *leveldb_files(path)]
-        return LevelDbColumn(path, request.hashes.index(files, "datums", read_all)).samples(request)
+        watch = FileWatch(files)
+        return LevelDbColumn(path, request.hashes.index(files, "datums", read_all), watch).samples(request)

@@ -11,6 +11,10 @@ from orchestrator.data.source import SOURCES, Request, Source
 from orchestrator.data.texts import PackedNames, counted, listing, natural
 from orchestrator.errors import Finding, InputError, Place, Problem, printable
 from orchestrator.formats.images import is_image_name, starts_as_image
+from orchestrator.workspace.cache import MANIFEST
+from orchestrator.workspace.journal import JOURNAL
+from orchestrator.workspace.layout import KEY, STAGES, Workspace
+from orchestrator.workspace.outputs import REPORT, REPORT_FILES
 
 _NOT_DATA = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__"}
 SPLIT_WORDS: dict[SplitName, tuple[str, ...]] = {
@@ -23,7 +27,15 @@ SPLIT_WORDS: dict[SplitName, tuple[str, ...]] = {
 def visible(folder: Path | str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         shown = [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _NOT_DATA]
+    if any(entry.name == REPORT for entry in shown):  # Its plots are no samples.
+        shown = [entry for entry in shown if entry.name not in REPORT_FILES]
+    if Path(folder).name in STAGES and _is_workspace(Path(folder).absolute().parent):  # The user's train/ is ours too.
+        shown = [entry for entry in shown if not _is_stage_folder(Path(entry.path))]
     return sorted(shown, key=lambda entry: natural(entry.name))
+
+
+def _is_stage_folder(path: Path) -> bool:
+    return KEY.fullmatch(path.name) is not None and any((path / name).exists() for name in (JOURNAL, MANIFEST))
 
 
 def walk(folder: Path) -> Iterator[tuple[str, bool]]:
@@ -60,8 +72,17 @@ def _holds_image(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_workspace(folder: Path) -> bool:
-    """Its plots would otherwise become a class on the second run."""
-    return (folder / "locks").is_dir() and any((folder / name).is_dir() for name in ("scan", "hashes", "runs"))
+    return (folder / "locks").is_dir() and Workspace(folder).exists()
+
+
+def _refuse_workspace(path: Path, images: list[str], workspace: Workspace | None) -> None:
+    """What a run writes there would become samples, or hide those that are there."""
+    if workspace is None or not workspace.root.is_relative_to(real := path.resolve()):
+        return
+    inside = f"{workspace.root.relative_to(real).as_posix()}/"
+    if workspace.root == real or any(name.startswith(inside) for name in images):
+        message = f"the workspace, {workspace.root}, is a folder of these samples"
+        raise InputError(Problem(message, "give `workspace=` a folder of its own", Place(path)))
 
 
 @SOURCES.register("folders")
@@ -76,6 +97,7 @@ class ClassFolders(Source):
         others: list[str] = []
         for name, is_image in walk(path):
             (images if is_image else others).append(name)
+        _refuse_workspace(path, images, request.hashes.workspace)
         if not images:
             fix = f"it holds {listing(map(printable, others))}: if one of those is the data, name it" if others else ""
             raise InputError(Problem("there are no images in this folder", fix, Place(path)))

@@ -37,6 +37,9 @@ class _Words:
     """Indices into `words`: (samples,) or (samples, labels)."""
     one_hot: bool = False
 
+    def counts(self) -> dict[str, int]:
+        return dict(zip(self.words, np.bincount(self.codes.ravel(), minlength=len(self.words)).tolist(), strict=True))
+
 
 @TASKS.register("classify")
 def classify(splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
@@ -44,12 +47,12 @@ def classify(splits: Splits, options: DataOptions, known: LabelMap | None) -> La
     read = for_each(splits, lambda samples: _from_text(samples, listed) if samples.labels else _from_array(samples))
     shape = common_shape(splits, {name: words.codes.shape[1:] for name, words in read.items()}, known)
     everywhere = {word for words in read.values() for word in words.words}
-    numbering = number_classes(read["train"].words if "train" in read else (), everywhere, options, known)
-    indices, problems, targets = numbering.indices(), Problems(), {}
+    numbering = number_classes(read["train"].counts() if "train" in read else {}, everywhere, options, known)
+    problems, targets = Problems(), {}
     own_numbers = [whole_in(label) for label in numbering.labels]
     storable = all(number is not None and number in _INT32 for number in own_numbers)
     for name, words in read.items():
-        values = np.array([indices.get(word, -1) for word in words.words], np.int32)[words.codes]
+        values = np.array([numbering.index(word) for word in words.words], np.int32)[words.codes]
         unknown = np.argwhere(values < 0)
         faults = {where[0]: words.words[words.codes[tuple(where)]] for where in unknown.tolist()}
         reasons = {word: numbering.unknown(word) for word in list(dict.fromkeys(faults.values()))[:200]}

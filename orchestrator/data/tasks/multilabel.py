@@ -1,6 +1,7 @@
 """Any number of classes for each sample: a 0 or 1 for each class, or the names of those present."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,7 @@ from orchestrator.data.options import DataOptions
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.labels import LabelMap
+from orchestrator.rows import WIDE, Rows, SparseRows, picked
 
 _MARKS = re.compile("[;|,，；、]")
 _FIX = "`data.task: multilabel` takes a 0 or 1 for each class, or names; for one class in a sample use `classify`"
@@ -46,12 +48,8 @@ def multilabel(splits: Splits, options: DataOptions, known: LabelMap | None) -> 
     read = for_each(splits, lambda samples: _read(samples, spaces_divide))
     flags = {name: labels for name, labels in read.items() if isinstance(labels, _Flags)}
     if known or "train" not in flags:
-        tags = {
-            name: {tag for cells in labels.values for tag in cells}
-            for name, labels in read.items()
-            if isinstance(labels, WrittenLabels)
-        }
-        numbering = number_classes(tags.get("train", ()), set().union(*tags.values()), options, known)
+        tags = {name: _tag_counts(labels) for name, labels in read.items() if isinstance(labels, WrittenLabels)}
+        numbering = number_classes(tags.get("train", {}), set().union(*tags.values()), options, known)
     else:
         numbering = _column_classes(flags["train"], names)
     by_samples = {id(splits[name]): labels for name, labels in read.items()}
@@ -60,6 +58,13 @@ def multilabel(splits: Splits, options: DataOptions, known: LabelMap | None) -> 
     label_map = LabelMap(task="multilabel", labels=numbering.labels, names=numbering.names, shape=shape)
     targets = {name: Targets(table, table) for name, table in values.items()}
     return Labelling(label_map, targets, findings=list(numbering.findings))
+
+
+def _tag_counts(labels: WrittenLabels) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for cells, count in zip(labels.values, np.bincount(labels.codes, minlength=len(labels.values)), strict=True):
+        counts.update(dict.fromkeys(cells, int(count)))
+    return counts
 
 
 def _column_classes(train: _Flags, names: tuple[str, ...]) -> Numbering:
@@ -117,23 +122,27 @@ def _flags(labels: WrittenLabels, samples: Samples) -> _Flags:
     return _Flags(table[labels.codes], tuple(map(clean, labels.titles)))
 
 
-def _as_flags(labels: _Flags | WrittenLabels, samples: Samples, numbering: Numbering) -> np.ndarray:
-    indices = numbering.indices()
+def _as_flags(labels: _Flags | WrittenLabels, samples: Samples, numbering: Numbering) -> Rows:
     if isinstance(labels, _Flags):
-        order = [indices.get(canonical(title), -1) for title in labels.titles]
+        order = [numbering.index(canonical(title)) for title in labels.titles]
         return (
             labels.values[:, np.argsort(order)]
             if sorted(order) == list(range(labels.values.shape[1]))
             else labels.values
         )
-    table, reasons = np.zeros((len(labels.values), len(numbering.labels)), np.uint8), {}
+    present, reasons = set(), {}
     for code, cells in enumerate(labels.values):
         for word in cells:
-            if word in indices:
-                table[code, indices[word]] = 1
+            if (index := numbering.index(word)) >= 0:
+                present.add((code, index))
             else:
                 reasons[code] = numbering.unknown(word)
     if reasons:
         fix = "correct the labels, or list every class in `data.classes`"
         raise InputError(*samples.problems(faults_of(labels, reasons), fix))
+    shape, places = (len(labels.values), len(numbering.labels)), tuple(np.array(list(present), int).reshape(-1, 2).T)
+    if shape[1] > WIDE:
+        return picked(SparseRows((np.ones(len(present), np.uint8), places), shape=shape), labels.codes)
+    table = np.zeros(shape, np.uint8)
+    table[places] = 1
     return table[labels.codes]

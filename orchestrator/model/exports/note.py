@@ -1,7 +1,10 @@
 """The note beside an export: what goes in, what comes out, and the lines that prepare an image as training did."""
 
+import textwrap
 from collections.abc import Mapping
 
+from orchestrator.formats.alpha import GROUND
+from orchestrator.formats.extras import Extras
 from orchestrator.formats.images import ImageReading
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.folder import Model
@@ -15,6 +18,28 @@ _MEANINGS = {
     "custom": "The network's output, with channels first as in Caffe.",
 }
 _RANGES = {8: "from 0 to 255", 16: "from 0 to 65535", 32: "as in the training data"}
+_AT_DEPTH = {
+    8: "image = (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image",
+    16: "image = image.astype(np.float32) * (257 if image.dtype == np.uint8 else 1)",
+    32: "image = image.astype(np.float32)",
+}
+_OVER_GREY = f"""layers = cv2.imread("photo.jpg", cv2.IMREAD_UNCHANGED)
+if layers.ndim == 3 and layers.shape[2] == 4 and layers[..., 3].any():  # Transparent pixels are laid over grey.
+    opaque = np.iinfo(layers.dtype).max
+    alpha = layers[..., 3:] / np.float32(opaque)
+    image = np.rint(layers[..., :3] * alpha + {GROUND} / 255 * opaque * (1 - alpha)).astype(layers.dtype)"""
+_BANDS = """import cv2
+import numpy as np
+import tifffile
+
+height, width = {height}, {width}
+with tifffile.TiffFile("photo.tif") as file:  # Each page's bands, in turn.
+    pages = [np.moveaxis(page.asarray(squeeze=False), 4, 2) for page in file.pages if not page.is_reduced]
+planes = []
+for image in np.concatenate([page.reshape(-1, *page.shape[3:]) for page in pages]):
+{fitting}
+    planes.append(image)
+batch = np.stack(planes, axis=2)[None].astype(np.float32)"""
 _RESIZE = {
     "squash": "image = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)",
     "crop": """scale = max(height / image.shape[0], width / image.shape[1])
@@ -73,13 +98,17 @@ In this folder:
 def image_lines(reading: ImageReading, shape: Shape) -> str:
     """Python that makes `batch` of a file exactly as conversion does."""
     height, width, channels = shape
+    if reading.extras & Extras.BANDS:
+        fitting = "\n".join([_AT_DEPTH[reading.depth], _RESIZE[reading.fit]])
+        return _BANDS.format(height=height, width=width, fitting=textwrap.indent(fitting, "    "))
     flags = "cv2.IMREAD_COLOR" if channels == 3 else "cv2.IMREAD_GRAYSCALE"
     lines = ["import cv2\nimport numpy as np\n", f"height, width = {height}, {width}"]
     lines.append(f'image = cv2.imread("photo.jpg", {flags}{"" if reading.depth == 8 else " | cv2.IMREAD_ANYDEPTH"})')
-    if reading.depth == 16:
-        lines.append("image = image.astype(np.float32) * (257 if image.dtype == np.uint8 else 1)")
-    if reading.depth == 32:
-        lines.append("image = image.astype(np.float32)")
+    if reading.extras & Extras.ALPHA:
+        lines.append(_OVER_GREY)
+        lines += ["    image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)"] * (channels == 1)
+    if reading.depth != 8 or reading.extras:
+        lines.append(_AT_DEPTH[reading.depth])
     lines.append(_RESIZE[reading.fit])
     if channels == 3:
         lines.append("image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)")

@@ -14,7 +14,7 @@ class Preset(NamedTuple):
     defaults: Sections
     """Other sections, as a pipeline file would write them."""
     with_caffemodel: str | None = None
-    """What to tell someone who starts it from a caffemodel, which does not say how its input was prepared."""
+    """The choice of scales, where published caffemodels need another than the preset's."""
 
 
 PRESETS: Registry[Callable[[], Preset]] = Registry(__name__)

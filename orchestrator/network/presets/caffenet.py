@@ -42,5 +42,5 @@ def caffenet() -> Preset:
         "transform": {"crop_size": 227, "mirror": True, "scale": 1 / 64},
         "solver": {"base_lr": 0.001, "momentum": 0.9, "weight_decay": 0.0005, "batch_size": 32, "clip_gradients": 10},
     }
-    note = "The preset's pixel scale is 1/64. Caffe's own CaffeNet and AlexNet weights need `transform.scale: 1`."
+    note = "write `transform.scale: 1` for Caffe's own CaffeNet and AlexNet weights, or `1/64` for this preset's"
     return Preset(layers, defaults, with_caffemodel=note)

@@ -1,0 +1,78 @@
+"""OpenCV, set up for decoding many images at once, and what is said when a file cannot be decoded."""
+
+import functools
+import io
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from orchestrator.errors import InputError, Problem, missing_extra
+from orchestrator.process import on_leaving
+from orchestrator.tf import native_logs_hidden
+
+MAX_PIXELS = 250_000_000
+_HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1"}
+_MUTING = threading.RLock()
+_SETTING = threading.Lock()
+
+
+@functools.cache
+def opencv() -> Any:
+    # OpenCV reads this when it is loaded, and then refuses from the header, before it allocates anything.
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+    import cv2
+
+    logging = cv2.utils.logging
+    with _SETTING:
+        on_leaving(opencv.cache_clear)
+        on_leaving(cv2.setNumThreads, cv2.getNumThreads())
+        on_leaving(logging.setLogLevel, logging.getLogLevel())
+        cv2.setNumThreads(1)  # Callers decode many images at once.
+        logging.setLogLevel(logging.LOG_LEVEL_SILENT)
+    return cv2
+
+
+@contextmanager
+def quiet_decoders() -> Iterator[None]:
+    """libpng and libjpeg write their warnings straight to standard error. This mutes every thread, so be brief."""
+    opencv()
+    with _MUTING, native_logs_hidden():
+        yield
+
+
+@contextmanager
+def opencv_errors() -> Iterator[None]:
+    try:
+        yield
+    except opencv().error as error:
+        raise too_large() if "CV_IO_MAX_IMAGE" in str(error) else undecodable() from None
+
+
+def is_heif(start: bytes) -> bool:
+    return bytes(start[4:12]) in _HEIF_BRANDS
+
+
+@contextmanager
+def opened_heif(content: bytes, *, to_8_bits: bool) -> Iterator[Any]:
+    """BGR. It is decoded when it is made an array."""
+    try:
+        import pillow_heif
+    except ImportError:
+        raise missing_extra("heic", "a HEIC image") from None
+    try:
+        image = pillow_heif.open_heif(io.BytesIO(content), to_8_bits, bgr_mode=True)
+        if image.size[0] * image.size[1] > MAX_PIXELS:
+            raise too_large()
+        yield image
+    except (ValueError, EOFError, SyntaxError, RuntimeError, OSError):
+        raise undecodable() from None
+
+
+def undecodable() -> InputError:
+    return InputError(Problem("the file is truncated, damaged or not an image", "replace or remove it"))
+
+
+def too_large() -> InputError:
+    return InputError(Problem(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels", "shrink or tile it"))

@@ -1,0 +1,94 @@
+"""The pages and bands of a TIFF, of which OpenCV gives only the first page, and three bands at most."""
+
+import io
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from orchestrator.errors import InputError, Problem
+from orchestrator.formats.alpha import is_transparent, over_grey
+from orchestrator.formats.decoders import MAX_PIXELS, too_large, undecodable
+
+STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+MAX_PAGES = 4096
+# Values of the tags PhotometricInterpretation and ExtraSamples.
+_WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 2, 3, 5
+_PREMULTIPLIED, _ALPHA = 1, 2
+_COLOUR_BANDS = {0: 1, 1: 1, _PALETTE: 1, _CMYK: 4}
+
+
+@contextmanager
+def pages_of(content: bytes) -> Iterator[list[Any]]:
+    """Without the previews, masks and lower levels of a pyramid."""
+    import tifffile
+
+    logging.getLogger("tifffile").addHandler(_SILENCE)
+    try:
+        with tifffile.TiffFile(io.BytesIO(content)) as file:
+            if len(file.pages) > MAX_PAGES:
+                raise InputError(Problem(f"the file has over {MAX_PAGES:,} pages", "split it into smaller stacks"))
+            pages = [page.aspage() for page in file.pages]
+            pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
+            yield [page for page in pages if not _is_preview(page, pages[0])]
+    except InputError:
+        raise
+    except Exception:  # Each codec has errors of its own.
+        raise undecodable() from None
+
+
+_SILENCE = logging.NullHandler()
+
+
+def _is_preview(page: Any, first: Any) -> bool:
+    """Not every program marks one."""
+    shrink = page.imagewidth / first.imagewidth
+    return bool(shrink <= 0.51 and abs(page.imagelength - shrink * first.imagelength) <= 1 + shrink)
+
+
+def _alpha_band(page: Any) -> int | None:
+    """A fourth band without any mark, as OpenCV writes it, is alpha too."""
+    marks = list(page.extrasamples) or [_ALPHA] * (page.photometric == _RGB and page.samplesperpixel == 4)
+    found = [band for band, mark in enumerate(marks, page.samplesperpixel - len(marks)) if mark in (1, 2)]
+    return found[0] if found else None
+
+
+def has_alpha(pages: list[Any]) -> bool:
+    return any(_alpha_band(page) is not None for page in pages)
+
+
+def is_stack(pages: list[Any]) -> bool:
+    """Whether there is more than one grey or colour picture."""
+    first = pages[0]
+    bands = first.samplesperpixel - (_alpha_band(first) is not None)
+    return len(pages) > 1 or first.imagedepth > 1 or bands > _COLOUR_BANDS.get(first.photometric, 3)
+
+
+def read_pages(pages: list[Any]) -> tuple[np.ndarray, bool]:
+    """(height, width, channels) in the file's order, and whether any pixel was transparent."""
+    sizes = list(dict.fromkeys(f"{page.imagelength}×{page.imagewidth} {page.dtype}" for page in pages))
+    if len(sizes) > 1:
+        message = f"its pages are {sizes[0]} and {sizes[1]}, so they cannot be the channels of one image"
+        raise InputError(Problem(message, "split the file; `convert.pixels: caffe` reads only the first page"))
+    if sum(page.size for page in pages) > 4 * MAX_PIXELS:
+        raise too_large()
+    planes, transparent = zip(*map(_read_page, pages), strict=True)
+    return np.concatenate(planes, axis=2), any(transparent)
+
+
+def _read_page(page: Any) -> tuple[np.ndarray, bool]:
+    stored = page.asarray(squeeze=False, maxworkers=1)  # Planes, depth, height, width, and a pixel's own samples.
+    values = stored.transpose(2, 3, 1, 0, 4).reshape(page.imagelength, page.imagewidth, -1)
+    if page.bitspersample in range(1, 8) and page.photometric != _PALETTE:
+        values = values.astype(np.uint8) * np.uint8(255 // (2**page.bitspersample - 1))
+    band = _alpha_band(page)
+    colour = values if band is None else np.delete(values, band, axis=2)
+    if page.photometric == _PALETTE:
+        colour = (page.colormap.T[colour[..., 0]] >> 8).astype(np.uint8)
+    elif page.photometric == _WHITE_IS_ZERO and colour.dtype.kind == "u":
+        colour = ~colour
+    if band is None or not is_transparent(values[..., band]):
+        return colour, False
+    return over_grey(colour, values[..., band], premultiplied=_PREMULTIPLIED in page.extrasamples), True

@@ -1,0 +1,116 @@
+"""Samples held out today that the starting weights were trained on, by their run or by any before it."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.data.columns import ImageFiles
+from orchestrator.data.convert import left_out, stored_checksums, stored_reader
+from orchestrator.data.dataset import Field
+from orchestrator.data.options import SplitName
+from orchestrator.data.part import Part, content_ids
+from orchestrator.data.recipe import Recipe
+from orchestrator.data.samples import MAX_FILES
+from orchestrator.data.scan import SAMPLES, Scan
+from orchestrator.data.texts import counted
+from orchestrator.errors import Finding, InputError
+from orchestrator.formats.decoders import quiet_decoders
+from orchestrator.formats.images import ImageReading
+from orchestrator.model.folder import DESCRIPTION
+from orchestrator.transform.appearance import LUMA_OF_BGR
+from orchestrator.workspace.cache import is_whole
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.lookup import run_id
+from orchestrator.workspace.records import RunRecord, read_run
+
+_HELD_OUT: dict[SplitName, tuple[str, str]] = {"val": ("leak", "validation"), "test": ("test_leak", "test")}
+_SAME_PICTURE = 0.3
+"""The mean difference between two savings of one picture, as a share of the picture's own variation."""
+
+
+def inherited_leaks(workspace: Workspace, runs: Iterable[RunRecord], scan: Scan, converted: Path) -> Iterator[Finding]:
+    """`converted` is today's convert folder, which need not be there yet."""
+    earlier = [_Trained(workspace, run) for run in _with_forebears(workspace, runs)]
+    for split in _HELD_OUT.keys() & scan.parts.keys() if earlier else ():
+        part, (kind, noun) = scan.parts[split], _HELD_OUT[split]
+        checksums = stored_checksums(converted, split) if is_whole(converted) else None
+        if checksums is not None:
+            part = part.only(np.delete(np.arange(len(part)), left_out(converted)[split]))
+        seen, by = np.zeros(len(part), bool), list[str]()
+        with closing(scan.survey):
+            for trained in earlier:
+                found = trained.has(part, checksums)
+                seen, by = seen | found, by + [run_id(workspace, trained.run)[:8]] * bool(found.any())
+        if count := int(seen.sum()):
+            message = (
+                f"The starting weights were trained on {count:,} of the {counted(len(part), f'{noun} sample')}, in run "
+                f"{', '.join(by)}, so scores will look better than they are. Hold out samples that it never saw."
+            )
+            yield Finding(kind, count, message, tuple(part.names.at_rows(np.flatnonzero(seen)[:MAX_FILES])))
+
+
+def _with_forebears(workspace: Workspace, runs: Iterable[RunRecord]) -> list[RunRecord]:
+    found, waiting = dict[str, RunRecord](), list(runs)
+    while waiting:
+        if (run := waiting.pop()).key not in found:
+            found[run.key] = run
+            waiting += filter(None, (read_run(workspace, key) for key in run.started_from.values()))
+    return list({(run.stages.get("scan"), run.stages.get("convert")): run for run in found.values()}.values())
+
+
+class _Trained:
+    """What the workspace still knows of one run's training samples."""
+
+    def __init__(self, workspace: Workspace, run: RunRecord) -> None:
+        self.run, self._description = run, run.folder(workspace) / DESCRIPTION
+        self._converted = workspace.stage("convert", run.stages.get("convert", ""))
+        self._names, self._ids = list[str](), list[int]()
+        listed = workspace.stage("scan", run.stages.get("scan", "")) / SAMPLES
+        with suppress(OSError, csv.Error), listed.open(encoding="utf-8", newline="") as file:
+            for row in (row for row in csv.DictReader(file) if row["split"] == "train"):
+                self._names.append(row["name"])
+                self._ids += [int(row["hash"], 16)] if "hash" in row else []
+
+    def has(self, part: Part, checksums: np.ndarray | None) -> np.ndarray:
+        """By the source's bytes; by the stored values, which saving again keeps; and by name, where pixels agree."""
+        seen = np.isin(content_ids(part), np.array(self._ids, np.uint64))
+        stored = stored_checksums(self._converted, "train") if is_whole(self._converted) else None
+        if stored is not None and checksums is not None:
+            seen |= np.isin(checksums, stored)
+        if stored is not None and isinstance(part.samples.columns["data"], ImageFiles):
+            with suppress(OSError, ValueError), quiet_decoders():
+                seen[list(self._saved_again(part, np.flatnonzero(~seen)))] = True
+        elif stored is None and not self._ids and self.run.settings["data"]["train"] == str(part.samples.origin):
+            seen |= np.isin(list(part.names), self._names)  # Release 1.0 kept only the rows of a store read in place.
+        return seen
+
+    def _saved_again(self, part: Part, positions: np.ndarray) -> Iterator[int]:
+        names = np.delete(np.array(self._names, object), left_out(self._converted)["train"]) if self._names else ()
+        places = {_stem(name): place for place, name in enumerate(names)}
+        described = json.loads(self._description.read_bytes())["input"]
+        if not described["reading"]:
+            return
+        field, reading = Field(tuple(described["shape"]), described["dtype"]), ImageReading(**described["reading"])
+        recipe = Recipe(field, reading, resizes=True, encoded=self.run.settings["convert"]["encoded"])
+        read = stored_reader(self._converted, "train", recipe, self.run.settings["convert"]["backend"])
+        for position in positions.tolist():
+            if (place := places.get(_stem(part.names[position]))) is not None:
+                with suppress(InputError):
+                    (file,) = part.samples.columns["data"].items(part.rows[[position]])
+                    then, now = _brightness(read(place)), _brightness(recipe.array(file))
+                    if np.abs(then - now).mean() < _SAME_PICTURE * np.abs(then - then.mean()).mean():
+                        yield position
+
+
+def _stem(name: str) -> str:
+    """Another format has another extension."""
+    return name.rpartition(".")[0] or name
+
+
+def _brightness(planes: np.ndarray) -> np.ndarray:
+    """JPEG keeps it, and blurs colour."""
+    return np.average(planes, axis=0, weights=LUMA_OF_BGR if len(planes) == 3 else None)

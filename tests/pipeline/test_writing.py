@@ -1,0 +1,76 @@
+"""A recorded pipeline gives the same run, and holds no secret."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.pipeline.composition import compose
+from orchestrator.pipeline.document import read_document
+from orchestrator.pipeline.writing import as_yaml
+from tests.released.spread import PIPELINES, keys_of, plan_of, planned, write_data
+
+PIECES = [
+    "${",
+    "}",
+    "oc.env:HOME",
+    "\\",
+    "$",
+    "1e3",
+    "010",
+    "no",
+    "~",
+    " ",
+    ": ",
+    "#",
+    "'",
+    '"',
+    "“",
+    "”",
+    "照",
+    "1.000",
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("spread"))
+        write_data()
+    return folder
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join))
+def test_any_text_comes_back_as_it_was(folder, text):
+    content = {"tracking": {"run_name": text, "tags": {"note": text}}, "data": {"classes": [text]}}
+    (folder / "text.yaml").write_text(as_yaml(content), encoding="utf-8")
+    assert compose(read_document(folder / "text.yaml"), [])[0].content == content
+
+
+CHANGED = {
+    "coordinates under a preset": (
+        "coordinates",
+        {"network": {"preset": "resnet18", "layers": None}, "transform": {"mirror": None}},
+    )
+}
+
+
+@pytest.mark.parametrize(("name", "sections"), [*((name, {}) for name in PIPELINES), *CHANGED.values()])
+def test_the_recorded_settings_give_the_same_keys(folder, monkeypatch, name, sections):
+    monkeypatch.chdir(folder)
+    plan = planned(name, **sections)
+    Path("recorded").mkdir(exist_ok=True)
+    Path("recorded/job.yaml").write_text(as_yaml(plan.settings()), encoding="utf-8")
+    assert keys_of(plan_of("recorded/job.yaml")) == keys_of(plan)
+
+
+def test_tokens_from_an_address_or_the_environment_are_not_recorded(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("LAB_API_KEY", "hunter2")
+    monkeypatch.setenv("LAB", "west")
+    tags = {"from": "${oc.env:LAB} with ${oc.env:LAB_API_KEY}", "data": "https://host/set.zip?v=2&sig=hunter2"}
+    tracking = {"tags": tags, "uri": "postgresql://host/db?password=hunter2"}
+    settings = planned("folders", tracking=tracking).settings()
+    assert settings["tracking"]["tags"] == {"from": "west with ***", "data": "https://host/set.zip?v=2&sig=***"}
+    assert "hunter2" not in str(settings)
