@@ -1,4 +1,5 @@
 import logging
+import os
 import signal
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 
 import orchestrator
-from tests.support import write_project
+from tests.support import command, write_project
 
 
 @pytest.fixture
@@ -56,3 +57,33 @@ def test_it_works_inside_a_users_own_hydra_and_runs_none_of_their_resolvers(pipe
         with pytest.raises(orchestrator.InputError, match="`mine` is not supported"):
             orchestrator.run(pipeline, ["seed=${mine:1}"])
         assert hydra.compose("mine").answer == 42 and not called
+
+
+CALLER = """
+import os, sys
+import cv2, tensorflow as tf
+import orchestrator
+from tensorflow.python.framework.config import is_op_determinism_enabled
+
+def state():
+    config = tf.config
+    settings = is_op_determinism_enabled(), config.experimental.tensor_float_32_execution_enabled()
+    threads = config.threading.get_intra_op_parallelism_threads(), cv2.getNumThreads()
+    return dict(os.environ), settings, threads, config.optimizer.get_experimental_options(), tf.get_logger().level
+
+before = state()
+summary = orchestrator.run("job.yaml")
+assert state() == before
+orchestrator.load(summary.run_id).predict("val/1.png")
+assert state() == before
+tf.random.normal([1])  # Under determinism this raises, without a seed.
+"""
+
+
+@pytest.mark.slow
+def test_a_calling_program_keeps_its_settings_and_its_arguments(pipeline, tmp_path):
+    (tmp_path / "mine.py").write_text(CALLER)
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(("TF_", "OPENCV_", "KMP_"))}
+    done = command(tmp_path, "python", "mine.py", "--login", "hunter2", env=plain)
+    assert done.returncode == 0, done.stderr
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]

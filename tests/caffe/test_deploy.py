@@ -86,7 +86,7 @@ def test_real_caffe_runs_our_export_by_its_readme(real, monkeypatch, layers, sha
         assert predicted.labels == [NAMES[wanted.argmax()]]
 
 
-def opened(text=DEPLOY, mean=None, scale=1, labels=None, observer=None):
+def opened(text=DEPLOY, mean=None, scale=None, labels=None, observer=None):
     Path("deploy.prototxt").write_text(text.replace('"data"', '"image"'))
     if not Path("start.caffemodel").exists():
         write_weights()
@@ -112,17 +112,19 @@ def test_a_trained_net_takes_an_array_of_any_size(samples):
     np.testing.assert_allclose(restored, 0.5, atol=0.05)
 
 
-def test_layers_that_the_weights_lack_are_listed():
+def test_layers_that_the_weights_lack_give_no_predictions():
     write_weights(conv=[(4, 3, 3, 3), (4,)])
-    opened(observer=(listener := Listener()))
-    assert listener.text.endswith("keep their fillers' values: fc")
+    with pytest.raises(InputError, match="these weights lack `fc`"):
+        opened()
 
 
 def test_a_transform_in_the_net_is_not_passed_over_in_silence():
     sizes = "memory_data_param { batch_size: 1 channels: 3 height: 6 width: 6 }"
     source = f'layer {{ type: "MemoryData" top: "data" top: "label" {sizes} transform_param {{ scale: 0.5 }} }}'
-    opened(source + DEPLOY[DEPLOY.index("\n") :], observer=(listener := Listener()))
-    assert "deploy.prototxt:1: `transform_param` is not used" in listener.text
+    net = source + DEPLOY[DEPLOY.index("\n") :]
+    with pytest.raises(InputError, match=r"deploy.prototxt:1: `transform_param` is not used"):
+        opened(net)
+    opened(net, scale=1)
 
 
 def test_a_net_that_ends_in_a_softmax_is_evaluated_without_names():

@@ -39,10 +39,9 @@ def test_a_summary_may_not_be_an_input(folder, name, sweep):
 
 def test_a_summary_replaces_any_other_file_that_it_is_given(folder):
     Path("out.json").write_text("{}")
+    pipeline = write_project(Path("project"))
     for _ in range(2):
-        orchestrator.run(
-            write_project(Path("project")) if not _ else "project/job.yaml", ["dry_run=true", "summary=out.json"]
-        )
+        orchestrator.run(pipeline, ["dry_run=true", "summary=out.json"])
         assert "planned" in Path("out.json").read_text()
 
 

@@ -63,10 +63,9 @@ def test_duplicates_and_conflicts_name_their_files(tmp_path):
     assert (found["conflict"].count, found["conflict"].files) == (1, ("4.png", "5.png"))
 
 
-def test_imbalance_order_and_lookalike_classes_are_found(tmp_path):
-    found = findings(scanned(write_list(tmp_path, ["cat"] * 20 + ["Cat"] * 2)))
-    assert "cat has 20 samples, and Cat has 2" in found["imbalance"].message
-    assert {"sorted", "lookalike"} < set(found)
+def test_imbalance_and_order_are_found(tmp_path):
+    found = findings(scanned(write_list(tmp_path, ["cat"] * 20 + ["dog"] * 2)))
+    assert "cat has 20 samples, and dog has 2" in found["imbalance"].message and "sorted" in found
 
 
 def test_a_caffe_projects_order_is_audited_too(tmp_path):

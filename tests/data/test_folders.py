@@ -31,7 +31,7 @@ def test_results_show_folders_as_they_are_spelled_and_an_empty_one_is_named(tmp_
 
 def test_what_systems_leave_behind_is_not_data_and_other_files_are_named(tmp_path):
     fill(tmp_path, "a/1.JPG", "b/scan", "a/.2.png", ".cache/3.png", "__MACOSX/a/1.png", "b/Thumbs.db", "loose.png")
-    fill(tmp_path, "workspace/scan/x.png", "workspace/locks/x")
+    fill(tmp_path, "workspace/scan/x.png", "workspace/locks/clean")
     (tmp_path / "b/notes.txt").write_text("notes")
     result = scanned(tmp_path)
     assert list(result.parts["train"].names) == ["a/1.JPG", "b/scan"]

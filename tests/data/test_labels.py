@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from orchestrator.data.dataset import Field
+from orchestrator.data.splitting import group_hashes
 from orchestrator.formats.datum import decode_datum
 from orchestrator.formats.lmdb_store import reading_lmdb
+from orchestrator.rows import SparseRows
 from tests.data.making import converted, findings, refusal, scanned, surveyed, write_list
 
 
@@ -175,3 +177,75 @@ def test_synsets_name_labels_that_count_from_one(tmp_path):
     (tmp_path / "synsets.txt").write_text("n01440764 tench\nn01443537 goldfish\n")
     labels = surveyed(write_list(tmp_path, [2, 1]), classes=tmp_path / "synsets.txt").labels
     assert (labels.labels, labels.names) == (("1", "2"), ("tench", "goldfish"))
+
+
+def numbered_list(folder, labels, classes=None):
+    if classes:
+        (folder / "classes.txt").write_text(classes, encoding="utf-8")
+    return surveyed(write_list(folder, labels), classes=folder / "classes.txt" if classes else None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "labels", "names"),
+    [
+        ("7 Up\n5 Alive\n3 Musketeers", [0, 1, 2], ("7 Up", "5 Alive", "3 Musketeers")),
+        ("Sprite\n7 Up\n5 Alive", [0, 1, 2], ("Sprite", "7 Up", "5 Alive")),
+        ("1 star\n2 stars\n3 stars\n4 stars", [0, 1, 2, 3], ("1 star", "2 stars", "3 stars", "4 stars")),
+        ("0 7 Up\n1 5 Alive", [0, 1], ("7 Up", "5 Alive")),
+        ("7 Up\n5 Alive", [5, 7], ("Alive", "Up")),
+        ("1 cat\n2 dog", [0, 1], ("cat", "dog")),
+    ],
+)
+def test_a_number_in_a_class_file_is_a_label_only_where_the_data_bears_that_out(tmp_path, lines, labels, names):
+    assert numbered_list(tmp_path, labels, lines).labels.names == names
+
+
+def test_numbers_that_are_only_some_of_the_labels_are_ambiguous(tmp_path):
+    assert "only some of the data's labels" in refusal(numbered_list, tmp_path, [0, 1, 2], "7 Up\n2 Unlimited\n1 Way")
+
+
+@pytest.mark.parametrize("lines", [("10 year return", "5 year return"), ("iphone 11", "galaxy 9")])
+def test_without_labels_to_go_by_names_keep_their_numbers_and_their_order(tmp_path, lines):
+    (tmp_path / "names.txt").write_text("\n".join(lines))
+    found = surveyed(write_list(tmp_path, ["1 2", "3 4"]), task="regress", classes=tmp_path / "names.txt")
+    assert found.labels.names == lines
+
+
+@pytest.mark.parametrize("typed", ["wet moss.", "WET MOSS", "Wet moss", "ｗｅｔ ｍｏｓｓ", "wet_moss", "wet-moss。"])
+@pytest.mark.parametrize("task", ["classify", "multilabel"])
+def test_a_label_typed_in_another_way_is_the_same_class(tmp_path, typed, task):
+    def read(odd):
+        rows = (f"{row},{label}\n" for row, label in enumerate(["fern", "wet moss", "wet moss", odd]))
+        (tmp_path / "t.csv").write_text("x,label\n" + "".join(rows) + "9,a;b\n" * (task == "multilabel"), "utf-8")
+        return scanned(tmp_path / "t.csv", task=task)
+
+    found, clean = read(typed), read("wet moss")
+    assert (found.survey.labels, found.fingerprints) == (clean.survey.labels, clean.fingerprints)
+    assert findings(found)["lookalike"].count == 1
+
+
+def test_labels_that_only_look_alike_stay_apart_or_have_to_be_listed(tmp_path):
+    apart = ["A", "A+", "A-", "C", "C#", "C++", "a", "x2", "x²"]
+    assert sorted(numbered_list(tmp_path, apart).labels.names) == apart
+    assert numbered_list(tmp_path, ["no", "No", "yes", "YES", "no", "yes"]).labels.names == ("no", "yes")
+    for pair in (["Co", "CO"], ["AaBb", "Aabb"]):
+        assert "could be one class or several" in refusal(numbered_list, tmp_path, pair)
+        assert numbered_list(tmp_path, pair, "\n".join(pair)).labels.names == tuple(pair)
+    assert numbered_list(tmp_path, ["cat", "Dog", "dog."], "Cat\nDog").labels.names == ("Cat", "Dog")
+
+
+def test_a_group_typed_in_another_case_stays_on_one_side():
+    assert len(set(group_hashes(["P01", "p01", "P01.", "P02"]))) == 2
+
+
+def test_very_many_tags_are_stored_and_keyed_as_a_plain_table_of_flags_is(tmp_path, monkeypatch):
+    rows = (f"{row},t{row % 300};t{7 * row % 300}\n" for row in range(900))
+    (tmp_path / "t.csv").write_text("x,tags\n" + "".join(rows))
+    sparse = converted(tmp_path / "sparse", tmp_path / "t.csv", task="multilabel", val=0.2)
+    monkeypatch.setattr("orchestrator.data.tasks.multilabel.WIDE", 300)
+    plain = converted(tmp_path / "plain", tmp_path / "t.csv", task="multilabel", val=0.2)
+    assert isinstance(sparse.scan.parts["val"].targets.values, SparseRows)
+    assert (sparse.scan.key, sparse.folder.name) == (plain.scan.key, plain.folder.name)
+    np.testing.assert_array_equal(sparse.all("label", "val"), plain.all("label", "val"))
+    stored = [(each.folder / "val_label_lmdb/data.mdb").read_bytes() for each in (sparse, plain)]
+    assert stored[0] == stored[1]

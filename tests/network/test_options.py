@@ -89,5 +89,7 @@ def test_it_is_written_out_as_it_was_given(section):
 
 def test_weights_are_a_path_beside_the_file_or_else_a_name(tmp_path):
     (tmp_path / "earlier").mkdir()
+    (tmp_path / "earlier" / "weights.safetensors").touch()
+    (tmp_path / "mytask").mkdir()
     given = [Written.within(tmp_path, name) for name in ("earlier", "mytask")]
     assert NetworkOptions(preset="mlp", weights=given).weights == (tmp_path / "earlier", "mytask")

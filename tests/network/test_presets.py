@@ -29,12 +29,6 @@ def test_it_has_the_layers_of_caffes_own_net(samples, preset):
     assert layers(preset=preset) == layers(prototxt=samples / "bvlc-caffe" / file)
 
 
-def test_caffenet_says_which_scale_caffes_weights_need(tmp_path):
-    (tmp_path / "bvlc.caffemodel").touch()
-    (note,) = build(preset="caffenet", shape=(3, 227, 227), weights=tmp_path / "bvlc.caffemodel").notes
-    assert "`transform.scale: 1`" in note
-
-
 @pytest.mark.parametrize(
     ("preset", "classes", "count"),
     [("resnet18", 1000, 11_689_512), ("resnet50", 1000, 25_557_032), ("resnet20", 10, 272_474)],

@@ -11,7 +11,7 @@ from orchestrator.formats.images import ImageReading, encode_image
 from orchestrator.model.predictor import Predictor
 from orchestrator.pipeline import needs
 from tests.data.making import refusal
-from tests.model.making import LINEAR, make_model
+from tests.model.making import CONVOLUTIONAL, LINEAR, make_model
 from tests.released.spread import plan_of
 from tests.support import run_here, write_pipeline
 
@@ -77,8 +77,6 @@ def test_a_preset_s_mean_for_bytes_is_not_taken_from_floats(planned):
 
 def test_a_model_s_own_preparation_is_what_its_weights_expect(planned):
     make_model(transform={"scale": 1 / 255}).save(Path("model"))
-    from tests.model.making import CONVOLUTIONAL
-
     network = {"layers": CONVOLUTIONAL, "weights": "model"}
     assert "`transform.scale: 0.00392157`" in refusal(planned, network=network)
     planned(network=network, transform={"scale": 0.00392157})

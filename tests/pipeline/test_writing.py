@@ -48,15 +48,10 @@ def test_any_text_comes_back_as_it_was(folder, text):
     assert compose(read_document(folder / "text.yaml"), [])[0].content == content
 
 
-CHANGED = {
-    "coordinates under a preset": (
-        "coordinates",
-        {"network": {"preset": "resnet18", "layers": None}, "transform": {"mirror": None}},
-    )
-}
+UNDER_A_PRESET = {"network": {"preset": "resnet18", "layers": None}, "transform": {"mirror": None}}
 
 
-@pytest.mark.parametrize(("name", "sections"), [*((name, {}) for name in PIPELINES), *CHANGED.values()])
+@pytest.mark.parametrize(("name", "sections"), [*((name, {}) for name in PIPELINES), ("coordinates", UNDER_A_PRESET)])
 def test_the_recorded_settings_give_the_same_keys(folder, monkeypatch, name, sections):
     monkeypatch.chdir(folder)
     plan = planned(name, **sections)

@@ -123,3 +123,25 @@ def test_a_mistyped_workspace_is_not_made(workspace):
     with pytest.raises(InputError, match="there is no workspace"):
         clean.command(workspace=workspace.root)
     assert not workspace.root.exists()
+
+
+def test_a_folder_of_the_user_s_own_runs_is_no_workspace_and_stays_inside_one(workspace):
+    mine = [workspace.root / kind / "20240101120000123456" / "notes.txt" for kind in ("runs", "train")]
+    for path in mine:
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
+    with pytest.raises(InputError, match="there is no workspace"):
+        clean.command(yes=True, workspace=workspace.root)
+    assert files(workspace) == set(mine) and not (workspace.root / "locks").exists()
+    finished(workspace)
+    clean.command(yes=True, workspace=workspace.root)
+    assert files(workspace) >= set(mine)
+
+
+def test_a_name_in_a_list_of_weights_keeps_the_run_that_it_meant_then(workspace, store, listener):
+    deleted_in_mlflow(store, finished(workspace, "then", pipeline="base"), listener)
+    finished(workspace, "tuned", settings={"network": {"weights": ["hf://timm/resnet18.a1_in1k", "base"]}})
+    deleted_in_mlflow(store, finished(workspace, "between", pipeline="base"), listener)
+    finished(workspace, "now", pipeline="base")
+    clean.command(yes=True, workspace=workspace.root)
+    assert [run.name for run in all_runs(workspace)] == ["then", "tuned", "now"]

@@ -15,6 +15,7 @@ from orchestrator.tracking.publish import catch_up, following, publish, publishe
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import partial_beside
 from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.published import read_receipt, write_receipt
 from orchestrator.workspace.records import read_run, record_lock
 from orchestrator.workspace.snapshots import snapshot_path
 from tests.conftest import ROOT
@@ -354,3 +355,59 @@ def test_two_commands_at_once_make_one_store_and_one_run_each(workspace, store):
     assert first == second[::-1]
     assert sorted(first) == sorted(run.info.run_id for run in stored_runs(store))
     assert [steps(store, run_id) for run_id in first] == [[0, 10, 20]] * 2
+
+
+@pytest.mark.parametrize("receipt", ["of today", "of release 1.0"])
+def test_what_was_edited_in_mlflow_survives_republishing(workspace, store, listener, receipt):
+    table = [{"rank": "1", "val/accuracy": 0.5}]
+    record = sweep(workspace, status="finished", table=table, tags={"owner": "ann", "batch": "1"})
+    run_id, client = publish(store, record.key, listener), connect(store)
+    client.update_run(run_id, name="my favourite")
+    edited = {"mlflow.note.content": "My notes.", "monitor": "by eye", "owner": "bob"}
+    for name, value in edited.items():
+        client.set_tag(run_id, name, value)
+    if receipt == "of release 1.0":
+        write_receipt(
+            workspace, record, store.key, read_receipt(workspace, record, store.key).model_copy(update={"tags": None})
+        )
+    else:
+        client.delete_tag(run_id, "mlflow.source.name")
+        record.tags["batch"] = "2"
+    record.table, record.reason = [{"rank": "1", "val/accuracy": 0.9}], "1 of 2 trials failed"
+    record.save(workspace)
+    assert publish(store, record.key, listener) == run_id
+    run = client.get_run(run_id)
+    assert run.info.run_name == "my favourite" and edited.items() <= run.data.tags.items()
+    assert (run.data.tags["reason"], run.data.tags["batch"]) == (record.reason, record.tags["batch"])
+    assert ("mlflow.source.name" in run.data.tags) == (receipt == "of release 1.0")
+
+
+def test_the_arguments_that_release_1_0_took_from_a_calling_program_are_not_published(workspace, store, listener):
+    commands = {"mine.py --login hunter2": "orchestrator.run()", "run pipeline=job": "run pipeline=job"}
+    for recorded, shown in commands.items():
+        run_id = publish(store, finished(workspace, shown, tags={"command": recorded}).key, listener)
+        assert connect(store).get_run(run_id).data.tags["command"] == shown
+
+
+def test_the_user_s_uv_project_is_in_no_logged_model(
+    workspace, store, listener, untrained_model, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_UV_AUTO_DETECT", "true")
+    for name in ("pyproject.toml", "uv.lock"):
+        (tmp_path / name).write_text('index = "https://ann:hunter2@host/simple"')
+
+    def holding_it():
+        return [path for path in workspace.root.rglob("*") if path.is_file() and b"ann:hunter2" in path.read_bytes()]
+
+    record = finished(workspace, model=untrained_model)
+    publish(store, record.key, listener)
+    assert (holding_it(), listener.lines) == ([], [])
+
+    for described in workspace.root.rglob("MLmodel"):  # As release 1.0 left them.
+        shutil.copy("uv.lock", described.parent)
+    earlier = read_receipt(workspace, record, store.key).model_copy(update={"model": None, "digest": "of 1.0"})
+    write_receipt(workspace, record, store.key, earlier)
+    assert len(holding_it()) == 2
+    catch_up(store, listener, everything=True)
+    assert holding_it() == []

@@ -5,10 +5,14 @@ import json
 import pytest
 
 from orchestrator.cli import runs
+from orchestrator.engine.scoring import rising_metrics
 from orchestrator.errors import InputError
+from orchestrator.tracking import listing
 from orchestrator.tracking.client import connect
 from orchestrator.tracking.publish import publish
+from orchestrator.tracking.store import Store
 from orchestrator.workspace.records import record_lock
+from tests.model.making import LINEAR, make_model
 from tests.tracking.records import finished, start, train
 
 
@@ -60,3 +64,30 @@ def test_a_killed_run_is_marked_and_a_deleted_one_left_out(workspace, store, lis
     (run,) = listed(capsys, workspace)
     assert (run["run_id"], run["status"], run["iterations"]) == (run_id, "killed", 20)
     assert connect(store).get_run(run_id).info.status == "KILLED"
+
+
+def ranked_names(workspace, by=None):
+    (group,) = listing.rank(listing.entries(Store.resolve(workspace)), by=by)
+    return group.metric, [entry.name for entry in group.entries]
+
+
+def test_one_run_without_validation_does_not_change_what_the_others_are_ranked_by(workspace, three):
+    blind = finished(workspace, "blind", monitor="train/loss", maximise=False)
+    blind.metrics = {"train/loss": 0.001}
+    blind.save(workspace)
+    assert ranked_names(workspace) == ("val/accuracy", ["quick", "slow", "blind", "wild"])
+
+
+def test_a_layer_s_own_metric_is_ranked_by_its_type_and_not_its_name(workspace):
+    layers = {
+        **LINEAR,
+        "hits": {"type": "Accuracy", "top_k": 2, "input": ["fc", "label"]},
+        "top_heavy": {"type": "HingeLoss", "loss_weight": 0.3, "input": ["fc", "label"]},
+        "main": {"type": "SoftmaxWithLoss", "input": ["fc", "label"]},
+    }
+    model = make_model(layers)
+    rising = rising_metrics(model.network, model.labels)
+    for name, value in {"low": 0.1, "high": 0.9}.items():
+        finished(workspace, name, rising=rising, metrics={"val/hits": value, "val/top_heavy": value})
+    assert ranked_names(workspace, "val/hits")[1] == ["high", "low"]
+    assert ranked_names(workspace, "val/top_heavy")[1] == ["low", "high"]

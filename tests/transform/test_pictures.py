@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import orchestrator
 from orchestrator.engine.feed import graph_inputs
+from orchestrator.model.folder import Model
 from orchestrator.randomness import Randomness
 from orchestrator.stages.reevaluate import score_data
 from orchestrator.tf import tf
@@ -119,8 +120,6 @@ def test_a_rule_for_each_pixel_is_learned_under_crops_and_flips(job, task):
     labels = 2 * images if task == "regress" else (images[:, 0] > 0).astype(np.uint8)
     summary = orchestrator.run(job(images, labels, data={"task": task}, **sections))
     assert summary.metrics["val/loss"] < 0.02
-
-    from orchestrator.model.folder import Model
 
     scored = score_data(Model.load(Path(summary.stages["export"].path)), Path("a.npz"), {}, Observer())
     assert scored.metrics["loss"] < 0.02

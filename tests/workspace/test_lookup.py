@@ -62,3 +62,9 @@ def test_a_damaged_record_is_left_out_and_named_and_a_newer_one_refused(workspac
     path.write_text(sound.replace('"format": 1', '"format": 2'))
     with pytest.raises(InputError, match="a newer orchestrator"):
         all_records(workspace)
+
+
+def test_a_pipeline_that_did_not_win_its_sweep_stands_for_its_best_trial(workspace):
+    for name, accuracy in {"good": 0.8, "last": 0.3}.items():
+        finished(workspace, name, sweep="both", pipeline="loser", metrics={"val/accuracy": accuracy})
+    assert find_run(workspace, "loser").name == "good"
