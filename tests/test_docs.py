@@ -19,7 +19,7 @@ from orchestrator.cli import main, run
 from tests.conftest import ROOT
 from tests.support import BIN, write_pipeline
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = {"orchestrator": main.main, "run": run.main}
 LEFT_OUT = (
     # Servers, which block, and what goes with them. tests/tracking/ and tests/model/ start these.
