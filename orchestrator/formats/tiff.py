@@ -18,6 +18,7 @@ MAX_PAGES = 4096
 _WHITE_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 2, 3, 5
 _PREMULTIPLIED, _ALPHA = 1, 2
 _COLOUR_BANDS = {0: 1, 1: 1, _PALETTE: 1, _CMYK: 4}
+_SILENCE = logging.NullHandler()
 
 
 @contextmanager
@@ -37,9 +38,6 @@ def pages_of(content: bytes) -> Iterator[list[Any]]:
         raise
     except Exception:  # Each codec has errors of its own.
         raise undecodable() from None
-
-
-_SILENCE = logging.NullHandler()
 
 
 def _is_preview(page: Any, first: Any) -> bool:

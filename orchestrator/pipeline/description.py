@@ -17,6 +17,8 @@ from orchestrator.workspace.observer import Observer
 
 _NAMES_SHOWN = 10
 _FILES_SHOWN = 3
+_MEMORY_SHARE = 0.8
+"""TensorFlow and the system need the rest."""
 _HARMLESS = ("renumbered", "sorted")
 
 
@@ -71,7 +73,7 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     observer.note(f"Solver: {counted(schedule.max_iter, 'iteration')} ({epochs:,.1f} epochs); {_pairs(solver)}")
     if in_full:
         observer.note(f"Memory: about {decimal(needed := memory_bytes(plan))}, beside TensorFlow's own")
-        if needed > (limit := memory_limit()):
+        if needed > _MEMORY_SHARE * (limit := memory_limit()):
             observer.warn(f"This machine has {decimal(limit)} of memory. A smaller `solver.batch_size` needs less.")
     for note in plan.network.notes:
         observer.note(note)
