@@ -111,12 +111,14 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "use one of: " + ", ".join(names[:50]) + (", ..." if len(names) > 50 else "")
 
 
-_SECRET = r"token|secret|passw(?:or)?d|pwd|credential|(?:api|access|private)[_-]?key"
-SECRET_NAME = re.compile(rf"{_SECRET}|auth|(?:^|_)(?:key|pass|pat)(?:$|_)", re.IGNORECASE)
+_SECRET = r"token(?![a-z])|secret(?!ar)|passw(?:or)?d|(?<!OLD)(?<=\w)pwd|credential|(?:api|access|private)[_-]?key"
+SECRET_NAME = re.compile(rf"{_SECRET}|(?:^|_)(?:key|pass|pat|o?auth|authorization)(?:$|_)", re.IGNORECASE)
 """Of an environment variable."""
 _LOGIN = re.compile(r"(://[^/:\s]*:)\S{0,4000}@|(https?://)[^/:\s@]{1,4000}@")
 _QUERY = re.compile(r"(?<=[?&;])([\w.%-]{1,100}=)([^&#\s'\"`]+?)(?=[.,:)\]}]*(?:[&#\s'\"`]|$))")
-_ASSIGNED = re.compile(rf"((?:{_SECRET})\w{{0,40}}=)[^&#\s'\"`,\]}}]+", re.IGNORECASE)
+_BARE_QUERY = re.compile(r"(?<=\?)[\w%-]{8,}(?=[&#'\"`]|$)")
+_ADDRESS = re.compile(r"(?<!\S)(?=[^\s/]*/|[^\s?]{0,300}\.\w+(?::\d+)?\?)\S{1,8000}")
+_ASSIGNED = re.compile(rf"((?:{_SECRET}|pwd)\w{{0,40}}=)[^&#\s'\"`,\]}}]+", re.IGNORECASE)
 _SHORTEST_TOKEN = 8
 
 
@@ -128,10 +130,10 @@ def hide_passwords(text: str) -> str:
         return f"{match[1]}***" if is_secret else match[0]
 
     def in_address(match: re.Match[str]) -> str:
-        return _QUERY.sub(in_query, match[0])
+        return _BARE_QUERY.sub("***", _QUERY.sub(in_query, match[0]))
 
     text = _LOGIN.sub(lambda match: f"{match[1] or match[2]}***@", text)
-    return _ASSIGNED.sub(r"\1***", re.sub(r"(?<!\S)[^\s/]*/\S{0,8000}", in_address, text)) if "=" in text else text
+    return _ASSIGNED.sub(r"\1***", _ADDRESS.sub(in_address, text)) if "=" in text or "?" in text else text
 
 
 def printable(name: str) -> str:

@@ -15,6 +15,8 @@ from orchestrator.errors import did_you_mean, printable
 Shape = tuple[int, ...]
 """Sizes in Caffe's order: channels, height, width."""
 
+RUN_ID = re.compile(r"(?=.{8})[0-9]+e[0-9]+")
+"""One id in seventy begins like this, and nobody writes a number so."""
 THOUSANDS_OR_WHOLE = re.compile(r"[-+]?[1-9][0-9]{0,2}\.000")
 """1.000 is a thousand in much of Europe. It is kept as text, so that a key for a whole number can refuse it."""
 

@@ -53,8 +53,8 @@ def run(flags: Import, log: Log) -> None:
     _tidy(content, project, net, remarks)
     text = _as_yaml(content, f"Imported from {source.name}, with Caffe's defaults written out.", remarks, folder)
     if out:
-        read = [source, *weights, *(feed.selection.net.file for feed in (project.train, *project.tests))]
-        refuse_replacing([out], read, "give --out another name")
+        nets_read = (feed.selection.net.file for feed in (project.train, *project.tests))
+        refuse_replacing([out], [source, *nets_read, *_paths_in(content)], "give --out another name")
         write_text(out, text)
     else:
         print(text, end="")
@@ -66,6 +66,12 @@ def run(flags: Import, log: Log) -> None:
         log.warn(f"Test net #{number} is left out: a pipeline has one validation set, which is read as train is.")
     if out:
         log.note(f"Wrote {out}. Check it with: run {shlex.quote(f'pipeline={out}')} dry_run=true")
+
+
+def _paths_in(value: Any) -> list[Path]:
+    if isinstance(value, dict | list):
+        return [path for each in (value.values() if isinstance(value, dict) else value) for path in _paths_in(each)]
+    return [value] if isinstance(value, Path) else []
 
 
 def _net_alone(net: Block, flags: Import, finder: Finder) -> Project:

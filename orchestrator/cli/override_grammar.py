@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Glob, QuotedString
 from hydra.errors import HydraException
 
 from orchestrator.errors import InputError, Place, Problem, Problems, hide_passwords
-from orchestrator.options import THOUSANDS_OR_WHOLE
+from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE
 from orchestrator.pipeline.locating import GROUPS, group_options, named_pipelines
 from orchestrator.pipeline.overrides import Override
 from orchestrator.pipeline.schema import RunOptions
@@ -66,7 +66,7 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
         raise refuse("an override is key=value", f"did you mean `{meant}`?" if meant else "put no spaces around the =")
     if key in _NEVER_SWEPT and key != "dry_run":
         return [Override(key, None if typed == "null" else _text(typed))]
-    if THOUSANDS_OR_WHOLE.fullmatch(typed):
+    if THOUSANDS_OR_WHOLE.fullmatch(typed) or RUN_ID.fullmatch(typed):
         return [Override(key, typed)]
     try:
         values, swept = _values(key, typed, config_dir)

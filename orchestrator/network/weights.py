@@ -95,7 +95,7 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
     """
     from orchestrator.formats.caffemodel import fits
 
-    saved, expects = _read_layers(path)
+    saved, expects = read_layers(path)
     replaceable = set() if network.target.task == "custom" else {node.key for node in heads(network.train)}
     nodes = learners(network)
     weights: dict[str, np.ndarray] = {}
@@ -138,7 +138,7 @@ def _misfit(network: Network, node: Node, path: Path, saved: list[tuple], needed
     return network.source.problem(node.key, message, fix)
 
 
-def _read_layers(path: Path) -> tuple[Mapping[str, list[np.ndarray]], InputScale | None]:
+def read_layers(path: Path) -> tuple[Mapping[str, list[np.ndarray]], InputScale | None]:
     try:
         with path.open("rb") as file:
             start = file.read(9)

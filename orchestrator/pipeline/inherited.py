@@ -24,8 +24,8 @@ from orchestrator.model.folder import DESCRIPTION
 from orchestrator.transform.appearance import LUMA_OF_BGR
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.lookup import run_id
-from orchestrator.workspace.records import RunRecord, read_run
+from orchestrator.workspace.lookup import RunIndex, all_records, run_id
+from orchestrator.workspace.records import RunRecord
 
 _HELD_OUT: dict[SplitName, tuple[str, str]] = {"val": ("leak", "validation"), "test": ("test_leak", "test")}
 _SAME_PICTURE = 0.3
@@ -55,10 +55,11 @@ def inherited_leaks(workspace: Workspace, runs: Iterable[RunRecord], scan: Scan,
 
 def _with_forebears(workspace: Workspace, runs: Iterable[RunRecord]) -> list[RunRecord]:
     found, waiting = dict[str, RunRecord](), list(runs)
+    index = RunIndex(workspace, all_records(workspace) if waiting else ())
     while waiting:
         if (run := waiting.pop()).key not in found:
             found[run.key] = run
-            waiting += filter(None, (read_run(workspace, key) for key in run.started_from.values()))
+            waiting += index.started_from(run).values()
     return list({(run.stages.get("scan"), run.stages.get("convert")): run for run in found.values()}.values())
 
 

@@ -30,7 +30,8 @@ def _without(secrets: set[str], value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _without(secrets, item) for name, item in value.items()}
     for secret in sorted(secrets, key=len, reverse=True) if isinstance(value, str) else ():
-        value = value.replace(secret, "***")
+        edge = "" if len(secret) > 5 else r"[^\W_]"  # A short one is also a part of ordinary words.
+        value = re.sub(f"(?<!{edge}){re.escape(secret)}(?!{edge})" if edge else re.escape(secret), "***", value)
     return value
 
 

@@ -37,7 +37,7 @@ from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Stage, Workspace
-from orchestrator.workspace.lookup import pipeline_name
+from orchestrator.workspace.lookup import RunIndex, pipeline_name
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import all_runs
 
@@ -111,7 +111,11 @@ class Plan:
 
     @property
     def experiment(self) -> str:
-        return self.pipeline.tracking.experiment or self.name
+        return hide_passwords(self.pipeline.tracking.experiment or self.name)
+
+    @property
+    def run_name(self) -> str | None:
+        return (name := self.pipeline.tracking.run_name) and hide_passwords(name)
 
     @functools.cached_property
     def schedule(self) -> Schedule:
@@ -159,7 +163,7 @@ class Plan:
     @property
     def run_identity(self) -> list[Any]:
         """The same for two commands that are the same run."""
-        naming = [self.name, self.experiment, self.pipeline.tracking.run_name]
+        naming = [self.name, self.experiment, self.run_name]
         best = ["best"] * self.pipeline.solver.ends_with_best
         return [self.train_key, self.ending_key, self.data_keys["convert"], self.labels.in_key(), naming, *best]
 
@@ -179,7 +183,7 @@ class Plan:
             arrays = [self.pipeline.data.colour, self.pipeline.data.layout, self.naming]
             return content_key(_FORMATS[stage], self.train_key, labels, arrays, weights_sha256)
         scored = [self.data_keys["convert"], self.ending_key, self.name]
-        return content_key(_FORMATS[stage], self.train_key, labels, scored, weights_sha256)
+        return content_key(_FORMATS[stage], self.stage_keys["train"], labels, scored, weights_sha256)
 
     def result_folder(self, stage: Stage, weights_sha256: str) -> Path:
         return self.workspace.stage(stage, self.result_key(stage, weights_sha256))
@@ -199,8 +203,12 @@ class Plan:
             "snapshot": schedule.snapshot,
         }
         settings["solver"] = solver | length | {key: value for key, value in intervals.items() if key not in solver}
-        settings["tracking"] = _each_text(settings["tracking"] | {"experiment": self.experiment}, hide_passwords)
+        settings["tracking"] = without_passwords(settings["tracking"] | {"experiment": self.experiment})
         return _each_text(settings, printable)
+
+
+def without_passwords(tracking: dict[str, Any]) -> dict[str, Any]:
+    return dict(_each_text(tracking, hide_passwords))
 
 
 def _each_text(value: Any, change: Callable[[str], str]) -> Any:
@@ -304,7 +312,8 @@ def _check_samples(plan: Plan) -> None:
 def _as_first_given(plan: Plan, start_with: Callable[[Mapping[str, str]], Start]) -> Plan:
     """A pipeline that starts from its own name: given again, it is the same run, and not one more from its result."""
     own = {name: run for name, run in plan.start.runs.items() if pipeline_name(name) == plan.name}
-    if earlier := {name: run.started_from[name] for name, run in own.items() if name in run.started_from}:
+    starts = {name: RunIndex.of(plan.workspace).started_from(run).get(name) for name, run in own.items()}
+    if earlier := {name: run.key for name, run in starts.items() if run}:
         with suppress(InputError):  # That run is gone.
             again = replace(plan, start=start_with(earlier))
             if any(run.lineage == again.lineage for run in all_runs(plan.workspace)):

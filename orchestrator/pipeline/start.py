@@ -22,6 +22,7 @@ from orchestrator.network.weights import (
 )
 from orchestrator.options import as_list
 from orchestrator.pipeline.input_scale import scale_of
+from orchestrator.pipeline.origin import run_behind
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.rules import RULES
@@ -90,6 +91,7 @@ def resolve_start(
                 model = Model.load(path.parent, sha256=weights_hash(workspace, run) if run else None)
                 models[path] = replace(model, weights={})
                 run = run or _run_with(weights_sha256(model.weights), workspace)
+            run = run or (run_behind(path, workspace) if isinstance(each, Path) else None)
             runs |= {str(each): run} if run else {}
         foreign = [path for path in paths if path in models and _is_for_other_classes(models[path].labels, labels)]
         identity = "".join(hashes.of([*paths, *foreign]))

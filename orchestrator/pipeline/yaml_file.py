@@ -11,7 +11,7 @@ import yaml
 
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.formats.text import read_text
-from orchestrator.options import THOUSANDS_OR_WHOLE, Written
+from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE, Written
 from orchestrator.pipeline.typing_slips import explain_syntax, mend, unquoted
 
 MAX_BYTES = 1024 * 1024
@@ -58,7 +58,7 @@ def scalar(text: str) -> Any:
         return _WORDS[text.lower()]
     if _WHOLE.fullmatch(text):
         return int(text)
-    if THOUSANDS_OR_WHOLE.fullmatch(text):
+    if THOUSANDS_OR_WHOLE.fullmatch(text) or RUN_ID.fullmatch(text):
         return text
     return float(text) if _DECIMAL.fullmatch(text) and math.isfinite(float(text)) else unquoted(text)
 

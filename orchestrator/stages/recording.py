@@ -10,7 +10,7 @@ from orchestrator.engine.metrics import higher_is_better
 from orchestrator.engine.scoring import rising_metrics
 from orchestrator.model.folder import Model
 from orchestrator.options import as_list
-from orchestrator.pipeline.plan import Plan
+from orchestrator.pipeline.plan import Plan, without_passwords
 from orchestrator.pipeline.writing import as_yaml
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.stages.provenance import provenance
@@ -65,7 +65,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
             key=key,
             pipeline=plan.name,
             experiment=plan.experiment,
-            name=trial.name if trial else plan.pipeline.tracking.run_name or _name_from_overrides(plan),
+            name=trial.name if trial else plan.run_name or _name_from_overrides(plan),
             tags=provenance(plan),
             monitor=plan.monitor,
             maximise=higher_is_better(plan.monitor),
@@ -79,6 +79,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
     if trains:  # Perhaps with another `display` than it began with.
         record.settings = settings
     record.settings["solver"] |= {name: value for name, value in settings["solver"].items() if name in _AFTER_TRAINING}
+    record.settings["tracking"] = without_passwords(record.settings["tracking"])  # Release 1.0 kept tokens.
     record.tags |= settings["tracking"]["tags"]
     record.stages |= plan.stage_keys
     record.started_from, record.uses = plan.start.run_keys, sorted({*record.uses, *used_by(plan)})
@@ -129,9 +130,9 @@ def _continued_from(plan: Plan, observer: Observer) -> str | None:
 
 
 @contextmanager
-def at_work(record: RunRecord, workspace: Workspace) -> Iterator[None]:
-    """Marks the record as running, and then with how the block ended."""
-    record.status, record.reason, record.ended = "running", None, None
+def at_work(record: RunRecord, workspace: Workspace, *, trains: bool) -> Iterator[None]:
+    """Marks the record as running, and then with how the block ended. A new report does not move its end."""
+    record.status, record.reason, record.ended = "running", None, None if trains else record.ended
     record.save(workspace)
     try:
         yield
@@ -143,5 +144,5 @@ def at_work(record: RunRecord, workspace: Workspace) -> Iterator[None]:
         record.status, record.reason = "failed", str(error).partition("\n")[0] or type(error).__name__
         raise
     finally:
-        record.ended = time.time()
+        record.ended = record.ended or time.time()
         record.save(workspace)

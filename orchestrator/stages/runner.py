@@ -138,11 +138,11 @@ class _Run:
             idle = earlier is not None and self._is_complete(record, earlier)
             try:
                 with (
-                    nullcontext() if idle else at_work(record, plan.workspace),
+                    nullcontext() if idle else at_work(record, plan.workspace, trains=not earlier),
                     nullcontext() if earlier else following(store, key, observer),
                 ):
                     self._results(record, self._trained(record, earlier))
-                if idle and not self._trial:
+                if earlier and not self._trial:
                     mark_reported(plan.workspace, record)
             finally:
                 published = publish(store, key, observer)

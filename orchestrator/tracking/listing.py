@@ -20,6 +20,8 @@ from orchestrator.workspace.records import RunRecord, all_runs
 
 _MOST_SETTINGS = 5
 _LONGEST_CELL = 24
+_UNRECORDED = {"convert.pixels": "all", "solver.final_weights": "last"}
+"""Settings that release 1.0 did not have."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,7 @@ def as_table(metric: str, shown: Sequence[Entry]) -> tuple[list[str], list[list[
             entry.status,
             *(number(entry.metrics[name]) if name in entry.metrics else "-" for name in metrics),
             str(entry.iterations),
-            *(_shortened(entry.parameters.get(name, "-")) for name in settings),
+            *(_shortened((_UNRECORDED | entry.parameters).get(name, "-")) for name in settings),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.started)),
             *[entry.name] * named,
         ]
@@ -159,7 +161,7 @@ def as_table(metric: str, shown: Sequence[Entry]) -> tuple[list[str], list[list[
 
 def _differing(shown: Iterable[Entry]) -> list[str]:
     """Those that all have come first, since one that is only in some follows from another, as `gamma` from a policy."""
-    all_parameters = [entry.parameters for entry in shown]
+    all_parameters = [_UNRECORDED | entry.parameters for entry in shown]
     said_otherwise = ("tracking.", "solver.max_iter", "solver.display", "solver.snapshot", "solver.test_interval")
     names = dict.fromkeys(name for each in all_parameters for name in each if not name.startswith(said_otherwise))
     differing = [name for name in names if len({each.get(name) for each in all_parameters}) > 1]

@@ -1,5 +1,6 @@
 """Making an MLflow run agree with its record. Every step can be cut off and repeated. This runs in the worker."""
 
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +21,7 @@ from orchestrator.workspace.records import Record, RunRecord, SweepRecord, read_
 Point = tuple[str, float, float, int]
 """A metric's name, value, time and step."""
 _SECONDS_AT_RISK = 5
-_OF_THE_STATE = ("orchestrator.", "mlflow.parentRunId", "reason", "changed.", "winner", "best", "continued_from")
+_OF_THE_STATE = re.compile(r"(orchestrator|changed|best)\..+|mlflow\.parentRunId|reason|winner|best_iteration")
 
 
 def replay(store: Store, key: str) -> tuple[str | None, float]:
@@ -83,11 +84,14 @@ def _send_files(store: Store, record: Record, run: Run, files: dict[str, Source]
 
 
 def _tag_changes(
-    record: Record, held: dict[str, str], wanted: dict[str, str], sent: dict[str, str] | None
+    record: Record, run: Run, wanted: dict[str, str], sent: dict[str, str] | None
 ) -> dict[str, str | None]:
     """What to set, or with None to delete. What a person has edited or removed in MLflow stays so."""
+    held = run.data.tags
     if sent is None:  # Without a receipt, only what follows from the run's state is known to be ours.
-        state = {name: value for name, value in held.items() if name.startswith(_OF_THE_STATE)}
+        ours = wanted.keys() | (set() if run.info.status == "FINISHED" else {"reason"})
+        ours |= {name for name in held if name.startswith("changed.")}
+        state = {name: held[name] for name in ours & held.keys() if _OF_THE_STATE.fullmatch(name)}
         sent = {name: value for name, value in wanted.items() if name in held} | state
         sent |= {"command": held["command"]} if held.get("command") == record.tags.get("command", "") else {}
     changed = (name for name in wanted.keys() | sent.keys() if wanted.get(name) != sent.get(name))
@@ -104,7 +108,7 @@ def _send_values(
     workspace, held, wanted = store.workspace, run.data.params, contents.parameters(record)
     # A parameter cannot be changed, though a resumed run may display or keep snapshots differently.
     tags = {f"changed.{name}": value for name, value in wanted.items() if held.get(name, value) != value} | tags
-    changes = _tag_changes(record, run.data.tags, tags, receipt.tags)
+    changes = _tag_changes(record, run, tags, receipt.tags)
     for name in (name for name, value in changes.items() if value is None):
         client.delete_tag(run.info.run_id, name)
 

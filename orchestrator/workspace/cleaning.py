@@ -1,6 +1,6 @@
 """What a workspace can spare."""
 
-import math
+import functools
 import os
 import re
 import shutil
@@ -43,7 +43,17 @@ def used_keys(kept: Iterable[RunRecord | SweepRecord]) -> set[str]:
     """The names of all folders that these runs have made or read."""
     runs = [record for record in kept if isinstance(record, RunRecord)]
     named = keys_in({text for run in runs for text in _texts(run.settings) if Path(text).is_absolute()})
+    sources = (text for run in runs if not run.uses for text in _texts(run.settings.get("data")))
+    for path in filter(Path.is_absolute, map(Path, sources)):
+        with suppress(OSError, ValueError):  # Release 1.0 did not record the files that a list names.
+            named |= _keys_listed_in(path, path.stat().st_mtime_ns)
     return named | {key for run in runs for key in (*run.stages.values(), *run.uses)}
+
+
+@functools.lru_cache
+def _keys_listed_in(path: Path, _modified: int) -> set[str]:
+    with path.open("rb") as file:
+        return set(_KEY_OR_ID.findall(file.read(1 << 20).decode("ascii", "ignore")))
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -77,12 +87,10 @@ def kept_records(workspace: Workspace, unwanted: Collection[str]) -> list[RunRec
 
 
 def _needs(index: RunIndex, run: RunRecord) -> Iterator[str]:
-    yield from filter(None, [run.sweep, *run.started_from.values(), *used_keys([run])])
+    yield from filter(None, [run.sweep, *(each.key for each in index.started_from(run).values()), *used_keys([run])])
     for name in _texts(run.settings.get("network", {}).get("weights")):
-        # Both what the name meant when the run began, and what its command would start from now.
-        for when in (run.started, math.inf) if "/" not in name else ():
-            with suppress(InputError):
-                yield index.find(name, when).key
+        with suppress(InputError):
+            yield index.find(name).key  # What its command would start from now.
 
 
 def spare_folders(workspace: Workspace, kept: list[RunRecord | SweepRecord]) -> list[Spare]:

@@ -5,10 +5,13 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from orchestrator.errors import InputError, Place, Problem, did_you_mean
+from orchestrator.options import as_list
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.published import all_receipts
 from orchestrator.workspace.records import (
@@ -67,7 +70,7 @@ def run_id(workspace: Workspace, record: Record) -> str:
 
 def find_run(workspace: Workspace, name: str) -> RunRecord:
     """By a pipeline's name, or by an id or its beginning. A sweep stands for its winner."""
-    return RunIndex(workspace, all_records(workspace)).find(name)
+    return RunIndex.of(workspace).find(name)
 
 
 def pipeline_name(text: str) -> str:
@@ -95,6 +98,10 @@ class RunIndex:
             usable = record.status == "finished" if isinstance(record, RunRecord) else record.winner in self._by_key
             self._usable[record.pipeline] += [record] * usable
 
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self:
+        return cls(workspace, all_records(workspace))
+
     @cached_property
     def _ids(self) -> list[tuple[str, str]]:
         return sorted((id_, key) for key, record in self._by_key.items() for id_ in _ids(self._workspace, record))
@@ -116,6 +123,15 @@ class RunIndex:
         else:
             fix = "that workspace has no runs: train first, or name another with --workspace"
         raise UnknownRun(Problem(f"no run or pipeline in {self._workspace.root} is called `{pipeline}`", fix))
+
+    def started_from(self, run: RunRecord) -> dict[str, RunRecord]:
+        """The runs that its `network.weights` meant. Release 1.0 recorded only what was written."""
+        found = {name: self._run_of(self._by_key[key]) for name, key in run.started_from.items() if key in self._by_key}
+        written = as_list(run.settings.get("network", {}).get("weights") or [])
+        for name in (name for name in written if name not in run.started_from and "/" not in name):
+            with suppress(InputError):
+                found[name] = self.find(name, run.started)
+        return found
 
     def _latest(self, pipeline: str, when: float) -> RunRecord:
         usable = self._usable[pipeline]

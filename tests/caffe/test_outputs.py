@@ -24,6 +24,10 @@ def test_a_mean_or_an_import_may_not_replace_what_it_is_made_from(refusal):
     write_project()
     assert "inputs" in refusal("compute_image_mean train_db train_db/data.mdb")
     assert "inputs" in refusal("import solver.prototxt --force --out net.prototxt")
+    Path("list.txt").write_text("a.png 0\n")
+    layer = 'layer { name: "d" type: "ImageData" top: "data" top: "label" image_data_param { source: "list.txt" } }'
+    Path("listed.prototxt").write_text(layer + 'layer { name: "r" type: "ReLU" bottom: "data" top: "r" }')
+    assert "inputs" in refusal("import listed.prototxt --force --out list.txt")
 
 
 def test_convert_imageset_leaves_a_folder_beside_its_own_and_says_what_caffe_drops(ours):

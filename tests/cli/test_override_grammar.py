@@ -31,6 +31,7 @@ def test_a_path_that_exists_is_one_text_whatever_it_looks_like(tmp_path, monkeyp
     ("text", "value"),
     [
         ("solver.base_lr=1e-3", 0.001),
+        ("network.weights=123456e7", "123456e7"),
         ("+solver.shuffle=false", False),
         ("++transform.scale=1/255", "1/255"),
         ("~solver.gamma", None),

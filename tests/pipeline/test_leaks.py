@@ -9,6 +9,8 @@ from PIL import Image
 
 import orchestrator
 from orchestrator.cli import export
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.records import all_runs, read_run
 from tests.model.making import LINEAR
 from tests.released.spread import plan_of
 from tests.support import write_pipeline
@@ -93,3 +95,31 @@ def test_a_leak_is_followed_through_an_export_and_through_a_run_on_other_data(se
     export.command("job", Path("exported"), "caffe")
     tuned = run("network.weights=exported", "data.split_seed=1", "until=scan")
     assert leaked(tuned) == split_of(tuned, "val") & seen != set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", ["early", "early/weights.caffemodel"])
+def test_a_leak_is_followed_through_an_export_of_any_snapshot(seen, weights):
+    run("solver.max_iter=4")
+    export.command("job", Path("early"), "caffe", snapshot="2")
+    shutil.rmtree(Path("workspace/runs", all_runs(Workspace.at("workspace"))[0].key))
+    tuned = run(f"network.weights={weights}", "data.split_seed=1", "until=scan")
+    assert leaked(tuned) == split_of(tuned, "val") & seen != set()
+
+
+@pytest.mark.slow
+def test_weights_that_another_run_only_started_from_have_seen_nothing(seen):
+    export.command("job", Path("foreign"), "caffe")
+    shutil.rmtree("workspace")
+    run("network.weights=foreign/weights.caffemodel")
+    assert not leaked(run("network.weights=foreign/weights.caffemodel", "data.split_seed=1", "until=scan"))
+
+
+@pytest.mark.slow
+def test_a_leak_is_followed_through_a_record_of_release_1_0(seen):
+    write_photos("others", 2)
+    second = run("network.weights=job", "data.train=others")
+    workspace = Workspace.at("workspace")
+    read_run(workspace, second.run_key).model_copy(update={"started_from": {}, "uses": []}).save(workspace)
+    assert leaked(run(f"network.weights={second.run_key}", "data.split_seed=1", "until=scan"))
+    assert run("network.weights=job", "data.train=others").run_key == second.run_key

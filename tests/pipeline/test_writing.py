@@ -69,3 +69,13 @@ def test_tokens_from_an_address_or_the_environment_are_not_recorded(folder, monk
     settings = planned("folders", tracking=tracking).settings()
     assert settings["tracking"]["tags"] == {"from": "west with ***", "data": "https://host/set.zip?v=2&sig=***"}
     assert "hunter2" not in str(settings)
+
+
+@pytest.mark.parametrize("name", ["AUTHOR", "GIT_AUTHOR_NAME", "PWD", "OLDPWD", "MAX_TOKENS"])
+def test_an_ordinary_variable_is_no_secret(folder, monkeypatch, name):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv(name, "ann")
+    monkeypatch.setenv("DB_PWD", "an")
+    tracking = {"experiment": f"${{oc.env:{name}}}-plants", "tags": {"db": "planned with ${oc.env:DB_PWD}"}}
+    recorded = planned("folders", tracking=tracking).settings()["tracking"]
+    assert (recorded["experiment"], recorded["tags"]) == ("ann-plants", {"db": "planned with ***"})

@@ -72,6 +72,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, saved):
     ("written", "value"),
     [
         ("1e-3", 0.001),
+        ("123456e7", "123456e7"),
         ("1E+2", 100.0),
         (".5", 0.5),
         ("-3", -3),

@@ -50,7 +50,9 @@ def test_the_finished_run_and_its_export_predict_as_they_did(expected, model):
 
 @pytest.mark.slow
 def test_the_finished_run_is_not_trained_again(expected):
+    ended = all_runs(Workspace.at("workspace"))[0].ended
     summary = orchestrator.run("colours.yaml")
+    assert all_runs(Workspace.at("workspace"))[0].ended == ended
     assert cached(summary) >= {"scan", "convert", "mean", "train", "export"}
     assert summary.weights_sha256 == expected["finished"]["weights_sha256"]
 

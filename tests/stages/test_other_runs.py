@@ -55,7 +55,7 @@ def scores(name, **options):
 def test_force_trains_beside_the_earlier_runs_whose_ids_go_on_working(first):
     before, halfway = stored(first), scores(first.run_id, snapshot=20)
     shorter, again = run("solver.max_iter=15", "force=train"), run("force=train")
-    assert stored(first) == before
+    assert stored(first) == before and again.stages["evaluate"].path != first.stages["evaluate"].path
     assert len({summary.run_id for summary in (first, shorter, again)}) == 3
     assert (again.stages["train"].cached, again.resumed_from, again.weights_sha256) == (False, 0, first.weights_sha256)
     np.testing.assert_array_equal(scores(first.run_id, snapshot=20), halfway)
@@ -156,3 +156,13 @@ def test_clean_keeps_the_folders_that_a_kept_run_reads_even_after_a_move(first):
         assert Path("moved", Path(folder).relative_to(Path.cwd() / "workspace")).is_dir()
     clean.command(yes=True, workspace=Path("workspace"))
     assert run(*reading).stages["train"].cached
+
+
+def test_clean_keeps_what_a_list_of_release_1_0_names(first):
+    stores = Path(run("convert.backend=hdf5", "until=convert").stages["convert"].path)
+    Path("stores.txt").write_text(f"{stores / 'train.h5'}\n")
+    workspace = Workspace.at("workspace")
+    reading = run("data.train=stores.txt", "data.val=0", "until=train")
+    find_run(workspace, reading.run_key).model_copy(update={"uses": []}).save(workspace)
+    clean.command(yes=True, workspace=workspace.root)
+    assert (stores / "train.h5").is_file()

@@ -363,7 +363,7 @@ def test_what_was_edited_in_mlflow_survives_republishing(workspace, store, liste
     record = sweep(workspace, status="finished", table=table, tags={"owner": "ann", "batch": "1"})
     run_id, client = publish(store, record.key, listener), connect(store)
     client.update_run(run_id, name="my favourite")
-    edited = {"mlflow.note.content": "My notes.", "monitor": "by eye", "owner": "bob"}
+    edited = {"mlflow.note.content": "My notes.", "monitor": "by eye", "owner": "bob", "best": "yes", "best.for": "me"}
     for name, value in edited.items():
         client.set_tag(run_id, name, value)
     if receipt == "of release 1.0":

@@ -18,8 +18,8 @@ from tests.tracking.records import finished, start, train
 
 @pytest.fixture
 def three(workspace):
-    def settings(rate):
-        return {"solver": {"base_lr": rate, "momentum": 0.9}}
+    def settings(rate):  # The slowest is of release 1.0, which had no `final_weights`.
+        return {"solver": {"base_lr": rate, "momentum": 0.9, "final_weights": "last" if rate > 0.01 else None}}
 
     finished(workspace, "slow", settings=settings(0.001), metrics={"val/accuracy": 0.8, "val/loss": 0.2})
     finished(workspace, "quick", settings=settings(0.1), metrics={"val/accuracy": 0.9, "val/loss": 0.3})

@@ -43,6 +43,8 @@ def test_what_is_no_address_is_refused(workspace, uri):
         ("postgresql://ann@lab.org:pw@host/db", "postgresql://ann@lab.org:***@host/db"),
         ("at https://host/x?t=0123456789&page=2&key=a.", "at https://host/x?t=***&page=2&key=***."),
         ("Max retries with url: /?access=0123456789/api (no)", "Max retries with url: /?access=*** (no)"),
+        ("https://host/d?0123456789 or lab.org?sig=a", "https://host/d?*** or lab.org?sig=***"),
+        ("exp/tokens=512, which a/b?", "exp/tokens=512, which a/b?"),
         ("https://ghp0123@host/repo", "https://***@host/repo"),
         ("run hydra.job.env_set.HF_TOKEN=abc data.keys.data=X", "run hydra.job.env_set.HF_TOKEN=*** data.keys.data=X"),
         ("http://host:5000 tags.mail=ann@lab.org", "http://host:5000 tags.mail=ann@lab.org"),
