@@ -37,12 +37,12 @@ def deploy_model(
     for note in net.notes:
         observer.warn(note)
     for block in (layer.block for layer in net.data["test"]):
-        if block.message.HasField("transform_param") and mean is None and scale is None:
-            message, fix = (
-                "`transform_param` is not used in prediction",
-                "give --mean and --scale, or `--scale 1` for none",
-            )
-            raise InputError(block.problem(message, fix, "transform_param"))
+        stated = block.message.transform_param
+        lacking = {"--mean": mean is None and (stated.mean_value or stated.mean_file)}
+        lacking["--scale"] = scale is None and stated.scale != 1
+        if flags := " and ".join(flag for flag, lacks in lacking.items() if lacks):
+            fix = f"give {flags}; for none, `--mean 0` or `--scale 1`"
+            raise InputError(block.problem("`transform_param` is not used in prediction", fix, "transform_param"))
     shape = network.deploy.inputs.get("data") or next(iter(network.deploy.inputs.values()))
     return Model(
         network,

@@ -14,9 +14,10 @@ _GROUPED = re.compile(
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060"))
 _PLACEHOLDERS = {"", "?", "-", "–", "—", "nan", "n/a", "#n/a", "null"}
 _MAX_NUMBER_LENGTH = 60
-_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_ENDINGS = " .,。、"
-_JOINTS = re.compile(r"(?<=[^\W\d_]{2})[_-](?=[^\W\d_]{2})")
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("’"): ord("'")}
+_ENDING = re.compile(r"(?<=[\w)]) ?[.,。、]$")
+# Before a digit, a hyphen may be a minus.
+_JOINTS = re.compile(r"(?<=[^\W\d_])(?:[_-](?=[^\W\d_])|_(?=\d))")
 
 
 def clean(cell: str) -> str:
@@ -80,8 +81,8 @@ def canonical(cell: str) -> str:
 
 
 def undecorated(label: str) -> str:
-    """Without full-width forms, and the full stop or comma that may end a typed word."""
-    return canonical(label.translate(_NARROW).rstrip(_ENDINGS) or label)
+    """Without full-width forms or curly apostrophes, and the full stop or comma that may end a typed word."""
+    return canonical(_ENDING.sub("", label.translate(_NARROW)))
 
 
 def likeness(label: str) -> str:

@@ -93,7 +93,7 @@ def _numbers_are_labels(entries: list[tuple[str, str]], used: Collection[str], p
     if used and (set(used) <= set(labels) or set(map(likeness, used)) <= set(map(likeness, names))):
         return True
     if _are_counted(labels if used else sorted(labels, key=int)):
-        return len(set(names)) > len(names) / 2  # Not `1 star`, `2 stars`, `3 stars`.
+        return len({name.removesuffix("s") for name in names}) > len(names) / 2  # Not `1 star`, `2 stars`, `3 stars`.
     if set(used).isdisjoint(labels):
         return False
     if set(used) <= set(map(str, range(len(labels) + 1))):

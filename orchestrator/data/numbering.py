@@ -14,6 +14,8 @@ from orchestrator.errors import Finding, InputError, Problem, did_you_mean
 from orchestrator.labels import LabelMap
 
 MAX_CLASSES = 1_000_000
+_ANSWERS = ({"f", "m"}, {"n", "y"}, {"f", "t"})
+"""Single letters that stand for words, in either case."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Numbering:
     def index(self, word: str) -> int:
         """By name or by label, in its canonical spelling or another that can mean only one class. -1 for none."""
         found = self._exact.get(word)
+        if found is None and _are_answers(self._alike if len(word) == 1 else ()):
+            word = word.casefold()
         return self._alike.get(likeness(word), -1) if found is None else found
 
     def unknown(self, word: str) -> str:
@@ -63,10 +67,16 @@ def number_classes(
     return numbering
 
 
+def _are_answers(words: Iterable[str]) -> bool:
+    return {word.casefold() for word in words if len(word) == 1 and word.isalpha()} in _ANSWERS
+
+
 def _spellings(words: Iterable[str]) -> dict[str, list[str]]:
+    alike = {word: likeness(word) for word in sorted(words)}
+    are_answers = _are_answers(alike.values())
     spellings = defaultdict(list)
-    for word in sorted(words):
-        spellings[likeness(word)].append(word)
+    for word, key in alike.items():
+        spellings[key.casefold() if are_answers else key].append(word)
     return spellings
 
 
@@ -88,12 +98,17 @@ def _meant(in_train: Mapping[str, int], everywhere: Collection[str], listed: Cla
 
 
 def _case_may_matter(words: list[str]) -> bool:
-    """`Co` and `CO`, or `AaBb` and `Aabb`, are not what typing one word gives."""
-    plain = {undecorated(word) for word in words}
-    if len({re.sub("[_-]", " ", word) for word in plain}) == 1 or likeness(words[0]) in ("no", "ok"):
+    """`Co` and `CO`, `CM7` and `Cm7`, or `AaBb` and `Aabb`, are not what typing one word gives."""
+    plain = {re.sub("[_-]", " ", undecorated(word)) for word in words}
+    if len(plain) == 1 or likeness(words[0]).casefold() in ("no", "ok", *set.union(*_ANSWERS)):
         return False
+    runs = zip(*(re.findall(r"[^\W\d_]+", word) for word in plain), strict=False)
+    is_short = all(len(run[0]) < 3 for run in runs if len(set(run)) > 1)
+    is_initial = (
+        any(re.match(r"\w-\w{3}", word) for word in words) and len({word[1:] for word in plain}) == 1
+    )  # T-shirt
     usual = (str.lower, str.upper, str.title, str.capitalize)
-    return any(len(word) < 3 or all(case(word) != word for case in usual) for word in plain)
+    return (is_short and not is_initial) or any(all(case(word) != word for case in usual) for word in plain)
 
 
 def _numbered(

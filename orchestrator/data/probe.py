@@ -15,14 +15,12 @@ from orchestrator.data.samples import Samples
 from orchestrator.errors import Finding, InputError, Place, Problem
 from orchestrator.formats.decoders import quiet_decoders
 from orchestrator.formats.extras import Extras, read_whole
-from orchestrator.formats.images import ImageReading, read_pixels
+from orchestrator.formats.images import DARK, ImageReading, read_pixels
 from orchestrator.options import Shape
 
 _MAX_IMAGES = 64
 """Of each split."""
 _MAX_VALUES = 40_000_000
-_DARK = 32 * 256
-"""In 16 bits; 8 bits would keep at most 32 levels."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,9 @@ def choose_recipe(
         raise InputError(*odd.samples.problems({odd.row: problem.message}, problem.fix))
     if options.encoded and (channels not in (1, 3) or dtype != "uint8"):
         message = f"only 8-bit images of 1 or 3 channels can be encoded, and these are {channels} of {dtype}"
-        raise InputError(Problem(message, "drop `encoded`", key=("convert", "encoded")))
+        raise InputError(
+            Problem(message, "drop `encoded`" + ", or write `depth: 8`" * (depth == 16), key=("convert", "encoded"))
+        )
     reading = ImageReading(
         size=size,
         fit=options.fit,
@@ -110,6 +110,7 @@ def choose_recipe(
         reduced_decoding=options.reduced_decoding,
         whole=whole,
         extras=extras & (Extras.ALPHA | Extras.BANDS),
+        only_bytes=whole and depth == 8 and not options.depth,
     )
     greys = channels != 1 or options.channels == 1
     largest = max((probed.shape for probed in seen), key=math.prod)
@@ -124,7 +125,7 @@ def _depth(seen: list[Probed], options: ConvertOptions, extras: Extras) -> Liter
         return 8
     if options.depth or any(probed.dtype not in ("uint8", "uint16") for probed in seen):
         return options.depth or 32
-    return 16 if Extras.BITS in extras and not options.encoded else 8
+    return 16 if Extras.BITS in extras else 8
 
 
 def _require_alike(name: str, seen: list[Probed], options: ConvertOptions) -> None:
@@ -154,7 +155,7 @@ def _channels(seen: list[Probed], options: ConvertOptions) -> int:
 
 def _darkness(images: list[Probed]) -> list[Finding]:
     deep = [probed for probed in images if probed.dtype == "uint16"]
-    dark = [probed for probed in deep if probed.span < _DARK]
+    dark = [probed for probed in deep if probed.span < DARK]
     if len(dark) <= len(deep) / 2:
         return []
     span = max(probed.span for probed in dark)

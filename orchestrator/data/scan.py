@@ -122,7 +122,7 @@ def _unforeseen(survey: Survey, parts: Mapping[SplitName, Part]) -> Extras:
     if reading is None or not reading.whole:
         return Extras.NONE
     found = Extras(int(np.bitwise_or.reduce(np.concatenate([part.extras for part in parts.values()]))))
-    has_its_depth = reading.depth != 8 or convert.depth or convert.encoded
+    has_its_depth = reading.depth != 8 or convert.depth
     foreseen = Extras(reading.extras | Extras.FRAMES | Extras.BITS * bool(has_its_depth))
     return Extras.NONE if found in foreseen else found
 

@@ -25,16 +25,16 @@ class Extras(enum.IntFlag):
     ALPHA = 1
     """Some pixel is transparent."""
     BANDS = 2
-    """Further pages or bands."""
+    """Further pages or bands, or bands in a form that OpenCV cannot read."""
     BITS = 4
     """16 of them."""
     FRAMES = 8
 
 
-def read_whole(content: bytes) -> tuple[np.ndarray | None, Extras]:
+def read_whole(content: bytes, channels: int | None = None) -> tuple[np.ndarray | None, Extras]:
     """The pixels as (height, width, channels), upright, with three channels as BGR; None where OpenCV's are whole."""
     if content.startswith(tiff.STARTS):
-        return _read_tiff(content)
+        return _read_tiff(content, channels)
     if is_heif(content) and b"avif" not in content[:32]:
         with opened_heif(content, to_8_bits=False) as image:
             deep = image.info["bit_depth"] > 8
@@ -116,13 +116,15 @@ def _blended(pixels: np.ndarray) -> np.ndarray | None:
     return over_grey(pixels[..., :-1], pixels[..., -1])
 
 
-def _read_tiff(content: bytes) -> tuple[np.ndarray | None, Extras]:
+def _read_tiff(content: bytes, channels: int | None) -> tuple[np.ndarray | None, Extras]:
     with tiff.pages_of(content) as pages:
-        is_stack, deep = tiff.is_stack(pages), Extras.BITS if pages[0].dtype == np.uint16 else Extras.NONE
+        is_stack = tiff.is_stack(pages) or tiff.defeats_opencv(pages[0])
+        deep = Extras.BITS if pages[0].dtype == np.uint16 else Extras.NONE
         if not (is_stack or tiff.has_alpha(pages)):
             return None, deep
-        pixels, transparent = tiff.read_pages(pages)
+        pixels, transparent = tiff.read_pages(pages, channels)
         orientation = int(pages[0].tags.valueof(_ORIENTATION, 1))
+        is_stack |= pixels.shape[2] == pages[0].samplesperpixel in (2, 4)  # Its "alpha" holds data.
     found = Extras(deep | Extras.BANDS * is_stack | Extras.ALPHA * transparent)
     if not (is_stack or transparent):
         return None, found

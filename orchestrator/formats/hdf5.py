@@ -1,5 +1,6 @@
 """HDF5 files: reading datasets by rows, and laying out new ones to be filled with plain writes."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator, Mapping
@@ -54,6 +55,9 @@ def open_dataset(path: Path, name: str) -> StoredArray:
         if dataset.nbytes > max(_SMALL, MAX_DEFLATE_RATIO * sum(each.stat().st_size for each in files)):
             message = f"`{name}` has the shape {dataset.shape}, but the file is far too small to hold that"
             raise InputError(Problem(message, "write all its rows, or give it the shape of those written", Place(path)))
+        if (written := _rows_written(dataset)) is not None:
+            message = f"`{name}` has {len(dataset):,} rows, and none after the first {written:,} was ever written"
+            raise InputError(Problem(message, "write all its rows, or give it the shape of those written", Place(path)))
         if h5py.check_string_dtype(dataset.dtype):
             return MemoryArray(np.array(dataset.asstr("utf-8", "replace")[()], str), name, files)
         offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
@@ -65,6 +69,18 @@ def open_dataset(path: Path, name: str) -> StoredArray:
             array = _ChunkedArray(files, name, dataset)
         array.bgr = str(dataset.attrs.get(_COLOUR)) == "bgr"
         return array
+
+
+def _rows_written(dataset: Any) -> int | None:
+    """None unless its last rows would be made up. Of single labels, a program may well write only those not 0."""
+    if not dataset.chunks or dataset.ndim < 2 or math.prod(dataset.shape[1:]) < 2 or not dataset.size:
+        return None
+    grid = (-(-size // chunk) for size, chunk in zip(dataset.shape, dataset.chunks, strict=True))
+    if dataset.id.get_num_chunks() == math.prod(grid):
+        return None
+    ends = [0]
+    dataset.id.chunk_iter(lambda chunk: ends.append(chunk.chunk_offset[0] + dataset.chunks[0]))
+    return max(ends) if max(ends) < len(dataset) else None
 
 
 def _sources(dataset: Any, depth: int = 0) -> Iterator[Path]:

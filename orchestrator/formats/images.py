@@ -24,6 +24,8 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif", ".tiff", ".webp", ".gif"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".avif", ".jp2"),
 )
+DARK = 32 * 256
+"""In 16 bits; 8 bits would keep at most 32 levels."""
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\n", re.DOTALL
 )
@@ -43,11 +45,13 @@ class ImageReading(Options):
     """Whether transparency, pages and bands are read. Otherwise a file gives what it gives in Caffe."""
     extras: int = 0
     """Those of them that the training data has, as `Extras`."""
+    only_bytes: bool = False
+    """Whether the training images had 8 bits, so that nobody has asked for 16 to be cut."""
 
     def in_key(self) -> dict[str, Any]:
         """`whole` changes nothing that is stored, unless there are `extras`."""
         settings = keyed(self, always=("size", "fit", "channels", "depth", "reduced_decoding"))
-        return {name: value for name, value in settings.items() if name != "whole"}
+        return {name: value for name, value in settings.items() if name not in ("whole", "only_bytes")}
 
     def takes(self, channels: int) -> bool:
         return channels == self.channels or {channels, self.channels} == {1, 3}
@@ -68,6 +72,9 @@ def decode_image(content: bytes, reading: ImageReading) -> np.ndarray:
     if not reading.takes(pixels.shape[2]):
         message = f"its pages and bands make {pixels.shape[2]} channels, and the model takes {reading.channels}"
         raise InputError(Problem(message, "give images like those that it was trained on"))
+    if reading.only_bytes and pixels.dtype == np.uint16 and 0 < pixels.max() < DARK:
+        message = f"its 16-bit values end at {pixels.max()}, so in the model's 8 bits it would be nearly black"
+        raise InputError(Problem(message, "stretch it to 8 bits as the training images were, or train on such images"))
     return fit_image(at_depth(pixels, reading.depth), reading)
 
 
@@ -79,7 +86,7 @@ def read_pixels(content: bytes, channels: int | None = None, reduced_by: int = 1
     cv2 = opencv()
     if not len(content):
         raise InputError(Problem("the file is empty", "replace or remove it"))
-    pixels = read_whole(content)[0] if whole else None
+    pixels = read_whole(content, channels)[0] if whole else None
     if pixels is None:
         flags = {1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR}.get(channels or 0, cv2.IMREAD_ANYCOLOR)
         if reduced_by > 1:

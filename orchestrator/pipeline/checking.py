@@ -91,8 +91,9 @@ class _Checker:
                 return convert, look_at_data(data, convert) if data and convert else None
             return convert, None
 
-        steady = defaults.without_moves(brought, self._own("transform")) if from_preset else brought
-        brought = steady if data and data.task == "regress" else brought
+        resize = self._own("convert").get("resize")
+        steady = defaults.without_moves(brought, self._own("transform"), resize) if from_preset else brought
+        brought = steady if data and (data.task == "regress" or _has_own_regression(network_options)) else brought
         convert, surveyed = look(brought)
         if surveyed and surveyed.labels.task != "multilabel" and math.prod(surveyed.labels.shape) > 1:
             # Several labels may be in the image's order, as a captcha's are.
@@ -225,8 +226,15 @@ def _brightest(surveyed: Survey | None) -> int | None:
     return 65535 if surveyed.reading and surveyed.reading.depth == 16 else None
 
 
+def _has_own_regression(network: NetworkOptions | None) -> bool:
+    layers = (network.layers if network else None) or {}
+    return any(str(dict(layer).get("type")).casefold() == "euclideanloss" for layer in layers.values())
+
+
 def _pictures(surveyed: Survey, transform: TransformOptions) -> dict[str, Shape]:
     shapes = {name: field.shape for name, field in surveyed.fields.items()}
+    if surveyed.labels.task == "multilabel":  # It may have as many classes as the image has pixels.
+        shapes.pop("label", None)
     image, fit = shapes["data"], surveyed.convert.fit
     source = surveyed.recipes["data"].source_shape or image
     if is_like(shapes.get("label", ()), source) and fit != "squash" and source[1] * image[2] != source[2] * image[1]:

@@ -21,10 +21,11 @@ def _without(section: Mapping[str, Any], keys: set[str]) -> Section:
     return {key: value for key, value in section.items() if key not in keys}
 
 
-def without_moves(brought: Mapping[str, Section], transform: Section) -> dict[str, Section]:
+def without_moves(brought: Mapping[str, Section], transform: Section, resize: Any) -> dict[str, Section]:
     """A preset's settings for labels that may be positions in the image. The whole image gets the crop's size."""
     theirs, convert = brought.get("transform", {}), brought.get("convert", {})
-    if (crop := theirs.get("crop_size")) and "crop_size" not in transform:
+    crop = theirs.get("crop_size")
+    if crop and "crop_size" not in transform and resize not in (crop, [crop, crop]):  # That crop would move nothing.
         theirs, convert = theirs | {"crop_size": 0}, convert | {"resize": [crop, crop]}
     return {**brought, "convert": convert, "transform": _without(theirs, {"mirror"})}
 

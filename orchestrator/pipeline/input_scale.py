@@ -82,15 +82,17 @@ class InputCheck:
     def require(self, expected: InputScale) -> None:
         """The input must be about what the weights' own preparation gives, or about what they were trained on."""
         alike = expected.depth == self._depth and len(expected.mean) in (1, len(self._means))
-        if not self._deviation or not (alike or expected.deviation):
-            return
+        if not self._deviation:
+            return None
+        if not (alike or expected.deviation):
+            return self._require_within_bytes(expected) if expected.depth == 8 else None
         offsets, deviation = self._after(expected.mean, expected.factor) if alike else (0, expected.deviation or 0)
         unit = expected.deviation or max(deviation, self._deviation)
         is_as_trained = expected.deviation and _ratio(self._deviation, expected.deviation) <= _NEAR_RATIO
         is_centred = expected.mean.any() and _size(self._offsets) <= unit
         wide_enough = is_as_trained or _ratio(self._deviation, deviation) <= _FAR_RATIO
         if wide_enough and (is_centred or _size(self._offsets - offsets) <= _FAR_OFFSET * unit):
-            return
+            return None
         wanted = (0, expected.deviation) if expected.deviation else (float(np.mean(offsets)), deviation)
         message = f"{self._described()}, and the starting weights expect about {wanted[0]:.2g} and {wanted[1]:.2g}"
         if expected.deviation == 1:
@@ -102,6 +104,14 @@ class InputCheck:
             )
             fix = f"prepare it as for those weights: {mean}, with `transform.scale: {scale}`"
         raise InputError(Problem(message, fix, key=("mean",) if wide_enough else ("transform", "scale")))
+
+    def _require_within_bytes(self, expected: InputScale) -> None:
+        """Of data of another type, only so much is known: its spread must be one that bytes could have had."""
+        span = 255 * _size(expected.factor)
+        if not span / 250 <= self._deviation <= span:
+            message = f"{self._described()}, and the starting weights were trained on values that span {span:.2g}"
+            fix = "set `transform.scale` so that black and white are that far apart"
+            raise InputError(Problem(message, fix, key=("transform", "scale")))
 
 
 def _size(values: np.ndarray) -> float:

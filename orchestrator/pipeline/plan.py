@@ -27,9 +27,9 @@ from orchestrator.options import Shape, keyed
 from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.examples import with_examples
-from orchestrator.pipeline.inherited import inherited_leaks
 from orchestrator.pipeline.input_scale import InputCheck, depth_of
 from orchestrator.pipeline.label_range import check_label_range
+from orchestrator.pipeline.leaks import decoded_leaks, inherited_leaks
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.pipeline.start import Start, resolve_start
 from orchestrator.training.schedule import Schedule
@@ -76,7 +76,7 @@ class Plan:
     def findings(self) -> tuple[Finding, ...]:
         folder = self.workspace.stage("convert", self.data_keys["convert"])
         inherited = inherited_leaks(self.workspace, self.start.runs.values(), self.scan, folder)
-        return tuple(merged([*self.data_findings, *inherited]))
+        return tuple(merged([*self.data_findings, *decoded_leaks(self.scan, folder), *inherited]))
 
     @functools.cached_property
     def sample(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Labels and further inputs that are pictures of the image's scene, and so must move as it does."""
 
+import math
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -27,7 +28,15 @@ def is_picture(shape: Shape, image: Shape) -> bool:
         return is_like(shape, image)
     (rows, columns), (height, width) = shape[-2:], image[1:]
     fits = abs(rows * width - columns * height) < max(height, width) or height - rows == width - columns
-    return fits and min(rows, columns, height, width) > _MOST_COORDINATES
+    return fits and min(rows, columns, height, width) > (_MOST_COORDINATES if len(shape) == 2 else 1)
+
+
+def _is_laid_out_otherwise(shape: Shape, image: Shape) -> bool:
+    """Whether it has a value for each pixel, but flat, or with its channels last."""
+    if len(image) != 3 or min(image[1:]) <= _MOST_COORDINATES:
+        return False
+    is_flat = math.prod(shape) == max(shape, default=0) in (math.prod(image), math.prod(image[1:]))
+    return is_flat or (len(shape) == 3 and shape[:2] == image[1:])
 
 
 def pictures_among(fields: Mapping[str, Shape], source: Shape, options: TransformOptions) -> dict[str, Shape]:
@@ -41,6 +50,10 @@ def pictures_among(fields: Mapping[str, Shape], source: Shape, options: Transfor
             sizes = f"the label is a picture of {label[-2]}×{label[-1]}, and the image has {image[1]}×{image[2]} pixels"
             message = f"{sizes}, so it is not clear which part of the label `{name}` should take"
             problems.add(Problem(message, f"store both in one size, or remove `{name}`", key=("transform", name)))
+    elif "label" not in found and options.moves_pixels and _is_laid_out_otherwise(label, image):
+        message = f"the label has a value for each pixel, but in the shape {label} it cannot move with the image"
+        fix = f"store it as channels × {image[1]} × {image[2]}, or remove every crop, flip and rotation"
+        problems.add(Problem(message, fix, key=("transform",)))
     problems.raise_any()
     return found if options.moves_pixels else {}
 

@@ -123,7 +123,7 @@ def test_a_transform_in_the_net_is_not_passed_over_in_silence():
     source = f'layer {{ type: "MemoryData" top: "data" top: "label" {sizes} transform_param {{ scale: 0.5 }} }}'
     net = source + DEPLOY[DEPLOY.index("\n") :]
     with pytest.raises(InputError, match=r"deploy.prototxt:1: `transform_param` is not used"):
-        opened(net)
+        opened(net, mean="127.5")
     opened(net, scale=1)
 
 

@@ -122,3 +122,10 @@ def test_what_a_run_writes_beside_the_classes_is_no_data(photos, tmp_path, works
     first, second = (run_here(photos, solver={"max_iter": 2}, workspace=tmp_path / workspace) for _ in range(2))
     assert (second.classes, second.findings) == (["a", "b"], first.findings)
     assert all(stage.cached for stage in second.stages.values())
+
+
+def test_rows_that_were_never_written_are_not_taken_for_black_images(tmp_path):
+    with h5py.File(tmp_path / "half.h5", "w") as file:
+        file["label"] = np.arange(10) % 2
+        file.create_dataset("data", (10, 1, 4, 4), "f4", chunks=(1, 1, 4, 4))[:3] = 1
+    assert "none after the first 3" in refusal(scanned, tmp_path / "half.h5")

@@ -190,7 +190,7 @@ def numbered_list(folder, labels, classes=None):
     [
         ("7 Up\n5 Alive\n3 Musketeers", [0, 1, 2], ("7 Up", "5 Alive", "3 Musketeers")),
         ("Sprite\n7 Up\n5 Alive", [0, 1, 2], ("Sprite", "7 Up", "5 Alive")),
-        ("1 star\n2 stars\n3 stars\n4 stars", [0, 1, 2, 3], ("1 star", "2 stars", "3 stars", "4 stars")),
+        ("1 star\n2 stars\n3 stars", [0, 1, 2], ("1 star", "2 stars", "3 stars")),
         ("0 7 Up\n1 5 Alive", [0, 1], ("7 Up", "5 Alive")),
         ("7 Up\n5 Alive", [5, 7], ("Alive", "Up")),
         ("1 cat\n2 dog", [0, 1], ("cat", "dog")),
@@ -225,13 +225,29 @@ def test_a_label_typed_in_another_way_is_the_same_class(tmp_path, typed, task):
 
 
 def test_labels_that_only_look_alike_stay_apart_or_have_to_be_listed(tmp_path):
-    apart = ["A", "A+", "A-", "C", "C#", "C++", "a", "x2", "x²"]
+    apart = [".-", ".-.", ".-..", "A", "A+", "A-", "C", "C#", "C++", "a", "t-1", "t_1", "x2", "x²"]
     assert sorted(numbered_list(tmp_path, apart).labels.names) == apart
     assert numbered_list(tmp_path, ["no", "No", "yes", "YES", "no", "yes"]).labels.names == ("no", "yes")
-    for pair in (["Co", "CO"], ["AaBb", "Aabb"]):
+    for pair in (["Co", "CO"], ["AaBb", "Aabb"], ["CM7", "Cm7"], ["A_letter", "a_letter"]):
         assert "could be one class or several" in refusal(numbered_list, tmp_path, pair)
         assert numbered_list(tmp_path, pair, "\n".join(pair)).labels.names == tuple(pair)
     assert numbered_list(tmp_path, ["cat", "Dog", "dog."], "Cat\nDog").labels.names == ("Cat", "Dog")
+
+
+@pytest.mark.parametrize(
+    ("typed", "classes"),
+    [
+        (["T-shirt", "t-shirt", "t_shirt", "t shirt", "hat"], 2),
+        (["class_1", "class 1", "class 2"], 2),
+        (["men's", "men’s", "Bird Of Prey", "bird of prey"], 2),
+        (["M", "F", "m", "f", "M"], 2),
+        (["A", "a", "B", "b"], 4),
+    ],
+)
+def test_what_typing_varies_makes_no_class(tmp_path, typed, classes):
+    rows = "".join(f"{row},{label}\n" for row, label in enumerate(typed))
+    (tmp_path / "t.csv").write_text(f"x,label\n{rows}", "utf-8")
+    assert len(scanned(tmp_path / "t.csv").survey.labels.names) == classes
 
 
 def test_a_group_typed_in_another_case_stays_on_one_side():

@@ -22,6 +22,7 @@ from tests.support import write_pipeline
 
 RANDOM = np.random.default_rng(0)
 STACK = RANDOM.integers(0, 256, (6, 8, 5), np.uint8)
+TWELVE = STACK[..., :4] * np.uint16(16)
 STROKES = np.zeros((6, 8, 4), np.uint8)
 STROKES[1], STROKES[3, 2:] = (0, 0, 0, 255), 255
 ON_GREY = np.where(STROKES[..., 3:], STROKES[..., :3], 128)
@@ -82,6 +83,16 @@ STACKS = {
     "colour and infrared": (tiff(STACK[..., :4], photometric="rgb", extrasamples=[0]), STACK[..., :4]),
     "two bands of 16 bits": (tiff(STACK[..., :2] * np.uint16(7), planarconfig="contig"), STACK[..., :2] * np.uint16(7)),
     "three pages, as RGB": (tiff(*STACK.transpose(2, 0, 1)[:3]), STACK[..., 2::-1]),
+    "infrared marked as alpha": (tiff(STACK[..., :4], photometric="rgb"), STACK[..., :4]),
+    "12 bits marked as alpha": (tiff(TWELVE, photometric="rgb"), TWELVE),
+    "deep colour planes": (
+        tiff(TWELVE.transpose(2, 0, 1)[:3], photometric="rgb", planarconfig="separate"),
+        TWELVE[..., 2::-1],
+    ),
+    "four bands of floats": (tiff(np.float32(TWELVE), photometric="rgb"), TWELVE),
+    "zstd": (tiff(STACK[..., :3], photometric="rgb", compression="zstd"), STACK[..., 2::-1]),
+    "half floats": (tiff(np.float16(STACK[..., 0])), STACK[..., :1]),
+    "pages and a preview": (tiff(*STACK.transpose(2, 0, 1), STACK[::2, ::2, 0]), STACK),
     "a page and its preview": (tiff(STACK[..., 0], STACK[::2, ::2, 0]), STACK[..., :1]),
 }
 
@@ -105,7 +116,7 @@ def test_pages_and_bands_are_channels_in_the_store_and_in_an_export_s_note(tmp_p
 def test_an_export_s_note_lays_a_drawing_over_grey(tmp_path, channels):
     (tmp_path / "photo.jpg").write_bytes(DRAWINGS["png"])
     with contextlib.chdir(tmp_path):
-        exec(image_lines(ImageReading(whole=True, extras=Extras.ALPHA), (6, 8, channels)), variables := {})
+        exec(image_lines(ImageReading(whole=True), (6, 8, channels)), variables := {})
     np.testing.assert_array_equal(variables["batch"][0], ON_GREY[..., :channels])
 
 
@@ -135,6 +146,14 @@ def test_one_transparent_or_deep_image_among_many_is_kept_and_changes_the_key(ma
     assert findings(as_caffe)["unread"].files == ("a/1.png",) and "unread" not in findings(plan)
     save_image(Path("photos/a/1.png"), pixels(1).astype(np.uint16))
     assert [many(convert=keys).survey.reading.depth for keys in ({}, {"depth": 8}, {"pixels": "caffe"})] == [16, 8, 8]
+
+
+def test_16_bits_are_cut_only_where_that_was_asked_for(many):
+    dark = bytes(cv2.imencode(".png", TWELVE[..., :3])[1])
+    assert "nearly black" in refusal(decode_image, dark, many().survey.reading)
+    Path("photos/a/1.png").write_bytes(dark)
+    assert "`depth: 8`" in refusal(many, convert={"encoded": True})
+    assert decode_image(dark, many(convert={"encoded": True, "depth": 8}).survey.reading).max() == 15
 
 
 def test_a_mean_or_scale_for_bytes_beside_16_bits_has_to_say_which_is_meant(many):

@@ -80,6 +80,9 @@ def test_a_model_s_own_preparation_is_what_its_weights_expect(planned):
     network = {"layers": CONVOLUTIONAL, "weights": "model"}
     assert "`transform.scale: 0.00392157`" in refusal(planned, network=network)
     planned(network=network, transform={"scale": 0.00392157})
+    for images, scale in ((PHOTOS / 255, 1 / 255), (PHOTOS / 1, 1)):
+        assert "values that span 1" in refusal(planned, images, network=network, transform={"scale": scale})
+    planned(PHOTOS / 255, network=network, transform={"scale": 1})
 
 
 def test_a_caffemodel_under_caffenet_needs_its_scale_stated(planned):

@@ -123,3 +123,15 @@ def test_a_leak_is_followed_through_a_record_of_release_1_0(seen):
     read_run(workspace, second.run_key).model_copy(update={"started_from": {}, "uses": []}).save(workspace)
     assert leaked(run(f"network.weights={second.run_key}", "data.split_seed=1", "until=scan"))
     assert run("network.weights=job", "data.train=others").run_key == second.run_key
+
+
+def test_a_copy_in_another_format_is_a_leak(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_photos("photos", 0)
+    write_photos("held", 1)
+    Image.open("photos/a/0.png").save("held/a/again.bmp")
+    shutil.copy("photos/a/2.png", "held/a/copy.png")
+    write_pipeline(Path("job.yaml"), {"data": {"train": "photos", "val": "held"}, "network": {"layers": LINEAR}})
+    summary = run("until=convert")
+    assert leaked(summary) == {"again", "copy"}
+    assert [finding.count for finding in summary.findings if finding.kind == "leak"] == [2]

@@ -71,6 +71,15 @@ def test_a_picture_of_another_size_is_flipped_and_its_crop_refused():
     assert "which part of the label `crop_size`" in refusal(moved, TransformOptions(crop_size=8), doubled)
 
 
+def test_a_small_grid_is_flipped_and_a_picture_in_another_layout_refused():
+    mirror, image = TransformOptions(mirror=True), (3, 8, 8)
+    assert pictures_among({"data": image, "label": (1, 4, 4)}, image, mirror) == {"label": (1, 4, 4)}
+    for label in ((8, 8, 1), (64,), (192, 1, 1)):
+        fields = {"data": image, "label": label}
+        assert "store it as channels × 8 × 8" in refusal(pictures_among, fields, image, mirror)
+        assert not pictures_among(fields, image, TransformOptions())
+
+
 def test_a_table_of_points_is_no_picture():
     points = IMAGES[:, 0, :, :2]
     np.testing.assert_array_equal(moved(TransformOptions(mirror=True, crop_size=8), points)[1], points)
@@ -102,6 +111,14 @@ def test_a_preset_moves_no_pixels_under_labels_that_may_be_positions_unless_the_
     assert planned() == ((224, 224), 0, False)
     assert planned(mirror=True) == ((224, 224), 0, True)
     assert planned(crop_size=200) == ((256, 256), 200, False)
+
+
+def test_a_preset_s_crop_stays_only_where_it_moves_nothing(job):
+    images, labels = np.random.default_rng(0).integers(0, 255, (12, 3, 8, 8), np.uint8), np.arange(12.0)
+    network = {"preset": "resnet18"}
+    assert plan_of(job(images, labels, network=network, convert={"resize": 224})).pipeline.transform.crop_size == 224
+    network["layers"] = {"fc": {"num_output": 1}, "loss": {"type": "EuclideanLoss", "input": ["fc", "label"]}}
+    assert not plan_of(job(images, labels, network=network, data={"task": "custom"})).pipeline.transform.moves_pixels
 
 
 def test_conversion_may_not_crop_an_image_away_from_its_label(job):

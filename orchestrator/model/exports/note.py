@@ -34,12 +34,13 @@ import tifffile
 
 height, width = {height}, {width}
 with tifffile.TiffFile("photo.tif") as file:  # Each page's bands, in turn.
-    pages = [np.moveaxis(page.asarray(squeeze=False), 4, 2) for page in file.pages if not page.is_reduced]
+    pages = [page for page in file.pages if page.imagewidth == file.pages[0].imagewidth and not page.is_reduced]
+    pages = [np.moveaxis(page.asarray(squeeze=False), 4, 2) for page in pages]
 planes = []
 for image in np.concatenate([page.reshape(-1, *page.shape[3:]) for page in pages]):
 {fitting}
     planes.append(image)
-batch = np.stack(planes, axis=2)[None].astype(np.float32)"""
+batch = np.stack(planes * ({channels} // len(planes)), axis=2)[None].astype(np.float32)"""
 _RESIZE = {
     "squash": "image = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)",
     "crop": """scale = max(height / image.shape[0], width / image.shape[1])
@@ -100,14 +101,14 @@ def image_lines(reading: ImageReading, shape: Shape) -> str:
     height, width, channels = shape
     if reading.extras & Extras.BANDS:
         fitting = "\n".join([_AT_DEPTH[reading.depth], _RESIZE[reading.fit]])
-        return _BANDS.format(height=height, width=width, fitting=textwrap.indent(fitting, "    "))
+        return _BANDS.format(height=height, width=width, channels=channels, fitting=textwrap.indent(fitting, "    "))
     flags = "cv2.IMREAD_COLOR" if channels == 3 else "cv2.IMREAD_GRAYSCALE"
     lines = ["import cv2\nimport numpy as np\n", f"height, width = {height}, {width}"]
     lines.append(f'image = cv2.imread("photo.jpg", {flags}{"" if reading.depth == 8 else " | cv2.IMREAD_ANYDEPTH"})')
-    if reading.extras & Extras.ALPHA:
+    if reading.whole:
         lines.append(_OVER_GREY)
         lines += ["    image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)"] * (channels == 1)
-    if reading.depth != 8 or reading.extras:
+    if reading.depth != 8 or reading.whole:
         lines.append(_AT_DEPTH[reading.depth])
     lines.append(_RESIZE[reading.fit])
     if channels == 3:

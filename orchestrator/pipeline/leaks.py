@@ -1,4 +1,4 @@
-"""Samples held out today that the starting weights were trained on, by their run or by any before it."""
+"""Leaks that a scan of today's files cannot see: through the starting weights, or through copies in another format."""
 
 import csv
 import json
@@ -32,6 +32,28 @@ _SAME_PICTURE = 0.3
 """The mean difference between two savings of one picture, as a share of the picture's own variation."""
 
 
+def decoded_leaks(scan: Scan, converted: Path) -> Iterator[Finding]:
+    """Held-out files whose bytes are their own, and whose stored pixels are those of a training sample."""
+    train = scan.parts["train"]
+    are_files = isinstance(train.samples.columns["data"], ImageFiles) and train.digests.keys() <= {"data", "label"}
+    if not are_files or not is_whole(converted) or (stored := stored_checksums(converted, "train")) is None:
+        return
+    for split in sorted(_HELD_OUT.keys() & scan.parts.keys()):
+        if (checksums := stored_checksums(converted, split)) is not None:
+            part, (kind, noun) = _as_converted(scan, split, converted), _HELD_OUT[split]
+            found = np.flatnonzero(np.isin(checksums, stored) & ~np.isin(content_ids(part), content_ids(train)))
+            if len(found):
+                message = (
+                    f"Saved again from train, pixel for pixel: {len(found):,} of the "
+                    f"{counted(len(part), f'{noun} sample')}, so scores will look better than they are."
+                )
+                yield Finding(kind, len(found), message, tuple(part.names.at_rows(found[:MAX_FILES])))
+
+
+def _as_converted(scan: Scan, split: SplitName, converted: Path) -> Part:
+    return scan.parts[split].only(np.delete(np.arange(len(scan.parts[split])), left_out(converted)[split]))
+
+
 def inherited_leaks(workspace: Workspace, runs: Iterable[RunRecord], scan: Scan, converted: Path) -> Iterator[Finding]:
     """`converted` is today's convert folder, which need not be there yet."""
     earlier = [_Trained(workspace, run) for run in _with_forebears(workspace, runs)]
@@ -39,7 +61,7 @@ def inherited_leaks(workspace: Workspace, runs: Iterable[RunRecord], scan: Scan,
         part, (kind, noun) = scan.parts[split], _HELD_OUT[split]
         checksums = stored_checksums(converted, split) if is_whole(converted) else None
         if checksums is not None:
-            part = part.only(np.delete(np.arange(len(part)), left_out(converted)[split]))
+            part = _as_converted(scan, split, converted)
         seen, by = np.zeros(len(part), bool), list[str]()
         with closing(scan.survey):
             for trained in earlier:
