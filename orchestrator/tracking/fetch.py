@@ -35,8 +35,9 @@ def _is_sweep(run: Run) -> bool:
     return bool(run.data.tags.get("orchestrator.kind") == "sweep")
 
 
-def _last_shown(run: Run) -> float:
-    return max((run.info.end_time or 0) / 1000, float(run.data.tags.get(REPORTED_TAG, 0)))
+def _last_shown(run: Run) -> tuple[float, bool]:
+    """A sweep may end in the same millisecond as its last trial."""
+    return max((run.info.end_time or 0) / 1000, float(run.data.tags.get(REPORTED_TAG, 0))), _is_sweep(run)
 
 
 def _find_run(client: Client, store: Store, name: str) -> Run:

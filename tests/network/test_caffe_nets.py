@@ -40,7 +40,7 @@ def inputs_for(samples, name):
     crop = net.defaults().get("transform", {}).get("crop_size")
     stored = (3, crop, crop) if crop else next((shape for part, shape in STORED_SHAPES.items() if part in name), None)
     shape = net.input_shapes.get("data", stored)
-    batch = 1 if np.prod(shape) > 10_000 else 3
+    batch = 2 if np.prod(shape) > 10_000 else 3  # Without AVX-512, oneDNN is 400 times slower on a single image.
     label = random.random((batch, *shape)) if "vdsr" in name else random.integers(0, 2, batch)
     values = {"data": random.random((batch, *shape)), "label": label}
     by_field = {field: values[field].astype(np.float32) for field in layer.fields}

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from orchestrator.errors import InputError
@@ -29,7 +27,7 @@ def test_a_colleague_without_the_workspace_gets_a_run_its_snapshots_and_a_sweeps
 
     sweep = records.sweep(workspace, pipeline=PIPELINE)
     winner, loser = (finished_run(workspace, str(n), pipeline=PIPELINE, sweep=sweep.key, max_iter=n) for n in (20, 10))
-    sweep.status, sweep.winner, sweep.table, sweep.ended = "finished", winner.key, [{"rank": 1.0}], time.time()
+    sweep.status, sweep.winner, sweep.table, sweep.ended = "finished", winner.key, [{"rank": 1.0}], loser.ended
     sweep.save(workspace)
     *_, sweep_id = (publish(store, record.key, listener) for record in (winner, loser, sweep))
     assert (fetched(PIPELINE), fetched(sweep_id)) == (20, 20)
