@@ -3,9 +3,9 @@
 import math
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError
@@ -14,6 +14,8 @@ from orchestrator.errors import did_you_mean, printable
 
 Shape = tuple[int, ...]
 """Sizes in Caffe's order: channels, height, width."""
+
+Found = TypeVar("Found")
 
 RUN_ID = re.compile(r"(?=.{8})[0-9]+e[0-9]+")
 """One id in seventy begins like this, and nobody writes a number so."""
@@ -33,6 +35,24 @@ def keyed(options: BaseModel, always: Collection[str] = ()) -> dict[str, Any]:
     """
     changed = options.model_dump(mode="json", exclude_defaults=True)
     return {name: value for name, value in options.model_dump(mode="json").items() if name in changed or name in always}
+
+
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """Nested settings with every text changed."""
+    if isinstance(value, dict):
+        return {name: each_text(item, change) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def found_in(value: Any, kind: type[Found]) -> Iterator[Found]:
+    """The values of one type in nested settings."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from found_in(item, kind)
+    elif isinstance(value, kind):
+        yield value
 
 
 def mistake(message: str, fix: str, at: str | None = None) -> PydanticCustomError:

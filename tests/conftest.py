@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -49,3 +50,13 @@ def fashion_mnist():
 @pytest.fixture(scope="session")
 def chromium():
     return _needed(shutil.which("chromium"), "chromium is not on PATH")
+
+
+@pytest.fixture(scope="module")
+def spread(tmp_path_factory):
+    """A folder with the data of the pipelines whose keys are pinned."""
+    from tests.released.spread import write_data
+
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("spread")):
+        write_data()
+    return folder

@@ -28,7 +28,7 @@ from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.validation import validate
 from orchestrator.tf import Tensor, tf
 from orchestrator.transform.options import TransformOptions
-from orchestrator.transform.pictures import cropped_shape, is_like
+from orchestrator.transform.pictures import cropped_shape, like_the_image
 from orchestrator.transform.preprocessing import Preprocessing
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
@@ -62,7 +62,7 @@ class Bench:
             scanned = scan(surveyed, hashes, log)
             self._split = Split(scanned.parts["train"], surveyed.labels, surveyed.recipes, {})
             field, shapes = self._split.fields["data"], {name: each.shape for name, each in self._split.fields.items()}
-            pictures = {name: shape for name, shape in shapes.items() if name != "data" and is_like(shape, field.shape)}
+            pictures = like_the_image(shapes)
             with tempfile.TemporaryDirectory() as scratch:
                 write_mean(self._split, mean, Path(scratch), log)
                 subtracted = read_mean(Path(scratch))[0]

@@ -76,9 +76,8 @@ class Origin:
             return (convert["channels"], *convert["resize"])
         if self.layer.type == "ImageData":
             with closing(self.samples()) as samples:
-                return choose_recipe("data", [(samples, {})], ConvertOptions(**convert, pixels="caffe"), Extras.NONE)[
-                    0
-                ].field.shape
+                options = ConvertOptions(**convert, pixels="caffe")
+                return choose_recipe("data", [(samples, {})], options, Extras.NONE)[0].field.shape
         with closing(databases.records(path)) as records:
             if (first := next(records, None)) is None:
                 raise databases.empty(path)

@@ -17,6 +17,7 @@ from orchestrator.network.layer import LAYERS, Loss
 from orchestrator.network.parsing import DATA_TYPES
 from orchestrator.network.prototxt import CaffeNet, select
 from orchestrator.network.source import source_of
+from orchestrator.options import found_in
 from orchestrator.pipeline.writing import as_yaml
 from orchestrator.workspace.files import write_text
 from orchestrator.workspace.outputs import refuse_replacing
@@ -54,7 +55,7 @@ def run(flags: Import, log: Log) -> None:
     text = _as_yaml(content, f"Imported from {source.name}, with Caffe's defaults written out.", remarks, folder)
     if out:
         nets_read = (feed.selection.net.file for feed in (project.train, *project.tests))
-        refuse_replacing([out], [source, *nets_read, *_paths_in(content)], "give --out another name")
+        refuse_replacing([out], [source, *nets_read, *found_in(content, Path)], "give --out another name")
         write_text(out, text)
     else:
         print(text, end="")
@@ -66,12 +67,6 @@ def run(flags: Import, log: Log) -> None:
         log.warn(f"Test net #{number} is left out: a pipeline has one validation set, which is read as train is.")
     if out:
         log.note(f"Wrote {out}. Check it with: run {shlex.quote(f'pipeline={out}')} dry_run=true")
-
-
-def _paths_in(value: Any) -> list[Path]:
-    if isinstance(value, dict | list):
-        return [path for each in (value.values() if isinstance(value, dict) else value) for path in _paths_in(each)]
-    return [value] if isinstance(value, Path) else []
 
 
 def _net_alone(net: Block, flags: Import, finder: Finder) -> Project:

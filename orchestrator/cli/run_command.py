@@ -10,6 +10,7 @@ from orchestrator.cli.hydra_app import HydraApp, is_hydra_override
 from orchestrator.cli.override_grammar import parse_overrides
 from orchestrator.cli.summaries import check_summary_path, run_and_summarise, write_summary
 from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
+from orchestrator.options import each_text
 from orchestrator.pipeline.composition import overridden
 from orchestrator.pipeline.interpolation import escaped, resolve
 from orchestrator.pipeline.schema import Pipeline, RunOptions
@@ -94,15 +95,5 @@ def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -
     unresolved = document.content
     resolve(document)
     Problems(document.problems).raise_any()
-    return job | _printable(document.content if flags.resolve else unresolved, flags.resolve)
-
-
-def _printable(value: Any, resolved: bool) -> Any:
-    if isinstance(value, dict):
-        return {name: _printable(item, resolved) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_printable(item, resolved) for item in value]
-    if isinstance(value, str):
-        text = hide_passwords(str(value))
-        return escaped(text) if resolved else text
-    return value
+    shown = each_text(document.content if flags.resolve else unresolved, lambda text: hide_passwords(str(text)))
+    return job | (each_text(shown, escaped) if flags.resolve else shown)

@@ -17,6 +17,8 @@ _IMBALANCED = 4
 """The largest class over the smallest."""
 _SORTED = 0.1
 """Changes of class from one sample to the next, over those expected in a shuffled order."""
+HELD_OUT: dict[SplitName, tuple[str, str]] = {"val": ("leak", "validation"), "test": ("test_leak", "test")}
+"""For each split, the kind of its leak, and its name in a sentence."""
 _UNREAD = {
     Extras.ALPHA: "transparency is dropped, as in Caffe, so what shows only by it is lost",
     Extras.BANDS: "only the first page's first bands are read, as in Caffe",
@@ -62,8 +64,8 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 def _leaks(parts: Parts, ids: Ids) -> Iterator[Finding]:
     distinct, first = np.unique(ids["train"], return_index=True)
     train_names = parts["train"].names
-    for split, kind, noun in (("val", "leak", "validation"), ("test", "test_leak", "test")):
-        part, own = next(((parts[name], ids[name]) for name in parts if name == split), (None, None))
+    for split, (kind, noun) in HELD_OUT.items():
+        part, own = parts.get(split), ids.get(split)
         if part is not None and own is not None and len(leaked := np.flatnonzero(np.isin(own, distinct))):
             files = tuple(part.names[position] for position in leaked[:MAX_FILES])
             original = train_names[first[np.searchsorted(distinct, own[leaked[0]])]]

@@ -147,7 +147,7 @@ def open_splits(scan: Scan, options: ConvertOptions, folder: Path) -> Iterator[d
     unread = left_out(folder)
     splits: dict[str, Split] = {}
     for split, part in scan.parts.items():
-        kept = part.only(np.delete(np.arange(len(part)), unread[split])) if unread[split] else part
+        kept = part.without(unread[split])
         stores = _stores(scan, split, options, folder)
         readers = {name: _reader(store, kept) for name, store in stores.items() if name in part.samples.columns}
         splits[split] = Split(kept, scan.survey.labels, scan.survey.recipes_of(split), readers)

@@ -104,9 +104,8 @@ def _case_may_matter(words: list[str]) -> bool:
         return False
     runs = zip(*(re.findall(r"[^\W\d_]+", word) for word in plain), strict=False)
     is_short = all(len(run[0]) < 3 for run in runs if len(set(run)) > 1)
-    is_initial = (
-        any(re.match(r"\w-\w{3}", word) for word in words) and len({word[1:] for word in plain}) == 1
-    )  # T-shirt
+    # As in T-shirt.
+    is_initial = any(re.match(r"\w-\w{3}", word) for word in words) and len({word[1:] for word in plain}) == 1
     usual = (str.lower, str.upper, str.title, str.capitalize)
     return (is_short and not is_initial) or any(all(case(word) != word for case in usual) for word in plain)
 

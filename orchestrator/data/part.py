@@ -48,6 +48,9 @@ class Part:
         digests = {name: values[positions] for name, values in self.digests.items()}
         return Part(self.samples, self.rows[positions], digests, targets)
 
+    def without(self, positions: list[int]) -> "Part":
+        return self.only(np.delete(np.arange(len(self)), positions)) if positions else self
+
     def classes(self, labels: LabelMap) -> np.ndarray | None:
         """Where each sample has one class."""
         return self.targets.values[:] if self.targets and labels.task == "classify" and not labels.shape else None

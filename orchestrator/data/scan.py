@@ -96,7 +96,7 @@ def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
                 problems.add(*fault_problems(samples, with_undecodable(samples, faults, observer, whole), split))
             skipped += skipped_from(samples, faults)
             part = Part(samples, np.arange(len(samples)), digests, survey.labelling.targets.get(split))
-            parts[split] = part.only(np.delete(part.rows, list(faults))) if faults else part
+            parts[split] = part.without(list(faults))
     finally:
         survey.close()
     problems.raise_any()

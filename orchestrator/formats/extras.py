@@ -9,7 +9,7 @@ import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.formats import tiff
-from orchestrator.formats.alpha import is_transparent, over_grey
+from orchestrator.formats.alpha import is_transparent, opaque, over_grey
 from orchestrator.formats.decoders import is_heif, opencv, opencv_errors, opened_heif, quiet_decoders
 
 JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG"
@@ -105,9 +105,8 @@ def _with_colour_key(pixels: np.ndarray, content: bytes) -> np.ndarray:
     header = _png_header(content)
     if not header or header[_PNG_COLOUR] != _PNG_GREY or (at := header.find(b"tRNS")) < 0:
         return pixels
-    opaque = np.iinfo(pixels.dtype).max
-    key = int.from_bytes(header[at + 4 : at + 6]) * (opaque // (2 ** header[_PNG_DEPTH] - 1))
-    return np.dstack([pixels, np.where(pixels == key, 0, opaque).astype(pixels.dtype)])
+    key = int.from_bytes(header[at + 4 : at + 6]) * (opaque(pixels) // (2 ** header[_PNG_DEPTH] - 1))
+    return np.dstack([pixels, np.where(pixels == key, 0, opaque(pixels)).astype(pixels.dtype)])
 
 
 def _blended(pixels: np.ndarray) -> np.ndarray | None:

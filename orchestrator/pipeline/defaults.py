@@ -14,7 +14,7 @@ Section = dict[str, Any]
 _MEAN_KEYS = {"kind", "file", "values"}
 _LENGTH_KEYS = {"max_iter", "epochs"}
 _RULE_KEYS = {"type", "base_lr", "momentum", "momentum2", "rms_decay", "delta", "weight_decay"}
-_BYTE_SCALES = (1 / 1000, 1 / 16)
+BYTE_SCALES = (1 / 1000, 1 / 16)
 
 
 def _without(section: Mapping[str, Any], keys: set[str]) -> Section:
@@ -36,7 +36,7 @@ def preset_for_floats(brought: Mapping[str, Section], transform: Section, inferr
     16 bits that were `inferred`, and not asked for, may fill any part of their range, so they are always measured.
     """
     scale = as_number(transform.get("scale"))
-    for_bytes = scale is not None and _BYTE_SCALES[0] <= scale <= _BYTE_SCALES[1]
+    for_bytes = scale is not None and BYTE_SCALES[0] <= scale <= BYTE_SCALES[1]
     mean = _without(brought.get("mean", {}), set() if for_bytes else {"values"})
     mean = _without(mean, {"kind"}) if inferred and mean.get("kind") == "none" else mean
     return {**brought, "mean": mean, "transform": _without(brought.get("transform", {}), {"scale"})}

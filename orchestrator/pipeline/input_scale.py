@@ -11,10 +11,10 @@ from orchestrator.network.options import NetworkOptions
 from orchestrator.network.presets import PRESETS
 from orchestrator.network.weights import InputScale
 from orchestrator.options import as_list
+from orchestrator.pipeline.defaults import BYTE_SCALES
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
 
-_SMALLEST_BYTE_SCALE = 1 / 1000
 _FAR_RATIO, _NEAR_RATIO = 2.5, 1.5
 """Between deviations. 1/255 in place of ImageNet's scale makes 4.4, and 1/128 makes 2.2."""
 _FAR_OFFSET = 1.5
@@ -35,7 +35,7 @@ def meant_for_bytes(given: np.ndarray | None, mean: MeanOptions, transform: Tran
     fix = "write `convert.depth: 8` to cut them to 0..255, or `convert.depth: 16` with a mean and scale for 0..65535"
     if given is not None and 0 < given.max() <= 255:
         yield Problem("these images have 16 bits, and this mean suits 8", fix, key=("mean",))
-    elif not mean.std and abs(transform.scale) >= _SMALLEST_BYTE_SCALE:
+    elif not mean.std and abs(transform.scale) >= BYTE_SCALES[0]:
         yield Problem("these images have 16 bits, and this scale suits 8", fix, key=("transform", "scale"))
 
 

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.errors import SECRET_NAME, InputError, Key, Problem, did_you_mean
-from orchestrator.options import Written
+from orchestrator.options import Written, each_text
 from orchestrator.pipeline.document import Document, dotted
 from orchestrator.pipeline.overrides import split_key
 from orchestrator.pipeline.yaml_file import MAX_BYTES, MAX_DEPTH
@@ -23,13 +23,12 @@ def resolve(document: Document) -> None:
     resolver = _Resolver(document)
     document.content = {name: resolver.value((name,), item) for name, item in document.content.items()}
     if isinstance(tracking := document.content.get("tracking"), dict):  # All but its address is only there to be shown.
-        tracking |= {name: _without(resolver.secrets, value) for name, value in tracking.items() if name != "uri"}
+        shown = {name: value for name, value in tracking.items() if name != "uri"}
+        tracking |= each_text(shown, lambda text: _without(resolver.secrets, text))
 
 
-def _without(secrets: set[str], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _without(secrets, item) for name, item in value.items()}
-    for secret in sorted(secrets, key=len, reverse=True) if isinstance(value, str) else ():
+def _without(secrets: set[str], value: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
         edge = "" if len(secret) > 5 else r"[^\W_]"  # A short one is also a part of ordinary words.
         value = re.sub(f"(?<!{edge}){re.escape(secret)}(?!{edge})" if edge else re.escape(secret), "***", value)
     return value

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from orchestrator.data.audit import HELD_OUT
 from orchestrator.data.columns import ImageFiles
 from orchestrator.data.convert import left_out, stored_checksums, stored_reader
 from orchestrator.data.dataset import Field
-from orchestrator.data.options import SplitName
 from orchestrator.data.part import Part, content_ids
 from orchestrator.data.recipe import Recipe
 from orchestrator.data.samples import MAX_FILES
@@ -27,7 +27,6 @@ from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import RunIndex, all_records, run_id
 from orchestrator.workspace.records import RunRecord
 
-_HELD_OUT: dict[SplitName, tuple[str, str]] = {"val": ("leak", "validation"), "test": ("test_leak", "test")}
 _SAME_PICTURE = 0.3
 """The mean difference between two savings of one picture, as a share of the picture's own variation."""
 
@@ -38,9 +37,9 @@ def decoded_leaks(scan: Scan, converted: Path) -> Iterator[Finding]:
     are_files = isinstance(train.samples.columns["data"], ImageFiles) and train.digests.keys() <= {"data", "label"}
     if not are_files or not is_whole(converted) or (stored := stored_checksums(converted, "train")) is None:
         return
-    for split in sorted(_HELD_OUT.keys() & scan.parts.keys()):
+    for split in sorted(HELD_OUT.keys() & scan.parts.keys()):
         if (checksums := stored_checksums(converted, split)) is not None:
-            part, (kind, noun) = _as_converted(scan, split, converted), _HELD_OUT[split]
+            part, (kind, noun) = scan.parts[split].without(left_out(converted)[split]), HELD_OUT[split]
             found = np.flatnonzero(np.isin(checksums, stored) & ~np.isin(content_ids(part), content_ids(train)))
             if len(found):
                 message = (
@@ -50,18 +49,14 @@ def decoded_leaks(scan: Scan, converted: Path) -> Iterator[Finding]:
                 yield Finding(kind, len(found), message, tuple(part.names.at_rows(found[:MAX_FILES])))
 
 
-def _as_converted(scan: Scan, split: SplitName, converted: Path) -> Part:
-    return scan.parts[split].only(np.delete(np.arange(len(scan.parts[split])), left_out(converted)[split]))
-
-
 def inherited_leaks(workspace: Workspace, runs: Iterable[RunRecord], scan: Scan, converted: Path) -> Iterator[Finding]:
     """`converted` is today's convert folder, which need not be there yet."""
     earlier = [_Trained(workspace, run) for run in _with_forebears(workspace, runs)]
-    for split in _HELD_OUT.keys() & scan.parts.keys() if earlier else ():
-        part, (kind, noun) = scan.parts[split], _HELD_OUT[split]
+    for split in HELD_OUT.keys() & scan.parts.keys() if earlier else ():
+        part, (kind, noun) = scan.parts[split], HELD_OUT[split]
         checksums = stored_checksums(converted, split) if is_whole(converted) else None
         if checksums is not None:
-            part = _as_converted(scan, split, converted)
+            part = part.without(left_out(converted)[split])
         seen, by = np.zeros(len(part), bool), list[str]()
         with closing(scan.survey):
             for trained in earlier:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,18 +12,18 @@ from safetensors import SafetensorError, safe_open
 
 from orchestrator.network.weights import read_layers
 from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.records import RunRecord, all_runs
+from orchestrator.workspace.records import RunRecord
 from orchestrator.workspace.snapshots import list_snapshots
 
 
-def run_behind(path: Path, workspace: Workspace) -> RunRecord | None:
+def run_behind(path: Path, workspace: Workspace, runs: Sequence[RunRecord]) -> RunRecord | None:
     """One with a snapshot whose trained parameters are all in the file, as after an export or `caffe train`."""
 
     @functools.cache
     def held() -> set[int]:
         return {_mark(blob) for blobs in read_layers(path)[0].values() for blob in blobs}
 
-    learning = (run for run in reversed(all_runs(workspace)) if run.settings.get("solver", {}).get("base_lr"))
+    learning = (run for run in reversed(runs) if run.settings.get("solver", {}).get("base_lr"))
     for folder, run in {run.stages.get("train", ""): run for run in learning}.items():
         snapshots = list_snapshots(workspace.stage("train", folder))
         for snapshot in (each for iteration, each in snapshots.items() if iteration):

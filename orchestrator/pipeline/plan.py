@@ -23,7 +23,7 @@ from orchestrator.labels import LabelMap
 from orchestrator.model.settings import naming
 from orchestrator.network.build import Network
 from orchestrator.network.key import network_in_key
-from orchestrator.options import Shape, keyed
+from orchestrator.options import Shape, each_text, keyed
 from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.examples import with_examples
@@ -203,20 +203,8 @@ class Plan:
             "snapshot": schedule.snapshot,
         }
         settings["solver"] = solver | length | {key: value for key, value in intervals.items() if key not in solver}
-        settings["tracking"] = without_passwords(settings["tracking"] | {"experiment": self.experiment})
-        return _each_text(settings, printable)
-
-
-def without_passwords(tracking: dict[str, Any]) -> dict[str, Any]:
-    return dict(_each_text(tracking, hide_passwords))
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _each_text(item, change) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+        settings["tracking"] = each_text(settings["tracking"] | {"experiment": self.experiment}, hide_passwords)
+        return each_text(settings, printable)
 
 
 def make_plan(

@@ -83,15 +83,17 @@ def resolve_start(
     paths, models, runs = [], dict[Path, Model](), dict[str, RunRecord]()
     with _blamed_on(("network", "weights")):
         for each in as_list(named):
+            known = all_runs(workspace) if isinstance(each, Path) else []
             path, run = _weights_of(each, workspace, pinned, download)
             if path is None:
                 return Start(identity="not downloaded yet")
             paths.append(path)
+            run = run or next((one for one in known if one.stages.get("export") == path.parent.name), None)
             if path.name == WEIGHTS and is_model_folder(path.parent):
                 model = Model.load(path.parent, sha256=weights_hash(workspace, run) if run else None)
                 models[path] = replace(model, weights={})
-                run = run or _run_with(weights_sha256(model.weights), workspace)
-            run = run or (run_behind(path, workspace) if isinstance(each, Path) else None)
+                run = run or _run_with(weights_sha256(model.weights), workspace, known)
+            run = run or run_behind(path, workspace, known)
             runs |= {str(each): run} if run else {}
         foreign = [path for path in paths if path in models and _is_for_other_classes(models[path].labels, labels)]
         identity = "".join(hashes.of([*paths, *foreign]))
@@ -106,8 +108,8 @@ def _is_for_other_classes(theirs: LabelMap, labels: LabelMap) -> bool:
     return theirs.labels != labels.labels or labels.labels not in (theirs.names, labels.names)
 
 
-def _run_with(sha256: str, workspace: Workspace) -> RunRecord | None:
-    return next((run for run in all_runs(workspace) if weights_hash(workspace, run) == sha256), None)
+def _run_with(sha256: str, workspace: Workspace, runs: Sequence[RunRecord]) -> RunRecord | None:
+    return next((run for run in runs if weights_hash(workspace, run) == sha256), None)
 
 
 def load_in_order(
@@ -142,9 +144,7 @@ def _weights_of(
     named: Path | str, workspace: Workspace, pinned: Mapping[str, str], download: bool
 ) -> tuple[Path | None, RunRecord | None]:
     if isinstance(named, Path) or named.startswith("hf://"):
-        runs = all_runs(workspace) if isinstance(named, Path) else []
-        path = weights_file(named, download)
-        return path, next((run for run in runs if path and run.stages.get("export") == path.parent.name), None)
+        return weights_file(named, download), None
     run = find_run(workspace, pinned.get(named, named))
     path = workspace.stage("export", run.stages.get("export", "none")) / WEIGHTS
     if not path.exists():

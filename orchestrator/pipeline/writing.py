@@ -4,6 +4,7 @@ from typing import Any
 
 import yaml
 
+from orchestrator.options import each_text
 from orchestrator.pipeline.interpolation import escaped
 from orchestrator.pipeline.yaml_file import scalar
 
@@ -24,18 +25,10 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 def as_yaml(value: Any, *, inline: bool = False) -> str:
     return yaml.dump(
-        _escaped(value),
+        each_text(value, escaped),
         Dumper=_Dumper,
         default_flow_style=inline,
         sort_keys=False,
         allow_unicode=True,
         width=_ANY_WIDTH,
     )
-
-
-def _escaped(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _escaped(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_escaped(item) for item in value]
-    return escaped(value) if isinstance(value, str) else value

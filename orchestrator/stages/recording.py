@@ -8,9 +8,10 @@ from pathlib import Path
 
 from orchestrator.engine.metrics import higher_is_better
 from orchestrator.engine.scoring import rising_metrics
+from orchestrator.errors import hide_passwords
 from orchestrator.model.folder import Model
-from orchestrator.options import as_list
-from orchestrator.pipeline.plan import Plan, without_passwords
+from orchestrator.options import as_list, each_text
+from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.writing import as_yaml
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.stages.provenance import provenance
@@ -79,7 +80,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
     if trains:  # Perhaps with another `display` than it began with.
         record.settings = settings
     record.settings["solver"] |= {name: value for name, value in settings["solver"].items() if name in _AFTER_TRAINING}
-    record.settings["tracking"] = without_passwords(record.settings["tracking"])  # Release 1.0 kept tokens.
+    record.settings["tracking"] = each_text(record.settings["tracking"], hide_passwords)  # Release 1.0 kept tokens.
     record.tags |= settings["tracking"]["tags"]
     record.stages |= plan.stage_keys
     record.started_from, record.uses = plan.start.run_keys, sorted({*record.uses, *used_by(plan)})

@@ -35,7 +35,7 @@ from orchestrator.workspace.locks import holding
 from orchestrator.workspace.lookup import mark_reported
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.outputs import refuse_replacing
-from orchestrator.workspace.records import RunRecord, all_runs, record_lock
+from orchestrator.workspace.records import RunRecord, record_lock
 
 _ROOM_FOR_MLFLOW = 10**7
 _SUMMARY_START = re.compile(rb'[\[\s]*\{\s*"format": \d+,\s*"pipeline"')
@@ -167,9 +167,8 @@ class _Run:
     def _trained(self, record: RunRecord, earlier: Trained | None) -> Trained:
         plan, device, observer, summary = self._plan, self._options.device, self._observer, self._summary
         began, folder = time.perf_counter(), plan.train_folder
-        others = (run for run in all_runs(plan.workspace) if run.key != record.key)
         prunes = not earlier or plan.pipeline.solver.keep_snapshots
-        spared = train.snapshots_of(plan, others) if prunes else set()
+        spared = train.snapshots_of_others(plan, record.key) if prunes else set()
         if earlier:
             train.reuse(plan, earlier.ending, device, spared, observer)
         trained = earlier or train.run(plan, device, spared, observer)

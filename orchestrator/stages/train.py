@@ -2,7 +2,7 @@
 
 import bisect
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,7 +24,7 @@ from orchestrator.workspace.endings import Ending, ending_path
 from orchestrator.workspace.files import write_text
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import RunRecord
+from orchestrator.workspace.records import all_runs
 from orchestrator.workspace.snapshots import weights_sha256
 
 
@@ -77,9 +77,10 @@ def reuse(plan: Plan, ending: Ending, device: str, spared: Collection[int], obse
         Ledger(plan.train_folder, plan.schedule, plan.monitor, observer, kept).prune(ending.iterations)
 
 
-def snapshots_of(plan: Plan, runs: Iterable[RunRecord]) -> set[int]:
-    """Those that runs in this plan's train folder have, each under its own `keep_snapshots`."""
-    sharing = [run for run in runs if run.stages.get("train") == plan.train_folder.name]
+def snapshots_of_others(plan: Plan, key: str) -> set[int]:
+    """Those of the runs in this plan's train folder but the one with `key`, each under its own `keep_snapshots`."""
+    others = (run for run in all_runs(plan.workspace) if run.key != key)
+    sharing = [run for run in others if run.stages.get("train") == plan.train_folder.name]
     events = read_events(plan.train_folder) if sharing else []
     lasting, kept = [event.iteration for event in events if event.kind == "snapshot"], set()
     for run in sharing:

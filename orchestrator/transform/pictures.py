@@ -22,6 +22,10 @@ def is_like(shape: Shape, image: Shape) -> bool:
     return len(image) == 3 and min(image[1:]) > 1 and len(shape) in (2, 3) and shape[-2:] == image[1:]
 
 
+def like_the_image(fields: Mapping[str, Shape]) -> dict[str, Shape]:
+    return {name: shape for name, shape in fields.items() if name != "data" and is_like(shape, fields["data"])}
+
+
 def is_picture(shape: Shape, image: Shape) -> bool:
     """Or whether it could be that picture at another scale, or its middle."""
     if is_like(shape, image) or len(image) != 3 or len(shape) not in (2, 3):
@@ -42,7 +46,7 @@ def _is_laid_out_otherwise(shape: Shape, image: Shape) -> bool:
 def pictures_among(fields: Mapping[str, Shape], source: Shape, options: TransformOptions) -> dict[str, Shape]:
     """Those that this transform has to move. `source` is the image's shape before conversion."""
     image, problems = fields["data"], Problems()
-    found = {name: shape for name, shape in fields.items() if name != "data" and is_like(shape, image)}
+    found = like_the_image(fields)
     label = fields.get("label", ())
     if "label" not in found and (is_picture(label, image) or is_like(label, source)):
         found["label"] = label

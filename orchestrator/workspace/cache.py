@@ -36,7 +36,7 @@ def is_whole(folder: Path) -> bool:
 
 def has_its_content(folder: Path) -> bool:
     """Whether it is whole, and its files match their checksums."""
-    return is_whole(folder) and all(checksum in (None, _checksum(path)) for path, _, checksum in _listed(folder))
+    return is_whole(folder) and all(checksum == _checksum(path) for path, _, checksum in _listed(folder) if checksum)
 
 
 def _checksum(path: Path) -> str | None:

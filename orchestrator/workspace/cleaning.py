@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from orchestrator.errors import InputError
+from orchestrator.options import found_in
 from orchestrator.workspace.cache import MANIFEST
 from orchestrator.workspace.claims import live_claims
 from orchestrator.workspace.files import PARTIAL
@@ -42,8 +42,8 @@ def keys_in(paths: Iterable[Path | str]) -> set[str]:
 def used_keys(kept: Iterable[RunRecord | SweepRecord]) -> set[str]:
     """The names of all folders that these runs have made or read."""
     runs = [record for record in kept if isinstance(record, RunRecord)]
-    named = keys_in({text for run in runs for text in _texts(run.settings) if Path(text).is_absolute()})
-    sources = (text for run in runs if not run.uses for text in _texts(run.settings.get("data")))
+    named = keys_in({text for run in runs for text in found_in(run.settings, str) if Path(text).is_absolute()})
+    sources = (text for run in runs if not run.uses for text in found_in(run.settings.get("data"), str))
     for path in filter(Path.is_absolute, map(Path, sources)):
         with suppress(OSError, ValueError):  # Release 1.0 did not record the files that a list names.
             named |= _keys_listed_in(path, path.stat().st_mtime_ns)
@@ -54,14 +54,6 @@ def used_keys(kept: Iterable[RunRecord | SweepRecord]) -> set[str]:
 def _keys_listed_in(path: Path, _modified: int) -> set[str]:
     with path.open("rb") as file:
         return set(_KEY_OR_ID.findall(file.read(1 << 20).decode("ascii", "ignore")))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 def kept_records(workspace: Workspace, unwanted: Collection[str]) -> list[RunRecord | SweepRecord]:
@@ -88,7 +80,7 @@ def kept_records(workspace: Workspace, unwanted: Collection[str]) -> list[RunRec
 
 def _needs(index: RunIndex, run: RunRecord) -> Iterator[str]:
     yield from filter(None, [run.sweep, *(each.key for each in index.started_from(run).values()), *used_keys([run])])
-    for name in _texts(run.settings.get("network", {}).get("weights")):
+    for name in found_in(run.settings.get("network", {}).get("weights"), str):
         with suppress(InputError):
             yield index.find(name).key  # What its command would start from now.
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from orchestrator.pipeline.composition import compose
 from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.writing import as_yaml
-from tests.released.spread import PIPELINES, keys_of, plan_of, planned, write_data
+from tests.released.spread import PIPELINES, keys_of, plan_of, planned
 
 PIECES = [
     "${",
@@ -33,35 +33,27 @@ PIECES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder := tmp_path_factory.mktemp("spread"))
-        write_data()
-    return folder
-
-
 @given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join))
-def test_any_text_comes_back_as_it_was(folder, text):
+def test_any_text_comes_back_as_it_was(spread, text):
     content = {"tracking": {"run_name": text, "tags": {"note": text}}, "data": {"classes": [text]}}
-    (folder / "text.yaml").write_text(as_yaml(content), encoding="utf-8")
-    assert compose(read_document(folder / "text.yaml"), [])[0].content == content
+    (spread / "text.yaml").write_text(as_yaml(content), encoding="utf-8")
+    assert compose(read_document(spread / "text.yaml"), [])[0].content == content
 
 
 UNDER_A_PRESET = {"network": {"preset": "resnet18", "layers": None}, "transform": {"mirror": None}}
 
 
 @pytest.mark.parametrize(("name", "sections"), [*((name, {}) for name in PIPELINES), ("coordinates", UNDER_A_PRESET)])
-def test_the_recorded_settings_give_the_same_keys(folder, monkeypatch, name, sections):
-    monkeypatch.chdir(folder)
+def test_the_recorded_settings_give_the_same_keys(spread, monkeypatch, name, sections):
+    monkeypatch.chdir(spread)
     plan = planned(name, **sections)
     Path("recorded").mkdir(exist_ok=True)
     Path("recorded/job.yaml").write_text(as_yaml(plan.settings()), encoding="utf-8")
     assert keys_of(plan_of("recorded/job.yaml")) == keys_of(plan)
 
 
-def test_tokens_from_an_address_or_the_environment_are_not_recorded(folder, monkeypatch):
-    monkeypatch.chdir(folder)
+def test_tokens_from_an_address_or_the_environment_are_not_recorded(spread, monkeypatch):
+    monkeypatch.chdir(spread)
     monkeypatch.setenv("LAB_API_KEY", "hunter2")
     monkeypatch.setenv("LAB", "west")
     tags = {"from": "${oc.env:LAB} with ${oc.env:LAB_API_KEY}", "data": "https://host/set.zip?v=2&sig=hunter2"}
@@ -72,8 +64,8 @@ def test_tokens_from_an_address_or_the_environment_are_not_recorded(folder, monk
 
 
 @pytest.mark.parametrize("name", ["AUTHOR", "GIT_AUTHOR_NAME", "PWD", "OLDPWD", "MAX_TOKENS"])
-def test_an_ordinary_variable_is_no_secret(folder, monkeypatch, name):
-    monkeypatch.chdir(folder)
+def test_an_ordinary_variable_is_no_secret(spread, monkeypatch, name):
+    monkeypatch.chdir(spread)
     monkeypatch.setenv(name, "ann")
     monkeypatch.setenv("DB_PWD", "an")
     tracking = {"experiment": f"${{oc.env:{name}}}-plants", "tags": {"db": "planned with ${oc.env:DB_PWD}"}}

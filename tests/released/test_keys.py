@@ -12,24 +12,16 @@ from orchestrator.network.layer import LAYERS
 from orchestrator.network.parsing import parse_layers
 from orchestrator.network.source import Source
 from orchestrator.training.options import SolverOptions
-from tests.released.spread import keys_of, planned, write_data
+from tests.released.spread import keys_of, planned
 
 PINNED = {path.parent.name: json.loads(path.read_bytes()) for path in Path(__file__).parent.glob("*/keys.json")}
 AS_RELEASED = {"early stop": {"solver": {"final_weights": "last"}}}
 """The changelog's upgrade steps."""
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder := tmp_path_factory.mktemp("spread"))
-        write_data()
-    return folder
-
-
 @pytest.fixture(autouse=True)
-def in_the_data_folder(data, monkeypatch):
-    monkeypatch.chdir(data)
+def in_the_data_folder(spread, monkeypatch):
+    monkeypatch.chdir(spread)
 
 
 @pytest.mark.parametrize(("release", "name"), [(release, name) for release in PINNED for name in PINNED[release]])
