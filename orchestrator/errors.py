@@ -28,6 +28,8 @@ class Problem:
     fix: str = ""
     place: Place | None = None
     key: Key = ()
+    kind: str = ""
+    """For code that treats some mistakes apart. Messages are for people, and may be reworded."""
 
     def __str__(self) -> str:
         where = self.place or ".".join(map(str, self.key))
@@ -101,13 +103,17 @@ class Problems:
             raise InputError(*dict.fromkeys(self.found))
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that was probably meant, if any is near."""
+    by_folded = {name.casefold(): name for name in known}
+    return next((by_folded[name] for name in difflib.get_close_matches(word.casefold(), by_folded, n=1)), None)
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The fix for an unknown name: the nearest known one, else all of them."""
-    by_folded = {name.casefold(): name for name in known}
-    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
-    if nearest:
-        return f"did you mean `{by_folded[nearest[0]]}`?"
-    names = list(by_folded.values())
+    names = list({name.casefold(): name for name in known}.values())
+    if (meant := nearest(word, names)) is not None:
+        return f"did you mean `{meant}`?"
     return "use one of: " + ", ".join(names[:50]) + (", ..." if len(names) > 50 else "")
 
 

@@ -10,7 +10,7 @@ from orchestrator.data.cells import canonical, likeness, undecorated, whole_in
 from orchestrator.data.class_list import ClassList, read_classes
 from orchestrator.data.options import DataOptions
 from orchestrator.data.texts import counted, listing, natural
-from orchestrator.errors import Finding, InputError, Problem, did_you_mean
+from orchestrator.errors import Finding, InputError, Problem, nearest
 from orchestrator.labels import LabelMap
 
 MAX_CLASSES = 1_000_000
@@ -45,8 +45,8 @@ class Numbering:
         return self._alike.get(likeness(word), -1) if found is None else found
 
     def unknown(self, word: str) -> str:
-        hint = did_you_mean(word, self.names) if whole_in(word) is None and len(self.names) < 10_000 else ""
-        hint = hint if hint.startswith("did you") else f"they are {listing(self.labels)}"
+        meant = nearest(word, self.names) if whole_in(word) is None and len(self.names) < 10_000 else None
+        hint = f"did you mean `{meant}`?" if meant else f"they are {listing(self.labels)}"
         return f"the label `{word[:80]}` is not one of {self.source}; {hint}"
 
 
