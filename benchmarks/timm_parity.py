@@ -19,6 +19,7 @@ from orchestrator.network.build import build_network
 from orchestrator.network.defaults import network_defaults
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.weights import load_pretrained, weights_file
+from orchestrator.tasks.task import task_of
 
 LIMIT = 1e-3
 IN_TIMM = """
@@ -42,7 +43,7 @@ def timm_logits(python: str, preset: str, pixels: np.ndarray) -> np.ndarray:
 def our_logits(preset: str, pixels: np.ndarray) -> np.ndarray:
     options = NetworkOptions(preset=preset)
     labels = LabelMap(task="classify", labels=tuple(map(str, range(1000))))
-    network = build_network(options, {"data": (3, 224, 224)}, labels, len(pixels))
+    network = build_network(options, {"data": (3, 224, 224)}, task_of(labels), len(pixels))
     weights = load_pretrained(weights_file(f"hf://timm/{preset}.a1_in1k", download=True), network).weights
     defaults = network_defaults(options)
     inputs = (pixels - defaults["mean"]["values"]) * defaults["transform"]["scale"]

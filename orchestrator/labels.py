@@ -1,32 +1,31 @@
 """What a network's outputs mean."""
 
-from typing import Any, Literal
+from typing import Any, NamedTuple
+
+from pydantic import Field
 
 from orchestrator.options import Options, Shape, keyed
 
-Task = Literal["classify", "multilabel", "regress", "custom"]
+
+class Units(NamedTuple):
+    """The scale of targets: one number for each target of a vector; one for all the targets of a map."""
+
+    centre: list[float]
+    spread: list[float]
 
 
 class LabelMap(Options):
-    """The task, and the user's word for each output.
+    """The task's name, and the user's word for each output. Each task's class says what its labels and outputs hold."""
 
-    A dataset's `label` field and the network's output hold, for each sample:
-
-    | task       | label                                      | output                                  |
-    |------------|--------------------------------------------|-----------------------------------------|
-    | classify   | class indices: shape (), or (labels,)      | probabilities: (classes, *label shape)  |
-    | multilabel | a 0 or 1 for each class: (classes,)        | probabilities: (classes,)               |
-    | regress    | floats of any shape, NaN where blank       | the label's shape                       |
-    | custom     | the stored values as they are, if any      | whatever the network's layers give      |
-    """
-
-    task: Task
+    task: str
     labels: tuple[str, ...] = ()
     """For each class, its label as the training data writes it."""
     names: tuple[str, ...] = ()
     """For each class or target, what results show: its name from `data.classes`, else its label."""
     shape: Shape = ()
     """One sample's label."""
+    units: Units | None = Field(default=None, exclude=True)
+    """Where the network may learn the labels at another scale. A network that does so keeps them itself."""
 
     def in_key(self) -> dict[str, Any]:
         return keyed(self, always=("labels", "names", "shape"))

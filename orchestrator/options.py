@@ -3,12 +3,13 @@
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-from pydantic_core import PydanticCustomError
+from pydantic_core import PydanticCustomError, core_schema
 
 from orchestrator.errors import did_you_mean, printable
 
@@ -142,19 +143,35 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def spelled(value: Any, names: Sequence[str]) -> str:
+    """Accepts any letter case, and suggests the nearest name."""
+    for name in names:
+        if name.casefold() == str(value).casefold():
+            return name
+    raise mistake(f"`{value}` is not a known value", did_you_mean(str(value), names))
+
+
 def one_of(*names: str) -> BeforeValidator:
-    """For a `Literal` field: accepts any letter case, and suggests the nearest name."""
-
-    def spelled(value: Any) -> str:
-        for name in names:
-            if name.casefold() == str(value).casefold():
-                return name
-        raise mistake(f"`{value}` is not a known value", did_you_mean(str(value), names))
-
-    return BeforeValidator(spelled)
+    """For a `Literal` field."""
+    return BeforeValidator(lambda value: spelled(value, names))
 
 
 ExistingPath = Annotated[Path, BeforeValidator(existing)]
 Number = Annotated[float, BeforeValidator(_number)]
 Whole = Annotated[int, BeforeValidator(whole)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(whole)]
+
+
+@dataclass(frozen=True)
+class NameIn:
+    """For a `str` field whose values register themselves, and so are known only when it is used."""
+
+    names: Callable[[], Sequence[str]]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_before_validator_function(
+            lambda value: spelled(value, self.names()), handler(source)
+        )
+
+    def __get_pydantic_json_schema__(self, *_: Any) -> dict[str, Any]:
+        return {"enum": list(self.names()), "type": "string"}

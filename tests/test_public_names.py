@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import typing
 
 import pytest
 import typer
@@ -10,7 +9,6 @@ import typer
 import orchestrator
 from orchestrator.caffe.tools import TOOLS
 from orchestrator.cli.main import build_app
-from orchestrator.engine.metrics import task_metrics
 from orchestrator.errors import Finding, Problem
 from orchestrator.labels import LabelMap
 from orchestrator.model.exports.format import FORMATS
@@ -19,6 +17,7 @@ from orchestrator.model.predictor import Predictor
 from orchestrator.pipeline.json_schema import json_schema
 from orchestrator.pipeline.schema import RunOptions
 from orchestrator.resources import THREADS_VARIABLE, bundled
+from orchestrator.tasks.task import TASKS, task_of
 from tests.conftest import ROOT
 
 RELEASED = sorted((ROOT / "tests" / "released").glob("*/public_names.txt"))
@@ -91,10 +90,10 @@ def _run():
 
 def _metrics():
     """Those of training itself are in each release's journal, which tests/released/ holds later runs to."""
-    for task in typing.get_args(LabelMap.model_fields["task"].annotation):
-        if metrics := task_metrics(LabelMap(task=task, names=tuple(map(str, range(20))))):
-            yield from (f"{task} val/{name}" for name in metrics.names)
-            yield f"{task} monitors val/{metrics.names[0]}"
+    for task in TASKS:
+        if metrics := task_of(LabelMap(task=task, names=tuple(map(str, range(20))))).metrics:
+            yield from (f"{task} val/{name}" for name in metrics)
+            yield f"{task} monitors val/{next(iter(metrics))}"
 
 
 def public_names():

@@ -20,12 +20,11 @@ from orchestrator.data.survey import survey
 from orchestrator.engine.executor import run_graph
 from orchestrator.engine.feed import batch_spec, graph_inputs, prefetched
 from orchestrator.errors import Problems
-from orchestrator.network.build import build_caffe_net
 from orchestrator.network.key import network_in_key
 from orchestrator.options import keyed
 from orchestrator.pipeline.document import Document
-from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.validation import validate
+from orchestrator.tasks.custom import AS_STORED, build_caffe_net
 from orchestrator.tf import Tensor, tf
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.pictures import cropped_shape, like_the_image
@@ -58,9 +57,9 @@ class Bench:
         content: dict[str, Any] = {"data": data_section(feed, feed.location(folder)) | {"val": 0}, **feed.sections}
         with in_caffe_words(Document.of("test", content, feed.places("train"))):
             data, convert, mean, transform = _validated(content)
-            surveyed = survey(data, convert, hashes, log)
+            surveyed = survey(data, convert, AS_STORED, hashes, log)
             scanned = scan(surveyed, hashes, log)
-            self._split = Split(scanned.parts["train"], surveyed.labels, surveyed.recipes, {})
+            self._split = Split(scanned.parts["train"], surveyed.task, surveyed.recipes, {})
             field, shapes = self._split.fields["data"], {name: each.shape for name, each in self._split.fields.items()}
             pictures = like_the_image(shapes)
             with tempfile.TemporaryDirectory() as scratch:
@@ -70,7 +69,7 @@ class Bench:
             shapes |= {name: cropped_shape(shape, transform) for name, shape in pictures.items()}
             shapes["data"] = self._preprocessing.output_shape
             self.network = build_caffe_net(net_of(feed), shapes, feed.batch_size)
-            check_label_range(self.network, [(self.network.test, scanned.parts["train"])])
+            AS_STORED.check_labels(self.network, [(self.network.test, scanned.parts["train"])])
         self._survey, self.batch_size = surveyed, feed.batch_size
         assert self._preprocessing.mean is not None
         mean_bytes = self._preprocessing.mean.tobytes().hex()

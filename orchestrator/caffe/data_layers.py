@@ -19,6 +19,7 @@ from orchestrator.formats.text import read_text
 from orchestrator.network.prototxt import DataLayer
 from orchestrator.network.prototxt.selection import OLD_TRANSFORM
 from orchestrator.options import Shape
+from orchestrator.tasks.custom import AS_STORED
 
 _READERS = {"data_param": "Data", "image_data_param": "ImageData", "hdf5_data_param": "HDF5Data"}
 _LINES_TRIED = 20
@@ -57,8 +58,8 @@ class Origin:
     def samples(self) -> Samples:
         assert self.path
         keys = {"data": next(iter(self.keys.values())), **self.keys} if self.keys else {}
-        options = options_for(self.path, task="custom", root=self.root, keys=keys, layout="nchw")
-        return read_samples(self.path, Request.alone(options, "train"))
+        options = options_for(self.path, root=self.root, keys=keys, layout="nchw")
+        return read_samples(self.path, Request.alone(options, AS_STORED, "train"))
 
     def shapes(self) -> dict[str, Shape]:
         """One sample of each field, before any crop."""

@@ -16,13 +16,14 @@ from orchestrator.formats.mean_file import read_mean_file
 from orchestrator.labels import LabelMap
 from orchestrator.model.folder import Model
 from orchestrator.network.advice import listed
-from orchestrator.network.build import Network, build_caffe_net
+from orchestrator.network.build import Network
 from orchestrator.network.graph import needed_for
 from orchestrator.network.layout import shown
 from orchestrator.network.prototxt import CaffeNet, read_net, select, translate
 from orchestrator.network.weights import initial_weights, load_pretrained
 from orchestrator.options import Shape
 from orchestrator.pipeline.validation import validate
+from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
 from orchestrator.workspace.observer import Observer

@@ -16,12 +16,12 @@ from orchestrator.caffe.tools import Time
 from orchestrator.caffe.weights import load_weights
 from orchestrator.engine.devices import open_devices
 from orchestrator.engine.executor import run_graph
-from orchestrator.network.build import build_caffe_net
 from orchestrator.network.graph import Graph
 from orchestrator.network.layer import Phase
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt import read_net, select
 from orchestrator.randomness import Randomness
+from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.tf import Tensor, tf
 from orchestrator.training.failures import explaining_device_errors
 

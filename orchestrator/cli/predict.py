@@ -77,11 +77,11 @@ def command(
         for name, shape in shapes.items():
             console.note(f"Saved `{name}`, {shown(shape)}, in {out}.")
     else:
-        check_printable(predictor.label_map, predictor.output_shape, top, as_json)
+        check_printable(predictor.task, predictor.output_shape, top, as_json)
         if others := predictor.outputs[:-1]:
             console.note(f"Showing `{predictor.outputs[-1]}`. `--out FILE.npz` also saves {', '.join(others)}.")
         sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name keeps its bytes.
         write = write_json if as_json else write_csv
-        write(sys.stdout, predictor.stream(inputs, report), predictor.label_map, top)
+        write(sys.stdout, predictor.stream(inputs, report), predictor.task, top)
     if unreadable and settings.get("on_error") != "skip":
         raise InputError(Problem(f"No prediction for {counted(unreadable, 'input')} that could not be read."))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import SplitName
 from orchestrator.data.part import Part, content_ids, fits_datum
 from orchestrator.data.samples import MAX_FILES
@@ -11,7 +12,7 @@ from orchestrator.data.texts import counted, listing
 from orchestrator.errors import Finding
 from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap
-from orchestrator.rows import column_sums, row_ids
+from orchestrator.rows import row_ids
 
 _IMBALANCED = 4
 """The largest class over the smallest."""
@@ -29,15 +30,16 @@ Parts = Mapping[SplitName, Part]
 Ids = Mapping[SplitName, np.ndarray]
 
 
-def audit(parts: Parts, labels: LabelMap) -> list[Finding]:
-    ids = {split: content_ids(part) for split, part in parts.items()}
+def audit(parts: Parts, task: LabelEncoder) -> list[Finding]:
+    ids, train = {split: content_ids(part) for split, part in parts.items()}, parts["train"]
     findings = [*_leaks(parts, ids), *_duplicates(parts, ids)]
-    if labels.task in ("classify", "multilabel"):
-        findings += [*_conflicts(parts, ids, labels), *_missing_classes(parts, labels)]
-    if (classes := parts["train"].classes(labels)) is not None:
-        findings += [*_imbalance(classes, labels), *_sorted(classes)]
-    elif labels.task == "custom" and (train := parts["train"].targets) and fits_datum(parts["train"]):
-        findings += _sorted(train.values[:])
+    counts = {split: task.class_counts(part.targets.values) for split, part in parts.items() if part.targets}
+    if counts.get("train") is not None:
+        findings += [*_conflicts(parts, ids, task), *_missing_classes(counts, task.labels)]
+    if (classes := train.classes(task)) is not None:
+        findings += _imbalance(classes, task.labels)
+    if train.targets and fits_datum(train):
+        findings += _sorted(train.targets.values[:])
     return findings
 
 
@@ -87,7 +89,7 @@ def _duplicates(parts: Parts, ids: Ids) -> Iterator[Finding]:
             yield Finding("duplicate", len(copies), message, files)
 
 
-def _conflicts(parts: Parts, ids: Ids, labels: LabelMap) -> Iterator[Finding]:
+def _conflicts(parts: Parts, ids: Ids, task: LabelEncoder) -> Iterator[Finding]:
     labelled = {split: part for split, part in parts.items() if part.targets}
     contents = np.concatenate([ids[split] for split in labelled])
     if len(np.unique(contents)) == len(contents):
@@ -102,7 +104,7 @@ def _conflicts(parts: Parts, ids: Ids, labels: LabelMap) -> Iterator[Finding]:
     def described(position: int) -> tuple[str, str]:
         which = int(np.searchsorted(starts, position, side="right")) - 1
         one = list(labelled.values())[which].only(np.array([position - starts[which]]))
-        return one.names[0], next(one.label_texts(labels))
+        return one.names[0], next(one.label_texts(task))
 
     disputed = np.unique(contents[order][1:][differs])
     concerned = np.flatnonzero(np.isin(contents, disputed))
@@ -117,19 +119,13 @@ def _conflicts(parts: Parts, ids: Ids, labels: LabelMap) -> Iterator[Finding]:
     )
 
 
-def _missing_classes(parts: Parts, labels: LabelMap) -> Iterator[Finding]:
+def _missing_classes(by_split: Mapping[SplitName, np.ndarray | None], labels: LabelMap) -> Iterator[Finding]:
     absent: set[int] = set()
     sentences = []
-    for split, consequence in (("train", "cannot be learned"), ("val", "will not be measured")):
-        targets = next((part.targets for name, part in parts.items() if name == split), None)
-        if targets is None:
+    consequences: dict[SplitName, str] = {"train": "cannot be learned", "val": "will not be measured"}
+    for split, consequence in consequences.items():
+        if (counts := by_split.get(split)) is None:
             continue
-        values = targets.values
-        counts = (
-            column_sums(np.asarray, values)
-            if labels.task == "multilabel"
-            else np.bincount(values[:].ravel(), minlength=len(labels.names))
-        )
         if lacking := sorted(set(np.flatnonzero(counts == 0).tolist()) - absent):
             sentences.append(
                 f"No sample in {split} is of {listing(labels.names[index] for index in lacking)}, which {consequence}."

@@ -150,7 +150,7 @@ def open_splits(scan: Scan, options: ConvertOptions, folder: Path) -> Iterator[d
         kept = part.without(unread[split])
         stores = _stores(scan, split, options, folder)
         readers = {name: _reader(store, kept) for name, store in stores.items() if name in part.samples.columns}
-        splits[split] = Split(kept, scan.survey.labels, scan.survey.recipes_of(split), readers)
+        splits[split] = Split(kept, scan.survey.task, scan.survey.recipes_of(split), readers)
     with closing(scan.survey):
         yield splits
 

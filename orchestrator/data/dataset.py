@@ -1,6 +1,6 @@
 """A split as training sees it: named fields, read by index."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +24,9 @@ class Dataset(Protocol):
 
     @property
     def fields(self) -> Mapping[str, Field]: ...
+
+    @property
+    def names(self) -> Sequence[str]: ...
 
     def __len__(self) -> int: ...
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.data.dataset import Field
-from orchestrator.data.labelling import label_splits
+from orchestrator.data.labelling import LabelEncoder, label_splits
 from orchestrator.data.options import ConvertOptions, DataOptions, Location
 from orchestrator.data.part import Part
 from orchestrator.data.recipe import Recipe
@@ -18,7 +18,6 @@ from orchestrator.data.unreadable import with_undecodable
 from orchestrator.errors import InputError, Problem
 from orchestrator.formats.extras import Extras
 from orchestrator.formats.images import ImageReading
-from orchestrator.labels import LabelMap
 from orchestrator.workspace.observer import Observer
 
 _FIX = "mend or remove these samples; paths in a list start from its folder, or from the root if one is given"
@@ -36,17 +35,17 @@ def options_for(path: Location, **settings: Any) -> DataOptions:
 
 
 def open_labelled(
-    path: Location, labels: LabelMap, reading: ImageReading | None, observer: Observer | None = None, **settings: Any
+    path: Location, task: LabelEncoder, reading: ImageReading | None, observer: Observer | None = None, **settings: Any
 ) -> Split:
     """Classes are matched to the model's by name or label. Images are checked now, and decoded as they are taken."""
-    options, observer = options_for(path, task=labels.task, **settings), observer or Observer()
-    samples = read_samples(path, Request.alone(options, "val"))
+    options, observer = options_for(path, **settings), observer or Observer()
+    samples = read_samples(path, Request.alone(options, task, "val"))
     faults = with_undecodable(samples, column_faults(samples), observer, whole=bool(reading and reading.whole))
     if faults and (options.on_error == "fail" or len(faults) == len(samples)):
         raise InputError(*samples.problems(faults, f"{_FIX}. `--data on_error=skip` leaves them out"))
     for problem in samples.problems(faults, ""):
         observer.warn(f"Left out: {problem}")
-    labelling = label_splits({"val": samples}, options, labels)
+    labelling = label_splits({"val": samples}, options, task, task.labels)
     samples = without_labels(samples, "val" in labelling.in_columns)
     recipes = {
         name: _as_trained(samples, reading)
@@ -55,7 +54,7 @@ def open_labelled(
         for name in samples.columns
     }
     whole = Part(samples, np.arange(len(samples)), {}, labelling.targets.get("val"))
-    return Split(whole.only(np.delete(whole.rows, list(faults))), labels, recipes, {})
+    return Split(whole.only(np.delete(whole.rows, list(faults))), task, recipes, {})
 
 
 def _as_trained(samples: Samples, reading: ImageReading) -> Recipe:

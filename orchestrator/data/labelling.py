@@ -1,9 +1,10 @@
 """From labels as the sources have them to the `label` field and the `LabelMap`."""
 
 import math
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from orchestrator.data.samples import Samples, WrittenLabels
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.options import Shape
-from orchestrator.registry import Registry
 from orchestrator.rows import Rows
 
 Splits = Mapping[SplitName, Samples]
 Read = TypeVar("Read")
 NO_LABEL = "the label is missing"
+OTHER_TASK = "other task"
+"""The kind of problem that labels have when they are sound, but for another task."""
 MAX_IN_MEMORY = 256
 """Values of one sample's label. Larger ones are read batch by batch."""
 _MAX_FLOAT = float(np.finfo(np.float32).max)
@@ -42,26 +44,61 @@ class Labelling:
     """Without the splits that have no labels, or whose labels stay in a column."""
     in_columns: tuple[SplitName, ...] = ()
     findings: list[Finding] = field(default_factory=list)
+    column_shape: Shape | None = None
+    """Where labels that stay in a column are read as floats of this shape, and not as they are stored."""
 
 
-Task = Callable[[Splits, DataOptions, LabelMap | None], Labelling]
-"""Takes the splits that have labels. With a `LabelMap`, that of a trained model, it matches them to that."""
-TASKS: Registry[Task] = Registry("orchestrator.data.tasks")
+@dataclass(frozen=True)
+class LabelEncoder(ABC):
+    """All that the data path needs to know of a task. Before the labels are read, `labels` has only the task's name."""
+
+    labels: LabelMap
+
+    as_stored: ClassVar[bool] = False
+    """Whether fields reach the network's own loss layers just as they are stored, with labels or without."""
+    allows_blanks: ClassVar[bool] = False
+    """Whether part of a label may be missing, as NaN."""
+    exclusive: ClassVar[bool] = False
+    """Whether a label picks one of the classes, so that a table's column of words can be it, and two cannot."""
+
+    @abstractmethod
+    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
+        """Takes the splits that have labels. `known` is a trained model's map, which they are then matched to."""
+
+    def fit(self, targets: Targets) -> Self:
+        """With what it learns from the training samples alone, once validation is held out."""
+        return self
+
+    def is_one_label(self, words: Sequence[str]) -> bool:
+        """Whether these words after a path in a list are one name, such as `golden retriever`."""
+        return False
+
+    def classes_of(self, values: Rows) -> np.ndarray | None:
+        """Where each sample has one class: a split keeps their shares, and `solver.balance` draws by them."""
+        return None
+
+    def class_counts(self, values: Rows) -> np.ndarray | None:
+        """Where there are classes, how often each occurs."""
+        return None
+
+    def as_written(self, values: np.ndarray) -> Iterable[str]:
+        """Some samples' labels, each as a list would have it."""
+        return (" ".join(map(str, row)) for row in values.reshape(len(values), -1))
 
 
-def label_splits(splits: Splits, options: DataOptions, known: LabelMap | None = None) -> Labelling:
+def label_splits(splits: Splits, options: DataOptions, task: LabelEncoder, known: LabelMap | None = None) -> Labelling:
     labelled = {
         name: samples
         for name, samples in splits.items()
-        if has_labels(samples) and (name != "test" or options.task == "custom" or not _all_alike(samples))
+        if has_labels(samples) and (name != "test" or task.as_stored or not _all_alike(samples))
     }
     problems = Problems()
     for name, samples in splits.items():
-        needed = options.task != "custom" or "train" in labelled or (known is not None and bool(known.shape))
+        needed = not task.as_stored or "train" in labelled or (known is not None and bool(known.shape))
         if needed and name != "test" and name not in labelled:
             problems.add(Problem(f"the `{name}` samples have no labels", _where_labels_go(samples), samples.place(0)))
     problems.raise_any()
-    return TASKS[options.task](labelled, options, known)
+    return task.encode(labelled, options, known)
 
 
 def _where_labels_go(samples: Samples) -> str:

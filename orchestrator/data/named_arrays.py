@@ -25,7 +25,7 @@ def pick_arrays(
     keys = {field: name.lstrip("/") for field, name in request.options.keys.items()}
     if request.field != "data":
         keys = {"data": keys.get(request.field, request.field if request.field in names else "data")}
-    elif keys and request.options.task == "custom":  # Exactly the arrays that the network asks for.
+    elif keys and request.task.as_stored:  # Exactly the arrays that the network asks for.
         keys = {"data": "data", **keys}
     else:
         keys = {"data": "data", **{name: name for name in ("label", "group") if name in names}, **keys}

@@ -13,7 +13,6 @@ from orchestrator.data.cells import whole_in
 from orchestrator.errors import printable
 from orchestrator.formats.decoders import MAX_PIXELS
 from orchestrator.formats.images import Fit
-from orchestrator.labels import Task
 from orchestrator.options import (
     Count,
     ExistingPath,
@@ -126,11 +125,7 @@ class DataOptions(Options):
         Annotated[Path | tuple[str, ...], BeforeValidator(_classes, json_schema_input_type=str | list[str | int])]
         | None
     ) = Field(None, description="The names of the classes or targets: a file with one a line, or a list.")
-    task: Annotated[Task, one_of("classify", "multilabel", "regress", "custom")] = Field(
-        "classify",
-        description="What the labels are: one class, any number of classes, or numbers to predict. "
-        "`custom` hands them as stored to the network's own loss layers.",
-    )
+    task: str = "classify"  # The pipeline's schema knows the tasks, and describes this key.
     on_error: Annotated[Literal["fail", "skip"], one_of("fail", "skip")] = Field(
         "fail", description="`skip` leaves out, and lists, the samples that cannot be read."
     )

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from orchestrator.data.columns import ImageFiles
-from orchestrator.data.labelling import Targets
+from orchestrator.data.labelling import LabelEncoder, Targets
 from orchestrator.data.samples import Samples
 from orchestrator.data.splitting import mixed
 from orchestrator.data.texts import PickedNames
-from orchestrator.labels import LabelMap
 from orchestrator.rows import in_blocks, picked
 
 
@@ -51,21 +50,13 @@ class Part:
     def without(self, positions: list[int]) -> "Part":
         return self.only(np.delete(np.arange(len(self)), positions)) if positions else self
 
-    def classes(self, labels: LabelMap) -> np.ndarray | None:
-        """Where each sample has one class."""
-        return self.targets.values[:] if self.targets and labels.task == "classify" and not labels.shape else None
+    def classes(self, task: LabelEncoder) -> np.ndarray | None:
+        return task.classes_of(self.targets.values) if self.targets else None
 
-    def label_texts(self, labels: LabelMap) -> Iterator[str]:
+    def label_texts(self, task: LabelEncoder) -> Iterator[str]:
         if self.targets is None:
             return itertools.repeat("", len(self))
-        if (classes := self.classes(labels)) is not None:
-            return map(labels.labels.__getitem__, classes.tolist())
-        table = (row for (block,) in in_blocks(self.targets.values) for row in block.reshape(len(block), -1))
-        if labels.task == "classify":
-            return (" ".join(labels.labels[index] for index in row.tolist()) for row in table)
-        if labels.task == "multilabel":
-            return (";".join(labels.labels[index] for index in np.flatnonzero(row)) for row in table)
-        return (" ".join(map(str, row)) for row in table)
+        return itertools.chain.from_iterable(task.as_written(block) for (block,) in in_blocks(self.targets.values))
 
 
 def content_ids(part: Part) -> np.ndarray:

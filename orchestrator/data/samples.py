@@ -1,7 +1,7 @@
 """What a source holds, before its labels mean anything."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -58,13 +58,13 @@ class Samples:
     def place(self, row: int) -> Place:
         return Place(self.origin, None if self.lines is None else int(self.lines[row]))
 
-    def problems(self, faults: Faults, fix: str) -> list[Problem]:
+    def problems(self, faults: Faults, fix: str, kind: str = "") -> list[Problem]:
         """One for each sample, up to a limit, with the fix after the last."""
         rows = sorted(faults)
         problems = [self._problem(row, faults[row]) for row in rows[:MAX_PROBLEMS]]
         if len(rows) > MAX_PROBLEMS:
             problems.append(Problem(f"and {len(rows) - MAX_PROBLEMS:,} more like these", place=Place(self.origin)))
-        return [*problems[:-1], *(Problem(last.message, fix, last.place) for last in problems[-1:])]
+        return [*problems[:-1], *(replace(last, fix=fix, kind=kind) for last in problems[-1:])]
 
     def _problem(self, row: int, reason: str) -> Problem:
         if not isinstance(self.names, RowNames):

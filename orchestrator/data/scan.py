@@ -77,7 +77,7 @@ class Scan:
             writer.writerow(["split", "name", "label", "hash"])
             for split, part in self.parts.items():
                 hashes = (f"0x{value:016x}" for value in content_ids(part))
-                writer.writerows(zip(itertools.repeat(split), part.names, part.label_texts(labels), hashes))
+                writer.writerows(zip(itertools.repeat(split), part.names, part.label_texts(self.survey.task), hashes))
         if self.skipped:
             write_skipped(folder, self.skipped)
 
@@ -90,7 +90,7 @@ def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
         for split, samples in survey.sources.items():
             for note in samples.notes:
                 observer.note(note)
-            digests, faults = _hashed(samples, hashes, observer, blanks_allowed=options.task == "regress")
+            digests, faults = _hashed(samples, hashes, observer, blanks_allowed=survey.task.allows_blanks)
             faults |= survey.faults[split]
             if faults and (options.on_error == "fail" or len(faults) == len(samples)):
                 problems.add(*fault_problems(samples, with_undecodable(samples, faults, observer, whole), split))
@@ -104,7 +104,7 @@ def scan(survey: Survey, hashes: FileHashes, observer: Observer) -> Scan:
         train, val = _divided(parts.pop("train"), survey, options.val)
         parts = {"train": train, "val": val, **parts}
     findings = merged(
-        [*survey.findings, *unreadable_finding(skipped), *unread_pixels(parts, whole), *audit(parts, survey.labels)]
+        [*survey.findings, *unreadable_finding(skipped), *unread_pixels(parts, whole), *audit(parts, survey.task)]
     )
     fingerprints: dict[str, str] = {
         split: _fingerprint(part, part.targets.values if part.targets else None) for split, part in parts.items()
@@ -140,7 +140,7 @@ def _hashed(
 
 def _divided(part: Part, survey: Survey, fraction: float) -> tuple[Part, Part]:
     groups = part.samples.groups
-    classes = part.classes(survey.labels)
+    classes = part.classes(survey.task)
     units = content_ids(part) if groups is None else groups[part.rows]
     in_val = held_out(
         units,

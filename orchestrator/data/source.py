@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import DataOptions, Location, SplitName
 from orchestrator.data.samples import Samples
 from orchestrator.errors import InputError, Place, Problem, Problems
@@ -24,6 +25,7 @@ _NOT_SOURCES = {
 @dataclass(frozen=True)
 class Request:
     options: DataOptions
+    task: LabelEncoder
     hashes: FileHashes
     observer: Observer
     split: SplitName = "train"
@@ -31,9 +33,9 @@ class Request:
     """The field that the source's samples become."""
 
     @classmethod
-    def alone(cls, options: DataOptions, split: SplitName) -> "Request":
+    def alone(cls, options: DataOptions, task: LabelEncoder, split: SplitName) -> "Request":
         """Without a workspace or a console."""
-        return cls(options, FileHashes(None, writable=False), Observer(), split)
+        return cls(options, task, FileHashes(None, writable=False), Observer(), split)
 
 
 class Source(ABC):

@@ -7,10 +7,10 @@ import numpy as np
 
 from orchestrator.data.columns import Item
 from orchestrator.data.dataset import Batch, Field
+from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.part import Part
 from orchestrator.data.recipe import Recipe
 from orchestrator.errors import InputError
-from orchestrator.labels import LabelMap
 from orchestrator.resources import cores
 
 Reader = Callable[[np.ndarray], np.ndarray]
@@ -19,11 +19,11 @@ Reader = Callable[[np.ndarray], np.ndarray]
 
 class Split:
     def __init__(
-        self, part: Part, labels: LabelMap, recipes: Mapping[str, Recipe], readers: Mapping[str, Reader]
+        self, part: Part, task: LabelEncoder, recipes: Mapping[str, Recipe], readers: Mapping[str, Reader]
     ) -> None:
         """Fields without a reader are read from the source."""
         self.names: Sequence[str] = part.names
-        self.labels: np.ndarray | None = part.classes(labels)
+        self.labels: np.ndarray | None = part.classes(task)
         self._fields = {name: recipe.field for name, recipe in recipes.items() if name in part.samples.columns}
         self._readers = {name: readers.get(name) or _from_source(part, name, recipes[name]) for name in self._fields}
         if part.targets:

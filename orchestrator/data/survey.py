@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.data.columns import Column, Faults
 from orchestrator.data.dataset import Field
-from orchestrator.data.labelling import Labelling, label_splits
+from orchestrator.data.labelling import LabelEncoder, Labelling, label_splits
 from orchestrator.data.options import ConvertOptions, DataOptions, SplitName
 from orchestrator.data.probe import choose_recipe
 from orchestrator.data.recipe import Recipe
@@ -23,6 +23,7 @@ from orchestrator.workspace.observer import Observer
 @dataclass(frozen=True)
 class Survey:
     options: DataOptions
+    task: LabelEncoder
     sources: Mapping[SplitName, Samples]
     """Without `val` where that is a fraction. Labels that are in `labelling` are no longer here."""
     faults: Mapping[SplitName, Faults]
@@ -66,13 +67,14 @@ class Survey:
 def survey(
     data: DataOptions,
     convert: ConvertOptions,
+    task: LabelEncoder,
     hashes: FileHashes | None = None,
     observer: Observer | None = None,
     extras: Extras = Extras.NONE,
 ) -> Survey:
     """With `hashes`, a store that has not changed is not read again. `extras` are those that a scan has found."""
     problems = Problems()
-    request = Request(data, hashes or FileHashes(None, writable=False), observer or Observer())
+    request = Request(data, task, hashes or FileHashes(None, writable=False), observer or Observer())
     sources = _read_sources(request, problems)
     faults = {name: column_faults(samples) for name, samples in sources.items()}
     stopping = any(faults.values()) and data.on_error == "fail"
@@ -85,7 +87,7 @@ def survey(
 
     labelling = None
     with problems.gather():
-        labelling = label_splits(sources, data)
+        labelling = label_splits(sources, data, task)
     in_columns = labelling.in_columns if labelling else ()
     sources = {name: without_labels(samples, name in in_columns) for name, samples in sources.items()}
     if any(len(faults[name]) == len(samples) for name, samples in sources.items()):
@@ -100,7 +102,7 @@ def survey(
                 findings.extend(found)
         return recipes
 
-    if data.task == "custom" and not convert.resize and _differ_in_size(sources):
+    if task.as_stored and not convert.resize and _differ_in_size(sources):
         recipes = recipes_for({"train": sources["train"]})
         val_recipes = recipes_for({name: samples for name, samples in sources.items() if name != "train"})
     else:
@@ -109,7 +111,10 @@ def survey(
         samples.close()
     problems.raise_any()
     assert labelling is not None
-    return Survey(data, sources, faults, labelling, recipes, val_recipes, [*findings, *labelling.findings], convert)
+    task = replace(task, labels=labelling.map)
+    return Survey(
+        data, task, sources, faults, labelling, recipes, val_recipes, [*findings, *labelling.findings], convert
+    )
 
 
 def _differ_in_size(sources: Mapping[SplitName, Samples]) -> bool:
@@ -159,8 +164,8 @@ def field_recipe(
     labelling: Labelling | None,
     extras: Extras,
 ) -> tuple[Recipe, list[Finding]]:
-    if field == "label" and labelling and labelling.map.task == "regress":
-        return Recipe(Field(labelling.map.shape, "float32")), []
+    if field == "label" and labelling and labelling.column_shape:
+        return Recipe(Field(labelling.column_shape, "float32")), []
     for name, samples in sources.items():
         if field not in samples.columns and (field != "label" or name != "test"):
             raise InputError(Problem(f"there is no field `{field}` here, as train has", place=Place(samples.origin)))

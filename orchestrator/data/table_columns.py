@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from orchestrator.data.cells import FLAGS, clean, whole_in
+from orchestrator.data.labelling import OTHER_TASK
 from orchestrator.data.options import Columns
 from orchestrator.data.source import Request
 from orchestrator.data.texts import listing
@@ -120,13 +121,13 @@ def _unnamed_labels(
     others: list[int], cells: list[list[str]], header: list[str], among_features: bool, place: Place, request: Request
 ) -> list[int]:
     all_whole = all(whole_in(cell) is not None for column in others for cell in cells[column])
-    if among_features and request.options.task == "custom":
+    if among_features and request.task.as_stored:
         return []
-    if among_features or (len(others) > 1 and request.options.task == "classify" and not all_whole):
+    if among_features or (len(others) > 1 and request.task.exclusive and not all_whole):
         names = listing((header[column] if header else column + 1 for column in others), 12)
         fix = "name it in `data.columns.label`; for several targets or classes in a row, set `data.task`"
-        raise InputError(Problem(f"it is not clear which column is the label: {names}", fix, place))
-    return others if request.options.task == "classify" else _numeric(others, cells) or others
+        raise InputError(Problem(f"it is not clear which column is the label: {names}", fix, place, kind=OTHER_TASK))
+    return others if request.task.exclusive else _numeric(others, cells) or others
 
 
 def _numeric(columns: list[int], cells: list[list[str]]) -> list[int]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from orchestrator.engine.executor import run_graph
 from orchestrator.errors import InputError, Problem, did_you_mean
-from orchestrator.labels import LabelMap
 from orchestrator.model.folder import Model
 from orchestrator.network.graph import Graph
 from orchestrator.network.layout import to_runtime
@@ -35,18 +34,8 @@ class Deployed:
         self.output = model.network.output
         self.outputs = [*(name for name in self.graph.outputs if name != self.output), self.output]
         """The main one last."""
+        self.task = model.task.for_prediction(model.network)
         self._compiled = functools.lru_cache(_SIZES_KEPT)(self._compile)
-
-    @property
-    def labels(self) -> LabelMap:
-        """A network with its own losses that ends in a softmax or a hinge loss is a classifier of its indices."""
-        labels, blob = self.model.labels, self.graph.blobs[self.output]
-        hinged = (node.inputs[0].name for node in self.model.network.train.nodes if node.layer.type == "HingeLoss")
-        ranks_classes = self.graph.type_behind(self.output) == "Softmax" or blob.name in hinged
-        if labels.task != "custom" or not ranks_classes or math.prod(blob.shape[2:]) > 1:
-            return labels
-        names = (*labels.names, *map(str, range(len(labels.names), blob.shape[1])))
-        return LabelMap(task="classify", labels=labels.labels, names=names)
 
     def only_input(self) -> str:
         if len(self.graph.inputs) > 1:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.engine.decisions import output_names
 from orchestrator.errors import InputError, OrchestratorError, Place, Problem, RunError, did_you_mean, missing_extra
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.exports.format import FORMATS, Format
@@ -107,9 +106,7 @@ def trial_samples(preprocessing: Preprocessing) -> np.ndarray:
 
 def _write_names(model: Model, path: Path) -> None:
     deployed = Deployed(model)
-    labels = deployed.labels
-    has_classes = labels.task in {"classify", "multilabel"}
-    names = output_names(labels, deployed.shape_of(deployed.output)[0]) if has_classes else labels.names
+    names = deployed.task.exported_names(deployed.shape_of(deployed.output))
     lines = "".join(" ".join(name.splitlines()) + "\n" for name in names)
     path.write_text(lines, encoding="utf-8", errors="surrogateescape")
 

@@ -16,6 +16,7 @@ from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.options import Options, Shape
+from orchestrator.tasks.task import Task, task_of
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
 from orchestrator.workspace.files import replacing, write_text
@@ -57,6 +58,10 @@ class Model:
     weights: Mapping[str, np.ndarray]
     """By parameter name, in Caffe's shapes."""
 
+    @property
+    def task(self) -> Task:
+        return task_of(self.labels)
+
     def save(self, folder: Path, *, with_weights: bool = True) -> None:
         """A run's record goes without the weights, which are in its snapshots."""
         preprocessing = self.preprocessing
@@ -83,7 +88,7 @@ class Model:
         preprocessing = Preprocessing(
             description.transform, mean=statistics.get("mean"), std=statistics.get("std"), **dict(description.input)
         )
-        network = Network.from_definition(description.network)
+        network = Network.from_definition(description.network, task_of)
         if weights is None:
             weights = _read_arrays(folder / WEIGHTS, sha256 or description.sha256.get(WEIGHTS))
         for name, parameter in network.parameters.items():

@@ -1,69 +1,66 @@
 """Predictions as CSV or JSON lines, written as they come."""
 
+import itertools
 import json
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
-import numpy as np
-
-from orchestrator.engine.decisions import as_cell, confidence, output_names, ranking, shortest
 from orchestrator.errors import InputError, Problem
 from orchestrator.formats.spreadsheet import csv_writer
-from orchestrator.labels import LabelMap
 from orchestrator.model.predictions import Predictions
 from orchestrator.network.layout import shown
 from orchestrator.options import Shape
+from orchestrator.rows import in_blocks
+from orchestrator.tasks.classes import best_few
+from orchestrator.tasks.section import ScoredSplit
+from orchestrator.tasks.task import CsvColumns, Task, shortest
 
 
-def check_printable(labels: LabelMap, shape: Shape, top: int | None, as_json: bool) -> None:
+def check_printable(task: Task, shape: Shape, top: int | None, as_json: bool) -> None:
     """`shape` is of one sample's output."""
-    has_classes = labels.task in {"classify", "multilabel"}
-    if top and not (has_classes and math.prod(shape[1:]) == 1):
+    if top and not task.ranks(shape):
         message = "--top ranks the classes of one label, and this model predicts something else"
         raise InputError(Problem(message, "leave out --top; --json gives every score"))
-    if not as_json and sum(size > 1 for size in shape[labels.task == "classify" :]) > 1:
+    if not as_json and not task.fits_a_row(shape):
         message = f"this model gives {shown(shape)} values for each input, which do not fit a row of a table"
         raise InputError(Problem(message, "save them with `--out FILE.npz`, or print them with --json"))
 
 
-def write_csv(stream: TextIO, batches: Iterable[Predictions], labels: LabelMap, top: int | None) -> None:
+def write_csv(stream: TextIO, batches: Iterable[Predictions], task: Task, top: int | None) -> None:
+    """The layout of `predict`."""
+    _write_columns(
+        stream, ([("input", batch.inputs), *task.prediction_columns(batch.scores, top)] for batch in batches)
+    )
+
+
+def write_comparison(stream: TextIO, splits: Mapping[str, ScoredSplit], task: Task) -> None:
+    """The layout of a report's predictions.csv."""
+    titles = ["split", "input", *task.comparison_titles]
+
+    def batches() -> Iterator[CsvColumns]:
+        yield [(title, []) for title in titles]
+        for name, split in splits.items():
+            names, tables = iter(split.names), [rows for rows in (split.scores, split.truth) if rows is not None]
+            for scores, *truth in in_blocks(*tables) if split.scores is not None else ():
+                first = [[name] * len(scores), list(itertools.islice(names, len(scores)))]
+                yield list(zip(titles, first + task.comparison_cells(scores, *truth), strict=True))
+
+    _write_columns(stream, batches())
+
+
+def _write_columns(stream: TextIO, batches: Iterable[CsvColumns]) -> None:
     writer = csv_writer(stream)
-    for index, batch in enumerate(batches):
-        header, cells = zip(*_columns(batch, labels, top), strict=True)
+    for index, columns in enumerate(batches):
+        header, cells = zip(*columns, strict=True)
         if index == 0:
             writer.writerow(header)
         writer.writerows(zip(*cells, strict=True))
         stream.flush()
 
 
-def _columns(batch: Predictions, labels: LabelMap, top: int | None) -> Iterator[tuple[str, list]]:
-    yield "input", batch.inputs
-    rows = batch.scores.reshape(len(batch), -1)
-    if labels.task in {"regress", "custom"}:
-        names = ["label"] if rows.shape[1] == 1 else output_names(labels, rows.shape[1])
-        yield from zip(names, shortest(rows.T), strict=True)
-        return
-    yield "label", [as_cell(label) for label in batch.labels]
-    yield "score", shortest(confidence(labels, batch.scores))
-    if top:
-        first = int(labels.task == "classify")  # Its best class is the label.
-        for rank, pairs in list(enumerate(zip(*_best(rows, labels, top), strict=True)))[first:]:
-            yield f"label_{rank + 1}", [pair["label"] for pair in pairs]
-            yield f"score_{rank + 1}", [pair["score"] for pair in pairs]
-
-
-def _best(rows: np.ndarray, labels: LabelMap, top: int) -> list[list[dict[str, Any]]]:
-    names, order = output_names(labels, rows.shape[1]), ranking(rows)[:, :top]
-    return [
-        [{"label": names[index], "score": score} for index, score in zip(indices, scores, strict=True)]
-        for indices, scores in zip(order, shortest(np.take_along_axis(rows, order, axis=1)), strict=True)
-    ]
-
-
-def write_json(stream: TextIO, batches: Iterable[Predictions], labels: LabelMap, top: int | None) -> None:
+def write_json(stream: TextIO, batches: Iterable[Predictions], task: Task, top: int | None) -> None:
     for batch in batches:
-        best = _best(batch.scores.reshape(len(batch), -1), labels, top) if top else None
+        best = best_few(task, batch.scores, top) if top else None
         for index, row in enumerate(batch):
             line = {"input": row.input, "label": row.label, "scores": shortest(row.scores)}
             stream.write(json_line(line | {"top": best[index]} if best else line))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.engine.decisions import Label
 from orchestrator.errors import Problem
+from orchestrator.tasks.task import Label
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,6 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from orchestrator.engine.decisions import decide, in_words, output_names
 from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.features import require_same_shape
@@ -30,18 +29,20 @@ class Predictor:
     def __init__(self, model: Model, arrays_as_they_are: bool = False, settings: Settings | None = None) -> None:
         self._deployed = Deployed(model)
         self._reader = SampleReader(self._deployed, arrays_as_they_are, settings or {})
-        self.label_map = self._deployed.labels
+        self.task = self._deployed.task
         self.outputs = self._deployed.outputs
         """The network's outputs by name. The last one gives `scores`."""
         self.output_shape = self._deployed.shape_of(self._deployed.output)
 
     def __repr__(self) -> str:
-        return f"<Predictor: {self.label_map.task}, {self._deployed.model.preprocessing.shape} to {self.output_shape}>"
+        return (
+            f"<Predictor: {self.task.labels.task}, {self._deployed.model.preprocessing.shape} to {self.output_shape}>"
+        )
 
     @property
     def classes(self) -> list[str]:
         """The name of each column of `scores`."""
-        return output_names(self.label_map, self.output_shape[0] if self.output_shape else 1)
+        return self.task.output_names(self.output_shape[0] if self.output_shape else 1)
 
     @as_guest()
     def predict(self, inputs: Inputs, *, on_error: Literal["fail", "skip"] = "fail") -> Predictions:
@@ -102,7 +103,7 @@ class Predictor:
                 yield [first, *itertools.islice(alike, rows - 1)]  # noqa: B031
 
     def _predictions(self, names: list[str], scores: np.ndarray, skipped: tuple[Problem, ...] = ()) -> Predictions:
-        labels = in_words(self.label_map, decide(self.label_map, scores)) if names else []
+        labels = self.task.in_words(self.task.decide(scores)) if names else []
         return Predictions(names, labels, scores, skipped)
 
 

@@ -75,7 +75,7 @@ class SampleReader:
         if suffix == ".npy" or (suffix == ".npz" and (self._as_is or len(self._deployed.graph.inputs) > 1)):
             yield from self._array_jobs(str(path), _load_arrays(path))
             return
-        from orchestrator.data.inputs import list_inputs
+        from orchestrator.model.inputs import list_inputs
 
         for name, source in list_inputs([path], **for_source(self._preprocessing, path, self._settings)):
             if isinstance(source, np.ndarray):

@@ -13,13 +13,13 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types.schema import Array, ColSpec, DataType, Schema, TensorSpec
 
-from orchestrator.engine.decisions import as_cell, shortest
 from orchestrator.errors import InputError
 from orchestrator.formats.images import encode_image
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.folder import Model
 from orchestrator.model.plain import PlainInput
 from orchestrator.model.predictor import Predictor
+from orchestrator.tasks.task import as_cell, shortest
 
 IMAGE = "image"
 

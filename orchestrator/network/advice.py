@@ -42,7 +42,7 @@ def advice(graph: Graph, parameters: dict[str, Parameter], pretrained: bool, fre
     kinds = {node.key: node.layer.type for node in graph.nodes}
     for node in graph.nodes:
         maker = node.inputs[0].maker
-        if isinstance(node.layer, Loss) and maker and kinds[maker] == node.layer.squash:
+        if isinstance(node.layer, Loss) and maker and kinds[maker] == node.layer.activation:
             yield f"`{node.key}` applies a {kinds[maker]} itself, but reads `{maker}`: give it the scores."
     judged = (blob for node in graph.nodes if isinstance(node.layer, Judge) for blob in node.inputs)
     used = {

@@ -76,7 +76,7 @@ class Binder:
                 raise Misfit(f"reads `{name}`, which has no output", "name another layer", "input")
         found = [self.latest] if layer.input is None else [self.find(name) for name in layer.input]
         if layer.input is None and isinstance(layer, Loss) and self.latest:
-            found = [self.before(self.latest, layer.squash)]
+            found = [self.before(self.latest, layer.activation)]
         if isinstance(layer, Judge) and len(found) == layer.takes[0] - 1:
             if "label" not in self._blobs:
                 raise Misfit("needs labels, but the data has none", "name its inputs with `input`, or label the data")

@@ -1,33 +1,28 @@
 """From the `network` section and the data's shapes to a graph for each phase."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from orchestrator.errors import InputError, Problem, Problems
-from orchestrator.labels import LabelMap
+from orchestrator.labels import LabelMap, Units
 from orchestrator.network.advice import advice
 from orchestrator.network.binding import Binder
 from orchestrator.network.graph import Blob, Graph, Parameter, needed_for
+from orchestrator.network.head import Head, Objective, needs_scaling
 from orchestrator.network.layer import PHASES, Judge, Loss
 from orchestrator.network.layers.batch_norm import BatchNorm
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parameters import Parameters
 from orchestrator.network.parsing import parse_layers, written_form
 from orchestrator.network.rewrites import rewritten
-from orchestrator.network.source import Source, read_source, source_of
-from orchestrator.network.tasks import Target, finish
-from orchestrator.network.units import Units, units_of
+from orchestrator.network.source import Source, read_source
 from orchestrator.network.wiring import wiring_problems
 from orchestrator.options import Shape
 
-if TYPE_CHECKING:
-    from orchestrator.network.prototxt import CaffeNet
-
 FORMAT = 1
+NO_LOSS = "no loss"
 
 
 class Row(NamedTuple):
@@ -49,25 +44,22 @@ class Network:
     definition: dict[str, Any]
     """JSON that gives this network again, with no path in it."""
     notes: list[str]
-    target: Target
+    task: Objective
     source: Source
 
     @classmethod
-    def from_definition(cls, definition: Mapping[str, Any]) -> "Network":
+    def from_definition(cls, definition: Mapping[str, Any], task_of: Callable[[LabelMap], Objective]) -> "Network":
         if definition.get("format") != FORMAT:
             message = f"this network was saved in format {definition.get('format')}, and this version reads {FORMAT}"
             raise InputError(Problem(message, "upgrade orchestrator"))
-        return _bind(
+        classes = tuple(map(str, range(definition["classes"])))
+        return bind_network(
             Source(parse_layers(dict(definition["layers"]))),
             {name: tuple(shape) for name, shape in definition["inputs"].items()},
-            Target(
-                definition["task"],
-                definition["classes"],
-                tuple(definition["label"]),
-                definition["units"] and Units(*definition["units"]),
-            ),
+            task_of(LabelMap(task=definition["task"], labels=classes, shape=definition["label"])),
             definition["batch_size"],
             definition["label_smoothing"],
+            definition["units"] and Units(*definition["units"]),
         )
 
     def summary(self) -> list[Row]:
@@ -85,35 +77,22 @@ def check_wiring(raw_layers: Mapping[str, Any], input_names: Collection[str] | N
     return list(map(Source({}).placed, wiring_problems(raw_layers, input_names or ("data", "label"))))
 
 
-def build_network(
-    options: NetworkOptions,
-    inputs: Mapping[str, Shape],
-    labels: LabelMap,
-    batch_size: int,
-    targets: np.ndarray | None = None,
-) -> Network:
-    """`inputs` has the shape of one sample of each field, and `targets` the training labels, if they are at hand."""
-    target = Target.of(labels)
-    if target.task != "custom":
-        inputs = {**inputs, "label": target.label}
-    source = rewritten(read_source(options), target, options.freeze, options.label_smoothing)
-    target = target._replace(units=_units(options, source, target, targets))
-    network = _bind(source, inputs, target, batch_size, options.label_smoothing)
+def build_network(options: NetworkOptions, inputs: Mapping[str, Shape], task: Objective, batch_size: int) -> Network:
+    """`inputs` has the shape of one sample of each field."""
+    if not task.as_stored:
+        inputs = {**inputs, "label": task.labels.shape}
+    source = rewritten(read_source(options), task, options.freeze, options.label_smoothing)
+    units = _units(options, source, task.labels.units)
+    network = bind_network(source, inputs, task, batch_size, options.label_smoothing, units)
     _check_trainable(network, options)
     more = advice(network.train, dict(network.parameters), options.weights is not None, options.freeze)
     return replace(network, notes=[*network.notes, *more])
 
 
-def build_caffe_net(net: "CaffeNet", inputs: Mapping[str, Shape], batch_size: int) -> Network:
-    """A translated net as it stands, with its own losses or none, to test or predict with."""
-    source = replace(source_of(net.layers, {}, net.places), notes=net.notes)
-    return _bind(source, inputs, Target("custom", 0, inputs.get("label", ())), batch_size, 0)
-
-
-def _units(options: NetworkOptions, source: Source, target: Target, targets: np.ndarray | None) -> Units | None:
+def _units(options: NetworkOptions, source: Source, units: Units | None) -> Units | None:
     own_loss = any(isinstance(layer, Loss) or any(layer.loss_weight or ()) for layer in source.layers.values())
-    if target.task == "regress" and not own_loss and targets is not None:
-        return None if options.scale_targets is False else units_of(targets, always=bool(options.scale_targets))
+    if units and not own_loss:
+        return units if (needs_scaling(units) if options.scale_targets is None else options.scale_targets) else None
     if options.scale_targets:
         message = "`scale_targets` needs `data.task: regress`, no loss layer, and a vector of targets"
         raise InputError(Problem(message, "remove the key, or the loss layer", key=("network", "scale_targets")))
@@ -124,7 +103,7 @@ def _check_trainable(network: Network, options: NetworkOptions) -> None:
     problems = Problems()
     if not network.train.loss_weights:
         fix = "add a loss layer, or set `data.task` to classify, multilabel or regress; a deploy net only predicts"
-        problems.add(Problem("the network has no loss to train on", fix, key=("network",)))
+        problems.add(Problem("the network has no loss to train on", fix, key=("network",), kind=NO_LOSS))
     if options.freeze and not any(each.trained for each in network.parameters.values()):
         message = f"`freeze: {options.freeze}` leaves nothing to train"
         problems.add(Problem(message, "freeze up to a layer before the last with weights", key=("network", "freeze")))
@@ -153,7 +132,14 @@ def check_batch_norm(network: Network, samples: int) -> None:
                 raise InputError(network.source.problem(node.key, message, fix))
 
 
-def _bind(source: Source, inputs: Mapping[str, Shape], target: Target, batch_size: int, smoothing: float) -> Network:
+def bind_network(
+    source: Source,
+    inputs: Mapping[str, Shape],
+    task: Objective,
+    batch_size: int,
+    smoothing: float = 0,
+    units: Units | None = None,
+) -> Network:
     written = {key: written_form(layer) for key, layer in source.layers.items()}
     problems = Problems(map(source.placed, wiring_problems(written, inputs)))
     if "data" not in inputs and not next(iter(source.layers.values())).input:
@@ -168,28 +154,26 @@ def _bind(source: Source, inputs: Mapping[str, Shape], target: Target, batch_siz
         problems.add(*binder.problems)
         if binder.whole:
             with problems.gather():
-                ending = finish(binder, target, smoothing)
-                graphs[phase] = binder.graph(ending.printed, ending.accuracy)
-                notes += ending.notes
+                task.add_head(head := Head(binder, units, smoothing))
+                graphs[phase] = binder.graph(head.printed, head.accuracy)
+                notes += head.notes
     problems.raise_any()
-    deploy = _deployed(graphs["test"], ending.predictions)
+    deploy = _deployed(graphs["test"], head.predictions)
     definition = {
         "format": FORMAT,
         # A list keeps its order where JSON's keys are sorted. Defaults are written out, since they may change.
         "layers": [[key, layer.model_dump(mode="json", exclude_none=True)] for key, layer in source.layers.items()],
         "inputs": {name: list(shape) for name, shape in inputs.items()},
-        "task": target.task,
-        "classes": target.classes,
-        "label": list(target.label),
-        "units": target.units and list(target.units),
+        "task": task.labels.task,
+        "classes": len(task.labels.labels or task.labels.names),
+        "label": list(task.labels.shape),
+        "units": units and list(units),
         "batch_size": batch_size,
         "label_smoothing": smoothing,
     }
-    output = ending.predictions[0].name if ending.predictions else None
+    output = head.predictions[0].name if head.predictions else None
     notes = list(dict.fromkeys(notes))
-    return Network(
-        graphs["train"], graphs["test"], deploy, output, parameters.by_name, definition, notes, target, source
-    )
+    return Network(graphs["train"], graphs["test"], deploy, output, parameters.by_name, definition, notes, task, source)
 
 
 def _deployed(test: Graph, predictions: list[Blob]) -> Graph:

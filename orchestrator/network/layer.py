@@ -129,7 +129,7 @@ class Judge(Layer):
 
 
 class Loss(Judge):
-    squash: ClassVar[str | None] = None
+    activation: ClassVar[str | None] = None
     """The layer that turns this loss's scores into a prediction."""
 
 

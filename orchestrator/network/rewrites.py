@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean
+from orchestrator.network.head import Objective
 from orchestrator.network.layer import Layer
 from orchestrator.network.source import Source
-from orchestrator.network.tasks import Target
 
 
-def rewritten(source: Source, target: Target, freeze: str | None, smoothing: float) -> Source:
+def rewritten(source: Source, task: Objective, freeze: str | None, smoothing: float) -> Source:
     problems = Problems()
     frozen: list[str] = []
     with problems.gather():
@@ -19,14 +19,13 @@ def rewritten(source: Source, target: Target, freeze: str | None, smoothing: flo
     for key, layer in source.layers.items():
         changes: dict[str, Any] = {"lr_mult": (0.0,), "use_global_stats": True} if key in frozen else {}
         if getattr(layer, "num_output", None) == "classes":
-            changes["num_output"] = target.width(layer)
+            changes["num_output"] = task.width(layer)
             if not changes["num_output"]:
                 message = "has `num_output: classes`, but the data has no classes"
                 problems.add(source.problem(key, message, "write the number, or set `data.task`", "num_output"))
         if smoothing:
             changes["label_smoothing"] = smoothing
-        if target.task == "regress":
-            changes["ignore_blank"] = True
+        changes |= task.layer_settings
         known = {name: value for name, value in changes.items() if name in type(layer).model_fields}
         layers[key] = layer.model_copy(update=known)
     problems.raise_any()

@@ -96,7 +96,7 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
     from orchestrator.formats.caffemodel import fits
 
     saved, expects = read_layers(path)
-    replaceable = set() if network.target.task == "custom" else {node.key for node in heads(network.train)}
+    replaceable = set() if network.task.as_stored else {node.key for node in heads(network.train)}
     nodes = learners(network)
     weights: dict[str, np.ndarray] = {}
     problems = Problems()

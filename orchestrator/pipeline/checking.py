@@ -1,12 +1,10 @@
 """Finding every mistake of a pipeline at once: each check goes on with whatever the ones before it could save."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import numpy as np
 from pydantic import BaseModel
 from pydantic import Field as Limits
 
@@ -14,7 +12,7 @@ from orchestrator.data.dataset import Field
 from orchestrator.data.mean import given_mean
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
 from orchestrator.data.survey import Survey, survey
-from orchestrator.engine.scoring import metric_names
+from orchestrator.engine.scoring import metrics_of
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean
 from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap
@@ -26,8 +24,9 @@ from orchestrator.options import Options, Shape, Whole
 from orchestrator.pipeline import defaults
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.input_scale import meant_for_bytes, unknown_scale
-from orchestrator.pipeline.schema import Pipeline, TrackingOptions
+from orchestrator.pipeline.schema import DataSection, Pipeline, TrackingOptions
 from orchestrator.pipeline.validation import validate
+from orchestrator.tasks.task import Task, task_named, task_of
 from orchestrator.training.options import SolverOptions, conflicts
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.pictures import cropped_shape, is_like, pictures_among
@@ -51,11 +50,12 @@ class Checked:
     pictures: Mapping[str, Shape]
     """The fields that move with the image."""
 
-    def fitted_to(self, targets: np.ndarray) -> "Checked":
-        """With a regression's targets scaled by these alone: those of train, once validation is held out."""
+    def fitted(self, task: Task) -> "Checked":
+        """With the network for a task that has learned from the training samples."""
         inputs = {name: tuple(shape) for name, shape in self.network.definition["inputs"].items()}
-        labels = self.survey.labels.model_copy(update={"shape": inputs["label"]})
-        network = build_network(self.pipeline.network, inputs, labels, self.pipeline.solver.batch_size, targets)
+        network = build_network(
+            self.pipeline.network, inputs, _as_cropped(task, inputs), self.pipeline.solver.batch_size
+        )
         return replace(self, network=network)
 
 
@@ -69,7 +69,7 @@ class _Checker:
         self._document = document
         self._problems = Problems(document.problems)
 
-    def check(self, look_at_data: Callable[[DataOptions, ConvertOptions], Survey]) -> Checked:
+    def check(self, look_at_data: Callable[[DataOptions, ConvertOptions, Task], Survey]) -> Checked:
         content, problems = self._document.content, self._problems
         self._check_outline()
         seed, found = validate(_Seed, {"seed": content.get("seed", 0)}, ())
@@ -83,19 +83,23 @@ class _Checker:
             problems.add(*unknown_scale(network_options, self._own("transform")))
         from_preset = bool(network_options and network_options.preset)
 
-        data = self._validated(DataOptions, "data") if "data" in content else None
+        data = self._validated(DataSection, "data") if "data" in content else None
 
         def look(brought: Mapping[str, dict[str, Any]]) -> tuple[ConvertOptions | None, Survey | None]:
             convert = self._validated(ConvertOptions, "convert", brought.get("convert", {}) | self._own("convert"))
             with problems.gather():
-                return convert, look_at_data(data, convert) if data and convert else None
+                return convert, look_at_data(data, convert, task_named(data.task)) if data and convert else None
             return convert, None
 
         resize = self._own("convert").get("resize")
         steady = defaults.without_moves(brought, self._own("transform"), resize) if from_preset else brought
-        brought = steady if data and (data.task == "regress" or _has_own_regression(network_options)) else brought
+        brought = (
+            steady
+            if data and (task_named(data.task).may_be_positions or _has_own_regression(network_options))
+            else brought
+        )
         convert, surveyed = look(brought)
-        if surveyed and surveyed.labels.task != "multilabel" and math.prod(surveyed.labels.shape) > 1:
+        if surveyed and task_of(surveyed.labels).may_be_positions and brought is not steady:
             # Several labels may be in the image's order, as a captcha's are.
             convert, surveyed = (convert, surveyed) if brought.get("convert") == steady.get("convert") else look(steady)
             brought = steady
@@ -120,12 +124,12 @@ class _Checker:
         solver = self._solver(brought.get("solver", {}))
         tracking = self._validated(TrackingOptions, "tracking")
 
-        labels = surveyed.labels if surveyed else None
+        task = task_of(surveyed.labels) if surveyed else None
         inputs = self._inputs(fields, transform)
         inputs |= {name: cropped_shape(shape, transform) for name, shape in pictures.items() if transform}
-        network = self._network(network_options, inputs, surveyed, solver.batch_size if solver else 1)
-        if solver and network and data and labels:
-            solver = self._monitored(solver, network, labels, validates=data.val != 0)
+        network = self._network(network_options, inputs, task, solver.batch_size if solver else 1)
+        if solver and network and data and task:
+            solver = self._monitored(solver, network, task, validates=data.val != 0)
             with problems.gather():
                 check_batch_norm(network, solver.batch_size)
         problems.raise_any()
@@ -179,31 +183,30 @@ class _Checker:
         return inputs
 
     def _network(
-        self, options: NetworkOptions | None, inputs: dict[str, Shape], surveyed: Survey | None, batch_size: int
+        self, options: NetworkOptions | None, inputs: dict[str, Shape], task: Task | None, batch_size: int
     ) -> Network | None:
-        labels = surveyed.labels if surveyed else None
-        if labels and "label" in inputs:  # A picture is cropped.
-            labels = labels.model_copy(update={"shape": inputs["label"]})
-        known = surveyed.labelling.targets.get("train") if surveyed and surveyed.labels.task == "regress" else None
-        targets = known.values[:] if known else None
         written = self._own("network").get("layers")
         written = written if isinstance(written, dict) else {}
         if options and inputs and len(options.layers or ()) >= len(written):
-            try_labels = labels or LabelMap(task="classify", labels=("0",), names=("0",))
+            tried = (
+                _as_cropped(task, inputs)
+                if task
+                else task_of(LabelMap(task=DataOptions.model_fields["task"].default, labels=("0",)))
+            )
             found = Problems()
             with found.gather():
-                return build_network(options, inputs, try_labels, batch_size, targets)
+                return build_network(options, inputs, tried, batch_size)
             # Without the data, only what is wrong with a layer itself is certain.
-            self._problems.add(*(problem for problem in found.found if labels or len(problem.key) > 2))
+            self._problems.add(*(problem for problem in found.found if task or len(problem.key) > 2))
         elif written and not self._own("network").keys() & {"preset", "prototxt"}:
-            self._problems.add(*check_wiring(written, list(inputs) if labels else None))
+            self._problems.add(*check_wiring(written, list(inputs) if task else None))
         return None
 
-    def _monitored(self, solver: SolverOptions, network: Network, labels: LabelMap, validates: bool) -> SolverOptions:
+    def _monitored(self, solver: SolverOptions, network: Network, task: Task, validates: bool) -> SolverOptions:
         def refuse(key: str, message: str, fix: str) -> None:
             self._problems.add(Problem(message, fix, key=("solver", key)))
 
-        known = [f"val/{name}" for name in metric_names(network, labels)] if validates else []
+        known = [f"val/{name}" for name in metrics_of(network, task)] if validates else []
         known = known or ["train/loss"]
         if solver.monitor and solver.monitor not in known:
             refuse(
@@ -213,10 +216,15 @@ class _Checker:
             refuse("early_stop", "`early_stop` needs validations to compare", "give `data.val` and a `test_interval`")
         if solver.final_weights == "best" and not validates:
             refuse("final_weights", "without validation there are no best weights", "give `data.val`, or write `last`")
-        if solver.balance and (labels.task != "classify" or labels.shape):
+        if solver.balance and not task.has_one_class:
             refuse("balance", "`balance` needs one class for each sample", "remove it, or check `data.task`")
         final = "best" if solver.ends_with_best else "last"
         return solver.model_copy(update={"monitor": solver.monitor or known[0], "final_weights": final})
+
+
+def _as_cropped(task: Task, inputs: Mapping[str, Shape]) -> Task:
+    """A label that is a picture reaches the network cropped."""
+    return replace(task, labels=task.labels.model_copy(update={"shape": inputs.get("label", task.labels.shape)}))
 
 
 def _brightest(surveyed: Survey | None) -> int | None:
@@ -233,7 +241,7 @@ def _has_own_regression(network: NetworkOptions | None) -> bool:
 
 def _pictures(surveyed: Survey, transform: TransformOptions) -> dict[str, Shape]:
     shapes = {name: field.shape for name, field in surveyed.fields.items()}
-    if surveyed.labels.task == "multilabel":  # It may have as many classes as the image has pixels.
+    if not task_of(surveyed.labels).may_be_positions:
         shapes.pop("label", None)
     image, fit = shapes["data"], surveyed.convert.fit
     source = surveyed.recipes["data"].source_shape or image

@@ -7,7 +7,6 @@ from rich.filesize import decimal
 
 from orchestrator.data.texts import counted, listing
 from orchestrator.errors import Finding
-from orchestrator.labels import LabelMap
 from orchestrator.network.layout import shown
 from orchestrator.pipeline.needs import memory_bytes, value_count
 from orchestrator.pipeline.plan import Plan
@@ -27,18 +26,11 @@ def _pairs(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} {value.lower() if value in ('True', 'False') else value}" for key, value in shown.items())
 
 
-def outputs_in_words(labels: LabelMap) -> str:
-    count, names = len(labels.names), listing((name[:30] for name in labels.names), _NAMES_SHOWN)
-    if labels.task != "regress":
-        return f"{counted(count, 'class', 'classes')}: {names}"
-    return counted(count, "target") + ("" if all(map(str.isdigit, labels.names)) else f": {names}")
-
-
 def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     labels, schedule, settings = plan.labels, plan.schedule, plan.settings()
     samples = ", ".join(f"{count:,} {split}" for split, count in plan.counts.items())
     field = plan.survey.fields["data"]
-    outputs = f"; {outputs_in_words(labels)}" if labels.names else ""
+    outputs = f"; {plan.task.described()}" if labels.names else ""
     observer.note(f"Data: {samples} samples of {shown(field.shape)} {field.dtype}{outputs}")
     transform = {key: value for key, value in settings["transform"].items() if value}
     is_given = settings["mean"].keys() & {"file", "values"}
@@ -95,8 +87,8 @@ def doubts(plan: Plan) -> Iterator[str]:
             "The data is sorted by class and solver.shuffle is false, so each batch holds one class and the "
             "network will not learn. Set solver.shuffle=true."
         )
-    if plan.labels.task == "regress" and pipeline.transform.moves_pixels and "label" not in plan.pictures:
-        yield "Under `regress`, crops and flips move the pixels, but the targets do not move with them."
+    if plan.task.amounts and pipeline.transform.moves_pixels and "label" not in plan.pictures:
+        yield f"Under `{plan.labels.task}`, crops and flips move the pixels, but the targets do not move with them."
     written = plan.document.content.get("solver", {})
     for key in sorted(idle_keys(pipeline.solver) & written.keys()):
         if written[key] and not {("solver", "type"), ("solver", "lr_policy")} & plan.document.overridden:

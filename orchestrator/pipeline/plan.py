@@ -17,6 +17,7 @@ from orchestrator.data.options import MeanOptions, SplitName
 from orchestrator.data.scan import Scan, scan
 from orchestrator.data.split import Split
 from orchestrator.data.survey import Survey
+from orchestrator.engine.scoring import metrics_of
 from orchestrator.errors import Finding, InputError, Problem, hide_passwords, printable
 from orchestrator.formats.decoders import quiet_decoders
 from orchestrator.labels import LabelMap
@@ -28,10 +29,10 @@ from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.examples import with_examples
 from orchestrator.pipeline.input_scale import InputCheck, depth_of
-from orchestrator.pipeline.label_range import check_label_range
 from orchestrator.pipeline.leaks import decoded_leaks, inherited_leaks
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.pipeline.start import Start, resolve_start
+from orchestrator.tasks.task import LOSS, Task, task_of
 from orchestrator.training.schedule import Schedule
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.files import content_key
@@ -83,7 +84,7 @@ class Plan:
         """Some training inputs, as stored, from all over the set."""
         part, field = self.scan.parts["train"], self.survey.fields["data"]
         count = min(len(part), _SAMPLE_ROWS, max(1, _SAMPLE_VALUES // math.prod(field.shape)))
-        split, rows = Split(part, self.labels, {"data": self.survey.recipes["data"]}, {}), []
+        split, rows = Split(part, self.task, {"data": self.survey.recipes["data"]}, {}), []
         with closing(self.survey), quiet_decoders() if part.samples.columns["data"].field is None else nullcontext():
             for position in np.linspace(0, len(part) - 1, count).round().astype(np.int64):
                 with suppress(InputError):  # Conversion reports it.
@@ -97,6 +98,15 @@ class Plan:
     @property
     def labels(self) -> LabelMap:
         return self.survey.labels
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.labels)
+
+    @property
+    def maximise(self) -> bool:
+        """Whether more of the monitored metric is better."""
+        return metrics_of(self.network, self.task).get(self.monitor.partition("/")[2], LOSS).rises
 
     @property
     def naming(self) -> dict[str, Any]:
@@ -251,8 +261,9 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
         scanned = scan(checked.survey, hashes, Observer())
     hashes.save()
     pipeline, targets = checked.pipeline, scanned.parts["train"].targets
-    if targets and checked.survey.labels.task == "regress":
-        checked = checked.fitted_to(targets.values[:])
+    task = task_of(checked.survey.labels)
+    if targets and (fitted := task.fit(targets)) != task:
+        checked = checked.fitted(fitted)
     keys: dict[Stage, str] = {
         "scan": scanned.key,
         "convert": convert_key(scanned, pipeline.convert),
@@ -282,9 +293,8 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
 
 def _check_samples(plan: Plan) -> None:
     network, pipeline, field, reading = plan.network, plan.pipeline, plan.survey.fields["data"], plan.survey.reading
-    if plan.labels.task == "custom":
-        graphs = {"train": network.train, "val": network.test}
-        check_label_range(network, [(graphs[name], part) for name, part in plan.scan.parts.items() if name in graphs])
+    graphs = {"train": network.train, "val": network.test}
+    plan.task.check_labels(network, [(graphs[name], part) for name, part in plan.scan.parts.items() if name in graphs])
     expected = plan.start.pretrained and plan.start.pretrained.expects
     has_preset_mean = pipeline.network.preset and pipeline.mean.values and "mean" not in plan.document.content
     is_doubtful = has_preset_mean and field.dtype != "uint8"

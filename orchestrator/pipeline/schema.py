@@ -9,7 +9,8 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
 from orchestrator.errors import printable
 from orchestrator.network.options import NetworkOptions
-from orchestrator.options import Options, Whole, anchored, mistake, one_of
+from orchestrator.options import NameIn, Options, Whole, anchored, mistake, one_of
+from orchestrator.tasks.task import task_names
 from orchestrator.training.options import SolverOptions
 from orchestrator.transform.options import TransformOptions
 from orchestrator.workspace.layout import STAGES, Stage
@@ -41,11 +42,19 @@ class TrackingOptions(Options):
     )
 
 
+class DataSection(DataOptions):
+    task: Annotated[str, NameIn(task_names)] = Field(
+        "classify",
+        description="What the labels are: one class, any number of classes, or numbers to predict. "
+        "`custom` hands them as stored to the network's own loss layers.",
+    )
+
+
 class Pipeline(Options):
     """One job, from the data to a trained model."""
 
     seed: Whole = Field(0, ge=0, description="Decides the first weights, the order of samples and the augmentation.")
-    data: DataOptions = Field(description="The samples and their labels.")
+    data: DataSection = Field(description="The samples and their labels.")
     convert: ConvertOptions = Field(default_factory=ConvertOptions, description="How samples are stored for training.")
     mean: MeanOptions = Field(default_factory=MeanOptions, description="What is subtracted from every sample.")
     transform: TransformOptions = Field(default_factory=TransformOptions, description="Crop, scale and augmentation.")

@@ -11,16 +11,16 @@ from typing import Any
 
 import yaml
 
-from orchestrator.data.discovery import discover
 from orchestrator.data.options import ConvertOptions, DataOptions
 from orchestrator.data.probe import probe
 from orchestrator.data.samples import Samples
 from orchestrator.data.survey import Survey, column_faults, survey
 from orchestrator.data.texts import counted
 from orchestrator.errors import InputError, Place, Problem, printable
-from orchestrator.pipeline.description import outputs_in_words
+from orchestrator.pipeline.discovery import discover
 from orchestrator.pipeline.interpolation import escaped
 from orchestrator.pipeline.json_schema import json_schema
+from orchestrator.tasks.task import task_named, task_of
 
 SCHEMA_FILE = "pipeline.schema.json"
 _SMALL_SIDE = 64
@@ -48,19 +48,18 @@ def write_starter(data: Path, out: Path) -> str:
     section, train = discover(data)
     recipe, convert = _choose(train)
     shape_of = {"resize": _PHOTO_SIDE, "channels": 3} if recipe is _PHOTOS else {}
-    found = survey(DataOptions(**section), ConvertOptions(**shape_of | convert))
+    found = survey(DataOptions(**section), ConvertOptions(**shape_of | convert), task_named(section["task"]))
+    task = task_of(found.labels)
     if len(found.labels.shape) > 1:
         message = f"each target has the shape {found.labels.shape}, for which there is no ready network"
         raise InputError(Problem(message, "write `network.layers` by hand, with `data.task: regress`", Place(data)))
     transform: dict[str, Any] = {}
-    if recipe is _PHOTOS and (
-        found.labels.task == "regress" or (found.labels.task == "classify" and found.labels.shape)
-    ):
+    if recipe is _PHOTOS and task.may_be_positions:
         convert, transform = convert | {"resize": _PHOTO_CROP}, {"mirror": False}
     if found.reading and found.reading.depth == 16:
         convert |= {"depth": 16}
     epochs = min(max(math.ceil(recipe.samples_seen / len(train)), recipe.epochs[0]), recipe.epochs[-1])
-    smoothing = 0 if found.labels.task == "regress" else 0.1
+    smoothing = 0 if task.amounts else 0.1
     description = _described(found)
     blocks = [
         f"# yaml-language-server: $schema={SCHEMA_FILE}\n# {description}\n# Paths are relative to this file.",
@@ -98,13 +97,13 @@ def _choose(train: Samples) -> tuple[_Recipe, dict[str, Any]]:
 
 
 def _described(found: Survey) -> str:
-    text = f"{counted(len(found.sources['train']), 'sample')}, {outputs_in_words(found.labels)}."
+    text = f"{counted(len(found.sources['train']), 'sample')}, {task_of(found.labels).described()}."
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _data_lines(section: dict[str, Any], folder: Path) -> dict[str, Any]:
     lines = {"train": section["train"], "val": 0.2} | section
-    if lines["task"] == "classify":
+    if lines["task"] == DataOptions.model_fields["task"].default:
         del lines["task"]
     return {key: _relative(value, folder) if isinstance(value, Path) else value for key, value in lines.items()}
 

@@ -9,7 +9,8 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from orchestrator.report.curves import Curve
-from orchestrator.report.measures import Confusions, TargetMeasures
+from orchestrator.tasks.section import Confusions, PerTarget
+from orchestrator.tasks.task import Metric
 
 logging.getLogger("matplotlib").setLevel(logging.ERROR)  # On its first import it announces its font cache.
 
@@ -63,12 +64,11 @@ def drawable(names: Sequence[str]) -> list[str]:
 
 
 @_png
-def convergence(curves: Mapping[str, Curve], best_iteration: int | None) -> Figure:
-    quality = next((name for name in ("accuracy", "f1", "mae") if {f"train/{name}", f"val/{name}"} & set(curves)), None)
+def convergence(curves: Mapping[str, Curve], quality: str, metric: Metric, best_iteration: int | None) -> Figure:
+    """`quality` names the metric that is drawn beside the loss."""
     panels = [("Loss", ["train/loss", "val/loss"])]
-    if quality:
-        title = {"accuracy": "Accuracy", "f1": "F1", "mae": "Mean absolute error"}[quality]
-        panels.append((title, [f"train/{quality}", f"val/{quality}"]))
+    if {f"train/{quality}", f"val/{quality}"} & set(curves):
+        panels.append((metric.title, [f"train/{quality}", f"val/{quality}"]))
     widths = [3] * len(panels)
     if "lr" in curves:
         panels.append(("Learning rate", ["lr"]))
@@ -84,7 +84,7 @@ def convergence(curves: Mapping[str, Curve], best_iteration: int | None) -> Figu
         axes.grid(True)
         axes.xaxis.set_major_locator(ticker.MaxNLocator(4 if names == ["lr"] else 6, integer=True, steps=[1, 2, 5, 10]))
         values = np.concatenate([curve.values for curve in shown.values()] or [np.ones(1)])
-        if title == "Accuracy":
+        if title == metric.title and metric.is_share:
             axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
         elif title == "Loss" and values.min() > 0 and values.max() > 30 * values.min():
             axes.set_yscale("log")
@@ -95,7 +95,7 @@ def convergence(curves: Mapping[str, Curve], best_iteration: int | None) -> Figu
         if shown and names != ["lr"]:
             if best_iteration is not None:
                 axes.axvline(best_iteration, color=_GREY, linestyle=":", linewidth=1, label="best")
-            axes.legend(loc="lower right" if title in {"Accuracy", "F1"} else "upper right")
+            axes.legend(loc="lower right" if title == metric.title and metric.rises else "upper right")
     return figure
 
 
@@ -152,16 +152,16 @@ def confusion(confusions: Confusions, names: Sequence[str]) -> Figure:
 
 
 @_png
-def predicted_against_true(measures: TargetMeasures) -> Figure:
-    names = drawable(measures.names[:8])
+def predicted_against_true(targets: PerTarget) -> Figure:
+    names = drawable(targets.names[:8])
     columns = min(4, len(names))
     rows = -(-len(names) // columns)
     side = 2.6 if columns > 2 else 3.8
     figure = Figure(figsize=(side * columns, side * rows), layout="constrained")
     for target, name in enumerate(names):
-        known = np.flatnonzero(~np.isnan(measures.truth[:, target]))
+        known = np.flatnonzero(~np.isnan(targets.truth[:, target]))
         known = np.random.default_rng(0).choice(known, min(len(known), _MOST_POINTS), replace=False)
-        true, predicted = measures.truth[known, target], measures.predicted[known, target]
+        true, predicted = targets.truth[known, target], targets.predicted[known, target]
         axes = figure.add_subplot(rows, columns, target + 1, title=name, xlabel="true", ylabel="predicted")
         axes.scatter(true, predicted, s=9, alpha=0.45, linewidths=0, color=_COLOURS["train"])
         if len(known):

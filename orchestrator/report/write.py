@@ -2,38 +2,65 @@
 
 import base64
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import yaml
 from markupsafe import Markup, escape
 
+from orchestrator.errors import Finding
+from orchestrator.model.output import write_comparison
+from orchestrator.options import Shape
 from orchestrator.report import pictures, plots
-from orchestrator.report.content import Report
 from orchestrator.report.curves import curves_of
-from orchestrator.report.measures import as_classifier, measure
-from orchestrator.report.predictions import write_predictions
-from orchestrator.report.sections import MOST_CLASSES, build_section
-from orchestrator.report.verdicts import judge
+from orchestrator.report.sections import MOST_CLASSES, SplitView
+from orchestrator.report.verdicts import verdicts
+from orchestrator.tasks.section import ScoredSplit, Section
+from orchestrator.tasks.task import ACCURACY, Task
+from orchestrator.workspace.journal import Event
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    task: Task
+    splits: Mapping[str, ScoredSplit] = field(default_factory=dict)
+    """Under `val` and `test`, as present."""
+    events: Sequence[Event] = ()
+    findings: Sequence[Finding] = ()
+    network: Sequence[tuple[str, str, Shape, int]] = ()
+    """For each layer: its name, type, output shape and count of parameters."""
+    samples: np.ndarray | None = None
+    """A training batch as the network sees it: N×H×W×C floats, colour as BGR."""
+    class_counts: Sequence[int] | None = None
+    """The training samples of each class, by output index."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The resolved pipeline file."""
+    monitor: str | None = None
+    best_iteration: int | None = None
+    final_iteration: int | None = None
+    """That of the weights which were scored."""
 
 
 def write_report(folder: Path, report: Report) -> None:
-    labels = as_classifier(report.labels, list(report.splits.values()))
-    measures = {name: measure(labels, split) for name, split in report.splits.items()}
-    sections = [
-        build_section(name, labels, split, measures[name], report.class_counts) for name, split in report.splits.items()
-    ]
+    task = report.task.for_report(list(report.splits.values()))
+    sections = {name: task.section(split) for name, split in report.splits.items()}
+    views = [SplitView(name, split, sections[name], report.class_counts) for name, split in report.splits.items()]
     curves = curves_of(report.events)
-    convergence = plots.convergence(curves, report.best_iteration) if curves else None
+    quality = next(iter(task.metrics.items()), ("accuracy", ACCURACY))
+    convergence = plots.convergence(curves, *quality, report.best_iteration) if curves else None
     samples = pictures.grid(report.samples)
     iterations = max((event.iteration for event in report.events), default=None)
     earlier = None if report.final_iteration == iterations else report.final_iteration
     page = _template().render(
         report=report,
-        labels=labels,
-        sections=sections,
-        verdicts=judge(curves, measures.get("val"), earlier),
+        facts=task.facts,
+        views=views,
+        verdicts=verdicts(curves, sections.get("val", Section()), earlier),
         iterations=iterations,
         earlier=earlier,
         convergence=convergence,
@@ -43,9 +70,14 @@ def write_report(folder: Path, report: Report) -> None:
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
-    write_predictions(folder / "predictions.csv", labels, report.splits)
-    chart = "scatter" if labels.task == "regress" else "confusion"
-    charts = {chart if section.name == "val" else f"{chart}_{section.name}": section.chart for section in sections}
+    # A name that is not valid UTF-8 keeps its bytes, so that it still names its file.
+    with (folder / "predictions.csv").open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+        write_comparison(file, report.splits, task)
+    charts = {
+        kind if view.name == "val" else f"{kind}_{view.name}": chart
+        for view in views
+        for kind, chart in view.charts.items()
+    }
     for name, content in {"converge": convergence, "samples": samples, **charts}.items():
         if content:
             (folder / f"{name}.png").write_bytes(content)

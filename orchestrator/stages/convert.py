@@ -3,7 +3,8 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from orchestrator.data.convert import Split, convert, open_splits
+from orchestrator.data.convert import convert, open_splits
+from orchestrator.data.split import Split
 from orchestrator.pipeline.plan import Plan
 from orchestrator.workspace.cache import ensure
 from orchestrator.workspace.observer import Observer

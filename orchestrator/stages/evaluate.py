@@ -1,21 +1,21 @@
 """evaluate: the final weights on validation and test, and the report."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.convert import Split
 from orchestrator.data.order import sample_indices
+from orchestrator.data.split import Split
 from orchestrator.engine.devices import open_devices
 from orchestrator.engine.scoring import Scorer
 from orchestrator.pipeline.plan import Plan
 from orchestrator.randomness import Randomness
-from orchestrator.report.content import Report, ScoredSplit
+from orchestrator.report.write import Report
 from orchestrator.stages.convert import splits_of
 from orchestrator.stages.endings import Trained, final_weights
 from orchestrator.stages.mean import preprocessing_of
+from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tf import tf
 from orchestrator.training.failures import explaining_device_errors
 from orchestrator.transform.preprocessing import Preprocessing
@@ -37,7 +37,7 @@ def run(plan: Plan, trained: Trained, device: str, observer: Observer, force: bo
             labels = splits["train"].labels
             report = Report(
                 plan.name,
-                plan.labels,
+                plan.task,
                 scored,
                 events=read_events(plan.train_folder, trained.ending.iterations),
                 findings=plan.findings,
@@ -67,7 +67,7 @@ def _score(
     plan: Plan, trained: Trained, preprocessing: Preprocessing, splits: dict[str, Split], observer: Observer
 ) -> dict[str, ScoredSplit]:
     solver = plan.pipeline.solver
-    scorer, weights = Scorer(plan.network, preprocessing, plan.labels), final_weights(plan, trained)
+    scorer, weights = Scorer(plan.network, preprocessing, plan.task), final_weights(plan, trained)
     scored: dict[str, ScoredSplit] = {}
     for name in (name for name in ("val", "test") if name in splits):
         split = splits[name]
@@ -76,15 +76,10 @@ def _score(
             explaining_device_errors(solver.batch_size, solver.iter_size),
             observer.progress(f"Scoring {name}", len(split)) as advance,
         ):
-            result = scorer.score(
+            scored[name] = scorer.score(
                 weights, split, solver.test_batch_size or solver.batch_size, labelled=labelled, advance=advance
             )
-        scored[name] = ScoredSplit(split.names, result.metrics, result.scores, result.labels, _pixels_of(split))
     return scored
-
-
-def _pixels_of(split: Split) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda indices: split.take(indices)["data"]
 
 
 def _as_the_network_sees(plan: Plan, preprocessing: Preprocessing, split: Split) -> np.ndarray | None:

@@ -45,6 +45,6 @@ def preprocessing_of(plan: Plan, *, training: bool = False) -> Preprocessing:
         plan.naming,
         plan.pictures,
         float(np.abs(plan.sample).max(initial=0)) if reading and reading.depth == 32 else None,
-        blends_label=plan.labels.task == "regress",
+        blends_label=plan.task.amounts,
         ignored_label=ignored_label(plan.network.train),
     )

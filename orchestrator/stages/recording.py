@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.engine.metrics import higher_is_better
 from orchestrator.engine.scoring import rising_metrics
 from orchestrator.errors import hide_passwords
 from orchestrator.model.folder import Model
@@ -69,7 +68,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
             name=trial.name if trial else plan.run_name or _name_from_overrides(plan),
             tags=provenance(plan),
             monitor=plan.monitor,
-            maximise=higher_is_better(plan.monitor),
+            maximise=plan.maximise,
             settings=settings,
             max_iter=plan.schedule.max_iter,
             lineage=plan.lineage,
@@ -84,7 +83,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
     record.tags |= settings["tracking"]["tags"]
     record.stages |= plan.stage_keys
     record.started_from, record.uses = plan.start.run_keys, sorted({*record.uses, *used_by(plan)})
-    record.rising = rising_metrics(plan.network, plan.labels)
+    record.rising = rising_metrics(plan.network, plan.task)
     if trains or record != earlier:
         _save(record, plan, with_model=trains or not earlier)
     return record

@@ -16,7 +16,8 @@ from orchestrator.model.deployed import Deployed
 from orchestrator.model.folder import Model
 from orchestrator.model.settings import Settings, for_source
 from orchestrator.network.layout import shown
-from orchestrator.report.content import Report, ScoredSplit
+from orchestrator.report.write import Report
+from orchestrator.tasks.section import ScoredSplit
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.outputs import REPORT
 
@@ -34,7 +35,7 @@ _OUR_STARTS = {
 def score_data(model: Model, path: Path, settings: Settings, observer: Observer) -> ScoredSplit:
     preprocessing = model.preprocessing
     source = for_source(preprocessing, path, settings)
-    split = open_labelled(path, model.labels, preprocessing.reading, observer, **source)
+    split = open_labelled(path, model.task, preprocessing.reading, observer, **source)
     _require_fields(model, split.fields, path)
     if preprocessing.dtype == "uint8" != split.fields["data"].dtype:
         require_byte_range(split.take(np.arange(min(len(split), _ROWS_TRIED)))["data"], Place(path))
@@ -43,15 +44,15 @@ def score_data(model: Model, path: Path, settings: Settings, observer: Observer)
     deployed = Deployed(model)
     rows = deployed.rows_at_once(math.prod(preprocessing.shape))
     with observer.progress("Scoring", len(split)) as advance:
-        result = Scorer(model.network, preprocessing, model.labels).score(model.weights, split, rows, advance=advance)
+        result = Scorer(model.network, preprocessing, model.task).score(model.weights, split, rows, advance=advance)
     if not result.metrics:
         message = "this network has no loss or accuracy layer to score it with"
         raise InputError(Problem(message, "`orchestrator predict` gives its outputs"))
-    if model.labels.task != deployed.labels.task and result.labels is not None:
-        classes = len(deployed.labels.names)
-        if strays := int(((result.labels[:] < 0) | (result.labels[:] >= classes)).sum()):
+    if deployed.task.exclusive and result.truth is not None:  # Labels that are taken as stored may be any number.
+        classes, truth = len(deployed.task.labels.names), result.truth[:]
+        if strays := int(((truth < 0) | (truth >= classes)).sum()):
             observer.warn(f"The model's labels are 0 to {classes - 1}; {counted(strays, 'sample')} here had another.")
-    return ScoredSplit(split.names, result.metrics, result.scores, result.labels, lambda at: split.take(at)["data"])
+    return result
 
 
 def _require_fields(model: Model, fields: Mapping[str, Field], path: Path) -> None:
@@ -84,4 +85,4 @@ def check_folder(out: Path) -> None:
 def write_evaluation(folder: Path, title: str, model: Model, scored: ScoredSplit) -> None:
     from orchestrator.report.write import write_report
 
-    write_report(folder, Report(title, model.labels, {SPLIT: scored}, network=model.network.summary()))
+    write_report(folder, Report(title, model.task, {SPLIT: scored}, network=model.network.summary()))

@@ -9,7 +9,6 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from orchestrator.engine.devices import Cluster, open_devices
-from orchestrator.engine.metrics import higher_is_better
 from orchestrator.errors import InputError, RunError
 from orchestrator.model.folder import FILES
 from orchestrator.pipeline.description import describe, doubts, tell_findings
@@ -97,7 +96,7 @@ class _Run:
         tell_findings((finding for finding in plan.findings if finding not in summary.findings), self._observer)
         summary.classes, summary.findings = list(plan.labels.names), list(plan.findings)
         summary.samples = {"train": 0, "val": 0, **plan.counts, "skipped": plan.skipped}
-        summary.monitor, summary.maximise = plan.monitor, higher_is_better(plan.monitor)
+        summary.monitor, summary.maximise = plan.monitor, plan.maximise
 
     def all_stages(self) -> None:
         options, is_chief = self._options, Cluster.from_environment().is_chief

@@ -33,7 +33,7 @@ def run(plan: Plan, device: str, spared: Collection[int], observer: Observer) ->
     folder = plan.train_folder
     _check_disk(plan, observer)
     folder.mkdir(parents=True, exist_ok=True)
-    ledger = Ledger(folder, plan.schedule, plan.monitor, observer, spared)
+    ledger = Ledger(folder, plan.schedule, plan.monitor, plan.maximise, observer, spared)
     resumed = ledger.resume()
     threads = int(first_environment(folder).get("threads", 0)) if resumed else None
     devices = open_devices(device, threads)
@@ -74,7 +74,7 @@ def reuse(plan: Plan, ending: Ending, device: str, spared: Collection[int], obse
         )
     if plan.pipeline.solver.keep_snapshots:
         kept = {*spared, ending.best_iteration or ending.iterations}
-        Ledger(plan.train_folder, plan.schedule, plan.monitor, observer, kept).prune(ending.iterations)
+        Ledger(plan.train_folder, plan.schedule, plan.monitor, plan.maximise, observer, kept).prune(ending.iterations)
 
 
 def snapshots_of_others(plan: Plan, key: str) -> set[int]:
@@ -112,7 +112,7 @@ def job_of(plan: Plan) -> Iterator[Job]:
             plan.schedule,
             plan.network,
             preprocessing_of(plan, training=True),
-            plan.labels,
+            plan.task,
             splits["train"],
             splits.get("val"),
             splits["train"].labels,

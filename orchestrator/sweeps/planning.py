@@ -24,6 +24,7 @@ class Planned:
     keys: Mapping[Stage, str]
     """Of the stages before train."""
     monitor: str
+    maximise: bool
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan
         for doubt in doubts(plan):
             observer.warn(doubt)
         identity = content_key(plan.run_identity, candidate.name)
-        trials.append(Planned(candidate, identity, plan.data_keys, plan.monitor))
+        trials.append(Planned(candidate, identity, plan.data_keys, plan.monitor, plan.maximise))
     if mistaken or first is None:
         raise InputError(*(_naming_trials(problem, some, len(distinct)) for problem, some in mistaken.items()))
     observer.note(f"A sweep of {len(trials)} trials. The first, {distinct[0].name}:")

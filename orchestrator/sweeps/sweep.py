@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.engine.metrics import common_monitor, higher_is_better
 from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.plan import placed
 from orchestrator.pipeline.schema import RunOptions
@@ -25,7 +24,7 @@ from orchestrator.workspace.layout import STAGES, Stage, Workspace
 from orchestrator.workspace.locks import holding
 from orchestrator.workspace.lookup import mark_reported
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import SweepRecord, read_sweep, record_lock
+from orchestrator.workspace.records import SweepRecord, common_monitor, read_sweep, record_lock
 
 Launch = Callable[[Sequence[Job], Path, Observer], None]
 """Runs the jobs, anywhere and in any order. The folder is for its own files."""
@@ -149,7 +148,7 @@ class _Sweep:
             name=plan.run_name or f"{name} sweep of {swept or 'one trial'}",
             tags=plan.tags,
             monitor=monitor,
-            maximise=higher_is_better(monitor),
+            maximise=next(trial.maximise for trial in plan.trials if trial.monitor == monitor),
             overrides=[text for text in self._typed if text.partition("=")[0] not in RunOptions.model_fields],
         )
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.engine.metrics import common_monitor, higher_is_better
 from orchestrator.errors import InputError, Problem, RunError, did_you_mean, hide_passwords
 from orchestrator.tracking import contents, worker
 from orchestrator.tracking.client import connect, pages
@@ -16,7 +15,7 @@ from orchestrator.tracking.store import Store
 from orchestrator.tracking.tables import number
 from orchestrator.workspace.journal import latest_metrics
 from orchestrator.workspace.lookup import run_id
-from orchestrator.workspace.records import RunRecord, all_runs
+from orchestrator.workspace.records import RunRecord, all_runs, common_monitor, higher_is_better
 
 _MOST_SETTINGS = 5
 _LONGEST_CELL = 24

@@ -18,7 +18,7 @@ def diverged(job: Job, iteration: int, what: str) -> RunError:
         "or mean.std=true",
         "a weight_filler is too wide",
     ]
-    if job.labels.task == "regress":
+    if job.task.amounts:
         causes.insert(1, "the targets are large: scale them to about 1, or set network.scale_targets=true")
     if solver.precision == "mixed":
         causes.append("a value is too large for float16: try solver.precision=float32")

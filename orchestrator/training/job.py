@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from orchestrator.data.dataset import Dataset
-from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
+from orchestrator.tasks.task import Task
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.schedule import Schedule
 from orchestrator.transform.preprocessing import Preprocessing
@@ -18,7 +18,7 @@ class Job:
     schedule: Schedule
     network: Network
     preprocessing: Preprocessing
-    labels: LabelMap
+    task: Task
     train: Dataset
     val: Dataset | None
     train_labels: np.ndarray | None = None

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.engine.metrics import higher_is_better
 from orchestrator.errors import InputError
 from orchestrator.training.schedule import Schedule, due
 from orchestrator.workspace.files import PARTIAL
@@ -31,10 +30,16 @@ class Ledger:
     """
 
     def __init__(
-        self, folder: Path, schedule: Schedule, monitor: str, observer: Observer, spared: Collection[int] = ()
+        self,
+        folder: Path,
+        schedule: Schedule,
+        monitor: str,
+        maximise: bool,
+        observer: Observer,
+        spared: Collection[int] = (),
     ) -> None:
         """`spared` are the snapshots of other runs here."""
-        self._spared = spared
+        self._spared, self._sign = spared, 1 if maximise else -1
         self._folder, self._schedule, self._monitor, self._observer = folder, schedule, monitor, observer
         self._journal = Journal(folder)
         self._saved_at = time.monotonic()
@@ -62,8 +67,7 @@ class Ledger:
         """The earlier, among equals."""
         if best is None or iteration is None:
             return iteration or best
-        sign = 1 if higher_is_better(self._monitor) else -1
-        return max(best, iteration, key=lambda each: (sign * self._scores[each], -each))
+        return max(best, iteration, key=lambda each: (self._sign * self._scores[each], -each))
 
     def _best_of(self, iterations: Iterable[int]) -> int | None:
         return functools.reduce(self._better, iterations, None)

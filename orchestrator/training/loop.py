@@ -44,7 +44,7 @@ class _Loop:
     def __init__(self, job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None) -> None:
         self.step, self.blocks = Step(job, devices, start), Blocks(job, devices)
         self._job, self._devices, self._first, self._ledger = job, devices, start.iteration, ledger
-        self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing, job.labels)
+        self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing, job.task)
         self._meter = Meter(job, start.notes)
 
     def run(self, blocks: Iterator[Block], reached: Callable[[int], None], observer: Observer) -> Snapshot | None:

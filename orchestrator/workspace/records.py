@@ -1,6 +1,8 @@
 """What the workspace knows of each run and sweep. MLflow holds a copy, which can be made again from this."""
 
+import re
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -114,3 +116,13 @@ def all_sweeps(workspace: Workspace) -> list[SweepRecord]:
     """Oldest first."""
     found = (read_sweep(workspace, folder.name) for folder in workspace.sweeps.glob("*"))
     return sorted(filter(None, found), key=lambda record: record.started)
+
+
+def higher_is_better(metric: str) -> bool:
+    """A guess from its name, for a record without `rising`, as release 1.0 wrote them."""
+    return re.search("acc|top|f1", metric.rpartition("/")[2]) is not None
+
+
+def common_monitor(monitors: Iterable[str]) -> str:
+    """The first, to rank several runs by. One run without validation does not take validation from the others."""
+    return max(monitors, key=lambda monitor: monitor.startswith("val/"))

@@ -17,6 +17,7 @@ from orchestrator.model.predictor import Predictor
 from orchestrator.network.build import build_network
 from orchestrator.network.options import NetworkOptions
 from orchestrator.stages.reevaluate import score_data
+from orchestrator.tasks.task import task_of
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
 from tests.caffe.projects import BODY, write_project, write_weights
@@ -39,7 +40,7 @@ DEPLOY = (
 def small_model(layers, shape, transform, std):
     random = np.random.default_rng(0)
     labels, options = LabelMap(task="classify", labels=NAMES, names=NAMES), TransformOptions(**transform)
-    network = build_network(NetworkOptions(layers=layers), {"data": options.output_shape(shape)}, labels, 4)
+    network = build_network(NetworkOptions(layers=layers), {"data": options.output_shape(shape)}, task_of(labels), 4)
     weights = {
         name: np.asarray(
             random.uniform(0.5 if "norm/" in name else -0.3, 1 if "norm/" in name else 0.3, each.shape), np.float32

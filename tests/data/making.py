@@ -7,15 +7,17 @@ import cv2
 import numpy as np
 import pytest
 
-from orchestrator.data.convert import Conversion, Split, convert_key, open_splits, read_conversion
+from orchestrator.data.convert import Conversion, convert_key, open_splits, read_conversion
 from orchestrator.data.convert import convert as run_convert
 from orchestrator.data.options import ConvertOptions, DataOptions
 from orchestrator.data.scan import Scan, scan
+from orchestrator.data.split import Split
 from orchestrator.data.survey import survey
 from orchestrator.errors import InputError
 from orchestrator.formats.datum import encode_datum
 from orchestrator.formats.leveldb_store import LevelDbWriter
 from orchestrator.formats.lmdb_store import LmdbWriter
+from orchestrator.tasks.task import task_named
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
 
@@ -53,7 +55,11 @@ def write_records(path, values, leveldb=False):
 
 
 def surveyed(train, convert=None, **data):
-    return survey(DataOptions(train=train, **{"val": 0, **data}), ConvertOptions(**convert or {}))
+    return survey(
+        DataOptions(train=train, **{"val": 0, **data}),
+        ConvertOptions(**convert or {}),
+        task_named(data.get("task", "classify")),
+    )
 
 
 def scanned(train, convert=None, **data):

@@ -11,6 +11,7 @@ from orchestrator.data.options import ConvertOptions, DataOptions
 from orchestrator.data.scan import scan
 from orchestrator.data.survey import survey
 from orchestrator.formats.hdf5 import open_dataset
+from orchestrator.tasks.task import task_named
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
@@ -66,7 +67,9 @@ def test_a_change_behind_an_hdf5_file_is_seen(tmp_path, kind):
 
     def fingerprints():
         hashes = FileHashes(Workspace.at(tmp_path / "workspace"), writable=True)
-        found = scan(survey(DataOptions(train=source), ConvertOptions(), hashes), hashes, Observer())
+        found = scan(
+            survey(DataOptions(train=source), ConvertOptions(), task_named("classify"), hashes), hashes, Observer()
+        )
         hashes.save()
         return found.fingerprints
 

@@ -258,7 +258,7 @@ def test_very_many_tags_are_stored_and_keyed_as_a_plain_table_of_flags_is(tmp_pa
     rows = (f"{row},t{row % 300};t{7 * row % 300}\n" for row in range(900))
     (tmp_path / "t.csv").write_text("x,tags\n" + "".join(rows))
     sparse = converted(tmp_path / "sparse", tmp_path / "t.csv", task="multilabel", val=0.2)
-    monkeypatch.setattr("orchestrator.data.tasks.multilabel.WIDE", 300)
+    monkeypatch.setattr("orchestrator.tasks.multilabel.WIDE", 300)
     plain = converted(tmp_path / "plain", tmp_path / "t.csv", task="multilabel", val=0.2)
     assert isinstance(sparse.scan.parts["val"].targets.values, SparseRows)
     assert (sparse.scan.key, sparse.folder.name) == (plain.scan.key, plain.folder.name)

@@ -33,7 +33,7 @@ def lines(form="{name} {label}\n"):
 def read(path, **data):
     result = scanned(path, **data)
     part = result.parts["train"]
-    return list(zip(part.names, part.label_texts(result.survey.labels), strict=True))
+    return list(zip(part.names, part.label_texts(result.survey.task), strict=True))
 
 
 CLEAN = list(zip(NAMES, map(str, LABELS), strict=True))

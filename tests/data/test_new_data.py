@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from orchestrator.data.inputs import list_inputs
 from orchestrator.data.labelled import open_labelled
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
+from orchestrator.model.inputs import list_inputs
+from orchestrator.tasks.task import task_of
 from tests.data.making import converted, pixels, refusal, save_image, write_datums, write_list
 
-ANIMALS = LabelMap(task="classify", labels=("1", "2", "3"), names=("cat", "dog", "owl"))
+ANIMALS = task_of(LabelMap(task="classify", labels=("1", "2", "3"), names=("cat", "dog", "owl")))
 READING = ImageReading(size=(4, 4))
 
 

@@ -16,6 +16,7 @@ from orchestrator.data.survey import survey
 from orchestrator.formats.caffe_schema import Datum
 from orchestrator.formats.datum import encode_datum
 from orchestrator.formats.images import encode_image
+from orchestrator.tasks.task import task_named
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from tests.data.making import (
@@ -240,10 +241,15 @@ def test_an_unchanged_store_is_not_read_again(tmp_path, monkeypatch):
     options = DataOptions(train=write_datums(tmp_path / "db", GREY, LABELS, leveldb=True))
     monkeypatch.setattr("time.time_ns", lambda: 2**62)  # Long after the store was written.
     hashes = FileHashes(Workspace.at(tmp_path / "workspace"), writable=True)
-    first = survey(options, ConvertOptions(), hashes)
+    first = survey(options, ConvertOptions(), task_named("classify"), hashes)
     hashes.save()
     monkeypatch.setitem(sys.modules, "plyvel", None)
-    again = survey(options, ConvertOptions(), FileHashes(Workspace.at(tmp_path / "workspace"), writable=False))
+    again = survey(
+        options,
+        ConvertOptions(),
+        task_named("classify"),
+        FileHashes(Workspace.at(tmp_path / "workspace"), writable=False),
+    )
     assert again.labels == first.labels
 
 

@@ -6,10 +6,12 @@ import numpy as np
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.model.folder import Model
-from orchestrator.network.build import build_caffe_net, build_network
+from orchestrator.network.build import build_network
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.prototxt import CaffeNet
 from orchestrator.network.weights import initial_weights
+from orchestrator.tasks.custom import build_caffe_net
+from orchestrator.tasks.task import task_of
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing
 
@@ -36,7 +38,7 @@ def make_model(layers=CONVOLUTIONAL, shape=(3, 12, 16), labels=PETS, *, dtype="u
     if labels.task == "custom":  # It may have no loss, like a deploy net.
         network = build_caffe_net(CaffeNet("", layers, {}, {}, []), inputs | {"label": ()}, 4)
     else:
-        network = build_network(options, inputs, labels, 4)
+        network = build_network(options, inputs, task_of(labels), 4)
     return Model(network, prepared, labels, initial_weights(network, 0))
 
 

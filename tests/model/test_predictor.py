@@ -13,6 +13,7 @@ from orchestrator.model.predictor import Predictor
 from orchestrator.network.build import build_network
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.weights import initial_weights
+from orchestrator.tasks.task import task_of
 from tests.model.making import FULLY_CONVOLUTIONAL, LINEAR, PETS, make_model, picture, write_picture
 
 
@@ -196,7 +197,7 @@ def test_arrays_can_be_fed_as_they_are_at_any_size_that_the_net_allows():
 
 def test_a_net_with_two_inputs_takes_an_array_for_each(tmp_path):
     layers = {"both": {"type": "Concat", "input": ["data", "age"]}, **LINEAR}
-    network = build_network(NetworkOptions(layers=layers), {"data": (4,), "age": (1,)}, PETS, 4)
+    network = build_network(NetworkOptions(layers=layers), {"data": (4,), "age": (1,)}, task_of(PETS), 4)
     model = Model(network, make_model(LINEAR, (4,), dtype="float32").preprocessing, PETS, initial_weights(network, 0))
     data, age = np.arange(8).reshape(2, 4), np.float32([[0.5], [2]])
     np.savez(tmp_path / "people.npz", data=data, age=age)

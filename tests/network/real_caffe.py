@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.engine.executor import run_graph
-from orchestrator.network.build import build_caffe_net
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt import read_prototxt
+from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.tf import tf
 
 

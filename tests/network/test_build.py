@@ -9,6 +9,7 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.network.build import Network, check_wiring
 from orchestrator.network.resizing import resized
+from orchestrator.tasks.task import task_of
 from tests.network.making import build, problems_of
 
 HEAD = "fc: {type: InnerProduct, num_output: classes}\n"
@@ -163,11 +164,11 @@ def test_a_network_that_will_not_learn_gets_a_note(layers, said):
 
 def test_the_definition_gives_the_same_network_through_sorted_json():
     network = build(BRANCHES + HEAD, freeze="left", label_smoothing=0.1)
-    again = Network.from_definition(json.loads(json.dumps(network.definition, sort_keys=True)))
+    again = Network.from_definition(json.loads(json.dumps(network.definition, sort_keys=True)), task_of)
     assert (again.summary(), again.definition) == (network.summary(), network.definition)
     assert not again.parameters["left/weight"].trained
     with pytest.raises(InputError, match="format 2"):
-        Network.from_definition(network.definition | {"format": 2})
+        Network.from_definition(network.definition | {"format": 2}, task_of)
 
 
 def test_only_a_network_whose_weights_still_fit_takes_another_size():

@@ -9,6 +9,7 @@ from orchestrator.network.layer import LAYERS
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt.writing import deploy_prototxt
 from orchestrator.network.weights import initial_weights, load_pretrained
+from orchestrator.tasks.task import task_of
 from orchestrator.tf import tf
 from tests.network.cases import CASES
 from tests.network.kernels import has_gpu_kernel
@@ -132,7 +133,7 @@ def traced(graph, network):
 @each_case
 @pytest.mark.slow
 def test_it_survives_saving_and_traces_for_any_batch_with_gpu_kernels(number, networks):
-    case, network = CASES[number], Network.from_definition(networks[number].definition)
+    case, network = CASES[number], Network.from_definition(networks[number].definition, task_of)
     assert network.definition == networks[number].definition
     function = traced(network.train, network)
     for operation in function.graph.get_operations():

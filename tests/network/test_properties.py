@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from orchestrator.errors import InputError
-from orchestrator.network.build import build_caffe_net
 from orchestrator.network.layer import LAYERS
 from orchestrator.network.prototxt import read_prototxt
 from orchestrator.network.weights import initial_weights
+from orchestrator.tasks.custom import build_caffe_net
 from tests.network.making import build
 from tests.network.real_caffe import forward
 from tests.network.test_caffe_nets import OLD_NET

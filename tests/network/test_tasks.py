@@ -7,6 +7,7 @@ import pytest
 
 from orchestrator.network.build import Network
 from orchestrator.network.weights import initial_weights
+from orchestrator.tasks.task import task_of
 from tests.network.making import build, problems_of
 from tests.network.real_caffe import assert_close, forward
 
@@ -80,7 +81,7 @@ def test_targets_far_from_unit_scale_are_learned_scaled_and_predicted_in_their_u
     keys = {"shape": (2,), "task": "regress", "label": (2,)}
     built = build(HEAD, targets=targets, **keys)
     assert "50 ± 30, 200000 ± 100000" in built.notes[0]
-    network = Network.from_definition(json.loads(json.dumps(built.definition)))
+    network = Network.from_definition(json.loads(json.dumps(built.definition)), task_of)
     done = scored(network, np.float32([[-1, -1], [1, 1], [7, -1], [0, 3]]), targets)
     np.testing.assert_allclose(done.blob(network.output), [[20, 1e5], [80, 3e5], [260, 1e5], [50, 5e5]])
     assert_close(done.tallies["loss"].value, 2**2 / 2 / 6)

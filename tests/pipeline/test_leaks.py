@@ -9,6 +9,7 @@ from PIL import Image
 
 import orchestrator
 from orchestrator.cli import export
+from orchestrator.labels import Units
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import all_runs, read_run
 from tests.model.making import LINEAR
@@ -26,9 +27,9 @@ def test_targets_are_scaled_from_training_samples_alone(tmp_path, monkeypatch):
     before = plan_of(job)
     prices[before.scan.parts["val"].rows] = 1e6
     np.savez("a.npz", data=values, label=prices)
-    units = plan_of(job).network.target.units
-    assert units == before.network.target.units
-    assert units.centre[0] == pytest.approx(prices[before.scan.parts["train"].rows].mean(), abs=0.1)
+    units = plan_of(job).network.definition["units"]
+    assert units == before.network.definition["units"]
+    assert Units(*units).centre[0] == pytest.approx(prices[before.scan.parts["train"].rows].mean(), abs=0.1)
 
 
 def write_photos(folder, seed):

@@ -6,8 +6,7 @@ import pytest
 from orchestrator.data.dataset import Field
 from orchestrator.engine.scoring import Scorer
 from orchestrator.labels import LabelMap
-from orchestrator.report.content import Report, ScoredSplit
-from orchestrator.report.write import write_report
+from orchestrator.report.write import Report, write_report
 from orchestrator.rows import SparseRows
 from tests.model.making import LINEAR, make_model
 
@@ -16,7 +15,7 @@ CLASSES, COUNT = 300, 60
 
 class Arrays:
     def __init__(self, **arrays):
-        self.arrays = arrays
+        self.arrays, self.names = arrays, [str(row) for row in range(COUNT)]
         self.fields = {name: Field(values.shape[1:], values.dtype.name) for name, values in arrays.items()}
 
     def __len__(self):
@@ -38,12 +37,11 @@ def test_the_report_equals_that_from_all_scores(tmp_path, monkeypatch, task):
     data = Arrays(data=random.normal(size=(COUNT, 4)).astype(np.float32), label=truth)
 
     def report(name):
-        result = Scorer(model.network, model.preprocessing, labels).score(weights, data, 16)
-        split = ScoredSplit(names[:COUNT], result.metrics, result.scores, result.labels)
-        write_report(tmp_path / name, Report("many", labels, {"val": split}))
+        result = Scorer(model.network, model.preprocessing, model.task).score(weights, data, 16)
+        write_report(tmp_path / name, Report("many", model.task, {"val": result}))
         return result.scores, [(tmp_path / name / file).read_text() for file in ("report.html", "predictions.csv")]
 
     kept, from_few = report("few")
-    monkeypatch.setattr("orchestrator.engine.scoring.WIDE", CLASSES)
+    monkeypatch.setattr(f"orchestrator.tasks.{task}.WIDE", CLASSES)
     assert isinstance(kept, SparseRows) and kept.matrix.nnz < COUNT * CLASSES / 5
     assert from_few == report("all")[1]

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from orchestrator.labels import LabelMap
-from orchestrator.report.content import ScoredSplit
 from orchestrator.report.curves import Curve
-from orchestrator.report.measures import measure
-from orchestrator.report.verdicts import judge
+from orchestrator.report.verdicts import verdicts
+from orchestrator.tasks.section import ScoredSplit, Section
+from orchestrator.tasks.task import task_of
 
 STEPS = np.arange(0, 1001, 20)
 SETTLES = 0.2 + 2 * np.exp(-STEPS / 100)
@@ -15,7 +15,7 @@ FLAT = np.full(len(STEPS), 0.69)
 
 def measured(task, scores, truth, shape=()):
     labels = LabelMap(task=task, names=("a", "b"), shape=shape)
-    return measure(labels, ScoredSplit([""] * len(truth), {}, np.array(scores, float), np.array(truth)))
+    return task_of(labels).section(ScoredSplit([""] * len(truth), {}, np.array(scores, float), np.array(truth)))
 
 
 def classified(first_as_first, first_as_second, second_as_first, second_as_second):
@@ -26,7 +26,7 @@ def classified(first_as_first, first_as_second, second_as_first, second_as_secon
 def titles(validation, **values):
     names = {"train": "train/loss", "val": "val/loss", "accuracy": "train/accuracy", "wait": "input_wait"}
     curves = {names[name]: Curve(STEPS, np.broadcast_to(each, STEPS.shape)) for name, each in values.items()}
-    return [verdict.title for verdict in judge(curves, validation)]
+    return [verdict.title for verdict in verdicts(curves, validation or Section())]
 
 
 GOOD = classified(95, 5, 5, 95)

@@ -9,9 +9,10 @@ from PIL import Image
 
 from orchestrator.errors import Finding
 from orchestrator.labels import LabelMap
-from orchestrator.report.content import Report, ScoredSplit
 from orchestrator.report.plots import drawable
-from orchestrator.report.write import write_report
+from orchestrator.report.write import Report, write_report
+from orchestrator.tasks.section import ScoredSplit
+from orchestrator.tasks.task import task_named, task_of
 from orchestrator.workspace.journal import Event
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -44,7 +45,7 @@ def written(folder, labels, scores, truth, names=None, pixels=None, split="val",
     names = names or [f"{row}.png" for row in range(len(scores))]
     arrays = (None if values is None else np.asarray(values) for values in (scores, truth))
     scored = ScoredSplit(names, {"loss": 0.25}, *arrays, pixels)
-    write_report(folder, Report(more.pop("title", "job"), labels, {split: scored}, **more))
+    write_report(folder, Report(more.pop("title", "job"), task_of(labels), {split: scored}, **more))
     with (folder / "predictions.csv").open(encoding="utf-8", errors="surrogateescape", newline="") as file:
         return Page(folder), list(csv.reader(file))
 
@@ -169,7 +170,7 @@ def test_every_kind_of_label_gives_a_page_and_a_row_for_each_sample(tmp_path, ta
 
 
 def test_a_run_with_no_validation_or_no_scores_still_has_its_curves(tmp_path):
-    write_report(tmp_path / "none", Report("job", LabelMap(task="classify"), events=EVENTS[:1]))
+    write_report(tmp_path / "none", Report("job", task_named("classify"), events=EVENTS[:1]))
     assert "Too short to judge" in Page(tmp_path / "none").text
     page, rows = written(tmp_path, LabelMap(task="custom"), None, None, names=["a"], events=EVENTS)
     assert (len(page.pictures()), len(rows)) == (1, 1)

@@ -7,7 +7,8 @@ import pytest
 from orchestrator.cli import clean
 from orchestrator.errors import InputError
 from orchestrator.tracking.client import connect
-from orchestrator.tracking.publish import publish, published_id
+from orchestrator.tracking.copies import published_id
+from orchestrator.tracking.publish import publish
 from orchestrator.workspace.claims import claiming
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.records import all_runs, record_lock

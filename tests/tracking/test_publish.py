@@ -11,7 +11,8 @@ from orchestrator.errors import RunError
 from orchestrator.tracking import local, worker
 from orchestrator.tracking import publish as publishing
 from orchestrator.tracking.client import connect
-from orchestrator.tracking.publish import catch_up, following, publish, published_id
+from orchestrator.tracking.copies import published_id
+from orchestrator.tracking.publish import catch_up, following, publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import partial_beside
 from orchestrator.workspace.layout import Workspace

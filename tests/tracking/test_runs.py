@@ -86,7 +86,7 @@ def test_a_layer_s_own_metric_is_ranked_by_its_type_and_not_its_name(workspace):
         "main": {"type": "SoftmaxWithLoss", "input": ["fc", "label"]},
     }
     model = make_model(layers)
-    rising = rising_metrics(model.network, model.labels)
+    rising = rising_metrics(model.network, model.task)
     for name, value in {"low": 0.1, "high": 0.9}.items():
         finished(workspace, name, rising=rising, metrics={"val/hits": value, "val/top_heavy": value})
     assert ranked_names(workspace, "val/hits")[1] == ["high", "low"]

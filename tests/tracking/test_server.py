@@ -12,7 +12,8 @@ from orchestrator.errors import InputError, RunError
 from orchestrator.tracking import listing, server, worker
 from orchestrator.tracking import publish as publishing
 from orchestrator.tracking.client import connect
-from orchestrator.tracking.publish import catch_up, following, publish, published_id
+from orchestrator.tracking.copies import published_id
+from orchestrator.tracking.publish import catch_up, following, publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import record_lock

@@ -91,7 +91,7 @@ class DatumColumn(Column):
     def samples(self, request: Request) -> Samples:
         labels = None
         # Caffe reads a label that is not set as 0.
-        if self._entries["labelled"].any() or request.options.task == "custom":
+        if self._entries["labelled"].any() or request.task.as_stored:
             sound, stored = self._entries["size"] > 0, self._entries["label"]
             # A damaged record must not add a class.
             values, codes = np.unique(np.where(sound, stored, stored[sound][:1]), return_inverse=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.data.cells import number_in
+from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.listed import QUOTES, image_files, is_comment, is_file, root_for
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
 from orchestrator.data.source import SOURCES, Request, Source
@@ -54,7 +55,7 @@ class ImageList(Source):
             name, rest = split(line, root)
             listed.append(name)
             codes.append(spellings.setdefault(rest, len(spellings)))
-        values = [_cells(rest, request.options.task) for rest in spellings]
+        values = [_cells(rest, request.task) for rest in spellings]
         labels = WrittenLabels(values, np.array(codes, np.int32)) if any(map(any, values)) else None
         names, files = image_files(root, listed, request.options.encoding)
         numbers = np.array([number for number, _ in lines], np.int32)
@@ -94,19 +95,15 @@ def _heading_length(lines: list[str], root: Path) -> int:
     return 0
 
 
-def _cells(rest: str, task: str) -> Cells:
+def _cells(rest: str, task: LabelEncoder) -> Cells:
     rest = _REMARK.sub("", rest).strip(" \u00a0\u3000")
     if rest[:1] and rest[0] in _DELIMITERS:
         cells = [cell.strip().strip(QUOTES) for cell in rest[1:].split(rest[0])]
-        if task == "regress" and len(cells) > 1:
+        if task.allows_blanks and len(cells) > 1:
             return tuple(cells)  # A blank target keeps its place.
         cells = [cell for cell in cells if cell]
         if len(cells) != 1:
             return tuple(cells)
         rest = cells[0]
     words = [word.strip(QUOTES).rstrip(",;") for word in rest.split()]
-    if task == "multilabel":
-        return (rest.strip(QUOTES),)
-    if task != "classify" or all(len(word) == 1 or number_in(word) is not None for word in words):
-        return tuple(words)
-    return (rest.strip(QUOTES),)
+    return (rest.strip(QUOTES),) if task.is_one_label(words) else tuple(words)

@@ -11,12 +11,6 @@ from orchestrator.model.folder import Model
 from orchestrator.model.plain import PlainInput
 from orchestrator.options import Shape
 
-_MEANINGS = {
-    "classify": "Along axis 1, a probability for each line of labels.txt.",
-    "multilabel": "For each line of labels.txt, the probability that it applies.",
-    "regress": "The predicted targets, as the training data gave them.",
-    "custom": "The network's output, with channels first as in Caffe.",
-}
 _RANGES = {8: "from 0 to 255", 16: "from 0 to 65535", 32: "as in the training data"}
 _AT_DEPTH = {
     8: "image = (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image",
@@ -64,7 +58,7 @@ def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str])
         meaning = "Values as in the training data."
     rows = [f"| input | `{plain.name}` | {_batch_of(plain.shape)} | {meaning} |"]
     for name, blob in outputs.items():
-        meaning = _MEANINGS[deployed.labels.task] if name == "scores" else f"The blob `{blob}`, with channels first."
+        meaning = deployed.task.meaning if name == "scores" else f"The blob `{blob}`, with channels first."
         rows.append(f"| output | `{name}` | {_batch_of(deployed.shape_of(blob))} | {meaning} |")
     if plain.is_image and reading:
         preparation = image_lines(reading, plain.shape)

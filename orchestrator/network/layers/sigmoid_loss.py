@@ -17,7 +17,7 @@ class SigmoidCrossEntropyLoss(Loss):
     label_smoothing: Number = Field(0, ge=0, lt=1, description="In training, how far targets are moved towards 0.5.")
 
     caffe_params = ("loss_param",)
-    squash = "Sigmoid"
+    activation = "Sigmoid"
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         check_same_size(*shapes)

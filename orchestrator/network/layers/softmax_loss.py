@@ -32,7 +32,7 @@ class SoftmaxWithLoss(Loss):
     )
 
     caffe_params = ("loss_param", "softmax_param")
-    squash = "Softmax"
+    activation = "Softmax"
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         check_class_labels(shapes, self.axis)

@@ -29,7 +29,7 @@ def _unusual_inputs(layers: Layers, phase: str) -> list[str]:
             continue
         model = LAYERS[layer["type"]]
         usual = [latest, "label"] if issubclass(model, Judge) else [latest]
-        if layer["input"] != usual or (issubclass(model, Loss) and model.squash == latest_kind):
+        if layer["input"] != usual or (issubclass(model, Loss) and model.activation == latest_kind):
             unusual.append(key)
         if model.gives[1] and not issubclass(model, Judge):
             latest, latest_kind = (layer["output"] or [layer.get("name", key)])[0], layer["type"]

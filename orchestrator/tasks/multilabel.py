@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,6 @@ from orchestrator.data.cells import FLAGS, canonical, clean, is_blank, number_in
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.labelling import (
     NO_LABEL,
-    TASKS,
     Labelling,
     Splits,
     Targets,
@@ -26,8 +26,14 @@ from orchestrator.data.options import DataOptions
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.labels import LabelMap
-from orchestrator.rows import WIDE, Rows, SparseRows, picked
+from orchestrator.network.build import Network
+from orchestrator.rows import WIDE, Rows, SparseRows, column_sums, picked
+from orchestrator.tasks.classes import ClassTask, cut_down
+from orchestrator.tasks.section import PerClass, Section
+from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Metric
 
+THRESHOLD = 0.5
+"""The probability above which a class is present."""
 _MARKS = re.compile("[;|,，；、]")
 _FIX = "`data.task: multilabel` takes a 0 or 1 for each class, or names; for one class in a sample use `classify`"
 
@@ -39,25 +45,97 @@ class _Flags:
 
 
 @TASKS.register("multilabel")
-def multilabel(splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
-    listed = read_classes(options)
-    names = known.names if known else listed.names if listed else ()
-    # One rule for all splits, or `fire truck` would be one class in train and two in val.
-    texts = [cell for samples in splits.values() if samples.labels for cells in samples.labels.values for cell in cells]
-    spaces_divide = not any(map(_MARKS.search, texts)) and not any(" " in name for name in names)
-    read = for_each(splits, lambda samples: _read(samples, spaces_divide))
-    flags = {name: labels for name, labels in read.items() if isinstance(labels, _Flags)}
-    if known or "train" not in flags:
-        tags = {name: _tag_counts(labels) for name, labels in read.items() if isinstance(labels, WrittenLabels)}
-        numbering = number_classes(tags.get("train", {}), set().union(*tags.values()), options, known)
-    else:
-        numbering = _column_classes(flags["train"], names)
-    by_samples = {id(splits[name]): labels for name, labels in read.items()}
-    values = for_each(splits, lambda samples: _as_flags(by_samples[id(samples)], samples, numbering))
-    shape = common_shape(splits, {name: table.shape[1:] for name, table in values.items()}, known)
-    label_map = LabelMap(task="multilabel", labels=numbering.labels, names=numbering.names, shape=shape)
-    targets = {name: Targets(table, table) for name, table in values.items()}
-    return Labelling(label_map, targets, findings=list(numbering.findings))
+class Multilabel(ClassTask):
+    """A label is a 0 or 1 for each class, and the output a probability for each."""
+
+    order = 1
+    losses, activation = ("SigmoidCrossEntropyLoss", "EuclideanLoss"), "Sigmoid"
+    meaning = "For each line of labels.txt, the probability that it applies."
+
+    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
+        listed = read_classes(options)
+        names = known.names if known else listed.names if listed else ()
+        # One rule for all splits, or `fire truck` would be one class in train and two in val.
+        texts = [
+            cell for samples in splits.values() if samples.labels for cells in samples.labels.values for cell in cells
+        ]
+        spaces_divide = not any(map(_MARKS.search, texts)) and not any(" " in name for name in names)
+        read = for_each(splits, lambda samples: _read(samples, spaces_divide))
+        flags = {name: labels for name, labels in read.items() if isinstance(labels, _Flags)}
+        if known or "train" not in flags:
+            tags = {name: _tag_counts(labels) for name, labels in read.items() if isinstance(labels, WrittenLabels)}
+            numbering = number_classes(tags.get("train", {}), set().union(*tags.values()), options, known)
+        else:
+            numbering = _column_classes(flags["train"], names)
+        by_samples = {id(splits[name]): labels for name, labels in read.items()}
+        values = for_each(splits, lambda samples: _as_flags(by_samples[id(samples)], samples, numbering))
+        shape = common_shape(splits, {name: table.shape[1:] for name, table in values.items()}, known)
+        label_map = LabelMap(task=self.labels.task, labels=numbering.labels, names=numbering.names, shape=shape)
+        targets = {name: Targets(table, table) for name, table in values.items()}
+        return Labelling(label_map, targets, findings=list(numbering.findings))
+
+    def is_one_label(self, words: Sequence[str]) -> bool:
+        """`encode` divides it, by one rule for all splits."""
+        return True
+
+    @property
+    def may_be_positions(self) -> bool:
+        """Though it may have as many classes as the image has pixels."""
+        return False
+
+    def class_counts(self, values: Rows) -> np.ndarray:
+        return column_sums(np.asarray, values)
+
+    def as_written(self, values: np.ndarray) -> Iterable[str]:
+        return (";".join(self.labels.labels[index] for index in np.flatnonzero(row)) for row in values)
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {"f1": Metric("F1", True), "macro_f1": Metric("Macro F1", True), "accuracy": ACCURACY}
+
+    def count(self, scores: np.ndarray, truth: np.ndarray) -> Counts:
+        said, present = self.decide(scores.reshape(len(truth), -1)) == 1, truth == 1
+        return {
+            "hits": (said & present).sum(axis=0),
+            "actual": present.sum(axis=0),
+            "predicted": said.sum(axis=0),
+            "right": np.array([(said == present).all(axis=1).sum()]),
+            "samples": np.array([len(truth)]),
+        }
+
+    def conclude(self, counts: Counts) -> dict[str, float]:
+        found, either = 2 * counts["hits"], counts["actual"] + counts["predicted"]
+        return {
+            "f1": found.sum() / max(1, either.sum()),
+            "macro_f1": (found / np.maximum(1, either)).mean(),
+            "accuracy": counts["right"].sum() / counts["samples"].sum(),
+        }
+
+    def compact(self, scores: np.ndarray, truth: np.ndarray | None, network: Network) -> tuple[Rows, Rows | None]:
+        if scores.shape[1] <= WIDE:
+            return scores, truth
+        return cut_down(scores, scores > THRESHOLD, truth == 1), None if truth is None else SparseRows(truth)
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        return (scores > THRESHOLD).astype(np.int32)
+
+    def certainty(self, scores: np.ndarray) -> np.ndarray:
+        return np.asarray(np.maximum(scores, 1 - scores))
+
+    def decisions(self, scores: Rows) -> np.ndarray:
+        return column_sums(self.decide, scores)
+
+    def rows_in_words(self, rows: np.ndarray) -> list[Label]:
+        names = self.output_names(rows.shape[1])
+        return [[names[index] for index in np.flatnonzero(row)] for row in rows]
+
+    def compare(self, section: Section, classes: PerClass, scores: Rows, truth: Rows) -> tuple[int, int]:
+        hits, actual = classes.hits.sum(), classes.actual
+        # Guessing without looking, however often, has the class's share as its precision.
+        by_chance = (classes.predicted * actual).sum() / len(truth)
+        if actual.any() and hits <= by_chance + 0.05 * (actual.sum() - by_chance):
+            section.like_guessing = "On validation, it finds the classes no more often than guessing would."
+        return int((actual + classes.predicted).sum() - 2 * hits), int(np.minimum(actual, len(truth) - actual).sum())
 
 
 def _tag_counts(labels: WrittenLabels) -> Counter[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.data.columns import ImageFiles
 from orchestrator.data.labelled import require_paths
-from orchestrator.data.labelling import label_splits
+from orchestrator.data.labelling import OTHER_TASK, label_splits
 from orchestrator.data.listed import is_file
 from orchestrator.data.named_arrays import looks_channels_last
 from orchestrator.data.options import DataOptions, SplitName
@@ -22,6 +22,8 @@ from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.hdf5 import dataset_names, open_dataset
 from orchestrator.formats.images import is_image_name
 from orchestrator.formats.npy import npz_names, open_npz
+from orchestrator.tasks.custom import AS_STORED
+from orchestrator.tasks.task import TASKS, task_named, task_names, task_of
 
 _CLASS_FILES = ("classes.txt", "synset_words.txt", "labels.txt", "class_names.txt", "categories.txt")
 _LISTS = (".txt", ".csv", ".tsv", ".lst", ".list")
@@ -46,7 +48,7 @@ def discover(path: Path) -> tuple[Section, Samples]:
     for file in (splits["train"].with_name(name) for name in _CLASS_FILES):
         with contextlib.suppress(InputError):
             if file.is_file() and file not in splits.values():
-                label_splits({"train": train}, DataOptions(**section, classes=file))
+                label_splits({"train": train}, DataOptions(**section, classes=file), task_named(section["task"]))
                 return {**section, "classes": file}, train
     return section, train
 
@@ -128,7 +130,7 @@ def _root(path: Path, section: Section, split: SplitName) -> Path | None:
     """Where a list's paths start, if not where they would by default."""
     if recognise(path) != "list":
         return None
-    samples = read_samples(path, Request.alone(DataOptions(**section, task="custom"), split))
+    samples = read_samples(path, Request.alone(DataOptions(**section), AS_STORED, split))
     files = samples.columns["data"]
     if not isinstance(files, ImageFiles):
         return None
@@ -140,20 +142,17 @@ def _root(path: Path, section: Section, split: SplitName) -> Path | None:
 
 def _task(section: Section) -> tuple[str, Samples]:
     """The first that the labels fit. If none does, the complaint is the one about classes."""
-    errors = []
-    for task in ("classify", "multilabel", "regress"):
-        options = DataOptions(**section, task=task)
+    errors, options = [], DataOptions(**section)
+    for task in (task_named(name) for name in task_names() if not TASKS[name].as_stored):
         try:
-            train = read_samples(section["train"], Request.alone(options, "train"))
-            labels = label_splits({"train": train}, options).map
+            train = read_samples(section["train"], Request.alone(options, task, "train"))
+            labels = label_splits({"train": train}, options, task).map
         except InputError as error:
             errors.append(error)
-            if "data.task" not in str(errors[0]):  # A mistake in the labels, not another kind of them.
+            if all(problem.kind != OTHER_TASK for problem in errors[0].problems):
                 break
             continue
-        are_flags = labels.shape and labels.labels == ("0", "1")
-        are_amounts = len(labels.labels) > max(20, len(train) / 2) and labels.labels[0].lstrip("-").isdigit()
-        if task != "classify" or not (are_flags or are_amounts):
-            return task, train
-        errors.append(InputError(Problem("the labels fit no `data.task`", place=Place(train.origin))))
+        if task_of(labels).is_plausible(len(train)):
+            return labels.task, train
+        errors.append(InputError(Problem("the labels fit no `data.task`", place=Place(train.origin), kind=OTHER_TASK)))
     raise errors[0]

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from orchestrator.engine.metrics import task_metrics
 from orchestrator.labels import LabelMap
+from orchestrator.tasks.task import task_of
 
 RANDOM = np.random.default_rng(0)
 
 
 def in_two_batches(labels, scores, truth):
-    task = task_metrics(labels)
-    first, second = (task.count(labels, scores[part], truth[part]) for part in (np.s_[:7], np.s_[7:]))
+    task = task_of(labels)
+    first, second = (task.count(scores[part], truth[part]) for part in (np.s_[:7], np.s_[7:]))
     concluded = task.conclude({name: first[name] + second[name] for name in first})
-    return {name: concluded[name] for name in task.names}
+    return {name: concluded[name] for name in task.metrics}
 
 
 def test_classes():

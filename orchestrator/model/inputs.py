@@ -14,6 +14,7 @@ from orchestrator.data.samples import Samples
 from orchestrator.data.source import Request, read_samples
 from orchestrator.errors import InputError, printable
 from orchestrator.formats.images import is_image_name, starts_as_image
+from orchestrator.tasks.custom import AS_STORED
 
 Input = tuple[str, Path | bytes | np.ndarray]
 """A name to show, and an image file's path, its content, or a sample as a Dataset has it: channels first, BGR."""
@@ -30,8 +31,8 @@ def list_inputs(paths: Iterable[Path], **settings: Any) -> Iterator[Input]:
         if not path.exists() or _is_image(path):
             yield printable(str(path)), path
             continue
-        options = options_for(path, task="custom", **settings)
-        with closing(read_samples(path, Request.alone(options, "test"))) as samples:
+        options = options_for(path, **settings)
+        with closing(read_samples(path, Request.alone(options, AS_STORED, "test"))) as samples:
             yield from _inputs(samples)
 
 

@@ -1,1 +1,0 @@
-"""What labels mean under each `data.task`. Each file registers one in `data.labelling.TASKS`."""

@@ -1,0 +1,184 @@
+"""Numbers to predict, in any shape. Blank ones are NaN, which the loss leaves out."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from orchestrator.data.cells import clean
+from orchestrator.data.class_list import read_classes
+from orchestrator.data.labelling import (
+    MAX_IN_MEMORY,
+    Labelling,
+    Splits,
+    Targets,
+    common_shape,
+    for_each,
+    label_array,
+    label_shape,
+    numbers_in,
+)
+from orchestrator.data.options import DataOptions
+from orchestrator.data.samples import Samples
+from orchestrator.data.texts import counted
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.labels import LabelMap, Units
+from orchestrator.rows import Rows, for_each_row
+from orchestrator.tasks.section import CLEARLY, PerTarget, ScoredSplit, Section, first_few, like_a_constant, ratio
+from orchestrator.tasks.task import TASKS, Counts, Metric, Task, is_map, shortest
+
+_MOST_TARGETS = 100
+_FIX = (
+    "`data.task: regress` takes numbers such as 1234.5, and an empty cell or `nan` for a blank; names need `classify`"
+)
+
+
+@TASKS.register("regress")
+class Regress(Task):
+    """A label is floats of any shape, NaN where blank. The output has that shape."""
+
+    order, amounts, allows_blanks = 2, True, True
+    losses = ("EuclideanLoss", "SigmoidCrossEntropyLoss")
+    loss_settings: ClassVar[Mapping[str, Any]] = {"normalization": "VALID", "ignore_blank": True}
+    layer_settings: ClassVar[Mapping[str, Any]] = {"ignore_blank": True}
+    meaning = "The predicted targets, as the training data gave them."
+
+    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
+        read = for_each(splits, _targets)
+        shapes = {
+            name: label_shape(splits[name]) if values is None else values.shape[1:] for name, values in read.items()
+        }
+        shape = common_shape(splits, shapes, known)
+        names = known.names if known else _names(splits["train"], shape, options)
+        targets = {}
+        for name, values in read.items():
+            if values is not None:
+                titles = [clean(title) for title in labels.titles] if (labels := splits[name].labels) else []
+                if titles and sorted(titles) == sorted(names):
+                    values = values[:, [titles.index(title) for title in names]]
+                targets[name] = Targets(values, values)
+        in_columns = tuple(name for name in read if name not in targets)
+        units = Units([0], [1]) if "train" in targets else None
+        label_map = LabelMap(task=self.labels.task, labels=names, names=names, shape=shape, units=units)
+        return Labelling(label_map, targets, in_columns, column_shape=shape)
+
+    def fit(self, targets: Targets) -> Self:
+        return replace(self, labels=self.labels.model_copy(update={"units": units_of(targets.values[:])}))
+
+    @property
+    def may_be_positions(self) -> bool:
+        return True
+
+    def described(self) -> str:
+        names = self.labels.names
+        return counted(len(names), "target") + ("" if all(map(str.isdigit, names)) else f": {self._listed_names()}")
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {"mae": Metric("Mean absolute error", False), "rmse": Metric("Root mean square error", False)}
+
+    def count(self, scores: np.ndarray, truth: np.ndarray) -> Counts:
+        """For each target that is listed, else for all together."""
+        errors = (scores.reshape(truth.shape).astype(np.float64) - truth).reshape(-1, len(self._listed) or 1)
+        known = ~np.isnan(truth).reshape(errors.shape)
+        errors = np.where(known, errors, 0)
+        return {"known": known.sum(0), "absolute": np.abs(errors).sum(0), "squared": np.square(errors).sum(0)}
+
+    def conclude(self, counts: Counts) -> dict[str, float]:
+        known = max(1, counts["known"].sum())
+        return {"mae": counts["absolute"].sum() / known, "rmse": np.sqrt(counts["squared"].sum() / known)}
+
+    @property
+    def _listed(self) -> list[str]:
+        """The targets' names. None where they are a map, or too many to list."""
+        count = math.prod(self.labels.shape)
+        if count > _MOST_TARGETS or is_map(self.labels.shape):
+            return []
+        if len(self.labels.names) == count:
+            return list(self.labels.names)
+        return ["target"] if count == 1 else [f"target {index + 1}" for index in range(count)]
+
+    @property
+    def comparison_titles(self) -> list[str]:
+        if len(self._listed) == 1:
+            return ["label", "predicted", "error"]
+        return [*(f"{kind} {target}" for target in self._listed for kind in ("label", "predicted")), "error"]
+
+    def comparison_cells(self, scores: np.ndarray, truth: np.ndarray | None = None) -> list[list]:
+        predicted = scores.reshape(len(scores), -1)
+        true = np.full_like(predicted, np.nan) if truth is None else truth.reshape(predicted.shape)
+        columns = [values[:, target] for target in range(len(self._listed)) for values in (true, predicted)]
+        columns.append(_sample_errors(predicted, true).astype(np.float32))
+        return [["" if np.isnan(value) else value for value in shortest(column)] for column in columns]
+
+    def section(self, split: ScoredSplit) -> Section:
+        section = super().section(split)
+        if split.scores is None or split.truth is None or not len(split.truth):
+            return section
+        section.targets = targets = self._each_target(split.scores, split.truth)
+        errors = for_each_row(_sample_errors, split.scores, split.truth)
+        worst = first_few(np.flatnonzero(errors > 0), -errors)
+        section.examples_title = "The largest errors"
+        section.examples = self.examples(split, worst, (f"off by {errors[index]:.3g}" for index in worst))
+        varied = targets.baseline_rmse > 0
+        section.is_compared, shares = True, targets.rmse[varied] / targets.baseline_rmse[varied]
+        if varied.any() and (shares > CLEARLY).all():
+            section.like_guessing = "On validation, always answering the mean would be as close."
+        if not (varied.any() and np.square(shares).mean() < CLEARLY**2):
+            section.like_a_constant = like_a_constant("Over all targets, always answering the mean would be as close.")
+        return section
+
+    def _each_target(self, scores: Rows, truth: Rows) -> PerTarget:
+        counts, names = self.count_all(scores, truth), self._listed or ["all targets"]
+        true, known = truth[:].reshape(len(truth), -1).astype(np.float64), counts["known"]
+        means = np.broadcast_to(ratio(np.nansum(true, 0), (~np.isnan(true)).sum(0)), true.shape)
+        rmse, baseline = (np.sqrt(ratio(each["squared"], known)) for each in (counts, self.count(means, true)))
+        true, predicted = (values.reshape(-1, len(names)) for values in (true, scores[:]))
+        return PerTarget(names, true, predicted, known, ratio(counts["absolute"], known), rmse, baseline)
+
+
+def _sample_errors(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each sample's mean absolute error; NaN if all its targets are blank."""
+    errors = np.abs(scores.reshape(len(truth), -1) - truth.reshape(len(truth), -1))
+    return ratio(np.nansum(errors, 1), (~np.isnan(errors)).sum(1))
+
+
+def units_of(targets: np.ndarray) -> Units:
+    """From the training labels, with NaN for a blank."""
+    columns = targets.T if targets.ndim == 2 else [targets.ravel()]
+    centres, spreads = [], []
+    for column in columns:
+        known = column[~np.isnan(column)].astype(np.float64)
+        centre, spread = (known.mean(), known.std()) if known.size else (0, 0)
+        spread = spread or abs(centre) or 1
+        # Three digits of the spread, so that a few more samples seldom make it another network.
+        digits = 2 - math.floor(math.log10(spread))
+        centres.append(round(float(centre), digits))
+        spreads.append(round(float(spread), digits))
+    return Units(centres, spreads)
+
+
+def _targets(samples: Samples) -> np.ndarray | None:
+    if samples.labels is None and math.prod(label_shape(samples)) > MAX_IN_MEMORY:
+        return None
+    with np.errstate(over="ignore"):
+        values = (numbers_in(samples, True, _FIX) if samples.labels else label_array(samples)).astype(np.float32)
+    if infinite := np.flatnonzero(np.isinf(values).reshape(len(values), -1).any(axis=1)).tolist():
+        raise InputError(*samples.problems(dict.fromkeys(infinite, "a target is infinite"), "use NaN for a blank"))
+    if np.isnan(values).all():
+        raise InputError(Problem("every target is blank", _FIX, Place(samples.origin)))
+    return values
+
+
+def _names(train: Samples, shape: tuple[int, ...], options: DataOptions) -> tuple[str, ...]:
+    count = shape[0] if len(shape) == 1 else 0
+    if listed := read_classes(options):
+        if len(listed.names) != count:
+            message = f"there are {len(listed.names)} names for targets of the shape {shape}"
+            raise InputError(Problem(message, "give a name for each target, or none", key=("data", "classes")))
+        return listed.names
+    if train.labels and train.labels.titles:
+        return tuple(map(clean, train.labels.titles))
+    return tuple(map(str, range(count)))

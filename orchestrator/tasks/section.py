@@ -1,0 +1,148 @@
+"""What a task has to say of a scored split, as plain data. The report sets it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from orchestrator.rows import Rows
+
+_MOST_EXAMPLES = 24
+CLEARLY = 0.97
+"""Of a constant answer's error, which a model must stay below."""
+
+
+@dataclass(frozen=True)
+class ScoredSplit:
+    names: Sequence[str]
+    metrics: Mapping[str, float]
+    """Without the split's name: accuracy, loss. Empty for samples without labels."""
+    scores: Rows | None
+    """A row for each sample, as `Task.compact` leaves it. None if they were not kept, or are whole pictures."""
+    truth: Rows | None
+    """A row for each sample. None if the samples have no labels."""
+    pixels: Callable[[np.ndarray], np.ndarray] | None = None
+    """The `data` field of the samples at these indices, as a dataset gives it."""
+    outputs: dict[str, float] = field(default_factory=dict)
+    """The network's own losses and metrics, by blob."""
+
+
+class Figure(NamedTuple):
+    title: str
+    value: str
+    note: str = ""
+
+
+class Table(NamedTuple):
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Example(NamedTuple):
+    sample: int
+    predicted: str
+    true: str
+    remark: str
+
+
+class Verdict(NamedTuple):
+    tone: Literal["good", "note", "bad"]
+    title: str
+    evidence: str
+    advice: str = ""
+
+
+class Share(NamedTuple):
+    """Of the samples whose labels are all right."""
+
+    value: float
+    interval: tuple[float, float]
+    baseline: float
+    """That of always giving the commonest answer."""
+
+
+@dataclass(frozen=True)
+class PerClass:
+    names: list[str]
+    hits: np.ndarray
+    actual: np.ndarray
+    predicted: np.ndarray
+
+    @property
+    def recall(self) -> np.ndarray:
+        return ratio(self.hits, self.actual)
+
+    @property
+    def precision(self) -> np.ndarray:
+        return ratio(self.hits, self.predicted)
+
+    @property
+    def f1(self) -> np.ndarray:
+        return ratio(2 * self.hits, self.actual + self.predicted)
+
+
+@dataclass(frozen=True)
+class Confusions:
+    """The cells of the confusion matrix that are not zero, largest first. All cells would not fit at 20,000 classes."""
+
+    true: np.ndarray
+    predicted: np.ndarray
+    count: np.ndarray
+
+    def among(self, classes: np.ndarray) -> np.ndarray:
+        """The matrix of these classes, which are in ascending order, with true ones down."""
+        kept = np.isin(self.true, classes) & np.isin(self.predicted, classes)
+        matrix = np.zeros((len(classes), len(classes)), np.int64)
+        rows, columns = np.searchsorted(classes, self.true[kept]), np.searchsorted(classes, self.predicted[kept])
+        matrix[rows, columns] = self.count[kept]
+        return matrix
+
+
+@dataclass(frozen=True)
+class PerTarget:
+    """For each target, or for all values together where they are a map or too many to list."""
+
+    names: list[str]
+    truth: np.ndarray
+    predicted: np.ndarray
+    count: np.ndarray
+    mae: np.ndarray
+    rmse: np.ndarray
+    baseline_rmse: np.ndarray
+    """Of always answering the mean."""
+
+
+@dataclass
+class Section:
+    """A task fills the parts that it has."""
+
+    figures: dict[str, Figure] = field(default_factory=dict)
+    classes: PerClass | None = None
+    confusions: Confusions | None = None
+    targets: PerTarget | None = None
+    tables: list[Table] = field(default_factory=list)
+    examples_title: str = ""
+    examples: list[Example] = field(default_factory=list)
+    accuracy: Share | None = None
+    is_compared: bool = False
+    """Whether the answers were compared with guessing and with a constant answer, in the next two."""
+    like_guessing: str | None = None
+    """The evidence, if guessing would do about as well."""
+    like_a_constant: Verdict | None = None
+
+
+def like_a_constant(evidence: str, more_advice: str = "") -> Verdict:
+    advice = "Look at the curves, try another `solver.base_lr`, and check the labels."
+    return Verdict("bad", "No better than a constant answer", evidence, advice + more_advice)
+
+
+def first_few(indices: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The samples to show, lowest in `order` first."""
+    return indices[np.argsort(order[indices], kind="stable")[:_MOST_EXAMPLES]]
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
