@@ -11,6 +11,10 @@ Key = tuple[str | int, ...]
 """A path into the pipeline file, such as ("network", "layers", "conv1")."""
 
 
+DAMAGED = "damaged"
+"""The kind of problem of one sample that can only be replaced or removed."""
+
+
 @dataclass(frozen=True)
 class Place:
     file: Path | str

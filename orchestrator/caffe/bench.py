@@ -1,24 +1,23 @@
 """One test net with its own data and transform, read where they are."""
 
-import functools
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from orchestrator.caffe.feed import Feed, net_of
 from orchestrator.caffe.log import Log
 from orchestrator.caffe.project import data_section, in_caffe_words
+from orchestrator.data.dataset import Dataset
+from orchestrator.data.manifest import make_manifest
 from orchestrator.data.mean import read_mean, write_mean
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
 from orchestrator.data.scan import scan
-from orchestrator.data.split import Split
-from orchestrator.data.survey import survey
-from orchestrator.engine.executor import run_graph
-from orchestrator.engine.feed import batch_spec, graph_inputs, prefetched
+from orchestrator.engine.feed import prefetched
+from orchestrator.engine.scoring import Outputs, Scorer
 from orchestrator.errors import Problems
 from orchestrator.network.key import network_in_key
 from orchestrator.options import keyed
@@ -38,39 +37,29 @@ _ALWAYS_IN_KEY = {
 }
 
 
-class Scored(NamedTuple):
-    """One batch."""
-
-    tallies: dict[str, np.ndarray]
-    """The total and the count of each loss and metric."""
-    arrays: dict[str, np.ndarray]
-    """The net's other outputs."""
-
-    @property
-    def values(self) -> dict[str, np.ndarray]:
-        return {name: total / max(count, 1) for name, (total, count) in self.tallies.items()} | self.arrays
-
-
 class Bench:
     def __init__(self, feed: Feed, folder: Path, hashes: FileHashes, log: Log) -> None:
         """`folder` takes the arrays that no store holds."""
         content: dict[str, Any] = {"data": data_section(feed, feed.location(folder)) | {"val": 0}, **feed.sections}
         with in_caffe_words(Document.of("test", content, feed.places("train"))):
             data, convert, mean, transform = _validated(content)
-            surveyed = survey(data, convert, AS_STORED, hashes, log)
-            scanned = scan(surveyed, hashes, log)
-            self._split = Split(scanned.parts["train"], surveyed.task, surveyed.recipes, {})
-            field, shapes = self._split.fields["data"], {name: each.shape for name, each in self._split.fields.items()}
+            scanned = scan(make_manifest(data, convert, AS_STORED, hashes, log), hashes, log)
+            self._dataset = Dataset(scanned.manifest, "train", scanned.splits["train"])
+            field, shapes = (
+                self._dataset.fields["data"],
+                {name: each.shape for name, each in self._dataset.fields.items()},
+            )
             pictures = like_the_image(shapes)
             with tempfile.TemporaryDirectory() as scratch:
-                write_mean(self._split, mean, Path(scratch), log)
+                write_mean(self._dataset, mean, Path(scratch), log)
                 subtracted = read_mean(Path(scratch))[0]
             self._preprocessing = Preprocessing(transform, field.shape, field.dtype, subtracted, pictures=pictures)
             shapes |= {name: cropped_shape(shape, transform) for name, shape in pictures.items()}
             shapes["data"] = self._preprocessing.output_shape
             self.network = build_caffe_net(net_of(feed), shapes, feed.batch_size)
-            AS_STORED.check_labels(self.network, [(self.network.test, scanned.parts["train"])])
-        self._survey, self.batch_size = surveyed, feed.batch_size
+            AS_STORED.check_labels(self.network, [(self.network.test, scanned.splits["train"])])
+        self._manifest, self.batch_size = scanned.manifest, feed.batch_size
+        self._scorer = Scorer(self.network, self._preprocessing)
         assert self._preprocessing.mean is not None
         mean_bytes = self._preprocessing.mean.tobytes().hex()
         settings = [
@@ -82,7 +71,7 @@ class Bench:
         """All that decides its results, but for the weights."""
 
     def __len__(self) -> int:
-        return len(self._split)
+        return len(self._dataset)
 
     def once(self) -> Iterator[np.ndarray]:
         """Batches that hold each sample once."""
@@ -94,40 +83,23 @@ class Bench:
 
     def score(
         self, weights: Mapping[str, Tensor], batches: Iterable[np.ndarray], as_caffe: bool = False
-    ) -> Iterator[Scored]:
+    ) -> Iterator[Outputs]:
         """`as_caffe` mirrors half of the images if the net says so, and also gives the outputs that are arrays."""
         tensors = {name: tf.convert_to_tensor(values) for name, values in weights.items()}
-        random, share = np.random.default_rng(0), 0.5 * (as_caffe and self._preprocessing.options.mirror)
-        with closing(self._survey), closing(prefetched(self._split.take, batches)) as loaded:
+        graph, random = self.network.test, np.random.default_rng(0)
+        arrays = [name for name in graph.outputs if as_caffe and name not in graph.tallied]
+        mirrors = as_caffe and self._preprocessing.options.mirror
+        with closing(self._manifest), closing(prefetched(self._dataset.take, batches)) as loaded:
             for batch in loaded:
-                tallies, arrays = self._forward(tensors, batch, random.random(len(batch["data"])) < share)
-                yield Scored(
-                    {name: tally.numpy().astype(np.float64) for name, tally in tallies.items()},
-                    {name: values.numpy() for name, values in arrays.items() if as_caffe},
-                )
-
-    @functools.cached_property
-    def _forward(self) -> Any:
-        graph = self.network.test
-
-        def forward(weights: dict[str, Tensor], batch: dict[str, Tensor], mirrored: Tensor) -> tuple[dict, dict]:
-            inputs = graph_inputs(batch, self._preprocessing, None)
-            if self._preprocessing.options.mirror:
-                inputs["data"] = tf.where(mirrored[:, None, None, None], inputs["data"][:, :, ::-1], inputs["data"])
-            done = run_graph(graph, weights, inputs)
-            tallies = {name: tf.stack([tally.total, tally.count]) for name, tally in done.tallies.items()}
-            return tallies, {name: done.blob(name) for name in graph.outputs if name not in tallies}
-
-        weights = {name: tf.TensorSpec(parameter.shape) for name, parameter in self.network.parameters.items()}
-        signature = [weights, batch_spec(self._split.fields, None), tf.TensorSpec([None], tf.bool)]
-        return tf.function(forward, input_signature=signature, autograph=False)
+                mirrored = random.random(len(batch["data"])) < 0.5 if mirrors else None
+                yield self._scorer.forward(tensors, batch, arrays, labelled=True, mirrored=mirrored)
 
 
-def overall(batches: Iterable[Scored]) -> dict[str, float]:
+def overall(batches: Iterable[Outputs]) -> dict[str, float]:
     """Each loss and metric over all the samples together."""
     sums: dict[str, np.ndarray] = {}
     for batch in batches:
-        sums = {name: sums.get(name, 0) + tally for name, tally in batch.tallies.items()}
+        sums = {name: sums.get(name, 0) + tally.astype(np.float64) for name, tally in batch.tallies.items()}
     return {name: float(total / max(count, 1)) for name, (total, count) in sums.items()}
 
 

@@ -14,12 +14,13 @@ from orchestrator.caffe.log import Log
 from orchestrator.caffe.paths import flag_path
 from orchestrator.caffe.tools import ConvertImageset
 from orchestrator.data.columns import unopened
+from orchestrator.data.kinds.image import Image
 from orchestrator.data.workers import Workers
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.datum import encode_datum
 from orchestrator.formats.decoders import MAX_PIXELS, opencv
 from orchestrator.formats.extras import Extras, extras_of
-from orchestrator.formats.images import ImageReading, decode_image, encode_image
+from orchestrator.formats.images import ImageReading, encode_image
 from orchestrator.formats.leveldb_store import LevelDbWriter
 from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
 from orchestrator.network.layout import shown
@@ -109,19 +110,20 @@ def _converted(
 
 
 def _convert_all(root: str, reading: ImageReading, flags: ConvertImageset, entries: Sequence[Entry]) -> list[_Outcome]:
-    return [_convert(_file(root, entry), entry.label, reading, flags) for entry in entries]
+    kind = Image.of(reading)
+    return [_convert(_file(root, entry), entry.label, kind, flags) for entry in entries]
 
 
-def _convert(path: Path, label: int, reading: ImageReading, flags: ConvertImageset) -> _Outcome:
+def _convert(path: Path, label: int, kind: Image, flags: ConvertImageset) -> _Outcome:
     try:
         content = path.read_bytes()
-        pixels = decode_image(content, reading)
+        pixels = kind.decode(content)
     except OSError as error:
         return _Outcome(b"", fault=unopened(error))
     except InputError as error:
         return _Outcome(b"", fault=error.problems[0].message)
     stored: bytes | np.ndarray
-    if flags.encode_type or (flags.encoded and reading.size):
+    if flags.encode_type or (flags.encoded and kind.reading.size):
         own = path.suffix[1:] if opencv().haveImageWriter(path.name) else "png"
         stored = encode_image(pixels, flags.encode_type or own)
     else:

@@ -7,14 +7,13 @@ from pathlib import Path
 from orchestrator.caffe import databases
 from orchestrator.caffe.lists import split_line
 from orchestrator.caffe.paths import Finder, as_path
-from orchestrator.data.labelled import options_for
+from orchestrator.data.kinds.image import Image
+from orchestrator.data.kinds.kind import FieldColumns
 from orchestrator.data.listed import is_comment
-from orchestrator.data.options import ConvertOptions
-from orchestrator.data.probe import choose_recipe
+from orchestrator.data.options import ConvertOptions, DataOptions
 from orchestrator.data.samples import Samples
 from orchestrator.data.source import Request, read_samples
 from orchestrator.errors import InputError, Problem, Problems
-from orchestrator.formats.extras import Extras
 from orchestrator.formats.text import read_text
 from orchestrator.network.prototxt import DataLayer
 from orchestrator.network.prototxt.selection import OLD_TRANSFORM
@@ -58,7 +57,7 @@ class Origin:
     def samples(self) -> Samples:
         assert self.path
         keys = {"data": next(iter(self.keys.values())), **self.keys} if self.keys else {}
-        options = options_for(self.path, root=self.root, keys=keys, layout="nchw")
+        options = DataOptions(train=self.path, root=self.root, keys=keys, layout="nchw")
         return read_samples(self.path, Request.alone(options, AS_STORED, "train"))
 
     def shapes(self) -> dict[str, Shape]:
@@ -78,7 +77,7 @@ class Origin:
         if self.layer.type == "ImageData":
             with closing(self.samples()) as samples:
                 options = ConvertOptions(**convert, pixels="caffe")
-                return choose_recipe("data", [(samples, {})], options, Extras.NONE)[0].field.shape
+                return Image.choose(FieldColumns("data", [(samples, {})], options)).shape
         with closing(databases.records(path)) as records:
             if (first := next(records, None)) is None:
                 raise databases.empty(path)

@@ -9,6 +9,10 @@ import numpy as np
 from orchestrator.caffe.paths import flag_path
 from orchestrator.caffe.weights import warn_of_unfilled
 from orchestrator.data.class_list import read_classes
+from orchestrator.data.kinds.array import Array
+from orchestrator.data.kinds.image import Image
+from orchestrator.data.kinds.kind import FieldKind
+from orchestrator.data.new_data import DataSpec
 from orchestrator.data.options import DataOptions, MeanOptions
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.images import ImageReading
@@ -45,9 +49,11 @@ def deploy_model(
             fix = f"give {flags}; for none, `--mean 0` or `--scale 1`"
             raise InputError(block.problem("`transform_param` is not used in prediction", fix, "transform_param"))
     shape = network.deploy.inputs.get("data") or next(iter(network.deploy.inputs.values()))
+    kind, preprocessing = _input(shape, mean, scale or 1)
     return Model(
         network,
-        _preprocessing(shape, mean, scale or 1),
+        DataSpec({"data": kind}),
+        preprocessing,
         _label_map(network, labels),
         _weights(network, flag_path("--weights", str(weights)), observer),
     )
@@ -80,14 +86,15 @@ def _weights(network: Network, path: Path, observer: Observer) -> dict[str, np.n
     return initial_weights(network, 0) | pretrained.weights
 
 
-def _preprocessing(shape: Shape, text: str | None, scale: float) -> Preprocessing:
+def _input(shape: Shape, text: str | None, scale: float) -> tuple[FieldKind, Preprocessing]:
     """Images are stretched to the input's size, or to a larger mean's and then cropped, as in training."""
     mean = None if text is None else _mean(text, shape)
     stored = mean.shape if mean is not None and mean.ndim == 3 and mean.shape[1:] != (1, 1) else shape
-    is_image = len(shape) == 3 and shape[0] in (1, 3)
-    reading = ImageReading(size=(stored[1], stored[2]), channels=shape[0]) if is_image else None
+    kind: FieldKind = Array(shape=stored, dtype="float32")
+    if len(shape) == 3 and shape[0] in (1, 3):
+        kind = Image.of(ImageReading(size=(stored[1], stored[2]), channels=shape[0]))
     options = TransformOptions(scale=scale, crop_size=shape[1] if stored != shape else None)
-    return Preprocessing(options, stored, "uint8" if is_image else "float32", mean, reading=reading)
+    return kind, Preprocessing(options, stored, kind.dtype, mean)
 
 
 def _mean(text: str, shape: Shape) -> np.ndarray:

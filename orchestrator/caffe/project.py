@@ -9,8 +9,12 @@ from typing import Any
 from orchestrator.caffe.feed import Feed, is_random, net_of, read_feed
 from orchestrator.caffe.paths import Finder
 from orchestrator.caffe.solver import solver_places, solver_section, solver_warnings
+from orchestrator.data.kinds.image import SIZES_DIFFER
+from orchestrator.data.named_arrays import NO_SUCH_ARRAY
+from orchestrator.data.unreadable import UNREADABLE, WRONG_ROOT
 from orchestrator.errors import InputError, Key, Place, Problem, Problems
 from orchestrator.formats.prototxt import Block
+from orchestrator.network.build import NO_LOSS
 from orchestrator.network.prototxt import CaffeNet, Selection
 from orchestrator.pipeline.document import Document
 
@@ -21,14 +25,14 @@ _FIXES: dict[Key, str] = {
 _RESIZING = (
     "`new_height` and `new_width` in `image_data_param`, or convert_imageset's --resize_height and --resize_width"
 )
-_CAFFE_WORDS = {
-    "set `convert.resize`": f"give all images one size, with {_RESIZING}",
-    "`data.task`": "add a loss layer; a deploy net is for `orchestrator predict`",
-    "`data.keys`": "name each top of the HDF5Data layer after an array of the file",
-    "on_error": "mend or remove these samples, or correct `root_folder`",
-    "`data.root`": "correct the line; its path starts from the current folder",
+_FIXES_OF_KINDS = {
+    SIZES_DIFFER: f"give all images one size, with {_RESIZING}",
+    NO_LOSS: "add a loss layer; a deploy net is for `orchestrator predict`",
+    NO_SUCH_ARRAY: "name each top of the HDF5Data layer after an array of the file",
+    UNREADABLE: "mend or remove these samples, or correct `root_folder`",
+    WRONG_ROOT: "correct the line; its path starts from the current folder",
 }
-"""A fix that speaks of a pipeline file, and the one for a prototxt."""
+"""In place of fixes that speak of a pipeline file."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +159,7 @@ def in_caffe_words(document: Document) -> Iterator[None]:
     """Puts the pipeline's problems at their prototxt lines, with fixes that can be made there."""
 
     def reworded(problem: Problem) -> Problem:
-        fix = next((fix for words, fix in _CAFFE_WORDS.items() if words in problem.fix), problem.fix)
+        fix = _FIXES_OF_KINDS.get(problem.kind, problem.fix)
         return replace(document.place(problem), fix=_FIXES.get(problem.key, fix))
 
     try:

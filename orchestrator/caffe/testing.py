@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.caffe.bench import Bench, Scored, overall
+from orchestrator.caffe.bench import Bench, overall
 from orchestrator.caffe.feed import read_feed
 from orchestrator.caffe.gpus import device_for, gpu_numbers
 from orchestrator.caffe.log import Log, output_text
@@ -15,6 +15,7 @@ from orchestrator.caffe.solver import state_of
 from orchestrator.caffe.tools import Test
 from orchestrator.caffe.weights import load_weights
 from orchestrator.engine.devices import open_devices
+from orchestrator.engine.scoring import Outputs
 from orchestrator.errors import InputError
 from orchestrator.network.graph import Graph
 from orchestrator.network.prototxt import read_net, select
@@ -66,7 +67,7 @@ def _as_caffe(
     return means
 
 
-def _logged(batches: Iterator[Scored], count: int, graph: Graph, log: Log) -> Iterator[Scored]:
+def _logged(batches: Iterator[Outputs], count: int, graph: Graph, log: Log) -> Iterator[Outputs]:
     log.line("caffe.cpp:290", f"Running for {count} iterations.")
     for number, batch in enumerate(batches):
         for name, value in _printed(graph, batch.values):

@@ -36,10 +36,10 @@ def command(
 
     An input that cannot be read is reported, the others are predicted, and the exit status is 2.
     """
+    from orchestrator.data.kinds.image import Image
     from orchestrator.data.texts import counted
     from orchestrator.errors import InputError, Problem
     from orchestrator.formats.images import is_image_name
-    from orchestrator.model.arrays import trained_range
     from orchestrator.model.features import save_features
     from orchestrator.model.output import check_printable, write_csv, write_json
     from orchestrator.model.predictor import Predictor
@@ -59,8 +59,8 @@ def command(
     )
     predictor = Predictor(found, arrays_as_they_are=weights is not None, settings=settings)
     unreadable = 0
-    reading = found.preprocessing.reading
-    is_unknown = reading and reading.depth == 32 and trained_range(found.preprocessing) is None
+    kind = found.data.kind
+    is_unknown = isinstance(kind, Image) and kind.bits is None and kind.largest is None
     if is_unknown and any(is_image_name(path.name) or path.is_dir() for path in inputs):
         console.warn(
             "This model was trained on floats, and an ordinary image file gives it values from 0 to 255. "

@@ -6,8 +6,8 @@ import numpy as np
 
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import SplitName
-from orchestrator.data.part import Part, content_ids, fits_datum
 from orchestrator.data.samples import MAX_FILES
+from orchestrator.data.split import Split, content_ids, fits_datum
 from orchestrator.data.texts import counted, listing
 from orchestrator.errors import Finding
 from orchestrator.formats.extras import Extras
@@ -26,16 +26,16 @@ _UNREAD = {
     Extras.FRAMES: "only the first frame of an animation is read",
 }
 
-Parts = Mapping[SplitName, Part]
+Splits = Mapping[SplitName, Split]
 Ids = Mapping[SplitName, np.ndarray]
 
 
-def audit(parts: Parts, task: LabelEncoder) -> list[Finding]:
-    ids, train = {split: content_ids(part) for split, part in parts.items()}, parts["train"]
-    findings = [*_leaks(parts, ids), *_duplicates(parts, ids)]
-    counts = {split: task.class_counts(part.targets.values) for split, part in parts.items() if part.targets}
+def audit(splits: Splits, task: LabelEncoder) -> list[Finding]:
+    ids, train = {name: content_ids(split) for name, split in splits.items()}, splits["train"]
+    findings = [*_leaks(splits, ids), *_duplicates(splits, ids)]
+    counts = {name: task.class_counts(split.targets.values) for name, split in splits.items() if split.targets}
     if counts.get("train") is not None:
-        findings += [*_conflicts(parts, ids, task), *_missing_classes(counts, task.labels)]
+        findings += [*_conflicts(splits, ids, task), *_missing_classes(counts, task.labels)]
     if (classes := train.classes(task)) is not None:
         findings += _imbalance(classes, task.labels)
     if train.targets and fits_datum(train):
@@ -43,12 +43,12 @@ def audit(parts: Parts, task: LabelEncoder) -> list[Finding]:
     return findings
 
 
-def unread_pixels(parts: Parts, whole: bool) -> Iterator[Finding]:
+def unread_pixels(splits: Splits, whole: bool) -> Iterator[Finding]:
     for extra, what in _UNREAD.items():
         if extra == Extras.FRAMES or not whole:
-            rows = {split: np.flatnonzero(part.extras & int(extra)) for split, part in parts.items()}
+            rows = {name: np.flatnonzero(split.extras & int(extra)) for name, split in splits.items()}
             if count := sum(map(len, rows.values())):
-                files = [name for split, part in parts.items() for name in part.names.at_rows(rows[split][:MAX_FILES])]
+                files = [file for name, split in splits.items() for file in split.names.at_rows(rows[name][:MAX_FILES])]
                 yield Finding("unread", count, f"In {counted(count, 'image')}, {what}.", tuple(files[:MAX_FILES]))
 
 
@@ -63,38 +63,38 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     return list(by_kind.values())
 
 
-def _leaks(parts: Parts, ids: Ids) -> Iterator[Finding]:
+def _leaks(splits: Splits, ids: Ids) -> Iterator[Finding]:
     distinct, first = np.unique(ids["train"], return_index=True)
-    train_names = parts["train"].names
-    for split, (kind, noun) in HELD_OUT.items():
-        part, own = parts.get(split), ids.get(split)
-        if part is not None and own is not None and len(leaked := np.flatnonzero(np.isin(own, distinct))):
-            files = tuple(part.names[position] for position in leaked[:MAX_FILES])
+    train_names = splits["train"].names
+    for name, (kind, noun) in HELD_OUT.items():
+        split, own = splits.get(name), ids.get(name)
+        if split is not None and own is not None and len(leaked := np.flatnonzero(np.isin(own, distinct))):
+            files = tuple(split.names[position] for position in leaked[:MAX_FILES])
             original = train_names[first[np.searchsorted(distinct, own[leaked[0]])]]
             message = (
-                f"Also in train: {len(leaked):,} of the {counted(len(part), f'{noun} sample')}, so scores will look "
+                f"Also in train: {len(leaked):,} of the {counted(len(split), f'{noun} sample')}, so scores will look "
                 f"better than they are. For example, {files[0]} has the content of {original}."
             )
             yield Finding(kind, len(leaked), message, files)
 
 
-def _duplicates(parts: Parts, ids: Ids) -> Iterator[Finding]:
-    for split, part in parts.items():
-        _, first, inverse = np.unique(ids[split], return_index=True, return_inverse=True)
-        if len(copies := np.flatnonzero(first[inverse] != np.arange(len(part)))):
-            files = tuple(part.names[position] for position in copies[:MAX_FILES])
-            original = part.names[first[inverse[copies[0]]]]
+def _duplicates(splits: Splits, ids: Ids) -> Iterator[Finding]:
+    for name, split in splits.items():
+        _, first, inverse = np.unique(ids[name], return_index=True, return_inverse=True)
+        if len(copies := np.flatnonzero(first[inverse] != np.arange(len(split)))):
+            files = tuple(split.names[position] for position in copies[:MAX_FILES])
+            original = split.names[first[inverse[copies[0]]]]
             repeats = counted(len(copies), "sample repeats", "samples repeat")
-            message = f"In {split}, {repeats} another: {files[0]} is a copy of {original}."
+            message = f"In {name}, {repeats} another: {files[0]} is a copy of {original}."
             yield Finding("duplicate", len(copies), message, files)
 
 
-def _conflicts(parts: Parts, ids: Ids, task: LabelEncoder) -> Iterator[Finding]:
-    labelled = {split: part for split, part in parts.items() if part.targets}
-    contents = np.concatenate([ids[split] for split in labelled])
+def _conflicts(splits: Splits, ids: Ids, task: LabelEncoder) -> Iterator[Finding]:
+    labelled = {name: split for name, split in splits.items() if split.targets}
+    contents = np.concatenate([ids[name] for name in labelled])
     if len(np.unique(contents)) == len(contents):
         return
-    meanings = np.concatenate([row_ids(part.targets.values) for part in labelled.values() if part.targets])
+    meanings = np.concatenate([row_ids(split.targets.values) for split in labelled.values() if split.targets])
     order = np.lexsort((meanings, contents))
     differs = (contents[order][1:] == contents[order][:-1]) & (meanings[order][1:] != meanings[order][:-1])
     if not differs.any():
@@ -109,10 +109,10 @@ def _conflicts(parts: Parts, ids: Ids, task: LabelEncoder) -> Iterator[Finding]:
     disputed = np.unique(contents[order][1:][differs])
     concerned = np.flatnonzero(np.isin(contents, disputed))
     concerned = concerned[np.argsort(contents[concerned], kind="stable")]
-    (name, label), (other_name, other_label) = map(described, order[differs.argmax() :][:2])
+    (file, label), (other_file, other_label) = map(described, order[differs.argmax() :][:2])
     message = (
-        f"{counted(len(disputed), 'sample has', 'samples have')} copies with different labels: {name} is `{label}`, "
-        f"and {other_name} is `{other_label}`."
+        f"{counted(len(disputed), 'sample has', 'samples have')} copies with different labels: {file} is `{label}`, "
+        f"and {other_file} is `{other_label}`."
     )
     yield Finding(
         "conflict", len(disputed), message, tuple(described(position)[0] for position in concerned[:MAX_FILES])
@@ -123,12 +123,12 @@ def _missing_classes(by_split: Mapping[SplitName, np.ndarray | None], labels: La
     absent: set[int] = set()
     sentences = []
     consequences: dict[SplitName, str] = {"train": "cannot be learned", "val": "will not be measured"}
-    for split, consequence in consequences.items():
-        if (counts := by_split.get(split)) is None:
+    for name, consequence in consequences.items():
+        if (counts := by_split.get(name)) is None:
             continue
         if lacking := sorted(set(np.flatnonzero(counts == 0).tolist()) - absent):
             sentences.append(
-                f"No sample in {split} is of {listing(labels.names[index] for index in lacking)}, which {consequence}."
+                f"No sample in {name} is of {listing(labels.names[index] for index in lacking)}, which {consequence}."
             )
             absent.update(lacking)
     if absent:

@@ -1,31 +1,64 @@
 """One field of a source, for all its samples."""
 
+import io
 import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
-from orchestrator.data.dataset import Field
 from orchestrator.data.texts import PackedNames
 from orchestrator.data.workers import Workers
+from orchestrator.errors import InputError, Problem
 from orchestrator.formats.arrays import StoredArray
 from orchestrator.formats.extras import extras_of_file
+from orchestrator.options import Shape
 from orchestrator.workspace.hashes import DIGEST, FileHashes, Index, look_at
 from orchestrator.workspace.observer import Observer
 
 Item = str | bytes | np.ndarray
-"""One sample's value as its source has it: an image file's path, an image file's bytes, or an array."""
+"""One sample's value as its source has it: a file's path, a file's content, or an array."""
 Faults = dict[int, str]
 """Why samples cannot be read, by row."""
 
-NOT_FINITE = "the sample holds NaN or infinity"
-MISSING = "the file is missing"
-EMPTY = "the file is empty"
 _BLOCK_BYTES = 16 << 20
+
+
+_SMALL_FILE = 16384
+
+
+class Fault(StrEnum):
+    """The reasons that code tells apart."""
+
+    MISSING = "the file is missing"
+    EMPTY = "the file is empty"
+    NOT_FINITE = "the sample holds NaN or infinity"
+
+
+@dataclass(frozen=True)
+class Field:
+    shape: Shape
+    """Of one sample."""
+    dtype: str
+
+
+def read_item(item: Item) -> bytes | np.ndarray:
+    if not isinstance(item, str):
+        return item
+    try:
+        descriptor = os.open(item, os.O_RDONLY)
+        try:  # One call reads a small image, whose decoding takes no longer than a file object's several calls.
+            start = os.read(descriptor, _SMALL_FILE)
+            return start if len(start) < _SMALL_FILE else start + io.FileIO(descriptor, closefd=False).readall()
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise InputError(Problem(unopened(error))) from None
 
 
 def digest_of(content: bytes | np.ndarray) -> bytes:
@@ -45,7 +78,7 @@ def blocks(count: int, field: Field) -> Iterator[np.ndarray]:
 
 class Column(ABC):
     field: Field | None = None
-    """None where samples are images to decode, or differ from each other."""
+    """None where samples are files to decode, or differ from each other."""
     in_place = False
     """Whether training can read it where it is."""
     encoded = False
@@ -81,7 +114,7 @@ class Column(ABC):
         """Frees open files. Reading opens them again."""
 
 
-class ImageFiles(Column):
+class FileColumn(Column):
     def __init__(self, root: Path, names: PackedNames) -> None:
         self.root, self._prefix, self._names = root, os.path.join(root, ""), names  # noqa: PTH118
         self._looks: np.ndarray | None = None
@@ -123,12 +156,12 @@ class ImageFiles(Column):
             path.stat()
         except OSError as error:
             return unopened(error)
-        return EMPTY if path.is_file() else "this is not a file"
+        return Fault.EMPTY if path.is_file() else "this is not a file"
 
 
 def unopened(error: OSError) -> str:
     missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-    return MISSING if missing else f"the file cannot be read ({error.strerror})"
+    return Fault.MISSING if missing else f"the file cannot be read ({error.strerror})"
 
 
 class ArrayColumn(Column):
@@ -184,7 +217,7 @@ class ArrayColumn(Column):
 
         purpose = f"rows of {self.array.name} {self.field} {self._channels_last} {self._flipped}"
         index = hashes.index(self.array.files, purpose, read_all)
-        return index["digests"], dict.fromkeys(np.flatnonzero(~index["finite"]).tolist(), NOT_FINITE)
+        return index["digests"], dict.fromkeys(np.flatnonzero(~index["finite"]).tolist(), Fault.NOT_FINITE)
 
     def close(self) -> None:
         self.array.close()

@@ -3,24 +3,24 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.columns import ArrayColumn, Column, Faults
-from orchestrator.data.copying import Job, Tally, copy_split
-from orchestrator.data.dataset import Field
+from orchestrator.data.columns import ArrayColumn, Faults
+from orchestrator.data.copying import FieldJob, RecordCounts, copy_split
+from orchestrator.data.dataset import Dataset, Take, decoding
+from orchestrator.data.kinds.array import Array
+from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.options import ConvertOptions, SplitName
-from orchestrator.data.part import Part, fits_datum
-from orchestrator.data.recipe import Recipe
 from orchestrator.data.records import Records
 from orchestrator.data.reuse import KnownRecords, discard_leftovers, record_ids, set_aside
 from orchestrator.data.scan import Scan
-from orchestrator.data.split import Reader, Split, decoding
+from orchestrator.data.split import Split, fits_datum
 from orchestrator.data.stores import (
     INDEX_FOLDER,
-    Store,
+    FieldStore,
     index_file,
     indexed_store,
     name_stores,
@@ -55,21 +55,18 @@ class Conversion:
 
 
 def convert_key(scan: Scan, options: ConvertOptions) -> str:
-    recipes = {
-        split: {name: recipe.settings() for name, recipe in scan.survey.recipes_of(split).items()}
-        for split in scan.parts
-    }
-    stored = {split: sorted(_stores(scan, split, options, Path())) for split in scan.parts}
+    kinds = {name: scan.manifest.kinds_in_key(name) for name in scan.splits}
+    stored = {name: sorted(_stores(scan, name, options, Path())) for name in scan.splits}
     return content_key(
-        "convert", FORMAT, scan.stored_key, options.backend, recipes, stored, scan.survey.options.on_error
+        "convert", FORMAT, scan.stored_key, options.backend, kinds, stored, scan.manifest.options.on_error
     )
 
 
 def store_bytes(scan: Scan, options: ConvertOptions) -> int:
     return sum(
-        store.record_bytes() * len(part)
-        for split, part in scan.parts.items()
-        for store in _stores(scan, split, options, Path()).values()
+        store.record_bytes() * len(split)
+        for name, split in scan.splits.items()
+        for store in _stores(scan, name, options, Path()).values()
     )
 
 
@@ -78,21 +75,21 @@ def convert(scan: Scan, options: ConvertOptions, folder: Path, earlier: Sequence
     set_aside(folder)
     require_space(folder, store_bytes(scan, options), "conversion")
     sources = [folder, *(other for other in earlier if other != folder)]
-    tally = Tally()
+    tally = RecordCounts()
     try:
         faults = _write(scan, options, folder, sources, {}, tally, observer)
         problems = Problems()
-        for split, part in scan.parts.items():
-            if faults[split] and (scan.survey.options.on_error == "fail" or len(faults[split]) == len(part)):
-                problems.add(*fault_problems(part.samples, faults[split], split))
+        for name, split in scan.splits.items():
+            if faults[name] and (scan.manifest.options.on_error == "fail" or len(faults[name]) == len(split)):
+                problems.add(*fault_problems(split.samples, faults[name], name))
         problems.raise_any()
         if options.backend == "hdf5" and any(faults.values()):
             # Its datasets were sized for every sample, so they are copied into ones that fit.
             set_aside(folder)
             require_space(folder, store_bytes(scan, options), "conversion")
-            _write(scan, options, folder, sources, faults, Tally(), observer)
+            _write(scan, options, folder, sources, faults, RecordCounts(), observer)
     finally:
-        scan.survey.close()
+        scan.manifest.close()
     discard_leftovers(folder)
     if tally.copied:
         observer.note(
@@ -100,14 +97,14 @@ def convert(scan: Scan, options: ConvertOptions, folder: Path, earlier: Sequence
         )
     skipped = [
         *scan.skipped,
-        *(one for split, part in scan.parts.items() for one in skipped_from(part.samples, faults[split])),
+        *(one for name, split in scan.splits.items() for one in skipped_from(split.samples, faults[name])),
     ]
     if skipped:
         write_skipped(folder, skipped)
-    counts: dict[str, int] = {split: len(part) - len(faults[split]) for split, part in scan.parts.items()}
+    counts: dict[str, int] = {name: len(split) - len(faults[name]) for name, split in scan.splits.items()}
     conversion = Conversion(counts, len(skipped), unreadable_finding(skipped), tally.decoded)
     unread = {
-        split: np.flatnonzero(np.isin(part.rows, list(faults[split]))).tolist() for split, part in scan.parts.items()
+        name: np.flatnonzero(np.isin(split.rows, list(faults[name]))).tolist() for name, split in scan.splits.items()
     }
     description = {"format": FORMAT, **asdict(conversion), "left_out": unread}
     (folder / _DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
@@ -124,55 +121,49 @@ def left_out(folder: Path) -> dict[str, list[int]]:
     return dict(json.loads((folder / _DESCRIPTION).read_bytes())["left_out"])
 
 
-def _data_index(folder: Path, split: str) -> Path | None:
-    return next(filter(Path.exists, (index_file(folder, name) for name in (f"{split}_lmdb", f"{split}.h5"))), None)
+def _data_index(folder: Path, name: str) -> Path | None:
+    return next(filter(Path.exists, (index_file(folder, field) for field in (f"{name}_lmdb", f"{name}.h5"))), None)
 
 
-def stored_checksums(folder: Path, split: str) -> np.ndarray | None:
+def stored_checksums(folder: Path, name: str) -> np.ndarray | None:
     """Of each sample's stored `data`. None for a split that is read in place."""
-    return read_index(index)["checksum"] if (index := _data_index(folder, split)) else None
+    return read_index(index)["checksum"] if (index := _data_index(folder, name)) else None
 
 
-def stored_reader(folder: Path, split: str, recipe: Recipe, backend: str) -> Callable[[int], np.ndarray]:
+def stored_reader(folder: Path, name: str, kind: FieldKind, backend: str) -> Callable[[int], np.ndarray]:
     """A sample's `data` by its position, from a folder that another pipeline has made."""
-    store = name_stores(folder, split, {"data": recipe}, backend)["data"]
+    store = name_stores(folder, name, {"data": kind}, backend)["data"]
     records = _records(store)
     if store.packing == Packing.ENCODED:
-        return lambda position: recipe.array(records.content(position))
-    return lambda position: records.take(np.array([position]), recipe.field, store.packing)[0]
+        return lambda position: kind.decode(records.content(position))
+    return lambda position: records.take(np.array([position]), kind.field, store.packing)[0]
 
 
 @contextmanager
-def open_splits(scan: Scan, options: ConvertOptions, folder: Path) -> Iterator[dict[str, Split]]:
+def open_datasets(scan: Scan, options: ConvertOptions, folder: Path) -> Iterator[dict[str, Dataset]]:
     unread = left_out(folder)
-    splits: dict[str, Split] = {}
-    for split, part in scan.parts.items():
-        kept = part.without(unread[split])
-        stores = _stores(scan, split, options, folder)
-        readers = {name: _reader(store, kept) for name, store in stores.items() if name in part.samples.columns}
-        splits[split] = Split(kept, scan.survey.task, scan.survey.recipes_of(split), readers)
-    with closing(scan.survey):
-        yield splits
+    datasets: dict[str, Dataset] = {}
+    for name, split in scan.splits.items():
+        kept = split.without(unread[name])
+        stores = _stores(scan, name, options, folder)
+        readers = {field: _reader(store, kept) for field, store in stores.items() if field in split.samples.columns}
+        datasets[name] = Dataset(scan.manifest, name, kept, readers)
+    with closing(scan.manifest):
+        yield datasets
 
 
-def _stays(column: Column, recipe: Recipe) -> bool:
-    """Whether training reads the user's own store."""
-    as_wanted = column.encoded and recipe.source_shape is not None and recipe.source_shape[1:] == recipe.field.shape[1:]
-    return column.in_place and (recipe.is_ready(column) or as_wanted)
-
-
-def _stores(scan: Scan, split: SplitName, options: ConvertOptions, folder: Path) -> dict[str, Store]:
-    part = scan.parts[split]
-    columns = part.samples.columns
-    recipes = {
-        name: recipe
-        for name, recipe in scan.survey.recipes_of(split).items()
-        if name in columns and not _stays(columns[name], recipe)
+def _stores(scan: Scan, name: SplitName, options: ConvertOptions, folder: Path) -> dict[str, FieldStore]:
+    split = scan.splits[name]
+    columns = split.samples.columns
+    kinds = {
+        field: kind
+        for field, kind in scan.manifest.kinds_of(name).items()
+        if field in columns and not kind.stays_in(columns[field])
     }
-    if "data" in recipes and part.targets and (options.backend == "hdf5" or not fits_datum(part)):
-        stored = part.targets.stored
-        recipes["label"] = Recipe(Field(stored.shape[1:], stored.dtype.name))
-    return name_stores(folder, split, recipes, options.backend)
+    if "data" in kinds and split.targets and (options.backend == "hdf5" or not fits_datum(split)):
+        stored = split.targets.stored
+        kinds["label"] = Array(shape=stored.shape[1:], dtype=stored.dtype.name)
+    return name_stores(folder, name, kinds, options.backend)
 
 
 def _write(
@@ -181,60 +172,60 @@ def _write(
     folder: Path,
     sources: Sequence[Path],
     unread: dict[SplitName, Faults],
-    tally: Tally,
+    tally: RecordCounts,
     observer: Observer,
 ) -> dict[SplitName, Faults]:
     (folder / INDEX_FOLDER).mkdir()
     faults: dict[SplitName, Faults] = {}
     with Workers(sum(scan.counts.values())) as workers:
-        for split, whole in scan.parts.items():
-            numbers = np.flatnonzero(~np.isin(whole.rows, list(unread.get(split, ()))))
-            part, stores = whole.only(numbers), _stores(scan, split, options, folder)
-            jobs = _jobs(scan.survey.recipes_of(split), part, stores, options, sources)
-            faults[split] = {}
+        for name, whole in scan.splits.items():
+            numbers = np.flatnonzero(~np.isin(whole.rows, list(unread.get(name, ()))))
+            split, stores = whole.only(numbers), _stores(scan, name, options, folder)
+            jobs = _jobs(scan.manifest.kinds_of(name), split, stores, options, sources)
+            faults[name] = {}
             if jobs:
                 with ExitStack() as stack:
-                    advance = stack.enter_context(observer.progress(f"Converting {split}", len(part)))
+                    advance = stack.enter_context(observer.progress(f"Converting {name}", len(split)))
                     for store in stores.values():
                         stack.callback(store.close)
-                    prepare_stores(stores, len(part))
-                    faults[split] = copy_split(part, numbers, jobs, workers, tally, advance)
+                    prepare_stores(stores, len(split))
+                    faults[name] = copy_split(split, numbers, jobs, workers, tally, advance)
     return faults
 
 
 def _jobs(
-    recipes: Mapping[str, Recipe],
-    part: Part,
-    stores: dict[str, Store],
+    kinds: Mapping[str, FieldKind],
+    split: Split,
+    stores: dict[str, FieldStore],
     options: ConvertOptions,
     sources: Sequence[Path],
-) -> dict[str, Job]:
+) -> dict[str, FieldJob]:
     jobs = {}
-    for name, recipe in recipes.items():
-        column, store = part.samples.columns.get(name), stores.get(name)
-        if column is not None and (store or not recipe.is_ready(column)):
-            ids = record_ids(part.digests[name], FORMAT, options.backend, recipe.settings())
-            recipe = recipe if store else replace(recipe, encoded=False)
-            jobs[name] = Job(
-                column, recipe, part.digests[name], ids, store, KnownRecords(ids, sources if store else ())
+    for field, kind in kinds.items():
+        column, store = split.samples.columns.get(field), stores.get(field)
+        if column is not None and (store or not kind.is_ready(column)):
+            ids = record_ids(split.digests[field], FORMAT, options.backend, kind.in_key())
+            kind = kind if store else kind.model_copy(update={"encoded": False})
+            jobs[field] = FieldJob(
+                column, kind, split.digests[field], ids, store, KnownRecords(ids, sources if store else ())
             )
-    if "label" in stores and "label" not in jobs and part.targets:
+    if "label" in stores and "label" not in jobs and split.targets:
         # A row that is not in this split gets a neighbour's label, which nothing reads.
-        by_row = picked(part.targets.stored, np.searchsorted(part.rows[:-1], np.arange(len(part.samples))))
-        ids = np.zeros(len(part), DIGEST)
+        by_row = picked(split.targets.stored, np.searchsorted(split.rows[:-1], np.arange(len(split.samples))))
+        ids = np.zeros(len(split), DIGEST)
         store = stores["label"]
-        jobs["label"] = Job(ArrayColumn(MemoryArray(by_row)), store.recipe, ids, ids, store, KnownRecords(ids, ()))
+        jobs["label"] = FieldJob(ArrayColumn(MemoryArray(by_row)), store.kind, ids, ids, store, KnownRecords(ids, ()))
     return jobs
 
 
-def _records(store: Store) -> Records:
+def _records(store: FieldStore) -> Records:
     entries = read_index(store.index)
     return Records(data_file(indexed_store(store.index)), entries["offset"], entries["size"])
 
 
-def _reader(store: Store, part: Part) -> Reader:
-    records, field, packing = _records(store), store.recipe.field, store.packing
+def _reader(store: FieldStore, split: Split) -> Take:
+    records, form, packing = _records(store), store.kind.field, store.packing
     if packing == Packing.ENCODED:
-        recipe = replace(store.recipe, greys=True)
-        return decoding(part, recipe, lambda positions: [records.content(position) for position in positions.tolist()])
-    return lambda positions: records.take(positions, field, packing)
+        kind = store.kind.model_copy(update={"greys": True})  # Conversion has seen that they are grey.
+        return decoding(split, kind, lambda positions: [records.content(position) for position in positions.tolist()])
+    return lambda positions: records.take(positions, form, packing)

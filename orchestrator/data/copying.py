@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.data.columns import Column, Faults, Item
-from orchestrator.data.part import Part, fits_datum
-from orchestrator.data.recipe import Misfit, Recipe
+from orchestrator.data.columns import Column, Faults, Item, digest_of, read_item
+from orchestrator.data.kinds.kind import FieldKind, MismatchError
 from orchestrator.data.reuse import KnownRecords
-from orchestrator.data.stores import Store, plain_bytes
-from orchestrator.data.unreadable import reason_of
+from orchestrator.data.split import Split, fits_datum
+from orchestrator.data.stores import FieldStore, plain_bytes
+from orchestrator.data.unreadable import faults_among
 from orchestrator.data.workers import TRAY_BYTES, Workers, ended_abruptly
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, Problem
 from orchestrator.formats.datum import Packing, tag_floats
 
 _TASK_SAMPLES = 512
@@ -28,45 +28,40 @@ Outcome = bytes | InputError
 
 
 @dataclass(frozen=True)
-class Job:
+class FieldJob:
     """One field's work. Without a store, its samples are only checked."""
 
     column: Column
-    recipe: Recipe
+    kind: FieldKind
     digests: np.ndarray
     ids: np.ndarray
-    store: Store | None
+    store: FieldStore | None
     known: KnownRecords
 
 
 @dataclass
-class Tally:
+class RecordCounts:
     decoded: int = 0
     copied: int = 0
 
 
 def copy_split(
-    part: Part,
+    split: Split,
     numbers: np.ndarray,
-    jobs: Mapping[str, Job],
+    jobs: Mapping[str, FieldJob],
     workers: Workers,
-    tally: Tally,
+    tally: RecordCounts,
     advance: Callable[[int], None],
 ) -> Faults:
     """Returns the samples that were left out, by their row in the source. `numbers` go into the keys."""
     faults: Faults = {}
-    waiting = _Waiting(part, numbers, jobs)
-    for positions, outcomes in _outcomes(part, jobs, workers, tally):
-        sound = np.ones(len(positions), bool)
+    waiting = _Waiting(split, numbers, jobs)
+    for positions, outcomes in _outcomes(split, jobs, workers, tally):
+        rows, found = split.rows[positions], Faults()
         for results in outcomes.values():
-            for slot, error in enumerate(results):
-                if isinstance(error, InputError):
-                    row = int(part.rows[positions[slot]])
-                    if isinstance(error, Misfit):
-                        raise InputError(
-                            *part.samples.problems({row: error.problems[0].message}, error.problems[0].fix)
-                        )
-                    faults[row], sound[slot] = reason_of(error), False
+            found |= faults_among(split.samples, rows, results)
+        faults |= found
+        sound = ~np.isin(rows, list(found))
         waiting.add(
             positions[sound], {name: list(itertools.compress(results, sound)) for name, results in outcomes.items()}
         )
@@ -78,8 +73,8 @@ def copy_split(
 class _Waiting:
     """Records gathered for one transaction. A kill loses at most these."""
 
-    def __init__(self, part: Part, numbers: np.ndarray, jobs: Mapping[str, Job]) -> None:
-        self._part, self._numbers, self._jobs = part, numbers, jobs
+    def __init__(self, split: Split, numbers: np.ndarray, jobs: Mapping[str, FieldJob]) -> None:
+        self._split, self._numbers, self._jobs = split, numbers, jobs
         self._reset()
 
     def _reset(self) -> None:
@@ -98,11 +93,11 @@ class _Waiting:
 
     def commit(self) -> None:
         if positions := self._positions:
-            names, numbers = self._part.names.at_rows(positions), self._numbers[positions].tolist()
+            names, numbers = self._split.names.at_rows(positions), self._numbers[positions].tolist()
             keys = [f"{number:08d}_{name}".encode() for number, name in zip(numbers, names, strict=True)]
             labels = (
-                self._part.targets.stored[np.array(positions)].tolist()
-                if fits_datum(self._part) and self._part.targets
+                self._split.targets.stored[np.array(positions)].tolist()
+                if fits_datum(self._split) and self._split.targets
                 else None
             )
             for name, job in self._jobs.items():
@@ -113,58 +108,63 @@ class _Waiting:
 
 
 def _outcomes(
-    part: Part, jobs: Mapping[str, Job], workers: Workers, tally: Tally
+    split: Split, jobs: Mapping[str, FieldJob], workers: Workers, tally: RecordCounts
 ) -> Iterator[tuple[np.ndarray, dict[str, list[Outcome]]]]:
     """Keeps a few tasks ahead for each worker, and no more, so memory stays level."""
     sample_bytes = sum(
-        max(plain_bytes(job.recipe.field), math.prod(job.recipe.source_shape or ())) for job in jobs.values()
+        max(plain_bytes(job.kind.field), math.prod(job.kind.source_shape or ())) for job in jobs.values()
     )
-    step = max(1, min(TRAY_BYTES // sample_bytes, _TASK_SAMPLES, len(part) // (4 * workers.count)))
+    step = max(1, min(TRAY_BYTES // sample_bytes, _TASK_SAMPLES, len(split) // (4 * workers.count)))
     ahead: deque[tuple[np.ndarray, dict[str, Callable[[], list[Outcome]]]]] = deque()
     try:
-        for start in range(0, len(part), step):
-            positions = np.arange(start, min(start + step, len(part)))
+        for start in range(0, len(split), step):
+            positions = np.arange(start, min(start + step, len(split)))
             ahead.append(
-                (positions, {name: _begin(job, part, positions, workers, tally) for name, job in jobs.items()})
+                (positions, {name: _begin(job, split, positions, workers, tally) for name, job in jobs.items()})
             )
-            while len(ahead) > (workers.ahead if start + step < len(part) else 0):
+            while len(ahead) > (workers.ahead if start + step < len(split) else 0):
                 positions, finishers = ahead.popleft()
                 yield positions, {name: finish() for name, finish in finishers.items()}
     except BrokenExecutor:
-        raise ended_abruptly(part.names[positions[0]]) from None
+        raise ended_abruptly(split.names[positions[0]]) from None
 
 
-def _begin(job: Job, part: Part, positions: np.ndarray, workers: Workers, tally: Tally) -> Callable[[], list[Outcome]]:
+def _begin(
+    job: FieldJob, split: Split, positions: np.ndarray, workers: Workers, tally: RecordCounts
+) -> Callable[[], list[Outcome]]:
     outcomes: list[Any] = list(job.known.fetch(positions))
     slots = [slot for slot, payload in enumerate(outcomes) if payload is None]
-    rows = part.rows[positions[slots]]
+    rows = split.rows[positions[slots]]
     task: Callable[[], list[Outcome]] | None = None
     made: list[Outcome] = []
-    if job.recipe.is_ready(job.column) and not job.recipe.encoded:
+    if job.kind.is_ready(job.column) and not job.kind.encoded:
         if slots:
-            made = [values.tobytes() for values in job.column.exact(rows).astype(job.recipe.field.dtype, copy=False)]
+            made = [values.tobytes() for values in job.column.exact(rows).astype(job.kind.field.dtype, copy=False)]
     else:
         tally.decoded, tally.copied = tally.decoded + len(slots), tally.copied + len(outcomes) - len(slots)
         if slots:
             digests = job.digests[positions[slots]].tolist()
-            task = workers.begin(_make, job.recipe, job.column.items(rows), digests, job.store is not None)
+            task = workers.begin(_make, job.kind, job.column.items(rows), digests, job.store is not None)
 
     def finish() -> list[Outcome]:
         tagged = job.store is not None and job.store.packing == Packing.TAGGED
         for slot, outcome in zip(slots, task() if task else made, strict=True):
             if tagged and isinstance(outcome, bytes):
-                outcome = tag_floats(np.frombuffer(outcome, job.recipe.field.dtype))
+                outcome = tag_floats(np.frombuffer(outcome, job.kind.field.dtype))
             outcomes[slot] = outcome
         return outcomes
 
     return finish
 
 
-def _make(recipe: Recipe, items: Sequence[Item], digests: Sequence[bytes], keep: bool) -> list[Outcome]:
+def _make(kind: FieldKind, items: Sequence[Item], digests: Sequence[bytes], keep: bool) -> list[Outcome]:
     outcomes: list[Outcome] = []
     for item, digest in zip(items, digests, strict=True):
         try:
-            payload = recipe.payload(item, digest)
+            content = read_item(item)
+            if isinstance(item, str) and digest_of(content) != digest:
+                raise MismatchError(Problem("the file changed during this run", "give the command again"))
+            payload = kind.payload(content)
             outcomes.append(payload if keep else b"")
         except InputError as error:
             outcomes.append(error)

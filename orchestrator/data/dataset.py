@@ -1,35 +1,76 @@
-"""A split as training sees it: named fields, read by index."""
+"""A split as training, the mean and evaluation see it: named fields, read by index."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from orchestrator.options import Shape
+from orchestrator.data.columns import Field, Item, read_item
+from orchestrator.data.kinds.kind import FieldKind
+from orchestrator.data.manifest import Manifest
+from orchestrator.data.options import SplitName
+from orchestrator.data.split import Split
+from orchestrator.errors import InputError
+from orchestrator.resources import cores
 
 Batch = dict[str, np.ndarray]
+Take = Callable[[np.ndarray], np.ndarray]
+"""One field's values at these positions of the split."""
 
 
-@dataclass(frozen=True)
-class Field:
-    shape: Shape
-    """Of one sample."""
-    dtype: str
+class Dataset:
+    """`data` is the input: (features,), or (channels, height, width) with colour as BGR. `label` is as the task
+    encodes it, and is absent where the samples have none."""
 
+    def __init__(
+        self, manifest: Manifest, name: SplitName, split: Split, stored: Mapping[str, Take] | None = None
+    ) -> None:
+        """Fields that are not `stored` are read from the source."""
+        self.names: Sequence[str] = split.names
+        self.labels: np.ndarray | None = split.classes(manifest.task)
+        """Each sample's class, where it has one."""
+        self._kinds = {
+            field: kind for field, kind in manifest.fitted_kinds(name).items() if field in split.samples.columns
+        }
+        self._takes = {field: _from_source(split, field, kind) for field, kind in self._kinds.items()} | dict(
+            stored or {}
+        )
+        self._targets = split.targets.values if split.targets else None
+        self.fields = {field: kind.field for field, kind in self._kinds.items()}
+        if self._targets is not None:
+            self.fields["label"] = Field(self._targets.shape[1:], self._targets.dtype.name)
 
-class Dataset(Protocol):
-    """`data` is the input: (features,), or (channels, height, width) with colour as BGR. `label` is as `LabelMap`
-    describes, and is absent where the samples have none."""
-
-    @property
-    def fields(self) -> Mapping[str, Field]: ...
-
-    @property
-    def names(self) -> Sequence[str]: ...
-
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        return len(self.names)
 
     def take(self, indices: np.ndarray) -> Batch:
         """Each field for these samples, in this order. Indices may repeat. Any thread may call it."""
-        ...
+        indices = np.asarray(indices)
+        batch = {field: kind.transform(self._takes[field](indices)) for field, kind in self._kinds.items()}
+        return batch if self._targets is None else batch | {"label": self._targets[indices]}
+
+
+def decoding(split: Split, kind: FieldKind, items: Callable[[np.ndarray], Sequence[Item]]) -> Take:
+    def take(positions: np.ndarray) -> np.ndarray:
+        values, contents = np.empty((len(positions), *kind.shape), kind.field.dtype), items(positions)
+
+        def decode(slots: range) -> None:
+            for slot in slots:
+                try:
+                    values[slot] = kind.decode(read_item(contents[slot]))
+                except InputError as error:
+                    raise split.samples.failure(int(split.rows[positions[slot]]), error) from None
+
+        threads = cores()
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(decode, [range(first, len(positions), threads) for first in range(threads)]))
+        return values
+
+    return take
+
+
+def _from_source(split: Split, name: str, kind: FieldKind) -> Take:
+    column, rows, field = split.samples.columns[name], split.rows, kind.field
+    if not kind.is_ready(column):
+        return decoding(split, kind, lambda positions: column.items(rows[positions]))
+    return lambda positions: column.take(rows[positions]).astype(field.dtype, copy=False).reshape(-1, *field.shape)

@@ -9,7 +9,7 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 
 from orchestrator.data.cells import is_blank, not_a_number, number_in, uses_decimal_comma
-from orchestrator.data.columns import Faults, ImageFiles
+from orchestrator.data.columns import Faults, FileColumn
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
@@ -104,7 +104,7 @@ def label_splits(splits: Splits, options: DataOptions, task: LabelEncoder, known
 def _where_labels_go(samples: Samples) -> str:
     if samples.lines is not None:
         return "write a label after each path of a list, or give a table a column named `label`"
-    if samples.origin.is_dir() and isinstance(samples.columns["data"], ImageFiles):
+    if samples.origin.is_dir() and isinstance(samples.columns["data"], FileColumn):
         return "give a folder with a subfolder for each class; if this is one class, that is the folder above"
     return (
         "HDF5 and npz need an array named `label` (or named in `data.keys`), IDX a labels file beside the images, and "

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from orchestrator.data.columns import ImageFiles
+from orchestrator.data.columns import FileColumn
 from orchestrator.data.source import Request
 from orchestrator.data.texts import PackedNames
 
@@ -32,13 +32,13 @@ def is_file(root: Path, name: str) -> bool:
     return os.path.isfile(os.path.join(root, tidy(name)))  # noqa: PTH113, PTH118 - quick, and never raises.
 
 
-def image_files(root: Path, listed: list[str], encoding: str | None) -> tuple[PackedNames, ImageFiles]:
+def image_files(root: Path, listed: list[str], encoding: str | None) -> tuple[PackedNames, FileColumn]:
     names = [name if name.isascii() else _as_on_disk(root, name, encoding) for name in map(tidy, listed)]
     # Caffe glues the root to the path, so its lists may start their paths with a slash.
     if names and names[0].startswith("/") and not is_file(root, names[0]) and is_file(root, names[0].lstrip("/")):
         names = [name.lstrip("/") for name in names]
     packed = PackedNames.of(names)
-    return packed, ImageFiles(root, packed)
+    return packed, FileColumn(root, packed)
 
 
 def _as_on_disk(root: Path, name: str, encoding: str | None) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from orchestrator.data.columns import blocks
-from orchestrator.data.dataset import Dataset, Field
+from orchestrator.data.columns import Field, blocks
+from orchestrator.data.dataset import Dataset
 from orchestrator.data.options import MeanOptions
 from orchestrator.errors import InputError, Problem
 from orchestrator.formats.mean_file import read_mean_file, write_binaryproto

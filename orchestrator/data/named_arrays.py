@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.data.columns import ArrayColumn, Column
-from orchestrator.data.samples import Samples, WrittenLabels
+from orchestrator.data.samples import Samples, WrittenLabels, group_hashes
 from orchestrator.data.source import Request
-from orchestrator.data.splitting import group_hashes
 from orchestrator.data.texts import RowNames, listing
 from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.formats.arrays import StoredArray
 
+NO_SUCH_ARRAY = "no such array"
+"""A kind of problem."""
 _MAX_LIKELY_CHANNELS = 4
 _MAX_SAMPLES, _MAX_VALUES = 10**8, 10**9
 
@@ -35,7 +36,8 @@ def pick_arrays(
         message = (
             f"there is no array named {listing(f'`{name}`' for name in absent)}; it has {listing(names, 20) or 'none'}"
         )
-        raise InputError(Problem(message, "name the arrays in `data.keys`, such as {data: X, label: y}", Place(path)))
+        fix = "name the arrays in `data.keys`, such as {data: X, label: y}"
+        raise InputError(Problem(message, fix, Place(path), kind=NO_SUCH_ARRAY))
     return {field: open_array(name) for field, name in keys.items()}
 
 

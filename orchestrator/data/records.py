@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from orchestrator.data.dataset import Field
+from orchestrator.data.columns import Field
 from orchestrator.formats.arrays import map_file
 from orchestrator.formats.datum import Packing, untag_floats
 

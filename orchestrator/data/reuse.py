@@ -1,4 +1,4 @@
-"""Records that an earlier or interrupted conversion already made, found by the hash of their content and recipe."""
+"""Records that an earlier or interrupted conversion already made, found by a hash of their content and kind."""
 
 import shutil
 from collections.abc import Iterable, Sequence

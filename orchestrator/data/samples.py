@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
-from orchestrator.data.columns import Column, Faults, ImageFiles
+from orchestrator.data.cells import canonical, likeness
+from orchestrator.data.columns import Column, Faults, FileColumn
 from orchestrator.data.options import Columns
 from orchestrator.data.texts import Names, RowNames
-from orchestrator.errors import Finding, Place, Problem
+from orchestrator.errors import Finding, InputError, Place, Problem
 
 MAX_PROBLEMS = 100
 MAX_FILES = 100
@@ -66,6 +68,18 @@ class Samples:
             problems.append(Problem(f"and {len(rows) - MAX_PROBLEMS:,} more like these", place=Place(self.origin)))
         return [*problems[:-1], *(replace(last, fix=fix, kind=kind) for last in problems[-1:])]
 
+    def failure(self, row: int, error: InputError) -> InputError:
+        """The error, at this sample."""
+        problem = error.problems[0]
+        return InputError(*self.problems({row: problem.message}, problem.fix, problem.kind))
+
+    def faults(self) -> Faults:
+        """Those that are quick to find."""
+        return {row: reason for column in self.columns.values() for row, reason in column.faults().items()}
+
+    def sound_rows(self, faults: Faults) -> np.ndarray:
+        return np.delete(np.arange(len(self)), list(faults))
+
     def _problem(self, row: int, reason: str) -> Problem:
         if not isinstance(self.names, RowNames):
             return Problem(f"{self.names[row]}: {reason}", place=self.place(row))
@@ -74,9 +88,17 @@ class Samples:
     def files(self, *, images: bool) -> Iterator[Path | str]:
         yield self.origin
         for column in self.columns.values():
-            if images or not isinstance(column, ImageFiles):
+            if images or not isinstance(column, FileColumn):
                 yield from column.files()
 
     def close(self) -> None:
         for column in self.columns.values():
             column.close()
+
+
+def group_hashes(groups: Iterable[str]) -> np.ndarray:
+    """`P01` and `p01` are one patient. The spelling that sorts first stands for them."""
+    written = [canonical(group) for group in groups]
+    first = {likeness(group): group for group in sorted(set(written), reverse=True)}
+    hashes = {group: xxhash.xxh3_64_intdigest(first[likeness(group)].encode()) for group in set(written)}
+    return np.fromiter(map(hashes.__getitem__, written), np.uint64)

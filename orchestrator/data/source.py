@@ -100,3 +100,8 @@ def _read(path: Path, request: Request) -> Samples:
     if not len(samples):
         raise InputError(Problem("there are no samples here", f"check `data.{request.split}`", Place(path)))
     return samples
+
+
+def require_paths(*paths: Path | None) -> None:
+    if missing := [path for path in paths if path is not None and not path.exists()]:
+        raise InputError(*(Problem(f"{path} does not exist", "correct the path") for path in missing))

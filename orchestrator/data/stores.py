@@ -9,8 +9,8 @@ from urllib.parse import quote
 import numpy as np
 import xxhash
 
-from orchestrator.data.dataset import Field
-from orchestrator.data.recipe import Recipe
+from orchestrator.data.columns import Field
+from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.formats.datum import Packing, frame
 from orchestrator.formats.hdf5 import lay_out
 from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
@@ -19,7 +19,7 @@ from orchestrator.workspace.hashes import DIGEST
 INDEX_FOLDER = "index"
 INDEX_SUFFIX = ".records1"
 ENTRY = np.dtype([("id", DIGEST), ("offset", "<i8"), ("size", "<i8"), ("checksum", "<u8")])
-"""One record: the hash of its source's content and its recipe, and its values' place in the data file."""
+"""One record: the hash of its source's content and its field's kind, and its values' place in the data file."""
 
 _PAGE, _PAGE_HEADER, _RECORD_OVERHEAD = 4096, 16, 80
 _ENCODED_SHARE = 0.1
@@ -43,11 +43,11 @@ def plain_bytes(field: Field) -> int:
     return math.prod(field.shape) * np.dtype(field.dtype).itemsize
 
 
-class Store(ABC):
+class FieldStore(ABC):
     """One field of one split. Records are added in order, and each batch is in the index once it is in the file."""
 
-    def __init__(self, index: Path, recipe: Recipe) -> None:
-        self.index, self.recipe = index, recipe
+    def __init__(self, index: Path, kind: FieldKind) -> None:
+        self.index, self.kind = index, kind
 
     @property
     @abstractmethod
@@ -77,10 +77,10 @@ class Store(ABC):
             file.write(entries.tobytes())
 
 
-class LmdbStore(Store):
-    def __init__(self, folder: Path, split: str, name: str, recipe: Recipe) -> None:
+class LmdbStore(FieldStore):
+    def __init__(self, folder: Path, split: str, name: str, kind: FieldKind) -> None:
         self._path = folder / (f"{split}_lmdb" if name == "data" else f"{split}_{quote(name, safe='')}_lmdb")
-        super().__init__(index_file(folder, self._path.name), recipe)
+        super().__init__(index_file(folder, self._path.name), kind)
         self._writer: LmdbWriter | None = None
         self._settled = 0
         self._keys: list[bytes] = []
@@ -89,13 +89,13 @@ class LmdbStore(Store):
 
     @property
     def packing(self) -> Packing:
-        if self.recipe.encoded:
+        if self.kind.encoded:
             return Packing.ENCODED
-        return Packing.PLAIN if self.recipe.field.dtype == "uint8" else Packing.TAGGED
+        return Packing.PLAIN if self.kind.field.dtype == "uint8" else Packing.TAGGED
 
     def record_bytes(self) -> int:
         per_value = {Packing.PLAIN: 1, Packing.TAGGED: 5, Packing.ENCODED: _ENCODED_SHARE}[self.packing]
-        size = int(math.prod(self.recipe.field.shape) * per_value) + _RECORD_OVERHEAD
+        size = int(math.prod(self.kind.field.shape) * per_value) + _RECORD_OVERHEAD
         on_a_page = (_PAGE - _PAGE_HEADER) // size
         return _PAGE // on_a_page if on_a_page > 1 else -(-(size + _PAGE_HEADER) // _PAGE) * _PAGE + _RECORD_OVERHEAD
 
@@ -103,7 +103,7 @@ class LmdbStore(Store):
         self, keys: Sequence[bytes], payloads: Sequence[bytes], labels: Sequence[int | None], ids: np.ndarray
     ) -> None:
         self._writer = writer = self._writer or LmdbWriter(self._path)
-        packing, shape, records = self.packing, self.recipe.field.shape, []
+        packing, shape, records = self.packing, self.kind.field.shape, []
         for key, payload, label in zip(keys, payloads, labels, strict=True):
             before, after = frame(packing, shape, len(payload), label)
             records.append((key[:MAX_KEY_BYTES], b"".join((before, payload, after))))
@@ -122,16 +122,16 @@ class LmdbStore(Store):
             self._writer.close()
 
 
-class Hdf5Store(Store):
+class Hdf5Store(FieldStore):
     packing = Packing.PLAIN
 
-    def __init__(self, path: Path, position: int, recipe: Recipe) -> None:
-        super().__init__(index_file(path.parent, path.name, position), recipe)
+    def __init__(self, path: Path, position: int, kind: FieldKind) -> None:
+        super().__init__(index_file(path.parent, path.name, position), kind)
         self.start = 0
         self._path, self._count = path, 0
 
     def record_bytes(self) -> int:
-        return plain_bytes(self.recipe.field)
+        return plain_bytes(self.kind.field)
 
     def add(
         self, keys: Sequence[bytes], payloads: Sequence[bytes], labels: Sequence[int | None], ids: np.ndarray
@@ -145,19 +145,19 @@ class Hdf5Store(Store):
         self._count += len(payloads)
 
 
-def name_stores(folder: Path, split: str, recipes: Mapping[str, Recipe], backend: str) -> dict[str, Store]:
+def name_stores(folder: Path, split: str, kinds: Mapping[str, FieldKind], backend: str) -> dict[str, FieldStore]:
     """Touches nothing on the disk."""
     if backend == "lmdb":
-        return {name: LmdbStore(folder, split, name, recipe) for name, recipe in recipes.items()}
+        return {name: LmdbStore(folder, split, name, kind) for name, kind in kinds.items()}
     path = folder / f"{split}.h5"
-    return {name: Hdf5Store(path, position, recipes[name]) for position, name in enumerate(sorted(recipes))}
+    return {name: Hdf5Store(path, position, kinds[name]) for position, name in enumerate(sorted(kinds))}
 
 
-def prepare_stores(stores: Mapping[str, Store], count: int) -> None:
+def prepare_stores(stores: Mapping[str, FieldStore], count: int) -> None:
     """HDF5 needs to know its number of records beforehand."""
     datasets = {name: store for name, store in stores.items() if isinstance(store, Hdf5Store)}
     if datasets:
         path = indexed_store(next(iter(datasets.values())).index)
-        fields = {name: (store.recipe.field.shape, store.recipe.field.dtype) for name, store in datasets.items()}
+        fields = {name: (store.kind.field.shape, store.kind.field.dtype) for name, store in datasets.items()}
         for name, start in lay_out(path, count, fields).items():
             datasets[name].start = start

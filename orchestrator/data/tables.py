@@ -15,9 +15,8 @@ from orchestrator.data.cells import clean, not_a_number, number_in, uses_decimal
 from orchestrator.data.columns import ArrayColumn, Column, Faults
 from orchestrator.data.listed import image_files, is_comment, root_for
 from orchestrator.data.options import Columns
-from orchestrator.data.samples import Cells, Samples, WrittenLabels
+from orchestrator.data.samples import Cells, Samples, WrittenLabels, group_hashes
 from orchestrator.data.source import Request
-from orchestrator.data.splitting import group_hashes
 from orchestrator.data.table_columns import KNOWN_TITLES, PATH_TITLES, Roles, assign_roles, folded
 from orchestrator.data.texts import Names, RowNames
 from orchestrator.errors import InputError, Place, Problem

@@ -1,7 +1,8 @@
 """Telling the user of samples that cannot be read."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,25 +10,30 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.data.columns import EMPTY, MISSING, NOT_FINITE, Faults, ImageFiles, Item
+from orchestrator.data.columns import Fault, Faults, FileColumn, Item, read_item
+from orchestrator.data.kinds.kind import FieldColumns, MismatchError, kind_of
 from orchestrator.data.listed import is_file
-from orchestrator.data.options import SplitName
-from orchestrator.data.recipe import read_item
+from orchestrator.data.options import ConvertOptions, SplitName
 from orchestrator.data.samples import MAX_FILES, Samples
 from orchestrator.data.texts import counted
 from orchestrator.data.workers import Workers, ended_abruptly
-from orchestrator.errors import Finding, InputError, Problem
+from orchestrator.errors import DAMAGED, Finding, InputError, Problem
 from orchestrator.formats.decoders import quiet_decoders
-from orchestrator.formats.images import read_pixels
 from orchestrator.formats.spreadsheet import csv_writer
 from orchestrator.workspace.observer import Observer
 
 SKIPPED_FILE = "skipped.csv"
+UNREADABLE, WRONG_ROOT = "unreadable", "wrong root"
+"""Kinds of problem."""
 _FIX = "mend or remove these samples, or set `data.on_error: skip` to leave them out"
 _TASK_FILES = 32
 _WORTH_TELLING = 3000
 """Files to decode, before which the user hears of the missing ones."""
-_IN_KEYS = {MISSING: "the file is missing", EMPTY: "the file is empty", NOT_FINITE: "the sample holds NaN or infinity"}
+_IN_KEYS: dict[str, str] = {
+    Fault.MISSING: "the file is missing",
+    Fault.EMPTY: "the file is empty",
+    Fault.NOT_FINITE: "the sample holds NaN or infinity",
+}
 """The words that release 1.0 hashed, which stay when a message is reworded."""
 
 
@@ -67,19 +73,19 @@ def write_skipped(folder: Path, skipped: Iterable[Skipped]) -> None:
 
 def fault_problems(samples: Samples, faults: Faults, split: SplitName) -> list[Problem]:
     files = samples.columns["data"]
-    missing = [row for row, reason in faults.items() if reason == MISSING]
-    if not isinstance(files, ImageFiles) or not missing:
-        return samples.problems(faults, _FIX)
+    missing = [row for row, reason in faults.items() if reason is Fault.MISSING]
+    if not isinstance(files, FileColumn) or not missing:
+        return samples.problems(faults, _FIX, UNREADABLE)
     hints = []
     if not samples.names[missing[0]].isascii():
         hints.append("if the names above are garbled, set `data.encoding`, such as gbk")
     if len(missing) < len(samples) or len(samples) == 1:
-        return samples.problems(faults, "; ".join([f"paths start from {files.root}", *hints, _FIX]))
+        return samples.problems(faults, "; ".join([f"paths start from {files.root}", *hints, _FIX]), UNREADABLE)
     key = "data.root" if split == "train" else f"data.{split}_root"
     root = likely_root(files.root, samples.origin, samples.names[0])
     fix = f"set `{key}` to the folder that the paths start from" + (f", which seems to be {root}" if root else "")
     message = f"none of the {len(samples):,} listed files exists; looked for {files.path(0)}"
-    return [Problem(message, "; ".join([fix, *hints]), samples.place(0))]
+    return [Problem(message, "; ".join([fix, *hints]), samples.place(0), kind=WRONG_ROOT)]
 
 
 def likely_root(root: Path, listing: Path, name: str) -> Path | None:
@@ -93,45 +99,54 @@ def likely_root(root: Path, listing: Path, name: str) -> Path | None:
     return next((folder for folder in candidates if is_file(folder, name)), None)
 
 
-def with_undecodable(samples: Samples, faults: Faults, observer: Observer, whole: bool) -> Faults:
+def with_damaged(samples: Samples, faults: Faults, options: ConvertOptions, observer: Observer) -> Faults:
     """A run that stops for missing files names the damaged ones too."""
-    rows = np.delete(np.arange(len(samples)), list(faults))
-    if not isinstance(samples.columns["data"], ImageFiles) or not len(rows):
+    if not isinstance(samples.columns["data"], FileColumn):
         return faults
-    if faults and len(rows) > _WORTH_TELLING:
+    if faults and len(samples) - len(faults) > _WORTH_TELLING:
         first = samples.problems({min(faults): faults[min(faults)]}, "")[0]
         observer.warn(f"{first}. Checking the other files, to name all at once.")
-    reasons = _all_reasons(samples, rows, observer, whole)
-    return faults | {row: reason for row, reason in zip(rows.tolist(), reasons, strict=True) if reason}
+    read = functools.partial(kind_of(FieldColumns("data", [(samples, faults)], options)).read, options=options)
+    return faults | undecodable_rows(samples, "data", faults, read, observer)
 
 
-def _all_reasons(samples: Samples, rows: np.ndarray, observer: Observer, whole: bool) -> list[str | None]:
-    files, reasons = samples.columns["data"], list[str | None]()
+def undecodable_rows(
+    samples: Samples, field: str, known: Faults, decode: Callable[[Any], np.ndarray], observer: Observer
+) -> Faults:
+    """Tries every sample that has no `known` fault."""
+    column, rows = samples.columns[field], samples.sound_rows(known)
     if len(rows) <= _TASK_FILES:
         with quiet_decoders():
-            return _reasons(whole, files.items(rows))
-    with Workers(len(rows)) as workers, observer.progress("Checking images", len(rows)) as advance:
+            return faults_among(samples, rows, _errors(decode, column.items(rows)))
+    faults, batches = Faults(), deque(np.split(rows, range(_TASK_FILES, len(rows), _TASK_FILES)))
+    with Workers(len(rows)) as workers, observer.progress("Checking samples", len(rows)) as advance:
         try:
-            batches = np.split(rows, range(_TASK_FILES, len(rows), _TASK_FILES))
-            for found in workers.map(functools.partial(_reasons, whole), map(files.items, batches)):
-                reasons += found
-                advance(len(found))
+            for errors in workers.map(functools.partial(_errors, decode), map(column.items, list(batches))):
+                faults |= faults_among(samples, batches.popleft(), errors)
+                advance(len(errors))
         except BrokenExecutor:
-            raise ended_abruptly(samples.names[rows[len(reasons)]]) from None
-    return reasons
+            raise ended_abruptly(samples.names[batches[0][0]]) from None
+    return faults
 
 
-def _reasons(whole: bool, items: Sequence[Item]) -> list[str | None]:
-    reasons: list[str | None] = []
-    for item in items:
+def _errors(decode: Callable[[Any], np.ndarray], items: Sequence[Item]) -> list[InputError | None]:
+    errors: list[InputError | None] = [None] * len(items)
+    for slot, item in enumerate(items):
         try:
-            read_pixels(bytes(read_item(item)), whole=whole)
-            reasons.append(None)
+            decode(read_item(item))
         except InputError as error:
-            reasons.append(reason_of(error))
-    return reasons
+            errors[slot] = error
+    return errors
 
 
-def reason_of(error: InputError) -> str:
-    problem = error.problems[0]
-    return f"{problem.message}; {problem.fix}" if "`" in problem.message + problem.fix else problem.message
+def faults_among(samples: Samples, rows: np.ndarray, outcomes: Sequence[object]) -> Faults:
+    """Of the rows whose outcome is an error. One that no skipping can mend is raised."""
+    faults = Faults()
+    for slot, error in enumerate(outcomes):
+        if isinstance(error, MismatchError):
+            raise samples.failure(int(rows[slot]), error)
+        if isinstance(error, InputError):
+            problem = error.problems[0]
+            has_own_fix = problem.fix and problem.kind != DAMAGED
+            faults[int(rows[slot])] = f"{problem.message}; {problem.fix}" if has_own_fix else problem.message
+    return faults

@@ -2,11 +2,11 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from orchestrator.data.dataset import Field
+from orchestrator.data.columns import Field
 from orchestrator.network.layout import to_runtime
 from orchestrator.randomness import Randomness
 from orchestrator.tf import Tensor, tf
@@ -35,9 +35,15 @@ def batch_spec(fields: Mapping[str, Field], *leading: int | None) -> dict[str, T
     return {name: tf.TensorSpec((*leading, *field.shape), field.dtype) for name, field in fields.items()}
 
 
+def input_among(fields: Collection[str]) -> str:
+    """The field that is preprocessed. A deploy net may have another name for it."""
+    return "data" if "data" in fields else next(iter(fields))
+
+
 def graph_inputs(
     batch: Mapping[str, Tensor], preprocessing: Preprocessing, randomness: Randomness | None
 ) -> dict[str, Tensor]:
-    others = {name: tf.cast(values, tf.float32) for name, values in batch.items() if name != "data"}
+    data = input_among(batch)
+    others = {name: tf.cast(values, tf.float32) for name, values in batch.items() if name != data}
     moved = {name: to_runtime(preprocessing.follow(name, values, randomness)) for name, values in others.items()}
-    return {"data": preprocessing.apply(batch["data"], randomness), **moved}
+    return {data: preprocessing.apply(batch[data], randomness), **moved}

@@ -1,23 +1,29 @@
-"""Scoring a split: each sample exactly once, whatever the batch size. The last batch is simply shorter."""
+"""A network outside training: one forward pass for validation, evaluation, prediction and the exports' checks."""
 
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from orchestrator.data.dataset import Dataset
+from orchestrator.data.columns import Field
+from orchestrator.data.dataset import Batch, Dataset
 from orchestrator.engine.devices import Devices
 from orchestrator.engine.executor import run_graph
-from orchestrator.engine.feed import batch_spec, graph_inputs, prefetched
+from orchestrator.engine.feed import batch_spec, graph_inputs, input_among, prefetched
 from orchestrator.engine.tallies import graph_metrics, metric_name
 from orchestrator.network.build import Network
+from orchestrator.network.graph import Graph
+from orchestrator.network.layout import to_runtime
+from orchestrator.network.resizing import resized
 from orchestrator.rows import Rows, joined
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tasks.task import ACCURACY, LOSS, Counts, Metric, Task
 from orchestrator.tf import Tensor, tf
+from orchestrator.transform.pictures import cropped_shape
 from orchestrator.transform.preprocessing import Preprocessing
 
 
@@ -34,16 +40,86 @@ def rising_metrics(network: Network, task: Task) -> list[str]:
     return sorted(own | {name for name, metric in metrics_of(network, task).items() if metric.rises})
 
 
+_FORMS_KEPT = 8
+
+
+class Outputs(NamedTuple):
+    """Of one batch."""
+
+    tallies: dict[str, np.ndarray]
+    """The total and the count of each loss and metric."""
+    blobs: dict[str, np.ndarray]
+    """In Caffe's order."""
+
+    @property
+    def values(self) -> dict[str, np.ndarray]:
+        return {name: tally[0] / np.float64(max(tally[1], 1)) for name, tally in self.tallies.items()} | self.blobs
+
+
 class Scorer:
-    def __init__(self, network: Network, preprocessing: Preprocessing, task: Task) -> None:
-        self._network = network
-        self._preprocessing = preprocessing
-        self._task = task
-        self._traced: dict[tuple, Any] = {}
+    def __init__(self, network: Network, preprocessing: Preprocessing) -> None:
+        self._network, self._preprocessing = network, preprocessing
+        self._traced = functools.lru_cache(_FORMS_KEPT)(self._trace)
+
+    def forward(
+        self,
+        weights: Mapping[str, Tensor],
+        batch: Batch,
+        blobs: Sequence[str],
+        *,
+        labelled: bool = False,
+        as_is: bool = False,
+        mirrored: np.ndarray | None = None,
+    ) -> Outputs:
+        """A batch as a dataset gives it, through the test graph if it is `labelled`, else through the deploy graph.
+
+        `as_is` leaves out the preprocessing, as assigning to Caffe's input blobs does. `mirrored` says of each image
+        whether to flip it, as Caffe's tests may.
+        """
+        fields = tuple((name, Field(values.shape[1:], values.dtype.name)) for name, values in batch.items())
+        traced = self._traced(fields, tuple(blobs), labelled, as_is, mirrored is not None)
+        needed = {name: weights[name] for name in self._graph(labelled).parameters}
+        found = traced(needed, batch, np.zeros(0, bool) if mirrored is None else mirrored)
+        return Outputs(*({name: values.numpy() for name, values in each.items()} for each in found))
+
+    def _graph(self, labelled: bool) -> Graph:
+        return self._network.test if labelled else self._network.deploy
+
+    def _trace(
+        self, fields: tuple[tuple[str, Field], ...], blobs: tuple[str, ...], labelled: bool, as_is: bool, mirrors: bool
+    ) -> Any:
+        graph, parameters, preprocessing = self._graph(labelled), self._network.parameters, self._preprocessing
+        shapes = {name: field.shape for name, field in fields}
+        data = input_among(shapes)
+        if not as_is:
+            preprocessing = preprocessing.at_size(shapes[data])
+            shapes |= {
+                name: cropped_shape(shapes[name], preprocessing.options)
+                for name in preprocessing.pictures.keys() & shapes
+            }
+            shapes[data] = preprocessing.output_shape
+        if not labelled and any(shapes[name] != shape for name, shape in graph.inputs.items()):
+            graph = resized(graph, shapes, parameters)
+
+        def forward(weights: dict[str, Tensor], batch: dict[str, Tensor], mirrored: Tensor) -> tuple[dict, dict]:
+            if as_is:
+                inputs = {name: to_runtime(tf.cast(values, tf.float32)) for name, values in batch.items()}
+            else:
+                inputs = graph_inputs(batch, preprocessing, None)
+            if mirrors:
+                inputs[data] = tf.where(mirrored[:, None, None, None], inputs[data][:, :, ::-1], inputs[data])
+            done = run_graph(graph, weights, inputs)
+            tallies = {name: tf.stack([tally.total, tally.count]) for name, tally in done.tallies.items()}
+            return tallies, {name: done.blob(name) for name in blobs}
+
+        weights = {name: tf.TensorSpec(parameters[name].shape) for name in graph.parameters}
+        signature = [weights, batch_spec(dict(fields), None), tf.TensorSpec([None], tf.bool)]
+        return tf.function(forward, input_signature=signature, autograph=False)
 
     def score(
         self,
         weights: Mapping[str, Tensor],
+        task: Task,
         split: Dataset,
         batch_size: int,
         *,
@@ -52,10 +128,9 @@ class Scorer:
         devices: Devices | None = None,
         advance: Callable[[int], None] = lambda done: None,
     ) -> ScoredSplit:
-        """With `devices`, every worker must call this, and each scores its share of the batches."""
+        """Each sample exactly once, whatever the batch size. With `devices`, every worker calls this for its share."""
         labelled = labelled and set(self._network.test.inputs) <= set(split.fields)
-        task = self._task
-        forward = self._forward(split, labelled)
+        output = self._network.output
         tensors = {name: tf.convert_to_tensor(values) for name, values in weights.items()}
         starts = range(0, len(split), batch_size)
         own = starts[devices.cluster.index :: devices.cluster.workers] if devices else starts
@@ -66,9 +141,9 @@ class Scorer:
         batches = prefetched(lambda at: split.take(np.arange(at, min(at + batch_size, len(split)))), own or starts[:1])
         with closing(batches):
             for batch in batches:
-                tallies, output = forward(tensors, batch)
-                scores = None if output is None else output.numpy()
-                found = {f"blob/{blob}": tally.numpy() for blob, tally in tallies.items()}
+                tallies, blobs = self.forward(tensors, batch, [output] if output else [], labelled=labelled)
+                scores = blobs[output] if output else None
+                found = {f"blob/{blob}": tally for blob, tally in tallies.items()}
                 truth = self._preprocessing.follow("label", batch["label"]) if labelled and "label" in batch else None
                 if scores is not None and truth is not None:
                     found |= task.count(scores, truth)
@@ -84,27 +159,11 @@ class Scorer:
             counts = {name: devices.total(counts[name]) for name in sorted(counts)}
         outputs = {blob: float(counts[f"blob/{blob}"][0] / max(1, counts[f"blob/{blob}"][1])) for blob in tallies}
         metrics = graph_metrics(self._network.test, outputs) if labelled else {}
-        if labelled and self._network.output and task.metrics:
+        if labelled and output and task.metrics:
             concluded = task.conclude(counts)
             metrics |= {name: float(concluded[name]) for name in task.metrics}
         kept = _joined(kept_scores), _joined(kept_labels)
         return ScoredSplit(split.names, metrics, *kept, lambda at: split.take(at)["data"], outputs)
-
-    def _forward(self, split: Dataset, labelled: bool) -> Any:
-        graph = self._network.test if labelled else self._network.deploy
-        output = self._network.output
-
-        def forward(weights: dict[str, Tensor], batch: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor]:
-            done = run_graph(graph, weights, graph_inputs(batch, self._preprocessing, None), None)
-            tallies = {blob: tf.stack([tally.total, tally.count]) for blob, tally in done.tallies.items()}
-            return tallies, done.blob(output) if output else None
-
-        signature = (labelled, *split.fields.items())
-        if signature not in self._traced:
-            weights = {name: tf.TensorSpec(parameter.shape) for name, parameter in self._network.parameters.items()}
-            specs = [weights, batch_spec(split.fields, None)]
-            self._traced[signature] = tf.function(forward, input_signature=specs, autograph=False)
-        return self._traced[signature]
 
 
 def _is_a_row(scores: np.ndarray) -> bool:

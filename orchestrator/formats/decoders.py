@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from orchestrator.errors import InputError, Problem, missing_extra
+from orchestrator.errors import DAMAGED, InputError, Problem, missing_extra
 from orchestrator.process import on_leaving
 from orchestrator.tf import native_logs_hidden
 
@@ -71,7 +71,7 @@ def opened_heif(content: bytes, *, to_8_bits: bool) -> Iterator[Any]:
 
 
 def undecodable() -> InputError:
-    return InputError(Problem("the file is truncated, damaged or not an image", "replace or remove it"))
+    return InputError(Problem("the file is truncated, damaged or not an image", "replace or remove it", kind=DAMAGED))
 
 
 def too_large() -> InputError:

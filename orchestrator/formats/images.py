@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import DAMAGED, InputError, Problem
 from orchestrator.formats.decoders import (
     MAX_PIXELS,
     is_heif,
@@ -66,18 +66,6 @@ def starts_as_image(start: bytes) -> bool:
     return _SIGNATURE.match(start) is not None or is_heif(start)
 
 
-def decode_image(content: bytes, reading: ImageReading) -> np.ndarray:
-    """(channels, height, width), BGR. The error's message goes after the file's name."""
-    pixels = read_pixels(content, reading.channels, reduction(content, reading), whole=reading.whole)
-    if not reading.takes(pixels.shape[2]):
-        message = f"its pages and bands make {pixels.shape[2]} channels, and the model takes {reading.channels}"
-        raise InputError(Problem(message, "give images like those that it was trained on"))
-    if reading.only_bytes and pixels.dtype == np.uint16 and 0 < pixels.max() < DARK:
-        message = f"its 16-bit values end at {pixels.max()}, so in the model's 8 bits it would be nearly black"
-        raise InputError(Problem(message, "stretch it to 8 bits as the training images were, or train on such images"))
-    return fit_image(at_depth(pixels, reading.depth), reading)
-
-
 def read_pixels(content: bytes, channels: int | None = None, reduced_by: int = 1, *, whole: bool = False) -> np.ndarray:
     """(height, width, channels), upright, in the file's own depth, with colour as BGR.
 
@@ -85,7 +73,7 @@ def read_pixels(content: bytes, channels: int | None = None, reduced_by: int = 1
     """
     cv2 = opencv()
     if not len(content):
-        raise InputError(Problem("the file is empty", "replace or remove it"))
+        raise InputError(Problem("the file is empty", "replace or remove it", kind=DAMAGED))
     pixels = read_whole(content, channels)[0] if whole else None
     if pixels is None:
         flags = {1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR}.get(channels or 0, cv2.IMREAD_ANYCOLOR)

@@ -1,30 +1,25 @@
-"""A model's deploy graph with its preprocessing, as compiled functions of NumPy batches."""
+"""A model as prediction and exports see it: its input, and its deploy graph's outputs."""
 
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.engine.executor import run_graph
+from orchestrator.engine.scoring import Scorer
 from orchestrator.errors import InputError, Problem, did_you_mean
 from orchestrator.model.folder import Model
-from orchestrator.network.graph import Graph
-from orchestrator.network.layout import to_runtime
-from orchestrator.network.resizing import resized
 from orchestrator.options import Shape
 from orchestrator.tf import Tensor, tf
-from orchestrator.transform.pictures import cropped_shape
 
 _MOST_ROWS = 256
 _VALUES_IN_A_BATCH = 2**26
 """Over all blobs: 256 MB if none were freed."""
-_SIZES_KEPT = 8
 
 
 class Deployed:
-    """Only `compute`, `run` and `run_as_is` load TensorFlow."""
+    """Only `run` loads TensorFlow."""
 
     def __init__(self, model: Model) -> None:
         if model.network.output is None:
@@ -35,7 +30,7 @@ class Deployed:
         self.outputs = [*(name for name in self.graph.outputs if name != self.output), self.output]
         """The main one last."""
         self.task = model.task.for_prediction(model.network)
-        self._compiled = functools.lru_cache(_SIZES_KEPT)(self._compile)
+        self._scorer = Scorer(model.network, model.preprocessing)
 
     def only_input(self) -> str:
         if len(self.graph.inputs) > 1:
@@ -45,9 +40,10 @@ class Deployed:
 
     def shape_of(self, blob: str) -> Shape:
         """For one sample, by a blob's or a layer's name."""
-        return self.graph.blobs[self._key(blob)].shape[1:]
+        return self.graph.blobs[self.blob_of(blob)].shape[1:]
 
-    def _key(self, name: str) -> str:
+    def blob_of(self, name: str) -> str:
+        """By a blob's or a layer's name."""
         in_files = {node.name: node.key for node in self.graph.nodes}
         known = [key for key, blob in self.graph.blobs.items() if blob.shape]
         key = name if name in self.graph.blobs else in_files.get(name)
@@ -61,46 +57,62 @@ class Deployed:
         in_blobs = sum(math.prod(blob.shape[1:]) for blob in set(self.graph.blobs.values()))
         return max(1, min(_MOST_ROWS, _VALUES_IN_A_BATCH * made_for // (in_blobs * values_in_a_sample)))
 
-    def compute(
-        self,
-        weights: Mapping[str, Tensor],
-        inputs: Mapping[str, Tensor],
-        blobs: Sequence[str],
-        graph: Graph | None = None,
-    ) -> list[Tensor]:
-        done = run_graph(graph or self.graph, weights, inputs)
-        return [done.blob(self._key(name)) for name in blobs]
-
-    def run(self, inputs: np.ndarray | Mapping[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:
-        """A batch as a dataset gives it, preprocessed as in validation. The blobs are in Caffe's order."""
-        return self._run(inputs if isinstance(inputs, Mapping) else {self.only_input(): inputs}, blobs, as_is=False)
-
-    def run_as_is(self, inputs: Mapping[str, np.ndarray], blobs: Sequence[str]) -> list[np.ndarray]:
-        """The values go into the network untouched, like those that one assigns to Caffe's input blobs."""
-        return self._run(inputs, blobs, as_is=True)
-
-    def _run(self, inputs: Mapping[str, np.ndarray], blobs: Sequence[str], as_is: bool) -> list[np.ndarray]:
-        shapes = tuple((name, values.shape[1:]) for name, values in inputs.items())
-        floats = {name: np.asarray(values, np.float32) for name, values in inputs.items()}
-        return [values.numpy() for values in self._compiled(shapes, tuple(blobs), as_is)(floats)]
+    def run(
+        self, inputs: np.ndarray | Mapping[str, np.ndarray], blobs: Sequence[str], as_is: bool = False
+    ) -> list[np.ndarray]:
+        """Decoded samples, treated as in validation unless they go in `as_is`. The blobs are in Caffe's order."""
+        given = inputs if isinstance(inputs, Mapping) else {self.only_input(): inputs}
+        batch = {name: np.asarray(values, np.float32) for name, values in given.items()}
+        if not as_is:
+            data = "data" if "data" in batch else self.only_input()
+            kinds = {data if name == "data" else name: kind for name, kind in self.model.data.kinds.items()}
+            batch |= {name: kind.transform(batch[name]) for name, kind in kinds.items() if name in batch}
+        keys = list(map(self.blob_of, blobs))
+        found = self._scorer.forward(self._weights, batch, keys, as_is=as_is).blobs
+        return [found[key] for key in keys]
 
     @functools.cached_property
     def _weights(self) -> dict[str, Tensor]:
         return {name: tf.constant(self.model.weights[name]) for name in self.graph.parameters}
 
-    def _compile(self, shapes: tuple[tuple[str, Shape], ...], blobs: tuple[str, ...], as_is: bool) -> Any:
-        given, weights = dict(shapes), self._weights
-        data = None if as_is else "data" if "data" in given else self.only_input()
-        preprocessing = self.model.preprocessing.at_size(given[data]) if data else self.model.preprocessing
-        pictures = given.keys() & preprocessing.pictures if data else set()
-        fed = given | {name: cropped_shape(given[name], preprocessing.options) for name in pictures}
-        fed |= {data: preprocessing.output_shape} if data else {}
-        graph = self.graph if fed == self.graph.inputs else resized(self.graph, fed, self.model.network.parameters)
 
-        def forward(batch: dict[str, Tensor]) -> list[Tensor]:
-            batch = batch | {name: preprocessing.follow(name, batch[name]) for name in pictures}
-            inputs = {name: (preprocessing.apply if name == data else to_runtime)(batch[name]) for name in batch}
-            return self.compute(weights, inputs, blobs, graph)
+@dataclass(frozen=True)
+class PlainInput:
+    """What exports and the served model take: float32, channels last, RGB, neither cropped nor scaled."""
 
-        signature = {name: tf.TensorSpec((None, *shape)) for name, shape in shapes}
-        return tf.function(forward, input_signature=[signature], autograph=False)
+    model: Model
+
+    @property
+    def is_image(self) -> bool:
+        return self.model.data.kind.is_image
+
+    @property
+    def name(self) -> str:
+        return "pixels" if self.is_image else "values"
+
+    @property
+    def shape(self) -> Shape:
+        shape = self.model.data.kind.shape
+        if self.is_image:
+            return (*shape[1:], shape[0])
+        return (math.prod(shape),) if len(shape) == 3 else shape
+
+    def from_samples(self, samples: np.ndarray) -> np.ndarray:
+        """From a batch of decoded samples."""
+        if self.is_image:
+            samples = swap_red_and_blue(samples.transpose(0, 2, 3, 1))
+        return np.ascontiguousarray(samples, np.float32).reshape(-1, *self.shape)
+
+    def preprocessed(self, batch: Tensor) -> Tensor:
+        """The network's input."""
+        kind, preprocessing = self.model.data.kind, self.model.preprocessing
+        if not self.is_image:
+            return preprocessing.apply(kind.transform(tf.reshape(batch, (-1, *kind.shape))))
+        images = tf.gather(batch, [2, 1, 0], axis=3) if self.shape[2] == 3 else batch
+        planes = tf.transpose(images, (0, 3, 1, 2))
+        transformed = kind.transform(planes)  # Where it does nothing, the export is spared two transpositions.
+        return preprocessing.apply_to_nhwc(images) if transformed is planes else preprocessing.apply(transformed)
+
+
+def swap_red_and_blue(channels_last: np.ndarray) -> np.ndarray:
+    return channels_last[..., ::-1] if channels_last.shape[-1] == 3 else channels_last

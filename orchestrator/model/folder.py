@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from orchestrator.data.kinds.image import Image
+from orchestrator.data.kinds.kind import KINDS, FieldKind
+from orchestrator.data.new_data import DataSpec
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.options import Options, Shape
@@ -27,17 +29,20 @@ DESCRIPTION = "model.json"
 STATISTICS = "statistics.safetensors"
 WEIGHTS = "weights.safetensors"
 FILES = (DESCRIPTION, STATISTICS, WEIGHTS)
+_NOT_OURS = "this file is cut short, edited or not orchestrator's"
 
 
 class _Input(Options):
-    shape: Shape
-    dtype: str
-    reading: ImageReading | None
+    """The settings of `data`'s kind stand beside these."""
+
+    model_config = ConfigDict(extra="allow")
+
     array_colour: Literal["rgb", "bgr"]
     array_layout: Literal["nchw", "nhwc"]
     naming: dict[str, Any]
     pictures: dict[str, Shape] = Field(default_factory=dict)
-    largest: float | None = None
+    others: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """The kinds of other fields."""
 
 
 class _Description(Options):
@@ -53,6 +58,7 @@ class _Description(Options):
 @dataclass(frozen=True, eq=False)
 class Model:
     network: Network
+    data: DataSpec
     preprocessing: Preprocessing
     labels: LabelMap
     weights: Mapping[str, np.ndarray]
@@ -70,9 +76,17 @@ class Model:
         files[STATISTICS] = {name: values for name, values in statistics.items() if values is not None}
         for name, arrays in files.items():
             _write_arrays(folder / name, arrays)
+        kinds = {name: {"kind": kind.name, **kind.model_dump(mode="json")} for name, kind in self.data.kinds.items()}
         description = _Description(
             format=FORMAT,
-            input=_Input(**{name: getattr(preprocessing, name) for name in _Input.model_fields}),
+            input=_Input(
+                **kinds.pop("data"),
+                array_colour=self.data.colour,
+                array_layout=self.data.layout,
+                naming=dict(self.data.naming),
+                pictures=dict(preprocessing.pictures),
+                others=kinds,
+            ),
             transform=preprocessing.options,
             labels=self.labels,
             network=self.network.definition,
@@ -85,16 +99,22 @@ class Model:
         """With `weights`, such as a snapshot's, the folder needs none of its own. `sha256` is what its own must be."""
         description = _read_description(folder / DESCRIPTION)
         statistics = _read_arrays(folder / STATISTICS, description.sha256.get(STATISTICS))
-        preprocessing = Preprocessing(
-            description.transform, mean=statistics.get("mean"), std=statistics.get("std"), **dict(description.input)
-        )
+        given, mean, std = description.input, statistics.get("mean"), statistics.get("std")
+        saved = {"data": given.model_extra or {}, **given.others}
+        kinds = {name: _read_kind(settings, folder) for name, settings in saved.items()}
+        if (kind := kinds["data"]).bits is None and isinstance(kind, Image) and mean is not None and std is not None:
+            # Release 1.0 did not record the range of floats.
+            largest = float(np.abs(mean).max() + 3 * std.max()) if kind.largest is None else kind.largest
+            kinds["data"] = kind.model_copy(update={"largest": largest})
+        data = DataSpec(kinds, given.array_colour, given.array_layout, given.naming)
+        preprocessing = Preprocessing(description.transform, kind.shape, kind.dtype, mean, std, given.pictures)
         network = Network.from_definition(description.network, task_of)
         if weights is None:
             weights = _read_arrays(folder / WEIGHTS, sha256 or description.sha256.get(WEIGHTS))
         for name, parameter in network.parameters.items():
             if name not in weights or weights[name].shape != tuple(parameter.shape):
                 raise _damaged(folder, f"its weights lack `{name}` of shape {tuple(parameter.shape)}")
-        return cls(network, preprocessing, description.labels, weights)
+        return cls(network, data, preprocessing, description.labels, weights)
 
 
 def is_model_folder(path: Path) -> bool:
@@ -116,7 +136,21 @@ def _read_description(path: Path) -> _Description:
     except FileNotFoundError:
         raise _damaged(path, "this file is missing") from None
     except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(path, "this file is cut short, edited or not orchestrator's") from error
+        raise _damaged(path, _NOT_OURS) from error
+
+
+def _read_kind(saved: Mapping[str, Any], folder: Path) -> FieldKind:
+    name = saved.get("kind") or ("image" if saved.get("reading") else "array")  # Release 1.0 had just these two.
+    if name not in KINDS:
+        raise InputError(
+            Problem(f"the kind of field `{name}` is not known here", "upgrade orchestrator", Place(folder))
+        )
+    try:
+        return KINDS[name].model_validate(
+            {key: value for key, value in saved.items() if key in KINDS[name].model_fields}
+        )
+    except ValueError as error:
+        raise _damaged(folder / DESCRIPTION, _NOT_OURS) from error
 
 
 def _write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

@@ -9,13 +9,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from orchestrator.data.new_data import Settings
 from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.features import require_same_shape
 from orchestrator.model.folder import Model
+from orchestrator.model.inputs import Sample, SampleReader
 from orchestrator.model.predictions import Predictions
-from orchestrator.model.samples import Sample, SampleReader
-from orchestrator.model.settings import Settings
 from orchestrator.process import as_guest
 
 Input: TypeAlias = str | os.PathLike[str] | bytes | np.ndarray | Mapping[str, np.ndarray]
@@ -86,7 +86,7 @@ class Predictor:
                 first = batch[0]
                 stacked = {field: np.stack([sample.values[field] for sample in batch]) for field in first.values}
                 try:
-                    values = (self._deployed.run_as_is if first.as_is else self._deployed.run)(stacked, layers)
+                    values = self._deployed.run(stacked, layers, first.as_is)
                 except InputError as error:  # The network cannot take this size.
                     for sample, problem in itertools.product(batch, error.problems):
                         report(Problem(problem.message, problem.fix, Place(sample.name)))

@@ -3,7 +3,6 @@
 import base64
 import binascii
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,8 @@ from mlflow.types.schema import Array, ColSpec, DataType, Schema, TensorSpec
 
 from orchestrator.errors import InputError
 from orchestrator.formats.images import encode_image
-from orchestrator.model.deployed import Deployed
+from orchestrator.model.deployed import Deployed, PlainInput
 from orchestrator.model.folder import Model
-from orchestrator.model.plain import PlainInput
 from orchestrator.model.predictor import Predictor
 from orchestrator.tasks.task import as_cell, shortest
 
@@ -26,9 +24,9 @@ IMAGE = "image"
 
 def _takes_files(model: Model) -> bool:
     """Floats of any range, and many bands, are better sent as numbers than as files."""
-    reading = model.preprocessing.reading
+    reading = model.data.reading
     is_picture = reading is not None and reading.depth != 32 and reading.channels in (1, 3)
-    return is_picture and PlainInput(model.preprocessing).is_image
+    return is_picture and PlainInput(model).is_image
 
 
 def signature(model: Model) -> ModelSignature:
@@ -39,7 +37,7 @@ def signature(model: Model) -> ModelSignature:
     if _takes_files(model):
         given = ColSpec(DataType.binary, IMAGE)
     else:
-        given = TensorSpec(np.dtype(np.float32), (-1, *PlainInput(model.preprocessing).shape))
+        given = TensorSpec(np.dtype(np.float32), (-1, *PlainInput(model).shape))
     return ModelSignature(Schema([given]), Schema([ColSpec(DataType.string, "label"), ColSpec(scores, "scores")]))
 
 
@@ -47,15 +45,14 @@ def example(model: Model) -> Any:
     """A grey image, or a sample of zeros."""
     if _takes_files(model):
         return pd.DataFrame({IMAGE: [encode_image(np.full(model.preprocessing.shape, 128, np.uint8), "png")]})
-    return np.zeros((1, *PlainInput(model.preprocessing).shape), np.float32)
+    return np.zeros((1, *PlainInput(model).shape), np.float32)
 
 
 class Served:
     def __init__(self, model: Model) -> None:
         self._model = model
         # Its arrays are as exports take them, however the training data was laid out.
-        plain = replace(model.preprocessing, array_colour="rgb", array_layout="nhwc")
-        self._predictor = Predictor(replace(model, preprocessing=plain))
+        self._predictor = Predictor(model, settings={"colour": "rgb", "layout": "nhwc"})
 
     def predict(self, given: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:

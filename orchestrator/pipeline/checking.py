@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 from pydantic import Field as Limits
 
-from orchestrator.data.dataset import Field
+from orchestrator.data.columns import Field
+from orchestrator.data.kinds.image import SIZES_DIFFER
+from orchestrator.data.manifest import Manifest, make_manifest
 from orchestrator.data.mean import given_mean
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
-from orchestrator.data.survey import Survey, survey
 from orchestrator.engine.scoring import metrics_of
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean
 from orchestrator.formats.extras import Extras
@@ -45,7 +46,7 @@ class _Seed(Options):
 class Checked:
     pipeline: Pipeline
     """With its defaults filled in."""
-    survey: Survey
+    manifest: Manifest
     network: Network
     pictures: Mapping[str, Shape]
     """The fields that move with the image."""
@@ -61,7 +62,7 @@ class Checked:
 
 def check(document: Document, hashes: FileHashes, observer: Observer, extras: Extras = Extras.NONE) -> Checked:
     """Raises an InputError whose problems have keys, for the document to place."""
-    return _Checker(document).check(functools.partial(survey, hashes=hashes, observer=observer, extras=extras))
+    return _Checker(document).check(functools.partial(make_manifest, hashes=hashes, observer=observer, extras=extras))
 
 
 class _Checker:
@@ -69,7 +70,7 @@ class _Checker:
         self._document = document
         self._problems = Problems(document.problems)
 
-    def check(self, look_at_data: Callable[[DataOptions, ConvertOptions, Task], Survey]) -> Checked:
+    def check(self, look_at_data: Callable[[DataOptions, ConvertOptions, Task], Manifest]) -> Checked:
         content, problems = self._document.content, self._problems
         self._check_outline()
         seed, found = validate(_Seed, {"seed": content.get("seed", 0)}, ())
@@ -85,7 +86,7 @@ class _Checker:
 
         data = self._validated(DataSection, "data") if "data" in content else None
 
-        def look(brought: Mapping[str, dict[str, Any]]) -> tuple[ConvertOptions | None, Survey | None]:
+        def look(brought: Mapping[str, dict[str, Any]]) -> tuple[ConvertOptions | None, Manifest | None]:
             convert = self._validated(ConvertOptions, "convert", brought.get("convert", {}) | self._own("convert"))
             with problems.gather():
                 return convert, look_at_data(data, convert, task_named(data.task)) if data and convert else None
@@ -98,14 +99,14 @@ class _Checker:
             if data and (task_named(data.task).may_be_positions or _has_own_regression(network_options))
             else brought
         )
-        convert, surveyed = look(brought)
-        if surveyed and task_of(surveyed.labels).may_be_positions and brought is not steady:
+        convert, manifest = look(brought)
+        if manifest and task_of(manifest.labels).may_be_positions and brought is not steady:
             # Several labels may be in the image's order, as a captcha's are.
-            convert, surveyed = (convert, surveyed) if brought.get("convert") == steady.get("convert") else look(steady)
+            convert, manifest = (convert, manifest) if brought.get("convert") == steady.get("convert") else look(steady)
             brought = steady
-        fields = surveyed.fields if surveyed else _fields_without_data(convert)
+        fields = manifest.fields if manifest else _fields_without_data(convert)
 
-        brightest = _brightest(surveyed)
+        brightest = _brightest(manifest)
         inferred = brightest == 65535 and convert is not None and convert.depth is None
         if from_preset and brightest != 255:
             brought = defaults.preset_for_floats(brought, self._own("transform"), inferred)
@@ -113,18 +114,18 @@ class _Checker:
         mean = self._validated(MeanOptions, "mean", laid[0])
         transform = self._validated(TransformOptions, "transform", laid[1])
         pictures: dict[str, Shape] = {}
-        if mean and surveyed:
+        if mean and manifest:
             with problems.gather():
-                given = given_mean(mean, surveyed.fields["data"])
+                given = given_mean(mean, manifest.fields["data"])
                 problems.add(*meant_for_bytes(given, mean, transform) if inferred and transform else ())
-        if mean and surveyed and transform:
-            problems.add(*_unequal_sizes(surveyed, mean, transform))
+        if mean and manifest and transform:
+            problems.add(*_unequal_sizes(manifest, mean, transform))
             with problems.gather():
-                pictures = _pictures(surveyed, transform)
+                pictures = _pictures(manifest, transform)
         solver = self._solver(brought.get("solver", {}))
         tracking = self._validated(TrackingOptions, "tracking")
 
-        task = task_of(surveyed.labels) if surveyed else None
+        task = task_of(manifest.labels) if manifest else None
         inputs = self._inputs(fields, transform)
         inputs |= {name: cropped_shape(shape, transform) for name, shape in pictures.items() if transform}
         network = self._network(network_options, inputs, task, solver.batch_size if solver else 1)
@@ -135,7 +136,7 @@ class _Checker:
         problems.raise_any()
 
         assert seed and data and convert and mean and transform and network_options and solver and tracking
-        assert surveyed and network
+        assert manifest and network
         pipeline = Pipeline.model_construct(
             seed=seed.seed,
             data=data,
@@ -146,7 +147,7 @@ class _Checker:
             solver=solver,
             tracking=tracking,
         )
-        return Checked(pipeline, surveyed, network, pictures)
+        return Checked(pipeline, manifest, network, pictures)
 
     def _check_outline(self) -> None:
         for name, example in _EXAMPLES.items():
@@ -227,11 +228,10 @@ def _as_cropped(task: Task, inputs: Mapping[str, Shape]) -> Task:
     return replace(task, labels=task.labels.model_copy(update={"shape": inputs.get("label", task.labels.shape)}))
 
 
-def _brightest(surveyed: Survey | None) -> int | None:
+def _brightest(manifest: Manifest | None) -> int | None:
     """The largest value that the data's type can hold; None for floats."""
-    if surveyed is None or surveyed.fields["data"].dtype == "uint8":
-        return 255
-    return 65535 if surveyed.reading and surveyed.reading.depth == 16 else None
+    bits = manifest.kinds["data"].bits if manifest else 8
+    return 2**bits - 1 if bits else None
 
 
 def _has_own_regression(network: NetworkOptions | None) -> bool:
@@ -239,21 +239,21 @@ def _has_own_regression(network: NetworkOptions | None) -> bool:
     return any(str(dict(layer).get("type")).casefold() == "euclideanloss" for layer in layers.values())
 
 
-def _pictures(surveyed: Survey, transform: TransformOptions) -> dict[str, Shape]:
-    shapes = {name: field.shape for name, field in surveyed.fields.items()}
-    if not task_of(surveyed.labels).may_be_positions:
+def _pictures(manifest: Manifest, transform: TransformOptions) -> dict[str, Shape]:
+    shapes = {name: field.shape for name, field in manifest.fields.items()}
+    if not task_of(manifest.labels).may_be_positions:
         shapes.pop("label", None)
-    image, fit = shapes["data"], surveyed.convert.fit
-    source = surveyed.recipes["data"].source_shape or image
+    image, fit = shapes["data"], manifest.convert.fit
+    source = manifest.kinds["data"].source_shape or image
     if is_like(shapes.get("label", ()), source) and fit != "squash" and source[1] * image[2] != source[2] * image[1]:
         message = f"`fit: {fit}` changes what the image shows, and the label is a picture of all that it showed"
         raise InputError(Problem(message, "remove `fit`, or store both in the size you want", key=("convert", "fit")))
     return pictures_among(shapes, source, transform)
 
 
-def _unequal_sizes(surveyed: Survey, mean: MeanOptions, transform: TransformOptions) -> list[Problem]:
+def _unequal_sizes(manifest: Manifest, mean: MeanOptions, transform: TransformOptions) -> list[Problem]:
     """Caffe's projects may store train padded and val not. The crop must then give the network one size."""
-    train, val = surveyed.fields, surveyed.val_fields
+    train, val = manifest.fields, manifest.val_fields
     differing = [name for name in train if train[name].shape != val[name].shape]
     if not differing:
         return []
@@ -261,7 +261,7 @@ def _unequal_sizes(surveyed: Survey, mean: MeanOptions, transform: TransformOpti
     sizes = f"`{name}` is {shown(val[name].shape)} in val and {shown(train[name].shape)} in train"
     if differing != ["data"] or not transform.crop_size or transform.crop_size > min(val["data"].shape[1:]):
         fix = "store both in one size, or set `convert.resize`, or a `transform.crop_size` that fits both"
-        return [Problem(sizes, fix, key=("data", "val"))]
+        return [Problem(sizes, fix, key=("data", "val"), kind=SIZES_DIFFER)]
     if mean.file or (mean.kind == "image" and not mean.values):
         return [Problem(f"{sizes}, so no mean image fits both", "use `kind: channel` or `values`", key=("mean",))]
     return []

@@ -29,7 +29,7 @@ def _pairs(settings: Mapping[str, Any]) -> str:
 def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     labels, schedule, settings = plan.labels, plan.schedule, plan.settings()
     samples = ", ".join(f"{count:,} {split}" for split, count in plan.counts.items())
-    field = plan.survey.fields["data"]
+    field = plan.manifest.fields["data"]
     outputs = f"; {plan.task.described()}" if labels.names else ""
     observer.note(f"Data: {samples} samples of {shown(field.shape)} {field.dtype}{outputs}")
     transform = {key: value for key, value in settings["transform"].items() if value}

@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from orchestrator.data.columns import ImageFiles
-from orchestrator.data.labelled import require_paths
+from orchestrator.data.columns import FileColumn
 from orchestrator.data.labelling import OTHER_TASK, label_splits
 from orchestrator.data.listed import is_file
 from orchestrator.data.named_arrays import looks_channels_last
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import Samples
-from orchestrator.data.source import Request, read_samples, recognise
+from orchestrator.data.source import Request, read_samples, recognise, require_paths
 from orchestrator.data.sources.folders import SPLIT_WORDS, visible
 from orchestrator.data.texts import listing
 from orchestrator.data.unreadable import likely_root
@@ -132,7 +131,7 @@ def _root(path: Path, section: Section, split: SplitName) -> Path | None:
         return None
     samples = read_samples(path, Request.alone(DataOptions(**section), AS_STORED, split))
     files = samples.columns["data"]
-    if not isinstance(files, ImageFiles):
+    if not isinstance(files, FileColumn):
         return None
     # val/ may hold files with the same names as train/, so a list's own folder comes first.
     name, usual = samples.names[0], (path.with_suffix(""), files.root)

@@ -7,13 +7,13 @@ import numpy as np
 
 from orchestrator.data.options import MeanOptions
 from orchestrator.errors import InputError, Problem
+from orchestrator.model.folder import Model
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.presets import PRESETS
 from orchestrator.network.weights import InputScale
 from orchestrator.options import as_list
 from orchestrator.pipeline.defaults import BYTE_SCALES
 from orchestrator.transform.options import TransformOptions
-from orchestrator.transform.preprocessing import Preprocessing
 
 _FAR_RATIO, _NEAR_RATIO = 2.5, 1.5
 """Between deviations. 1/255 in place of ImageNet's scale makes 4.4, and 1/128 makes 2.2."""
@@ -39,16 +39,12 @@ def meant_for_bytes(given: np.ndarray | None, mean: MeanOptions, transform: Tran
         yield Problem("these images have 16 bits, and this scale suits 8", fix, key=("transform", "scale"))
 
 
-def depth_of(dtype: str, depth: int | None) -> int | None:
-    return 8 if dtype == "uint8" else 16 if depth == 16 else None
-
-
-def scale_of(trained: Preprocessing) -> InputScale:
+def scale_of(model: Model) -> InputScale:
+    trained = model.preprocessing
     channels, scale = trained.shape[0], trained.options.scale
     mean = np.zeros(1) if trained.mean is None else trained.mean.reshape(channels, -1).mean(axis=1)
     factor = np.array([scale]) if trained.std is None else scale / np.where(trained.std > 0, trained.std, 1)
-    depth = depth_of(trained.dtype, trained.reading.depth if trained.reading else None)
-    return InputScale(mean, factor, depth, None if trained.std is None else abs(scale))
+    return InputScale(mean, factor, model.data.kind.bits, None if trained.std is None else abs(scale))
 
 
 class InputCheck:

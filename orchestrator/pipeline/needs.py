@@ -36,7 +36,7 @@ def training_bytes(plan: Plan) -> int:
 
 def _batch_bytes(plan: Plan) -> tuple[int, int]:
     """One iteration's samples as they are stored, and one batch as floats."""
-    solver, fields = plan.pipeline.solver, plan.survey.fields.values()
+    solver, fields = plan.pipeline.solver, plan.manifest.fields.values()
     stored = sum(math.prod(field.shape) * np.dtype(field.dtype).itemsize for field in fields) + _INDEX_BYTES
     floats = _FLOAT_BYTES * value_count(field.shape for field in fields)
     return stored * solver.batch_size * solver.iter_size, floats * solver.batch_size

@@ -1,34 +1,29 @@
 """The validated file bound to its data: shapes, classes, defaults, and the keys of the stages."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from orchestrator.data.audit import merged
 from orchestrator.data.convert import convert_key, read_conversion
+from orchestrator.data.manifest import Manifest
 from orchestrator.data.mean import given_mean, mean_key
+from orchestrator.data.new_data import DataSpec
 from orchestrator.data.options import MeanOptions, SplitName
 from orchestrator.data.scan import Scan, scan
-from orchestrator.data.split import Split
-from orchestrator.data.survey import Survey
 from orchestrator.engine.scoring import metrics_of
 from orchestrator.errors import Finding, InputError, Problem, hide_passwords, printable
-from orchestrator.formats.decoders import quiet_decoders
 from orchestrator.labels import LabelMap
-from orchestrator.model.settings import naming
 from orchestrator.network.build import Network
 from orchestrator.network.key import network_in_key
 from orchestrator.options import Shape, each_text, keyed
 from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.examples import with_examples
-from orchestrator.pipeline.input_scale import InputCheck, depth_of
+from orchestrator.pipeline.input_scale import InputCheck
 from orchestrator.pipeline.leaks import decoded_leaks, inherited_leaks
 from orchestrator.pipeline.schema import Pipeline
 from orchestrator.pipeline.start import Start, resolve_start
@@ -44,7 +39,6 @@ from orchestrator.workspace.records import all_runs
 
 # Raise a stage's number when the same input must give another result, so that old folders are not taken for new.
 _FORMATS: Mapping[Stage, int] = {"mean": 1, "train": 1, "evaluate": 2, "export": 1}
-_SAMPLE_ROWS, _SAMPLE_VALUES = 32, 2**23
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,6 @@ class Plan:
     document: Document
     workspace: Workspace
     pipeline: Pipeline
-    survey: Survey
     scan: Scan
     network: Network
     start: Start
@@ -79,25 +72,17 @@ class Plan:
         inherited = inherited_leaks(self.workspace, self.start.runs.values(), self.scan, folder)
         return tuple(merged([*self.data_findings, *decoded_leaks(self.scan, folder), *inherited]))
 
-    @functools.cached_property
-    def sample(self) -> np.ndarray:
-        """Some training inputs, as stored, from all over the set."""
-        part, field = self.scan.parts["train"], self.survey.fields["data"]
-        count = min(len(part), _SAMPLE_ROWS, max(1, _SAMPLE_VALUES // math.prod(field.shape)))
-        split, rows = Split(part, self.task, {"data": self.survey.recipes["data"]}, {}), []
-        with closing(self.survey), quiet_decoders() if part.samples.columns["data"].field is None else nullcontext():
-            for position in np.linspace(0, len(part) - 1, count).round().astype(np.int64):
-                with suppress(InputError):  # Conversion reports it.
-                    rows.append(split.take(position[None])["data"][0])
-        return np.array(rows, field.dtype).reshape(-1, *field.shape)
-
     @property
     def name(self) -> str:
         return self.document.name
 
     @property
+    def manifest(self) -> Manifest:
+        return self.scan.manifest
+
+    @property
     def labels(self) -> LabelMap:
-        return self.survey.labels
+        return self.manifest.labels
 
     @property
     def task(self) -> Task:
@@ -107,12 +92,6 @@ class Plan:
     def maximise(self) -> bool:
         """Whether more of the monitored metric is better."""
         return metrics_of(self.network, self.task).get(self.monitor.partition("/")[2], LOSS).rises
-
-    @property
-    def naming(self) -> dict[str, Any]:
-        """The columns and array names that a model must remember, to read new data as it read this."""
-        data = self.pipeline.data
-        return naming(self.survey.sources["train"].chosen or data.columns, data.keys)
 
     @property
     def monitor(self) -> str:
@@ -140,7 +119,7 @@ class Plan:
             _FORMATS["train"],
             str(pipeline.seed),
             [self.scan.fingerprints.get(split) for split in learnt_from],
-            [{name: each.settings() for name, each in self.survey.recipes_of(split).items()} for split in learnt_from],
+            [self.manifest.kinds_in_key(split) for split in learnt_from],
             self.data_keys["mean"],
             [self.labels.task, self.labels.shape],
             keyed(pipeline.transform),
@@ -183,14 +162,14 @@ class Plan:
         yield from {place.file for place in self.document.places.values() if isinstance(place.file, Path)}
         named = (pipeline.data.classes, pipeline.mean.file, pipeline.network.prototxt, pipeline.solver.solverstate)
         yield from (path for path in (*named, *self.start.files) if isinstance(path, Path))
-        for samples in self.survey.sources.values():
+        for samples in self.manifest.sources.values():
             yield from samples.files(images=images)
 
     def result_key(self, stage: Stage, weights_sha256: str) -> str:
         """The key of evaluate or export."""
         labels = self.labels.in_key()
         if stage == "export":
-            arrays = [self.pipeline.data.colour, self.pipeline.data.layout, self.naming]
+            arrays = [self.pipeline.data.colour, self.pipeline.data.layout, DataSpec.of(self.manifest).naming]
             return content_key(_FORMATS[stage], self.train_key, labels, arrays, weights_sha256)
         scored = [self.data_keys["convert"], self.ending_key, self.name]
         return content_key(_FORMATS[stage], self.stage_keys["train"], labels, scored, weights_sha256)
@@ -243,27 +222,26 @@ def placed(error: InputError, document: Document) -> InputError:
 
 
 def mean_stage_key(scanned: Scan, options: MeanOptions) -> str:
-    recipe = scanned.survey.recipes["data"].settings()
-    return content_key(_FORMATS["mean"], scanned.fingerprints["train"], recipe, mean_key(options))
+    kind = scanned.manifest.kinds["data"].in_key()
+    return content_key(_FORMATS["mean"], scanned.fingerprints["train"], kind, mean_key(options))
 
 
 def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer: Observer, writable: bool) -> Plan:
     checked = check(document, hashes, observer)
 
     def start_with(pinned: Mapping[str, str]) -> Start:
-        labels = checked.survey.labels
+        labels = checked.manifest.labels
         return resolve_start(checked.pipeline, checked.network, labels, workspace, hashes, pinned, writable)
 
     start = start_with(document.pinned_runs)  # Its mistakes come before the wait for the data.
-    scanned = scan(checked.survey, hashes, observer)
+    scanned = scan(checked.manifest, hashes, observer)
     if scanned.unforeseen:
         checked = check(document, hashes, Observer(), scanned.unforeseen)
-        scanned = scan(checked.survey, hashes, Observer())
+        scanned = scan(checked.manifest, hashes, Observer())
     hashes.save()
-    pipeline, targets = checked.pipeline, scanned.parts["train"].targets
-    task = task_of(checked.survey.labels)
-    if targets and (fitted := task.fit(targets)) != task:
-        checked = checked.fitted(fitted)
+    pipeline = checked.pipeline
+    if scanned.manifest.task != checked.manifest.task:
+        checked = checked.fitted(task_of(scanned.manifest.labels))
     keys: dict[Stage, str] = {
         "scan": scanned.key,
         "convert": convert_key(scanned, pipeline.convert),
@@ -273,7 +251,6 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
         document,
         workspace,
         pipeline,
-        checked.survey,
         scanned,
         checked.network,
         start,
@@ -292,15 +269,16 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
 
 
 def _check_samples(plan: Plan) -> None:
-    network, pipeline, field, reading = plan.network, plan.pipeline, plan.survey.fields["data"], plan.survey.reading
-    graphs = {"train": network.train, "val": network.test}
-    plan.task.check_labels(network, [(graphs[name], part) for name, part in plan.scan.parts.items() if name in graphs])
+    network, pipeline, kind = plan.network, plan.pipeline, plan.manifest.fitted_kinds("train")["data"]
+    graphs, splits = {"train": network.train, "val": network.test}, plan.scan.splits
+    plan.task.check_labels(network, [(graphs[name], split) for name, split in splits.items() if name in graphs])
     expected = plan.start.pretrained and plan.start.pretrained.expects
     has_preset_mean = pipeline.network.preset and pipeline.mean.values and "mean" not in plan.document.content
-    is_doubtful = has_preset_mean and field.dtype != "uint8"
-    if (expected or is_doubtful) and len(plan.sample):
-        depth, given = depth_of(field.dtype, reading.depth if reading else None), given_mean(pipeline.mean, field)
-        inputs = InputCheck(plan.sample, depth, given, pipeline.mean.std, pipeline.transform.scale)
+    is_doubtful = has_preset_mean and kind.dtype != "uint8"
+    train = splits["train"]
+    if (expected or is_doubtful) and len(sample := kind.sample(train.samples.columns["data"], train.rows)):
+        given = given_mean(pipeline.mean, kind.field)
+        inputs = InputCheck(kind.transform(sample), kind.bits, given, pipeline.mean.std, pipeline.transform.scale)
         if is_doubtful:
             inputs.require_preset_mean_to_fit()
         if expected:

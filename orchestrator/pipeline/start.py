@@ -97,7 +97,7 @@ def resolve_start(
             runs |= {str(each): run} if run else {}
         foreign = [path for path in paths if path in models and _is_for_other_classes(models[path].labels, labels)]
         identity = "".join(hashes.of([*paths, *foreign]))
-        scales = {path: scale_of(model.preprocessing) for path, model in models.items()}
+        scales = {path: scale_of(model) for path, model in models.items()}
         return Start(load_in_order(paths, network, foreign, scales), identity, files=tuple(paths), runs=runs)
 
 

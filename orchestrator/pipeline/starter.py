@@ -11,10 +11,10 @@ from typing import Any
 
 import yaml
 
+from orchestrator.data.kinds.kind import FieldColumns, kind_of
+from orchestrator.data.manifest import Manifest, make_manifest
 from orchestrator.data.options import ConvertOptions, DataOptions
-from orchestrator.data.probe import probe
 from orchestrator.data.samples import Samples
-from orchestrator.data.survey import Survey, column_faults, survey
 from orchestrator.data.texts import counted
 from orchestrator.errors import InputError, Place, Problem, printable
 from orchestrator.pipeline.discovery import discover
@@ -48,7 +48,7 @@ def write_starter(data: Path, out: Path) -> str:
     section, train = discover(data)
     recipe, convert = _choose(train)
     shape_of = {"resize": _PHOTO_SIDE, "channels": 3} if recipe is _PHOTOS else {}
-    found = survey(DataOptions(**section), ConvertOptions(**shape_of | convert), task_named(section["task"]))
+    found = make_manifest(DataOptions(**section), ConvertOptions(**shape_of | convert), task_named(section["task"]))
     task = task_of(found.labels)
     if len(found.labels.shape) > 1:
         message = f"each target has the shape {found.labels.shape}, for which there is no ready network"
@@ -56,7 +56,7 @@ def write_starter(data: Path, out: Path) -> str:
     transform: dict[str, Any] = {}
     if recipe is _PHOTOS and task.may_be_positions:
         convert, transform = convert | {"resize": _PHOTO_CROP}, {"mirror": False}
-    if found.reading and found.reading.depth == 16:
+    if found.kinds["data"].bits == 16:
         convert |= {"depth": 16}
     epochs = min(max(math.ceil(recipe.samples_seen / len(train)), recipe.epochs[0]), recipe.epochs[-1])
     smoothing = 0 if task.amounts else 0.1
@@ -80,9 +80,10 @@ def write_starter(data: Path, out: Path) -> str:
 
 def _choose(train: Samples) -> tuple[_Recipe, dict[str, Any]]:
     """With the `convert` keys that it needs."""
-    probed = list(probe("data", [(train, column_faults(train))]))
+    columns = FieldColumns("data", [(train, train.faults())], ConvertOptions())
+    probed = list(columns.probe(kind_of(columns).read))
     train.close()
-    if not probed:  # No file is there, which the survey explains.
+    if not probed:  # No file is there, which the manifest explains.
         return _PHOTOS, {}
     if len(probed[0].shape) != 3 or min(probed[0].shape[1:]) == 1:
         return _VECTORS, {}
@@ -96,7 +97,7 @@ def _choose(train: Samples) -> tuple[_Recipe, dict[str, Any]]:
     return _SMALL_IMAGES, {"resize": size} if shrink < 1 or train.columns["data"].field is None else {}
 
 
-def _described(found: Survey) -> str:
+def _described(found: Manifest) -> str:
     text = f"{counted(len(found.sources['train']), 'sample')}, {task_of(found.labels).described()}."
     return "".join(letter if letter.isprintable() else " " for letter in text)
 

@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from orchestrator.data.convert import convert, open_splits
-from orchestrator.data.split import Split
+from orchestrator.data.convert import convert, open_datasets
+from orchestrator.data.dataset import Dataset
 from orchestrator.pipeline.plan import Plan
 from orchestrator.workspace.cache import ensure
 from orchestrator.workspace.observer import Observer
@@ -18,5 +18,5 @@ def run(plan: Plan, observer: Observer, force: bool) -> bool:
     return ensure(plan.workspace, "convert", plan.data_keys["convert"], build, observer, force=force, resumable=True)
 
 
-def splits_of(plan: Plan) -> AbstractContextManager[dict[str, Split]]:
-    return open_splits(plan.scan, plan.pipeline.convert, plan.workspace.stage("convert", plan.data_keys["convert"]))
+def datasets_of(plan: Plan) -> AbstractContextManager[dict[str, Dataset]]:
+    return open_datasets(plan.scan, plan.pipeline.convert, plan.workspace.stage("convert", plan.data_keys["convert"]))

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from orchestrator.data.dataset import Dataset
 from orchestrator.data.order import sample_indices
-from orchestrator.data.split import Split
 from orchestrator.engine.devices import open_devices
 from orchestrator.engine.scoring import Scorer
 from orchestrator.pipeline.plan import Plan
 from orchestrator.randomness import Randomness
 from orchestrator.report.write import Report
-from orchestrator.stages.convert import splits_of
+from orchestrator.stages.convert import datasets_of
 from orchestrator.stages.endings import Trained, final_weights
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.tasks.section import ScoredSplit
@@ -32,7 +32,7 @@ def run(plan: Plan, trained: Trained, device: str, observer: Observer, force: bo
         from orchestrator.report.write import write_report
 
         preprocessing = preprocessing_of(plan)
-        with tf.device(open_devices(device).local[0]), splits_of(plan) as splits:
+        with tf.device(open_devices(device).local[0]), datasets_of(plan) as splits:
             scored = _score(plan, trained, preprocessing, splits, observer)
             labels = splits["train"].labels
             report = Report(
@@ -64,10 +64,10 @@ def read_metrics(folder: Path) -> dict[str, float]:
 
 
 def _score(
-    plan: Plan, trained: Trained, preprocessing: Preprocessing, splits: dict[str, Split], observer: Observer
+    plan: Plan, trained: Trained, preprocessing: Preprocessing, splits: dict[str, Dataset], observer: Observer
 ) -> dict[str, ScoredSplit]:
     solver = plan.pipeline.solver
-    scorer, weights = Scorer(plan.network, preprocessing, plan.task), final_weights(plan, trained)
+    scorer, weights = Scorer(plan.network, preprocessing), final_weights(plan, trained)
     scored: dict[str, ScoredSplit] = {}
     for name in (name for name in ("val", "test") if name in splits):
         split = splits[name]
@@ -77,12 +77,17 @@ def _score(
             observer.progress(f"Scoring {name}", len(split)) as advance,
         ):
             scored[name] = scorer.score(
-                weights, split, solver.test_batch_size or solver.batch_size, labelled=labelled, advance=advance
+                weights,
+                plan.task,
+                split,
+                solver.test_batch_size or solver.batch_size,
+                labelled=labelled,
+                advance=advance,
             )
     return scored
 
 
-def _as_the_network_sees(plan: Plan, preprocessing: Preprocessing, split: Split) -> np.ndarray | None:
+def _as_the_network_sees(plan: Plan, preprocessing: Preprocessing, split: Dataset) -> np.ndarray | None:
     if not preprocessing.takes_images:
         return None
     seed = plan.pipeline.seed

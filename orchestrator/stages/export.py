@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-from orchestrator.model.folder import Model
 from orchestrator.pipeline.plan import Plan
 from orchestrator.stages.endings import Trained, exported, final_weights
-from orchestrator.stages.mean import preprocessing_of
+from orchestrator.stages.mean import model_of
 from orchestrator.workspace.cache import ensure
 from orchestrator.workspace.observer import Observer
 
 
 def run(plan: Plan, trained: Trained, observer: Observer, force: bool) -> bool:
     def build(folder: Path) -> None:
-        Model(plan.network, preprocessing_of(plan), plan.labels, final_weights(plan, trained)).save(folder)
+        model_of(plan, final_weights(plan, trained)).save(folder)
 
     def is_sound(folder: Path) -> bool:
         return exported(plan, trained) is not None

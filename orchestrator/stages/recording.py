@@ -8,11 +8,10 @@ from pathlib import Path
 
 from orchestrator.engine.scoring import rising_metrics
 from orchestrator.errors import hide_passwords
-from orchestrator.model.folder import Model
 from orchestrator.options import as_list, each_text
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.writing import as_yaml
-from orchestrator.stages.mean import preprocessing_of
+from orchestrator.stages.mean import model_of
 from orchestrator.stages.provenance import provenance
 from orchestrator.stages.summary import Trial
 from orchestrator.workspace.cleaning import keys_in
@@ -50,7 +49,7 @@ def place_run(plan: Plan, trial: Trial | None, attempt: str | None = None) -> tu
 
 def used_by(plan: Plan) -> set[str]:
     """The names of the other runs' folders that hold its inputs."""
-    roots = (plan.pipeline.data.root_of(split) for split in plan.survey.sources)
+    roots = (plan.pipeline.data.root_of(split) for split in plan.manifest.sources)
     return keys_in([*plan.inputs(images=False), *filter(None, roots)]) | {*plan.start.run_keys.values()}
 
 
@@ -96,7 +95,7 @@ def _save(record: RunRecord, plan: Plan, with_model: bool) -> None:
         network = network | {"weights": pinned if isinstance(named, list) else pinned[0]}
     write_text(folder / "pipeline.yaml", as_yaml(record.settings | {"network": network}))
     if with_model:
-        Model(plan.network, preprocessing_of(plan), plan.labels, {}).save(folder, with_weights=False)
+        model_of(plan, {}).save(folder, with_weights=False)
     record.save(plan.workspace)
 
 

@@ -4,17 +4,13 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
-from orchestrator.data.dataset import Field
-from orchestrator.data.labelled import open_labelled
+from orchestrator.data.columns import Field
+from orchestrator.data.new_data import Settings, open_labelled
 from orchestrator.data.texts import counted
 from orchestrator.engine.scoring import Scorer
 from orchestrator.errors import InputError, Place, Problem, Problems
-from orchestrator.model.arrays import refuse_unscaled, require_byte_range, takes_fractions
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.folder import Model
-from orchestrator.model.settings import Settings, for_source
 from orchestrator.network.layout import shown
 from orchestrator.report.write import Report
 from orchestrator.tasks.section import ScoredSplit
@@ -22,7 +18,7 @@ from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.outputs import REPORT
 
 SPLIT = "test"
-_ROWS_TRIED = 32
+
 _OUR_STARTS = {
     REPORT: b"default-src 'none'; img-src data:; style-src 'unsafe-inline'",
     "predictions.csv": b"split,input,",
@@ -33,18 +29,12 @@ _OUR_STARTS = {
 
 
 def score_data(model: Model, path: Path, settings: Settings, observer: Observer) -> ScoredSplit:
-    preprocessing = model.preprocessing
-    source = for_source(preprocessing, path, settings)
-    split = open_labelled(path, model.task, preprocessing.reading, observer, **source)
-    _require_fields(model, split.fields, path)
-    if preprocessing.dtype == "uint8" != split.fields["data"].dtype:
-        require_byte_range(split.take(np.arange(min(len(split), _ROWS_TRIED)))["data"], Place(path))
-    elif takes_fractions(preprocessing):
-        refuse_unscaled(split.take(np.arange(min(len(split), _ROWS_TRIED)))["data"], preprocessing, Place(path))
-    deployed = Deployed(model)
-    rows = deployed.rows_at_once(math.prod(preprocessing.shape))
-    with observer.progress("Scoring", len(split)) as advance:
-        result = Scorer(model.network, preprocessing, model.task).score(model.weights, split, rows, advance=advance)
+    dataset = open_labelled(path, model.task, model.data, settings, observer)
+    _require_fields(model, dataset.fields, path)
+    deployed, scorer = Deployed(model), Scorer(model.network, model.preprocessing)
+    rows = deployed.rows_at_once(math.prod(model.preprocessing.shape))
+    with observer.progress("Scoring", len(dataset)) as advance:
+        result = scorer.score(model.weights, model.task, dataset, rows, advance=advance)
     if not result.metrics:
         message = "this network has no loss or accuracy layer to score it with"
         raise InputError(Problem(message, "`orchestrator predict` gives its outputs"))
@@ -58,7 +48,7 @@ def score_data(model: Model, path: Path, settings: Settings, observer: Observer)
 def _require_fields(model: Model, fields: Mapping[str, Field], path: Path) -> None:
     problems = Problems()
     stored = {"data": model.preprocessing.shape, **model.preprocessing.pictures}
-    for name, shape in (model.network.test.inputs | {"data": ()}).items():
+    for name, shape in model.network.test.inputs.items():
         shape = stored.get(name, shape)
         if name not in fields:
             fix = "`orchestrator predict` takes samples without labels" if name == "label" else "add it to the data"

@@ -12,7 +12,7 @@ from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.needs import require_memory, snapshot_bytes, training_bytes
 from orchestrator.pipeline.plan import Plan
-from orchestrator.stages.convert import splits_of
+from orchestrator.stages.convert import datasets_of
 from orchestrator.stages.endings import Trained, chosen, manner_of, snapshot_weights
 from orchestrator.stages.mean import preprocessing_of
 from orchestrator.training.environment import first_environment, settle_environment
@@ -106,7 +106,7 @@ def assist(plan: Plan, device: str, observer: Observer) -> None:
 
 @contextmanager
 def job_of(plan: Plan) -> Iterator[Job]:
-    with splits_of(plan) as splits:
+    with datasets_of(plan) as splits:
         yield Job(
             plan.pipeline.seed,
             plan.schedule,

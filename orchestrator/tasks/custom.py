@@ -11,8 +11,8 @@ from orchestrator.data.class_list import read_classes
 from orchestrator.data.columns import blocks
 from orchestrator.data.labelling import Labelling, Splits, Targets, common_shape, for_each, label_shape, numbers_in
 from orchestrator.data.options import DataOptions
-from orchestrator.data.part import Part
 from orchestrator.data.samples import Samples
+from orchestrator.data.split import Split
 from orchestrator.errors import Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network, bind_network
@@ -76,15 +76,15 @@ class Custom(Task):
             ends = [blob for blob in reversed(head.unread) if blob.shape]
             head.predictions = ends or ([head.end] if head.end else [])
 
-    def check_labels(self, network: Network, uses: Iterable[tuple[Graph, Part]]) -> None:
+    def check_labels(self, network: Network, uses: Iterable[tuple[Graph, Split]]) -> None:
         """Each must be the index of an output. One mistake is reported for each layer that sets their number."""
         found: dict[str, Problem] = {}
-        for graph, part in uses:
+        for graph, split in uses:
             makers = {blob: node for node in graph.nodes for blob in node.outputs}
             for node in graph.nodes:
                 if node.layer.type in _INDEXED_BY_LABEL:
                     head = _head(node, makers)
-                    if head.key not in found and (problem := _out_of_range(network, node, head, makers, part)):
+                    if head.key not in found and (problem := _out_of_range(network, node, head, makers, split)):
                         found[head.key] = problem
         Problems(found.values()).raise_any()
 
@@ -148,7 +148,7 @@ def _head(scorer: Node, makers: dict[Blob, Node]) -> Node:
     return node or scorer
 
 
-def _out_of_range(network: Network, scorer: Node, head: Node, makers: dict[Blob, Node], part: Part) -> Problem | None:
+def _out_of_range(network: Network, scorer: Node, head: Node, makers: dict[Blob, Node], split: Split) -> Problem | None:
     scores, labels = scorer.inputs
     is_hinge = scorer.layer.type == "HingeLoss"
     classes = math.prod(scores.shape[1:]) if is_hinge else scores.shape[getattr(scorer.layer, "axis", 1)]
@@ -156,7 +156,7 @@ def _out_of_range(network: Network, scorer: Node, head: Node, makers: dict[Blob,
         return None
     field, pick = route
     first, lowest, highest, count = None, 0, 0, 0
-    for rows, stored in _stored(part, field):
+    for rows, stored in _stored(split, field):
         values = pick(stored).reshape(len(rows), -1).astype(np.int64)
         wrong = ((values < 0) | (values >= classes)) & (values != getattr(scorer.layer, "ignore_label", None))
         if wrong.any():
@@ -167,8 +167,8 @@ def _out_of_range(network: Network, scorer: Node, head: Node, makers: dict[Blob,
         return None
     row, label = first
     message = (
-        f"gives {classes} outputs, for the labels 0 to {classes - 1}, but {part.samples.names[row]} in "
-        f"{part.samples.place(row)} has the label {label}"
+        f"gives {classes} outputs, for the labels 0 to {classes - 1}, but {split.samples.names[row]} in "
+        f"{split.samples.place(row)} has the label {label}"
         + f", and {count - 1:,} more samples are out of range"
         * (count > 1)
     )
@@ -200,14 +200,14 @@ def _middle(values: np.ndarray, shape: Shape) -> np.ndarray:
     return centre(values, shape) if is_cropped else values.reshape(-1, *shape)
 
 
-def _stored(part: Part, field: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _stored(split: Split, field: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The source's rows and their values, in stretches."""
-    column = part.samples.columns.get(field)
-    if field == "label" and part.targets:
-        yield part.rows, part.targets.values[:]
+    column = split.samples.columns.get(field)
+    if field == "label" and split.targets:
+        yield split.rows, split.targets.values[:]
     elif column is not None and column.field:
         try:
-            for positions in blocks(len(part), column.field):
-                yield part.rows[positions], column.take(part.rows[positions])
+            for positions in blocks(len(split), column.field):
+                yield split.rows[positions], column.take(split.rows[positions])
         finally:
             column.close()

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from orchestrator.data.labelling import LabelEncoder
-from orchestrator.data.part import Part
+from orchestrator.data.split import Split
 from orchestrator.data.texts import counted, listing
 from orchestrator.errors import InputError, Problem
 from orchestrator.labels import LabelMap
@@ -122,7 +122,7 @@ class Task(LabelEncoder):
         """The blob behind train/accuracy."""
         return None
 
-    def check_labels(self, network: Network, uses: Iterable[tuple[Graph, Part]]) -> None:
+    def check_labels(self, network: Network, uses: Iterable[tuple[Graph, Split]]) -> None:
         """Raises where the network cannot take the labels of the samples that each graph will get."""
 
     # Metrics, from counts that add up over batches and workers, so that every sample weighs the same

@@ -44,7 +44,7 @@ class _Loop:
     def __init__(self, job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None) -> None:
         self.step, self.blocks = Step(job, devices, start), Blocks(job, devices)
         self._job, self._devices, self._first, self._ledger = job, devices, start.iteration, ledger
-        self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing, job.task)
+        self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing)
         self._meter = Meter(job, start.notes)
 
     def run(self, blocks: Iterator[Block], reached: Callable[[int], None], observer: Observer) -> Snapshot | None:
@@ -119,7 +119,7 @@ class _Loop:
             with tf.device(devices.local[0]):
                 weights = self.step.replicas[0].weights
                 scored = self._scorer.score(
-                    weights, job.val, batch_size, keep_rows=False, devices=devices, advance=advance
+                    weights, job.task, job.val, batch_size, keep_rows=False, devices=devices, advance=advance
                 )
             self._require_finite(iteration, scored.metrics, "the validation loss")
             event = Event("val", iteration, {f"val/{name}": v for name, v in scored.metrics.items()}, scored.outputs)

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
 
 import numpy as np
 
-from orchestrator.formats.images import ImageReading
 from orchestrator.options import Shape
 from orchestrator.randomness import Randomness
 from orchestrator.tf import Tensor, tf
@@ -28,18 +26,10 @@ class Preprocessing:
     """In the sample's shape; for images, (channels, 1, 1) will do."""
     std: np.ndarray | None = None
     """For each channel or feature."""
-    reading: ImageReading | None = None
-    """How an image file becomes a sample, if it can."""
-    array_colour: Literal["rgb", "bgr"] = "rgb"
-    """The order of the channels in the user's three-channel arrays. The network always sees BGR."""
-    array_layout: Literal["nchw", "nhwc"] = "nchw"
-    """The order of the axes in the arrays that the user trained on."""
-    naming: Mapping[str, Any] = field(default_factory=dict)
-    """The `data.columns` and `data.keys` that training read, so that other tables and files are read alike."""
+
     pictures: Mapping[str, Shape] = field(default_factory=dict)
     """The other fields that are cropped, flipped and turned with the image, each with its stored shape."""
-    largest: float | None = None
-    """Where images are floats: the largest value in some of the training samples."""
+
     blends_label: bool = False
     """In training, whether a label that is a picture holds amounts, and not classes."""
     ignored_label: float | None = None

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from orchestrator.caffe.deploy import deploy_model
+from orchestrator.data.kinds.array import Array
+from orchestrator.data.kinds.image import Image
+from orchestrator.data.new_data import DataSpec
 from orchestrator.errors import InputError
 from orchestrator.formats.images import ImageReading
 from orchestrator.formats.mean_file import write_binaryproto
@@ -47,10 +50,10 @@ def small_model(layers, shape, transform, std):
         )
         for name, each in network.parameters.items()
     }
-    reading = ImageReading(size=shape[1:]) if len(shape) == 3 else None
+    kind = Image.of(ImageReading(size=shape[1:])) if len(shape) == 3 else Array(shape=shape, dtype="float32")
     mean = random.uniform(90, 150, shape).astype(np.float32)
     return Model(
-        network, Preprocessing(options, shape, "uint8" if reading else "float32", mean, std, reading), labels, weights
+        network, DataSpec({"data": kind}), Preprocessing(options, shape, kind.dtype, mean, std), labels, weights
     )
 
 

@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 import pytest
 
-from orchestrator.data.convert import Conversion, convert_key, open_splits, read_conversion
+from orchestrator.data.convert import Conversion, convert_key, open_datasets, read_conversion
 from orchestrator.data.convert import convert as run_convert
+from orchestrator.data.dataset import Dataset
+from orchestrator.data.kinds.image import Image
+from orchestrator.data.manifest import make_manifest
 from orchestrator.data.options import ConvertOptions, DataOptions
 from orchestrator.data.scan import Scan, scan
-from orchestrator.data.split import Split
-from orchestrator.data.survey import survey
 from orchestrator.errors import InputError
 from orchestrator.formats.datum import encode_datum
 from orchestrator.formats.leveldb_store import LevelDbWriter
@@ -54,8 +55,8 @@ def write_records(path, values, leveldb=False):
     return path
 
 
-def surveyed(train, convert=None, **data):
-    return survey(
+def manifest_of(train, convert=None, **data):
+    return make_manifest(
         DataOptions(train=train, **{"val": 0, **data}),
         ConvertOptions(**convert or {}),
         task_named(data.get("task", "classify")),
@@ -63,7 +64,7 @@ def surveyed(train, convert=None, **data):
 
 
 def scanned(train, convert=None, **data):
-    return scan(surveyed(train, convert, **data), FileHashes(None, writable=False), Observer())
+    return scan(manifest_of(train, convert, **data), FileHashes(None, writable=False), Observer())
 
 
 def findings(result):
@@ -75,7 +76,7 @@ class Converted:
     scan: Scan
     folder: Path
     conversion: Conversion
-    splits: dict[str, Split]
+    splits: dict[str, Dataset]
 
     def all(self, field="data", split="train"):
         return self.splits[split].take(np.arange(len(self.splits[split])))[field]
@@ -87,7 +88,7 @@ def converted(out, train, convert=None, observer=None, **data):
     folder = out / convert_key(result, options)
     folder.mkdir(parents=True, exist_ok=True)
     run_convert(result, options, folder, sorted(out.iterdir()), observer or Observer())
-    with open_splits(result, options, folder) as splits:
+    with open_datasets(result, options, folder) as splits:
         return Converted(result, folder, read_conversion(folder), splits)
 
 
@@ -95,3 +96,8 @@ def refusal(function, *arguments, **keywords):
     with pytest.raises(InputError) as caught:
         function(*arguments, **keywords)
     return str(caught.value)
+
+
+def decode_image(content, reading):
+    """As a trained model does."""
+    return Image.of(reading).for_new_data().decode(content)

@@ -2,12 +2,12 @@ import shutil
 
 import numpy as np
 
-from orchestrator.data.splitting import held_out
+from orchestrator.data.split import held_out
 from tests.data.making import findings, pixels, refusal, save_image, scanned, write_list
 
 
 def val_names(result):
-    return set(result.parts["val"].names)
+    return set(result.splits["val"].names)
 
 
 def test_sound_data_has_no_findings(tmp_path):

@@ -7,15 +7,15 @@ import h5py
 import numpy as np
 import pytest
 
+from orchestrator.data.manifest import make_manifest
 from orchestrator.data.options import ConvertOptions, DataOptions
 from orchestrator.data.scan import scan
-from orchestrator.data.survey import survey
 from orchestrator.formats.hdf5 import open_dataset
 from orchestrator.tasks.task import task_named
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
-from tests.data.making import converted, pixels, refusal, save_image, scanned, surveyed, write_datums
+from tests.data.making import converted, manifest_of, pixels, refusal, save_image, scanned, write_datums
 from tests.support import SMALL_NET, run_here, write_pipeline
 
 VALUES, LABELS = np.stack([pixels(seed) for seed in range(300)]), np.arange(300) % 2
@@ -68,7 +68,9 @@ def test_a_change_behind_an_hdf5_file_is_seen(tmp_path, kind):
     def fingerprints():
         hashes = FileHashes(Workspace.at(tmp_path / "workspace"), writable=True)
         found = scan(
-            survey(DataOptions(train=source), ConvertOptions(), task_named("classify"), hashes), hashes, Observer()
+            make_manifest(DataOptions(train=source), ConvertOptions(), task_named("classify"), hashes),
+            hashes,
+            Observer(),
         )
         hashes.save()
         return found.fingerprints
@@ -81,7 +83,7 @@ def test_a_change_behind_an_hdf5_file_is_seen(tmp_path, kind):
 def test_a_virtual_dataset_whose_source_is_gone_is_not_read_as_zeros(tmp_path):
     source, file = write_store("virtual", tmp_path)
     file.unlink()
-    assert "values.h5, which is missing" in refusal(surveyed, source)
+    assert "values.h5, which is missing" in refusal(manifest_of, source)
 
 
 def test_a_shape_that_the_file_cannot_hold_is_refused_from_the_header(tmp_path):
@@ -89,7 +91,7 @@ def test_a_shape_that_the_file_cannot_hold_is_refused_from_the_header(tmp_path):
         file.create_dataset("data", (10**11, 4), "f", chunks=(100, 4))
     assert "huge.h5: `data` has the shape (100000000000, 4)" in refusal(open_dataset, tmp_path / "huge.h5", "data")
     np.lib.format.open_memmap(tmp_path / "sparse.npy", "w+", np.uint8, (10**8 + 1,))
-    assert "the limit is 100,000,000 samples" in refusal(surveyed, tmp_path / "sparse.npy")
+    assert "the limit is 100,000,000 samples" in refusal(manifest_of, tmp_path / "sparse.npy")
 
 
 def test_force_scan_trusts_no_remembered_hash(tmp_path):

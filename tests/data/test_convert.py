@@ -20,7 +20,7 @@ from orchestrator.formats.lmdb_store import reading_lmdb
 from orchestrator.workspace.files import size_on_disk
 from orchestrator.workspace.observer import Observer
 from tests.conftest import ROOT
-from tests.data.making import converted, findings, pixels, refusal, save_image, scanned, surveyed, write_list
+from tests.data.making import converted, findings, manifest_of, pixels, refusal, save_image, scanned, write_list
 
 backends = pytest.mark.parametrize("backend", ["lmdb", "hdf5"])
 
@@ -103,7 +103,7 @@ def damaged_list(tmp_path):
 
 
 def test_all_unreadable_files_are_reported_together_with_their_lines(damaged_list):
-    message = refusal(surveyed, damaged_list)
+    message = refusal(manifest_of, damaged_list)
     for line in ("2: 1.png: the file is missing", "3: 2.png: the file is empty", "5: 4.png: the file is trunc", "8: 7"):
         assert f"train.txt:{line}" in message
 
@@ -131,7 +131,7 @@ def test_mixed_sizes_without_resize_suggest_one_even_where_the_probe_missed_them
 
 def test_colour_among_grey_is_never_greyed_unasked(tmp_path):
     path = write_list(tmp_path, [0, 1] * 100, shape=(1, 6, 8))
-    assert surveyed(path).reading.channels == 1
+    assert manifest_of(path).kinds["data"].reading.channels == 1
     save_image(tmp_path / "1.png", pixels(1))
     assert "train.txt:2: 1.png: this image is in colour" in refusal(converted, tmp_path / "out", path)
     assert converted(tmp_path / "out", path, {"channels": 1}).all().shape == (200, 1, 6, 8)

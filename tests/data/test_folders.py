@@ -5,7 +5,7 @@ import numpy as np
 from orchestrator.data.mean import measure
 from orchestrator.formats.lmdb_store import reading_lmdb
 from orchestrator.workspace.observer import Observer
-from tests.data.making import converted, findings, pixels, refusal, save_image, scanned, surveyed
+from tests.data.making import converted, findings, manifest_of, pixels, refusal, save_image, scanned
 
 
 def fill(folder, *names):
@@ -18,15 +18,15 @@ def fill(folder, *names):
 
 def test_classes_and_files_sort_as_numbers(tmp_path):
     result = scanned(fill(tmp_path, "10/a.png", "2/x10.png", "2/x9.png", "1/deep/er/a.png"))
-    assert result.survey.labels.names == ("1", "2", "10")
-    assert list(result.parts["train"].names) == ["1/deep/er/a.png", "2/x9.png", "2/x10.png", "10/a.png"]
+    assert result.manifest.labels.names == ("1", "2", "10")
+    assert list(result.splits["train"].names) == ["1/deep/er/a.png", "2/x9.png", "2/x10.png", "10/a.png"]
 
 
 def test_results_show_folders_as_they_are_spelled_and_an_empty_one_is_named(tmp_path):
     (fill(tmp_path, "007/a.png", "010/a.png") / "011").mkdir()
-    found = surveyed(tmp_path)
+    found = manifest_of(tmp_path)
     assert (found.labels.names, findings(found)["ignored"].files) == (("007", "010"), ("011",))
-    assert "would be one class" in refusal(surveyed, fill(tmp_path, "7/a.png"))
+    assert "would be one class" in refusal(manifest_of, fill(tmp_path, "7/a.png"))
 
 
 def test_what_systems_leave_behind_is_not_data_and_other_files_are_named(tmp_path):
@@ -34,7 +34,7 @@ def test_what_systems_leave_behind_is_not_data_and_other_files_are_named(tmp_pat
     fill(tmp_path, "workspace/scan/x.png", "workspace/locks/clean")
     (tmp_path / "b/notes.txt").write_text("notes")
     result = scanned(tmp_path)
-    assert list(result.parts["train"].names) == ["a/1.JPG", "b/scan"]
+    assert list(result.splits["train"].names) == ["a/1.JPG", "b/scan"]
     assert findings(result)["ignored"].files == ("b/notes.txt", "loose.png")
 
 
@@ -43,7 +43,7 @@ def test_links_are_followed_and_loops_are_not(tmp_path):
     (tmp_path / "data/b").symlink_to(tmp_path / "elsewhere")
     for name, target in {"here": ".", "up": "..", "above": "../..", "itself": "itself"}.items():
         (tmp_path / "data/a" / name).symlink_to(target)
-    assert list(scanned(tmp_path / "data").parts["train"].names) == ["a/1.png", "b/2.png"]
+    assert list(scanned(tmp_path / "data").splits["train"].names) == ["a/1.png", "b/2.png"]
 
 
 def test_a_name_that_is_not_utf8_is_read(tmp_path):
@@ -55,7 +55,7 @@ def test_a_name_that_is_not_utf8_is_read(tmp_path):
 
 
 def test_a_folder_of_splits_is_not_taken_for_two_classes(tmp_path):
-    assert "are splits, not classes" in refusal(surveyed, fill(tmp_path, "train/a/1.png", "val/a/1.png"))
+    assert "are splits, not classes" in refusal(manifest_of, fill(tmp_path, "train/a/1.png", "val/a/1.png"))
 
 
 def test_a_list_a_table_and_folders_give_the_same_stores_and_mean(tmp_path):

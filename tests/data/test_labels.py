@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from orchestrator.data.dataset import Field
-from orchestrator.data.splitting import group_hashes
+from orchestrator.data.columns import Field
+from orchestrator.data.samples import group_hashes
 from orchestrator.formats.datum import decode_datum
 from orchestrator.formats.lmdb_store import reading_lmdb
 from orchestrator.rows import SparseRows
-from tests.data.making import converted, findings, refusal, scanned, surveyed, write_list
+from tests.data.making import converted, findings, manifest_of, refusal, scanned, write_list
 
 
-def indices(survey, split="train"):
-    return survey.labelling.targets[split].values.tolist()
+def indices(manifest, split="train"):
+    return manifest.labelling.targets[split].values.tolist()
 
 
 def stored(path):
@@ -33,10 +33,10 @@ def arrays(folder, label):
     ],
 )
 def test_labels_that_are_not_indices_are_numbered_in_order_and_the_run_says_so(tmp_path, labels, expected, classes):
-    survey = surveyed(write_list(tmp_path, labels))
-    assert indices(survey) == expected
-    assert survey.labels.names == (classes or ("0", "1", "2"))
-    assert ("renumbered" in findings(survey)) == bool(classes)
+    manifest = manifest_of(write_list(tmp_path, labels))
+    assert indices(manifest) == expected
+    assert manifest.labels.names == (classes or ("0", "1", "2"))
+    assert ("renumbered" in findings(manifest)) == bool(classes)
 
 
 def test_stores_hold_the_users_numbers_and_splits_give_indices(tmp_path):
@@ -46,9 +46,9 @@ def test_stores_hold_the_users_numbers_and_splits_give_indices(tmp_path):
 
 
 def test_without_renumbering_labels_are_indices_as_in_caffe(tmp_path):
-    survey = surveyed(write_list(tmp_path, [3, 1]), renumber=False)
-    assert (indices(survey), len(survey.labels.names)) == ([3, 1], 4)
-    assert "train.txt:2:" in refusal(surveyed, write_list(tmp_path, [3, -1]), renumber=False)
+    manifest = manifest_of(write_list(tmp_path, [3, 1]), renumber=False)
+    assert (indices(manifest), len(manifest.labels.names)) == ([3, 1], 4)
+    assert "train.txt:2:" in refusal(manifest_of, write_list(tmp_path, [3, -1]), renumber=False)
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,8 @@ def test_without_renumbering_labels_are_indices_as_in_caffe(tmp_path):
 )
 def test_class_files_in_every_form_name_the_same_classes(tmp_path, labels, text):
     (tmp_path / "classes.txt").write_text(text)
-    survey = surveyed(write_list(tmp_path, labels), classes=tmp_path / "classes.txt")
-    assert (survey.labels.names, indices(survey)) == (("cat", "dog"), [1, 0])
+    manifest = manifest_of(write_list(tmp_path, labels), classes=tmp_path / "classes.txt")
+    assert (manifest.labels.names, indices(manifest)) == (("cat", "dog"), [1, 0])
 
 
 @pytest.mark.parametrize(
@@ -79,43 +79,43 @@ def test_class_files_in_every_form_name_the_same_classes(tmp_path, labels, text)
 )
 def test_names_of_several_words_stay_whole(tmp_path, names):
     (tmp_path / "classes.txt").write_text("\n".join(names))
-    assert surveyed(write_list(tmp_path, [0, 1]), classes=tmp_path / "classes.txt").labels.names == names
+    assert manifest_of(write_list(tmp_path, [0, 1]), classes=tmp_path / "classes.txt").labels.names == names
 
 
 def test_a_label_beyond_the_classes_is_an_error_with_its_line(tmp_path):
-    message = refusal(surveyed, write_list(tmp_path, [0, 1, 2]), classes=["a", "b"])
+    message = refusal(manifest_of, write_list(tmp_path, [0, 1, 2]), classes=["a", "b"])
     assert "train.txt:3: 2.png: the label `2` is not one of the 2 classes" in message
-    assert "did you mean `dog`" in refusal(surveyed, write_list(tmp_path, ["cat", "dogs"]), classes=["cat", "dog"])
+    assert "did you mean `dog`" in refusal(manifest_of, write_list(tmp_path, ["cat", "dogs"]), classes=["cat", "dog"])
 
 
 def test_a_class_that_validation_lacks_shifts_no_number(tmp_path):
     result = scanned(write_list(tmp_path, "abc"), val=write_list(tmp_path, "ca", "val.txt", first=3))
-    assert indices(result.survey, "val") == [2, 0]
+    assert indices(result.manifest, "val") == [2, 0]
     assert "No sample in val is of b" in findings(result)["missing_class"].message
 
 
 def test_a_class_that_only_validation_has_is_an_error(tmp_path):
     val = write_list(tmp_path, "az", "val.txt", first=3)
-    assert "val.txt:2:" in refusal(surveyed, write_list(tmp_path, "abc"), val=val)
+    assert "val.txt:2:" in refusal(manifest_of, write_list(tmp_path, "abc"), val=val)
 
 
 @pytest.mark.parametrize("label", [[1, 0, 2], [[1.0], [0.0], [2.0]], np.eye(3)[[1, 0, 2]], ["b", "a", "c"]])
 def test_array_labels_may_be_columns_floats_one_hot_or_text(tmp_path, label):
-    survey = surveyed(arrays(tmp_path, label))
-    assert (indices(survey), survey.fields["label"]) == ([1, 0, 2], Field((), "int32"))
+    manifest = manifest_of(arrays(tmp_path, label))
+    assert (indices(manifest), manifest.fields["label"]) == ([1, 0, 2], Field((), "int32"))
 
 
 def test_several_labels_under_classify_get_a_store_of_their_own(tmp_path):
     result = converted(tmp_path / "out", write_list(tmp_path, ["1 2 3", "3 3 1"]))
-    assert (result.scan.survey.labels.shape, result.splits["train"].labels) == ((3,), None)
+    assert (result.scan.manifest.labels.shape, result.splits["train"].labels) == ((3,), None)
     assert result.all("label").tolist() == [[0, 1, 2], [2, 2, 0]]
     assert stored(result.folder / "train_label_lmdb")[1].content.ravel().tolist() == [3, 3, 1]
 
 
 @pytest.mark.parametrize("labels", [["1 0 1", "0 0 0", "0 1 0"], ["a c", "", "b"], ["c;a", "", "b"], ["0 2", "", "1"]])
 def test_multilabel_takes_flags_or_names(tmp_path, labels):
-    survey = surveyed(write_list(tmp_path, labels), task="multilabel")
-    assert (indices(survey), survey.labels.shape) == ([[1, 0, 1], [0, 0, 0], [0, 1, 0]], (3,))
+    manifest = manifest_of(write_list(tmp_path, labels), task="multilabel")
+    assert (indices(manifest), manifest.labels.shape) == ([[1, 0, 1], [0, 0, 0], [0, 1, 0]], (3,))
 
 
 @pytest.mark.parametrize(
@@ -124,15 +124,15 @@ def test_multilabel_takes_flags_or_names(tmp_path, labels):
 def test_multilabel_tables_name_their_classes(tmp_path, text):
     write_list(tmp_path, [0, 0])
     (tmp_path / "tags.csv").write_text(text)
-    survey = surveyed(tmp_path / "tags.csv", task="multilabel")
-    assert (survey.labels.names, indices(survey)) == (("fire truck", "sky"), [[1, 1], [0, 1]])
+    manifest = manifest_of(tmp_path / "tags.csv", task="multilabel")
+    assert (manifest.labels.names, indices(manifest)) == (("fire truck", "sky"), [[1, 1], [0, 1]])
 
 
 def test_blank_targets_become_nan(tmp_path):
     write_list(tmp_path, [0, 0])
     (tmp_path / "points.csv").write_text("path,x,y\n0.png,0.25,\n1.png,NA,-3e2\n")
     result = converted(tmp_path / "out", tmp_path / "points.csv", task="regress")
-    assert result.scan.survey.labels.names == ("x", "y")
+    assert result.scan.manifest.labels.names == ("x", "y")
     np.testing.assert_array_equal(result.all("label"), np.float32([[0.25, np.nan], [np.nan, -300]]))
 
 
@@ -157,32 +157,32 @@ def test_image_shaped_targets_are_read_in_place_with_their_blanks(tmp_path):
     ],
 )
 def test_listed_labels_that_do_not_fit_the_task_name_the_key(tmp_path, task, labels):
-    assert "data.task" in refusal(surveyed, write_list(tmp_path, labels), task=task)
+    assert "data.task" in refusal(manifest_of, write_list(tmp_path, labels), task=task)
 
 
 @pytest.mark.parametrize(
     ("task", "label"), [("classify", [0.5, 1]), ("classify", np.ones((2, 4, 4))), ("multilabel", [[0, 2], [1, 0]])]
 )
 def test_array_labels_that_do_not_fit_the_task_name_the_key(tmp_path, task, label):
-    assert "data.task" in refusal(surveyed, arrays(tmp_path, label), task=task)
+    assert "data.task" in refusal(manifest_of, arrays(tmp_path, label), task=task)
 
 
 def test_custom_labels_are_as_stored_or_absent(tmp_path):
-    assert indices(surveyed(write_list(tmp_path, [7, -1]), task="custom")) == [7, -1]
-    assert surveyed(arrays(tmp_path, [[0.5], [2]]), task="custom").fields["label"] == Field((1,), "float32")
-    assert list(surveyed(write_list(tmp_path, ["", ""]), task="custom").fields) == ["data"]
+    assert indices(manifest_of(write_list(tmp_path, [7, -1]), task="custom")) == [7, -1]
+    assert manifest_of(arrays(tmp_path, [[0.5], [2]]), task="custom").fields["label"] == Field((1,), "float32")
+    assert list(manifest_of(write_list(tmp_path, ["", ""]), task="custom").fields) == ["data"]
 
 
 def test_synsets_name_labels_that_count_from_one(tmp_path):
     (tmp_path / "synsets.txt").write_text("n01440764 tench\nn01443537 goldfish\n")
-    labels = surveyed(write_list(tmp_path, [2, 1]), classes=tmp_path / "synsets.txt").labels
+    labels = manifest_of(write_list(tmp_path, [2, 1]), classes=tmp_path / "synsets.txt").labels
     assert (labels.labels, labels.names) == (("1", "2"), ("tench", "goldfish"))
 
 
 def numbered_list(folder, labels, classes=None):
     if classes:
         (folder / "classes.txt").write_text(classes, encoding="utf-8")
-    return surveyed(write_list(folder, labels), classes=folder / "classes.txt" if classes else None)
+    return manifest_of(write_list(folder, labels), classes=folder / "classes.txt" if classes else None)
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,7 @@ def test_numbers_that_are_only_some_of_the_labels_are_ambiguous(tmp_path):
 @pytest.mark.parametrize("lines", [("10 year return", "5 year return"), ("iphone 11", "galaxy 9")])
 def test_without_labels_to_go_by_names_keep_their_numbers_and_their_order(tmp_path, lines):
     (tmp_path / "names.txt").write_text("\n".join(lines))
-    found = surveyed(write_list(tmp_path, ["1 2", "3 4"]), task="regress", classes=tmp_path / "names.txt")
+    found = manifest_of(write_list(tmp_path, ["1 2", "3 4"]), task="regress", classes=tmp_path / "names.txt")
     assert found.labels.names == lines
 
 
@@ -220,7 +220,7 @@ def test_a_label_typed_in_another_way_is_the_same_class(tmp_path, typed, task):
         return scanned(tmp_path / "t.csv", task=task)
 
     found, clean = read(typed), read("wet moss")
-    assert (found.survey.labels, found.fingerprints) == (clean.survey.labels, clean.fingerprints)
+    assert (found.manifest.labels, found.fingerprints) == (clean.manifest.labels, clean.fingerprints)
     assert findings(found)["lookalike"].count == 1
 
 
@@ -247,7 +247,7 @@ def test_labels_that_only_look_alike_stay_apart_or_have_to_be_listed(tmp_path):
 def test_what_typing_varies_makes_no_class(tmp_path, typed, classes):
     rows = "".join(f"{row},{label}\n" for row, label in enumerate(typed))
     (tmp_path / "t.csv").write_text(f"x,label\n{rows}", "utf-8")
-    assert len(scanned(tmp_path / "t.csv").survey.labels.names) == classes
+    assert len(scanned(tmp_path / "t.csv").manifest.labels.names) == classes
 
 
 def test_a_group_typed_in_another_case_stays_on_one_side():
@@ -260,7 +260,7 @@ def test_very_many_tags_are_stored_and_keyed_as_a_plain_table_of_flags_is(tmp_pa
     sparse = converted(tmp_path / "sparse", tmp_path / "t.csv", task="multilabel", val=0.2)
     monkeypatch.setattr("orchestrator.tasks.multilabel.WIDE", 300)
     plain = converted(tmp_path / "plain", tmp_path / "t.csv", task="multilabel", val=0.2)
-    assert isinstance(sparse.scan.parts["val"].targets.values, SparseRows)
+    assert isinstance(sparse.scan.splits["val"].targets.values, SparseRows)
     assert (sparse.scan.key, sparse.folder.name) == (plain.scan.key, plain.folder.name)
     np.testing.assert_array_equal(sparse.all("label", "val"), plain.all("label", "val"))
     stored = [(each.folder / "val_label_lmdb/data.mdb").read_bytes() for each in (sparse, plain)]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.errors import InputError
-from tests.data.making import pixels, refusal, save_image, scanned, surveyed
+from tests.data.making import manifest_of, pixels, refusal, save_image, scanned
 
 NAMES = ["a.png", "sub/b c.png", "训练图片/小猫的照片.png", "d, e.PNG"]
 LABELS = [0, 1, 1, 0]
@@ -32,8 +32,8 @@ def lines(form="{name} {label}\n"):
 
 def read(path, **data):
     result = scanned(path, **data)
-    part = result.parts["train"]
-    return list(zip(part.names, part.label_texts(result.survey.task), strict=True))
+    part = result.splits["train"]
+    return list(zip(part.names, part.label_texts(result.manifest.task), strict=True))
 
 
 CLEAN = list(zip(NAMES, map(str, LABELS), strict=True))
@@ -73,7 +73,7 @@ def test_a_list_reads_the_same_in_any_usual_encoding(folder, encoding):
 def test_a_named_encoding_is_used_and_a_wrong_one_refused(folder):
     path = listed(folder, lines(), "gbk")
     assert read(path, encoding="gbk") == CLEAN
-    assert "not utf-8 text" in refusal(surveyed, path, encoding="utf8")
+    assert "not utf-8 text" in refusal(manifest_of, path, encoding="utf8")
 
 
 def test_a_list_finds_files_whose_names_are_in_its_own_encoding(tmp_path):
@@ -85,7 +85,7 @@ def test_a_list_finds_files_whose_names_are_in_its_own_encoding(tmp_path):
 def test_missing_and_damaged_files_are_named_together_however_many_there_are(tmp_path):
     whole = save_image(tmp_path / "a.jpg", pixels(0, (3, 16, 16))).read_bytes()
     (tmp_path / "cut.jpg").write_bytes(whole[:-100])
-    message = refusal(surveyed, listed(tmp_path, "gone.jpg 0\n" + "a.jpg 1\n" * 3100 + "cut.jpg 0\n"))
+    message = refusal(manifest_of, listed(tmp_path, "gone.jpg 0\n" + "a.jpg 1\n" * 3100 + "cut.jpg 0\n"))
     assert "list.txt:1: gone.jpg: the file is missing" in message
     assert "list.txt:3102: cut.jpg: the file is truncated" in message
 
@@ -96,7 +96,10 @@ def test_odd_names_are_found(folder):
 
 
 def test_names_with_spaces_are_labels(folder):
-    assert surveyed(listed(folder, "a.png golden retriever\n#1.png cat\n")).labels.names == ("cat", "golden retriever")
+    assert manifest_of(listed(folder, "a.png golden retriever\n#1.png cat\n")).labels.names == (
+        "cat",
+        "golden retriever",
+    )
 
 
 @pytest.mark.parametrize(
@@ -104,19 +107,19 @@ def test_names_with_spaces_are_labels(folder):
     [("a.png", "missing"), ("a.png N/A", "missing"), ("a.png l", "not a number"), ("a.png 1 x2", "not a number")],
 )
 def test_a_missing_or_junk_label_is_an_error_with_its_line(folder, line, reason):
-    message = refusal(surveyed, listed(folder, lines() + "\n" + line), on_error="skip")
+    message = refusal(manifest_of, listed(folder, lines() + "\n" + line), on_error="skip")
     assert "list.txt:6: a.png: " in message
     assert reason in message
 
 
 def test_a_mistyped_first_line_is_not_taken_for_a_title(folder):
-    assert "list.txt:1: a.pngg: the file is missing" in refusal(surveyed, listed(folder, "a.pngg 0\n" + lines()))
+    assert "list.txt:1: a.pngg: the file is missing" in refusal(manifest_of, listed(folder, "a.pngg 0\n" + lines()))
 
 
 def test_a_wrong_root_is_one_error_that_names_the_right_one(folder, tmp_path):
     shutil.copytree(folder, tmp_path / "images")
     path = listed(tmp_path, lines())
-    message = refusal(surveyed, path)
+    message = refusal(manifest_of, path)
     assert "none of the 4 listed files exists" in message
     assert f"seems to be {tmp_path / 'images'}" in message
     assert read(path, root=tmp_path / "images") == CLEAN

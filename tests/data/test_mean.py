@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from orchestrator.data.dataset import Field
+from orchestrator.data.columns import Field
 from orchestrator.data.mean import given_mean, mean_key, read_mean, write_mean
 from orchestrator.data.options import MeanOptions
 from orchestrator.formats.mean_file import read_mean_file, write_binaryproto

@@ -1,31 +1,40 @@
 """Data for a model that is already trained."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 
-from orchestrator.data.labelled import open_labelled
+from orchestrator.data.kinds.image import Image
+from orchestrator.data.new_data import DataSpec, open_labelled
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
-from orchestrator.model.inputs import list_inputs
+from orchestrator.model.inputs import items_at
 from orchestrator.tasks.task import task_of
+from orchestrator.workspace.observer import Observer
 from tests.data.making import converted, pixels, refusal, save_image, write_datums, write_list
 
 ANIMALS = task_of(LabelMap(task="classify", labels=("1", "2", "3"), names=("cat", "dog", "owl")))
-READING = ImageReading(size=(4, 4))
+SPEC = DataSpec({"data": Image.of(ImageReading(size=(4, 4)))})
+
+
+def opened(path, spec=SPEC):
+    return open_labelled(path, ANIMALS, spec, {}, Observer())
 
 
 def test_classes_are_matched_by_name_or_label(tmp_path):
     for name in ("owl", "dog"):
         save_image(tmp_path / f"photos/{name}/x.png", pixels(0))
-    assert open_labelled(tmp_path / "photos", ANIMALS, READING).labels.tolist() == [1, 2]
-    assert open_labelled(write_list(tmp_path, [3]), ANIMALS, READING).labels.tolist() == [2]
-    assert "did you mean `owl`" in refusal(open_labelled, write_list(tmp_path, ["owls"]), ANIMALS, READING)
+    assert opened(tmp_path / "photos").labels.tolist() == [1, 2]
+    assert opened(write_list(tmp_path, [3])).labels.tolist() == [2]
+    assert "did you mean `owl`" in refusal(opened, write_list(tmp_path, ["owls"]))
 
 
 def test_files_and_stores_are_read_as_conversion_would(tmp_path):
     path = write_list(tmp_path, [1, 2, 3])
     trained = converted(tmp_path / "out", path, {"resize": 4, "fit": "crop"})
     for source in (path, write_datums(tmp_path / "db", [pixels(number) for number in range(3)], [1, 2, 3])):
-        split = open_labelled(source, ANIMALS, trained.scan.survey.reading)
+        split = opened(source, DataSpec.of(trained.scan.manifest))
         np.testing.assert_array_equal(split.take(np.arange(3))["data"], trained.all())
 
 
@@ -33,8 +42,10 @@ def test_inputs_come_from_files_folders_lists_and_stores(tmp_path):
     folder = write_list(tmp_path / "photos", [0, 0]).parent
     (folder / "train.txt").write_text("0.png\ngone.png junk\n")
     store = write_datums(tmp_path / "db", [pixels(5), b"an image file"])
-    found = list(list_inputs([folder / "1.png", folder, folder / "train.txt", store]))
-    assert [path.name for _, path in found[:5]] == ["1.png", "0.png", "1.png", "0.png", "gone.png"]
+    found = [
+        each for path in (folder / "1.png", folder, folder / "train.txt", store) for each in items_at(path, SPEC, {})
+    ]
+    assert [Path(path).name for _, path in found[:5]] == ["1.png", "0.png", "1.png", "0.png", "gone.png"]
     assert [name for name, _ in found[2:]] == [str(folder / "1.png"), "0.png", "gone.png", "00000000", "00000001"]
     assert (found[5][1] == pixels(5)).all()
     assert found[6][1] == b"an image file"
@@ -42,5 +53,5 @@ def test_inputs_come_from_files_folders_lists_and_stores(tmp_path):
 
 def test_a_table_gives_the_columns_that_the_model_was_trained_on(tmp_path):
     (tmp_path / "new.csv").write_text("b,price,a\n2,9,1\n")
-    ((_, row),) = list_inputs([tmp_path / "new.csv"], columns={"features": ["a", "b"]}, root=None)
+    ((_, row),) = items_at(tmp_path / "new.csv", replace(SPEC, naming={"columns": {"features": ["a", "b"]}}), {})
     assert row.tolist() == [1, 2]

@@ -12,10 +12,10 @@ from PIL import Image, ImageOps
 
 import orchestrator
 from orchestrator.formats.extras import Extras, extras_of
-from orchestrator.formats.images import ImageReading, decode_image, read_pixels
+from orchestrator.formats.images import ImageReading, read_pixels
 from orchestrator.model.exports.note import image_lines
 from orchestrator.model.predictor import Predictor
-from tests.data.making import converted, findings, pixels, refusal, save_image, scanned
+from tests.data.making import converted, decode_image, findings, pixels, refusal, save_image, scanned
 from tests.model.making import LINEAR, make_model
 from tests.released.spread import plan_of
 from tests.support import write_pipeline
@@ -104,7 +104,7 @@ def test_pages_and_bands_are_channels_in_the_store_and_in_an_export_s_note(tmp_p
     (tmp_path / "list.txt").write_text("photo.tif 0\nphoto.tif 1\n")
     result = converted(tmp_path / "out", tmp_path / "list.txt")
     np.testing.assert_array_equal(result.all()[0], expected.transpose(2, 0, 1))
-    reading = result.scan.survey.reading.model_copy(update={"size": (4, 4), "fit": "pad"})
+    reading = result.scan.manifest.kinds["data"].reading.model_copy(update={"size": (4, 4), "fit": "pad"})
     if reading.extras:
         with contextlib.chdir(tmp_path):
             exec(image_lines(reading, (4, 4, reading.channels)), variables := {})
@@ -142,26 +142,31 @@ def many(tmp_path, monkeypatch):
 def test_one_transparent_or_deep_image_among_many_is_kept_and_changes_the_key(many):
     Path("photos/a/1.png").write_bytes(DRAWINGS["png"])
     plan, as_caffe = many(), many(convert={"pixels": "caffe"})
-    assert plan.survey.reading.extras == Extras.ALPHA and plan.data_keys["convert"] != as_caffe.data_keys["convert"]
+    assert (
+        plan.manifest.kinds["data"].reading.extras == Extras.ALPHA
+        and plan.data_keys["convert"] != as_caffe.data_keys["convert"]
+    )
     assert findings(as_caffe)["unread"].files == ("a/1.png",) and "unread" not in findings(plan)
     save_image(Path("photos/a/1.png"), pixels(1).astype(np.uint16))
-    assert [many(convert=keys).survey.reading.depth for keys in ({}, {"depth": 8}, {"pixels": "caffe"})] == [16, 8, 8]
+    assert [
+        many(convert=keys).manifest.kinds["data"].reading.depth for keys in ({}, {"depth": 8}, {"pixels": "caffe"})
+    ] == [16, 8, 8]
 
 
 def test_16_bits_are_cut_only_where_that_was_asked_for(many):
     dark = bytes(cv2.imencode(".png", TWELVE[..., :3])[1])
-    assert "nearly black" in refusal(decode_image, dark, many().survey.reading)
+    assert "nearly black" in refusal(decode_image, dark, many().manifest.kinds["data"].reading)
     Path("photos/a/1.png").write_bytes(dark)
     assert "`depth: 8`" in refusal(many, convert={"encoded": True})
-    assert decode_image(dark, many(convert={"encoded": True, "depth": 8}).survey.reading).max() == 15
+    assert decode_image(dark, many(convert={"encoded": True, "depth": 8}).manifest.kinds["data"].reading).max() == 15
 
 
 def test_a_mean_or_scale_for_bytes_beside_16_bits_has_to_say_which_is_meant(many):
     save_image(Path("photos/a/0.png"), pixels(1).astype(np.uint16))
     for section in ({"transform": {"scale": "1/255"}}, {"mean": {"values": 120}}):
         assert "these images have 16 bits" in refusal(many, **section)
-        assert many(**section, convert={"depth": 8}).survey.fields["data"].dtype == "uint8"
-    assert many(transform={"scale": "1/65535"}).survey.reading.depth == 16
+        assert many(**section, convert={"depth": 8}).manifest.fields["data"].dtype == "uint8"
+    assert many(transform={"scale": "1/65535"}).manifest.kinds["data"].reading.depth == 16
     assert many(network={"preset": "lenet"}).pipeline.mean.std
 
 

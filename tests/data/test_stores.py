@@ -8,11 +8,12 @@ import h5py
 import numpy as np
 import pytest
 
+from orchestrator.data.columns import Field
 from orchestrator.data.convert import store_bytes
-from orchestrator.data.dataset import Field
+from orchestrator.data.manifest import make_manifest
+from orchestrator.data.new_data import DataSpec
 from orchestrator.data.options import ConvertOptions, DataOptions
 from orchestrator.data.source import SOURCES, recognise
-from orchestrator.data.survey import survey
 from orchestrator.formats.caffe_schema import Datum
 from orchestrator.formats.datum import encode_datum
 from orchestrator.formats.images import encode_image
@@ -21,11 +22,11 @@ from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from tests.data.making import (
     converted,
+    manifest_of,
     pixels,
     refusal,
     save_image,
     scanned,
-    surveyed,
     write_datums,
     write_list,
     write_records,
@@ -137,7 +138,7 @@ def test_float_datums_of_any_channels_stay_floats(tmp_path, leveldb):
     values = np.random.default_rng(0).normal(size=(6, 5, 4, 4)).astype(np.float32)
     result = converted(tmp_path / "out", write_datums(tmp_path / "db", values, LABELS, leveldb), {"channels": 1})
     np.testing.assert_array_equal(result.all(), values, strict=True)
-    assert result.scan.survey.reading is None
+    assert DataSpec.of(result.scan.manifest).reading is None
 
 
 def test_records_written_in_other_ways_read_the_same(tmp_path):
@@ -152,9 +153,9 @@ def test_records_written_in_other_ways_read_the_same(tmp_path):
 def test_damaged_records_are_named_or_skipped(tmp_path):
     sound = [encode_datum(image, label + 1) for image, label in zip(GREY, LABELS, strict=True)]
     path = write_records(tmp_path / "db", [b"\xff\xff", *sound, b""])
-    assert "00000000: the record is not a Datum" in refusal(surveyed, path)
+    assert "00000000: the record is not a Datum" in refusal(manifest_of, path)
     result = converted(tmp_path / "out", path, on_error="skip")
-    assert (result.conversion.skipped, result.scan.survey.labels.names) == (2, ("1", "2"))
+    assert (result.conversion.skipped, result.scan.manifest.labels.names) == (2, ("1", "2"))
     np.testing.assert_array_equal(result.all(), GREY)
 
 
@@ -171,11 +172,11 @@ def test_stores_in_step_give_a_field_each(tmp_path):
         write_datums(tmp_path / "maps", GREY, leveldb=True),
     )
     result = converted(tmp_path / "out", {"data": images, "label": maps}, task="custom", val=0.4)
-    for split, part in result.scan.parts.items():
+    for split, part in result.scan.splits.items():
         np.testing.assert_array_equal(result.all("data", split), COLOUR[part.rows])
         np.testing.assert_array_equal(result.all("label", split), GREY[part.rows])
     short = write_datums(tmp_path / "short", GREY[:5])
-    assert "has 5 samples" in refusal(surveyed, {"data": images, "label": short}, task="custom")
+    assert "has 5 samples" in refusal(manifest_of, {"data": images, "label": short}, task="custom")
 
 
 def test_caffe_projects_may_have_a_size_for_each_phase(tmp_path):
@@ -185,8 +186,8 @@ def test_caffe_projects_may_have_a_size_for_each_phase(tmp_path):
     )
     result = converted(tmp_path / "out", train, val=val, task="custom")
     np.testing.assert_array_equal(result.all(split="val"), COLOUR[..., :4])
-    assert result.scan.survey.val_fields["data"].shape == (3, 6, 4)
-    assert "convert.resize" in refusal(surveyed, train, val=val)
+    assert result.scan.manifest.val_fields["data"].shape == (3, 6, 4)
+    assert "convert.resize" in refusal(manifest_of, train, val=val)
 
 
 def test_a_store_is_resized_only_where_its_shape_differs(tmp_path):
@@ -198,13 +199,13 @@ def test_a_store_is_resized_only_where_its_shape_differs(tmp_path):
 
 def test_datums_of_mixed_sizes_need_a_resize(tmp_path):
     path = write_datums(tmp_path / "db", [pixels(0), pixels(1, (3, 5, 5))], [0, 1])
-    assert "convert.resize" in refusal(surveyed, path)
+    assert "convert.resize" in refusal(manifest_of, path)
     assert converted(tmp_path / "out", path, {"resize": 5}).all()[1].tolist() == pixels(1, (3, 5, 5)).tolist()
 
 
 def test_arrays_are_rgb_and_channels_last_needs_its_key(tmp_path):
     path = write_npz(tmp_path / "x.npz", data=COLOUR.transpose(0, 2, 3, 1), label=LABELS)
-    assert "data.layout: nhwc" in refusal(surveyed, path)
+    assert "data.layout: nhwc" in refusal(manifest_of, path)
     np.testing.assert_array_equal(converted(tmp_path / "out", path, layout="nhwc").all(), COLOUR[:, ::-1])
     np.testing.assert_array_equal(converted(tmp_path / "out", path, layout="nhwc", colour="bgr").all(), COLOUR)
 
@@ -216,7 +217,7 @@ def test_our_own_hdf5_store_reads_back_unchanged(tmp_path):
 
 def test_keys_name_the_arrays_and_add_fields(tmp_path):
     path = write_hdf5(tmp_path / "x.h5", **{"set/X": np.arange(12.5, 24.5).reshape(6, 2), "y": LABELS, "w": range(6)})
-    assert "it has set/X, w, y" in refusal(surveyed, path)
+    assert "it has set/X, w, y" in refusal(manifest_of, path)
     result = converted(tmp_path / "out", path, keys={"data": "set/X", "label": "y", "weight": "w"})
     assert result.all()[0].tolist() == [12.5, 13.5]
     assert result.all("weight").tolist() == [0, 1, 2, 3, 4, 5]
@@ -228,23 +229,23 @@ def test_nan_in_the_input_is_named(tmp_path):
 
 
 def test_pickled_arrays_are_never_loaded(tmp_path):
-    assert "never loaded" in refusal(surveyed, write_npz(tmp_path / "x.npz", data=np.array([{}, {}]), label=[0, 1]))
+    assert "never loaded" in refusal(manifest_of, write_npz(tmp_path / "x.npz", data=np.array([{}, {}]), label=[0, 1]))
 
 
 def test_leveldb_without_its_extra_gives_the_install_command(tmp_path, monkeypatch):
     path = write_datums(tmp_path / "db", GREY, LABELS, leveldb=True)
     monkeypatch.setitem(sys.modules, "plyvel", None)
-    assert "pip install '.[leveldb]'" in refusal(surveyed, path)
+    assert "pip install '.[leveldb]'" in refusal(manifest_of, path)
 
 
 def test_an_unchanged_store_is_not_read_again(tmp_path, monkeypatch):
     options = DataOptions(train=write_datums(tmp_path / "db", GREY, LABELS, leveldb=True))
     monkeypatch.setattr("time.time_ns", lambda: 2**62)  # Long after the store was written.
     hashes = FileHashes(Workspace.at(tmp_path / "workspace"), writable=True)
-    first = survey(options, ConvertOptions(), task_named("classify"), hashes)
+    first = make_manifest(options, ConvertOptions(), task_named("classify"), hashes)
     hashes.save()
     monkeypatch.setitem(sys.modules, "plyvel", None)
-    again = survey(
+    again = make_manifest(
         options,
         ConvertOptions(),
         task_named("classify"),
@@ -262,6 +263,6 @@ def test_caffes_own_hdf5_list(samples, tmp_path):
 
 
 def test_fashion_mnist(fashion_mnist):
-    found = surveyed(fashion_mnist / "t10k-images-idx3-ubyte.gz")
+    found = manifest_of(fashion_mnist / "t10k-images-idx3-ubyte.gz")
     assert found.fields["data"] == Field((1, 28, 28), "uint8")
     assert np.bincount(found.labelling.targets["train"].values).tolist() == [1000] * 10

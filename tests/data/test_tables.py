@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.data.making import converted, findings, refusal, scanned, surveyed, write_list
+from tests.data.making import converted, findings, manifest_of, refusal, scanned, write_list
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +15,7 @@ def table(folder, text, name="table.csv"):
 
 
 def targets(path, split="train", **data):
-    return surveyed(path, **data).labelling.targets[split].values
+    return manifest_of(path, **data).labelling.targets[split].values
 
 
 @pytest.mark.parametrize(
@@ -38,22 +38,22 @@ def test_path_and_label_are_found_however_the_table_is_saved(folder, text):
 
 def test_columns_pick_the_label_where_it_is_not_clear(folder):
     path = table(folder, "photo,species,owner\n0.png,cat,zoe\n1.png,dog,al\n")
-    assert "data.columns.label" in refusal(surveyed, path)
-    assert surveyed(path, columns={"label": "owner"}).labels.names == ("al", "zoe")
-    assert "did you mean `species`" in refusal(surveyed, path, columns={"label": "specie"})
+    assert "data.columns.label" in refusal(manifest_of, path)
+    assert manifest_of(path, columns={"label": "owner"}).labels.names == ("al", "zoe")
+    assert "did you mean `species`" in refusal(manifest_of, path, columns={"label": "specie"})
 
 
 def test_an_unquoted_delimiter_is_an_error_with_its_line(folder):
-    assert "table.csv:3:" in refusal(surveyed, table(folder, "path,label\n0.png,a\n1.png,b,c\n2.png,b\n"))
+    assert "table.csv:3:" in refusal(manifest_of, table(folder, "path,label\n0.png,a\n1.png,b,c\n2.png,b\n"))
 
 
 def test_an_open_quote_does_not_swallow_rows(folder):
-    assert "table.csv:3:" in refusal(surveyed, table(folder, 'path,label\n0.png,a\n1.png,"b\n2.png,b\n3.png,a\n'))
+    assert "table.csv:3:" in refusal(manifest_of, table(folder, 'path,label\n0.png,a\n1.png,"b\n2.png,b\n3.png,a\n'))
     assert targets(table(folder, 'path,label,note\n0.png,a,"one,\ntwo, three"\n1.png,b,\n')).tolist() == [0, 1]
 
 
 def test_one_hot_columns_name_the_classes(folder):
-    found = surveyed(table(folder, "path,dog,cat\n0.png,1,0\n1.png,0,1\n"))
+    found = manifest_of(table(folder, "path,dog,cat\n0.png,1,0\n1.png,0,1\n"))
     assert (found.labels.names, found.labelling.targets["train"].values.tolist()) == (("cat", "dog"), [1, 0])
 
 
@@ -65,7 +65,7 @@ def test_label_columns_are_matched_by_title_across_splits(folder):
 
 def test_decimal_commas_are_read_and_an_ambiguous_one_is_refused(folder):
     assert targets(table(folder, "path;y\n0.png;0,5\n1.png;1,250\n"), task="regress").tolist() == [[0.5], [1.25]]
-    message = refusal(surveyed, table(folder, "path;y\n0.png;7\n1.png;1,250\n"), task="regress")
+    message = refusal(manifest_of, table(folder, "path;y\n0.png;7\n1.png;1,250\n"), task="regress")
     assert "table.csv:3: 1.png: the comma in `1,250` could mark thousands or decimals" in message
 
 
@@ -76,13 +76,13 @@ def test_thousands_marks_are_read_where_they_are_clear(folder, cell):
 
 def test_a_point_among_decimal_commas_is_refused(folder):
     assert "the point in `1.250`" in refusal(
-        surveyed, table(folder, "path;y\n0.png;0,5\n1.png;1.250\n"), task="regress"
+        manifest_of, table(folder, "path;y\n0.png;0,5\n1.png;1.250\n"), task="regress"
     )
 
 
 def test_a_row_that_starts_with_a_hash_is_not_lost(folder):
     assert targets(table(folder, "# by hand, in May\nid,path,label\n#1,0.png,b\n#2,1.png,a\n")).tolist() == [1, 0]
-    assert "`#DIV/0!` is not a number" in refusal(surveyed, table(folder, "# a,label\n1,x\n#DIV/0!,y\n2,y\n"))
+    assert "`#DIV/0!` is not a number" in refusal(manifest_of, table(folder, "# a,label\n1,x\n#DIV/0!,y\n2,y\n"))
 
 
 def test_a_table_without_images_holds_vectors(folder, tmp_path):
@@ -92,7 +92,7 @@ def test_a_table_without_images_holds_vectors(folder, tmp_path):
     assert result.all().dtype == np.float32
     assert result.all().tolist() == [[0.5, 2], [1000, -4]]
     assert result.all(split="test").tolist() == [[5, 6]]
-    assert "table.csv:3:" in refusal(surveyed, table(folder, "a,b,label\n1,2,x\n3,,y\n"))
+    assert "table.csv:3:" in refusal(manifest_of, table(folder, "a,b,label\n1,2,x\n3,,y\n"))
 
 
 def test_a_group_stays_on_one_side_of_the_fraction(folder):
@@ -100,6 +100,6 @@ def test_a_group_stays_on_one_side_of_the_fraction(folder):
     for seed in range(5):
         path = table(folder, "path,label,patient\n" + rows)
         result = scanned(path, val=0.3, columns={"group": "patient"}, split_seed=seed)
-        train, val = ({row // 4 for row in result.parts[split].rows} for split in ("train", "val"))
+        train, val = ({row // 4 for row in result.splits[split].rows} for split in ("train", "val"))
         assert train and val and not train & val
         assert "leak" not in findings(result)

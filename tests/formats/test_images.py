@@ -8,8 +8,8 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from orchestrator.formats.images import ImageReading, decode_image, fit_image, starts_as_image
-from tests.data.making import refusal
+from orchestrator.formats.images import ImageReading, fit_image, starts_as_image
+from tests.data.making import decode_image, refusal
 
 RGB = (200, 100, 20)
 

@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+from orchestrator.data.kinds.array import Array
+from orchestrator.data.kinds.image import Image
+from orchestrator.data.new_data import DataSpec
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.model.folder import Model
@@ -26,12 +29,25 @@ CONVOLUTIONAL = {
 FULLY_CONVOLUTIONAL = {"conv": {"type": "Convolution", "num_output": 1, "kernel_size": 3, "pad": 1}}
 
 
-def make_model(layers=CONVOLUTIONAL, shape=(3, 12, 16), labels=PETS, *, dtype="uint8", transform=None, **preprocessing):
+def make_model(
+    layers=CONVOLUTIONAL,
+    shape=(3, 12, 16),
+    labels=PETS,
+    *,
+    dtype="uint8",
+    transform=None,
+    reading=None,
+    data=None,
+    **preprocessing,
+):
     """`layers` may be a preset's name. Images get a mean image and a reading unless they are given."""
+    kind = Array(shape=shape, dtype=dtype)
     if len(shape) == 3:
         preprocessing.setdefault("mean", np.random.default_rng(0).uniform(90, 160, shape).astype(np.float32))
         if shape[0] in (1, 3):
-            preprocessing.setdefault("reading", ImageReading(size=shape[1:], channels=shape[0]))
+            kind = Image.of(
+                reading or ImageReading(size=shape[1:], channels=shape[0], depth=8 if dtype == "uint8" else 32)
+            )
     prepared = Preprocessing(TransformOptions(**{"scale": 1 / 128, **(transform or {})}), shape, dtype, **preprocessing)
     options = NetworkOptions(preset=layers) if isinstance(layers, str) else NetworkOptions(layers=layers)
     inputs = {"data": prepared.output_shape}
@@ -39,7 +55,7 @@ def make_model(layers=CONVOLUTIONAL, shape=(3, 12, 16), labels=PETS, *, dtype="u
         network = build_caffe_net(CaffeNet("", layers, {}, {}, []), inputs | {"label": ()}, 4)
     else:
         network = build_network(options, inputs, task_of(labels), 4)
-    return Model(network, prepared, labels, initial_weights(network, 0))
+    return Model(network, DataSpec({"data": kind}, **data or {}), prepared, labels, initial_weights(network, 0))
 
 
 def picture(height=23, width=37, channels=3, seed=0, dtype=np.uint8):

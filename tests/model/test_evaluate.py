@@ -11,6 +11,7 @@ from orchestrator.cli.evaluate import command
 from orchestrator.errors import InputError
 from orchestrator.labels import LabelMap
 from orchestrator.model.predictor import Predictor
+from tests.data.making import save_image
 from tests.model.making import LINEAR, make_model
 from tests.support import run_here, write_pipeline
 
@@ -79,7 +80,7 @@ def test_regression_on_arrays_with_other_names(evaluate, tmp_path):
     result = evaluate(tmp_path / "new.npz", tmp_path / "model", data_keys=["keys.data=X", "keys.label=y"])
     assert result["metrics"]["mae"] == pytest.approx(0.5, abs=1e-5)
     np.savez(tmp_path / "wide.npz", data=np.zeros((5, 6)), label=np.zeros((5, 2)))
-    with pytest.raises(InputError, match="each `data` here is 6, and the model takes 4"):
+    with pytest.raises(InputError, match="row 0: this sample is 6, and the model takes 4"):
         evaluate(tmp_path / "wide.npz", tmp_path / "model")
 
 
@@ -99,3 +100,30 @@ def test_data_flags_are_validated_like_the_pipeline_file():
     for wrong, message in [("layot=nhwc", "`layout`"), ("columns.lable=x", "`label`"), ("keys=X", "keys.data=X")]:
         with pytest.raises(InputError, match=message):
             data_settings(None, [wrong])
+
+
+def deep_pictures(folder):
+    """16-bit files of a dark and a bright class, and the same pictures as bytes."""
+    random, classes = np.random.default_rng(0), np.repeat([0, 1], 20)
+    pictures = ((random.random((40, 1, 8, 8)) * 0.5 + 0.4 * classes[:, None, None, None]) * 65535).astype(np.uint16)
+    for number, (picture, label) in enumerate(zip(pictures, classes, strict=True)):
+        save_image(folder / "photos" / str(label) / f"{number}.png", picture)
+    np.savez(folder / "new.npz", data=(pictures >> 8).astype(np.uint8), label=classes)
+    return {"data": {"train": "photos", "val": "new.npz"}, "convert": {"depth": 16}}
+
+
+def five_channels(folder):
+    values = np.random.default_rng(0).random((24, 5, 12, 12), np.float32)
+    np.savez(folder / "new.npz", data=values, label=np.arange(24) % 2)
+    return {"data": {"train": "new.npz", "val": "new.npz"}, "convert": {"resize": 8}}
+
+
+@pytest.mark.parametrize("write_data", [deep_pictures, five_channels])
+def test_validation_evaluate_and_predict_decode_alike(evaluate, tmp_path, write_data):
+    content = write_data(tmp_path) | {"network": {"layers": LINEAR}, "solver": {"max_iter": 40}}
+    summary = run_here(write_pipeline(tmp_path / "job.yaml", content))
+    model, labels = summary.stages["export"].path, np.load(tmp_path / "new.npz")["label"]
+    scores = orchestrator.load(model).predict(tmp_path / "new.npz").scores
+    loss = -np.log(scores[np.arange(len(labels)), labels]).mean()
+    assert summary.metrics["val/loss"] == pytest.approx(loss, abs=1e-5) and loss < 0.5
+    assert evaluate(tmp_path / "new.npz", model)["metrics"]["loss"] == pytest.approx(loss, abs=1e-5)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from orchestrator.errors import InputError, RunError
-from orchestrator.formats.images import ImageReading, decode_image
+from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.model.export import check_destination, export_model
 from orchestrator.model.exports.format import FORMATS, TracedFormat
@@ -14,6 +14,7 @@ from orchestrator.model.exports.note import image_lines
 from orchestrator.model.exports.onnx import LARGE, Onnx
 from orchestrator.model.folder import Model
 from orchestrator.model.predictor import Predictor
+from tests.data.making import decode_image
 from tests.model.making import LINEAR, make_model, picture, write_picture
 
 TRACED = [name for name in FORMATS if issubclass(FORMATS[name], TracedFormat)]

@@ -11,11 +11,12 @@ from tests.model.making import make_model
 
 def test_a_saved_model_comes_back_whole(tmp_path):
     transposed = np.random.default_rng(0).random((12, 16, 3), np.float32).transpose(2, 0, 1)
-    model = make_model(transform={"crop_size": 9}, mean=transposed, std=np.float32([1, 2, 3]), array_layout="nhwc")
+    model = make_model(transform={"crop_size": 9}, mean=transposed, std=np.float32([1, 2, 3]), data={"layout": "nhwc"})
     model.save(tmp_path)
     loaded = Model.load(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(FILES)
     assert (loaded.labels, loaded.network.definition) == (model.labels, model.network.definition)
+    assert loaded.data == model.data
     np.testing.assert_equal(vars(loaded.preprocessing), vars(model.preprocessing))
     np.testing.assert_equal(loaded.weights, model.weights)
 

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,7 +9,6 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
-from orchestrator.model.folder import Model
 from orchestrator.model.predictor import Predictor
 from orchestrator.network.build import build_network
 from orchestrator.network.options import NetworkOptions
@@ -80,7 +80,7 @@ def test_a_grey_model_takes_grey_and_colour_arrays_singly_or_in_batches():
 
 
 def test_arrays_are_read_in_the_colour_order_that_was_trained_on():
-    rgb, bgr = (Predictor(make_model(array_colour=colour)) for colour in ("rgb", "bgr"))
+    rgb, bgr = (Predictor(make_model(data={"colour": colour})) for colour in ("rgb", "bgr"))
     close(bgr.predict(picture()[..., ::-1]).scores, rgb.predict(picture()).scores)
 
 
@@ -198,7 +198,7 @@ def test_arrays_can_be_fed_as_they_are_at_any_size_that_the_net_allows():
 def test_a_net_with_two_inputs_takes_an_array_for_each(tmp_path):
     layers = {"both": {"type": "Concat", "input": ["data", "age"]}, **LINEAR}
     network = build_network(NetworkOptions(layers=layers), {"data": (4,), "age": (1,)}, task_of(PETS), 4)
-    model = Model(network, make_model(LINEAR, (4,), dtype="float32").preprocessing, PETS, initial_weights(network, 0))
+    model = replace(make_model(LINEAR, (4,), dtype="float32"), network=network, weights=initial_weights(network, 0))
     data, age = np.arange(8).reshape(2, 4), np.float32([[0.5], [2]])
     np.savez(tmp_path / "people.npz", data=data, age=age)
     predictor = Predictor(model)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from orchestrator.data.kinds.image import Image
+from orchestrator.data.new_data import DataSpec
 from orchestrator.formats.images import ImageReading, encode_image
 from orchestrator.model.predictor import Predictor
 from orchestrator.pipeline import needs
@@ -93,12 +95,15 @@ def test_a_caffemodel_under_caffenet_needs_its_scale_stated(planned):
 
 
 def test_a_model_of_floats_from_0_to_1_refuses_an_ordinary_image():
-    reading = ImageReading(size=(12, 16), depth=32)
-    model, file = make_model(LINEAR, dtype="float32", reading=reading, largest=1.0), encode_image(PHOTOS[0], "png")
+    def trained_up_to(largest):
+        kind = Image.of(ImageReading(size=(12, 16), depth=32), largest=largest)
+        return Predictor(replace(make_model(LINEAR, dtype="float32"), data=DataSpec({"data": kind})))
+
+    file = encode_image(PHOTOS[0], "png")
     for given in (file, PHOTOS[0]):
-        assert "trained on floats up to about 1" in refusal(Predictor(model).predict, given)
-    assert len(Predictor(model).predict(PHOTOS[0] / 255)) == 1
-    assert len(Predictor(replace(model, preprocessing=replace(model.preprocessing, largest=255.0))).predict(file)) == 1
+        assert "trained on floats up to about 1" in refusal(trained_up_to(1).predict, given)
+    assert len(trained_up_to(1).predict(PHOTOS[0] / 255)) == 1
+    assert len(trained_up_to(255).predict(file)) == 1
 
 
 def test_batch_norm_must_see_more_than_one_value(planned):

@@ -25,11 +25,11 @@ def test_targets_are_scaled_from_training_samples_alone(tmp_path, monkeypatch):
     )
     np.savez("a.npz", data=values, label=prices)
     before = plan_of(job)
-    prices[before.scan.parts["val"].rows] = 1e6
+    prices[before.scan.splits["val"].rows] = 1e6
     np.savez("a.npz", data=values, label=prices)
     units = plan_of(job).network.definition["units"]
     assert units == before.network.definition["units"]
-    assert Units(*units).centre[0] == pytest.approx(prices[before.scan.parts["train"].rows].mean(), abs=0.1)
+    assert Units(*units).centre[0] == pytest.approx(prices[before.scan.splits["train"].rows].mean(), abs=0.1)
 
 
 def write_photos(folder, seed):

@@ -1,7 +1,7 @@
 """A stage's key follows from what changes its result, so that a release finds the work of those before it."""
 
-import dataclasses
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -47,8 +47,10 @@ def grown(options, base, value):
 def test_a_new_option_changes_a_key_only_when_it_is_used(part):
     plan = planned("folders")
 
+    def with_manifest(**changes):
+        return replace(plan, scan=replace(plan.scan, manifest=replace(plan.manifest, **changes)))
+
     def keys_with(value):
-        survey, replace = plan.survey, dataclasses.replace
         if part == "solver":
             solver = grown(plan.pipeline.solver, SolverOptions, value)
             return keys_of(replace(plan, pipeline=plan.pipeline.model_copy(update={"solver": solver})))
@@ -56,19 +58,18 @@ def test_a_new_option_changes_a_key_only_when_it_is_used(part):
             layer = grown(plan.network.source.layers["fc"], LAYERS["InnerProduct"], value)
             return keys_of(replace(plan, network=replace(plan.network, source=Source(parse_layers({"fc": layer})))))
         if part == "labels":
-            labelling = replace(survey.labelling, map=grown(plan.labels, LabelMap, value))
-            return keys_of(replace(plan, survey=replace(survey, labelling=labelling)))
-        recipe = survey.recipes["data"]
-        recipes = {"data": replace(recipe, reading=grown(recipe.reading, ImageReading, value))}
-        return keys_of(replace(plan, survey=replace(survey, recipes=recipes)))
+            return keys_of(with_manifest(task=replace(plan.task, labels=grown(plan.labels, LabelMap, value))))
+        kind = plan.manifest.kinds["data"]
+        kinds = {"data": kind.model_copy(update={"reading": grown(kind.reading, ImageReading, value)})}
+        return keys_of(with_manifest(kinds=kinds))
 
     assert keys_with(1) == keys_of(plan) != keys_with(2)
 
 
 def test_a_reworded_finding_changes_no_key():
     scan = planned("labels from 1").scan
-    reworded = [dataclasses.replace(finding, message="In other words.") for finding in scan.findings]
-    assert reworded and dataclasses.replace(scan, findings=reworded).key == scan.key
+    reworded = [replace(finding, message="In other words.") for finding in scan.findings]
+    assert reworded and replace(scan, findings=reworded).key == scan.key
 
 
 def test_what_is_only_shown_or_kept_changes_no_key():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from orchestrator.data.dataset import Field
+from orchestrator.data.columns import Field
 from orchestrator.engine.scoring import Scorer
 from orchestrator.labels import LabelMap
 from orchestrator.report.write import Report, write_report
@@ -37,7 +37,7 @@ def test_the_report_equals_that_from_all_scores(tmp_path, monkeypatch, task):
     data = Arrays(data=random.normal(size=(COUNT, 4)).astype(np.float32), label=truth)
 
     def report(name):
-        result = Scorer(model.network, model.preprocessing, model.task).score(weights, data, 16)
+        result = Scorer(model.network, model.preprocessing).score(weights, model.task, data, 16)
         write_report(tmp_path / name, Report("many", model.task, {"val": result}))
         return result.scores, [(tmp_path / name / file).read_text() for file in ("report.html", "predictions.csv")]
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.columns import NOT_FINITE, Column, Faults, Item, digest_of
-from orchestrator.data.dataset import Field
+from orchestrator.data.columns import Column, Fault, Faults, Field, Item, digest_of
 from orchestrator.data.records import unpacked
 from orchestrator.data.samples import Samples, WrittenLabels
 from orchestrator.data.source import SOURCES, Request, Source
@@ -86,7 +85,7 @@ class DatumColumn(Column):
 
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
         not_finite = np.flatnonzero(~self._entries["finite"]).tolist()
-        return self._entries["digest"].copy(), dict.fromkeys(not_finite, NOT_FINITE)
+        return self._entries["digest"].copy(), dict.fromkeys(not_finite, Fault.NOT_FINITE)
 
     def samples(self, request: Request) -> Samples:
         labels = None

@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.data.columns import ImageFiles
+from orchestrator.data.columns import FileColumn
+from orchestrator.data.kinds.kind import sample_suffixes
 from orchestrator.data.options import SplitName
 from orchestrator.data.samples import MAX_FILES, Samples, WrittenLabels
 from orchestrator.data.source import SOURCES, Request, Source
 from orchestrator.data.texts import PackedNames, counted, listing, natural
 from orchestrator.errors import Finding, InputError, Place, Problem, printable
-from orchestrator.formats.images import is_image_name, starts_as_image
+from orchestrator.formats.images import starts_as_image
 from orchestrator.workspace.cache import MANIFEST
 from orchestrator.workspace.journal import JOURNAL
 from orchestrator.workspace.layout import KEY, STAGES, Workspace
@@ -39,8 +40,8 @@ def _is_stage_folder(path: Path) -> bool:
 
 
 def walk(folder: Path) -> Iterator[tuple[str, bool]]:
-    """Each file's path from `folder`, in natural order, and whether it is an image. Follows links, but not loops."""
-    real = folder.resolve()
+    """Each file's path from `folder`, in natural order, and whether it is a sample. Follows links, but not loops."""
+    real, suffixes = folder.resolve(), sample_suffixes()
     around = {str(real), *map(str, real.parents)}
     for entry in visible(folder):
         seen = set(around)  # Two classes may link to one folder, which the audit then reports.
@@ -48,7 +49,7 @@ def walk(folder: Path) -> Iterator[tuple[str, bool]]:
         while pending:
             entry, name = pending.pop()
             if not _is_folder(entry):
-                yield name, is_image_name(name) or _holds_image(entry)
+                yield name, name.lower().endswith(suffixes) or _holds_image(entry)
             elif (target := os.path.realpath(entry.path)) not in seen and not _is_workspace(Path(target)):
                 seen.add(target)
                 pending += [(inner, f"{name}/{inner.name}") for inner in reversed(visible(entry.path))]
@@ -115,7 +116,7 @@ class ClassFolders(Source):
             _refuse_splits(path, classes, request)
             findings += _empty_classes(path, classes) if request.split == "train" else []
         names = PackedNames.of(images)
-        return Samples(path, names, {"data": ImageFiles(path, names)}, labels, findings=findings)
+        return Samples(path, names, {"data": FileColumn(path, names)}, labels, findings=findings)
 
 
 def _ignored(names: list[str], reason: str, folder: Path) -> Finding:

@@ -6,6 +6,7 @@ from pathlib import Path
 from orchestrator.data.named_arrays import array_samples, pick_arrays
 from orchestrator.data.samples import Samples
 from orchestrator.data.source import SOURCES, Request, Source
+from orchestrator.data.unreadable import WRONG_ROOT
 from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.formats.arrays import JoinedArray, StoredArray
 from orchestrator.formats.hdf5 import SIGNATURE, dataset_names, open_dataset
@@ -66,4 +67,5 @@ def _find(name: str, place: Place, request: Request) -> Path:
         if (folder / name).is_file():
             return folder / name
     looked = root or f"{listed_in}, its parents and the current folder"
-    raise InputError(Problem(f"{name} is missing; looked in {looked}", "correct the line, or set `data.root`", place))
+    fix = "correct the line, or set `data.root`"
+    raise InputError(Problem(f"{name} is missing; looked in {looked}", fix, place, kind=WRONG_ROOT))

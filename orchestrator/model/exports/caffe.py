@@ -69,7 +69,7 @@ class Caffe(Format):
 
     def note(self) -> str:
         preprocessing, deployed = self.model.preprocessing, Deployed(self.model)
-        shape, reading, data = preprocessing.shape, preprocessing.reading, deployed.only_input()
+        shape, reading, data = preprocessing.shape, self.model.data.reading, deployed.only_input()
         is_colour = len(shape) == 3 and shape[0] == 3
         if reading:
             loading = image_lines(reading, (*shape[1:], shape[0]))

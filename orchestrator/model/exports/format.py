@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from orchestrator.model.deployed import Deployed
+from orchestrator.engine.executor import run_graph
+from orchestrator.model.deployed import Deployed, PlainInput
 from orchestrator.model.exports.note import usage_note
 from orchestrator.model.folder import Model
-from orchestrator.model.plain import PlainInput
 from orchestrator.registry import Registry
 from orchestrator.tf import Tensor, tf
 
@@ -30,7 +30,7 @@ class Format(ABC):
 
     @abstractmethod
     def run(self, samples: np.ndarray) -> list[np.ndarray]:
-        """Reads those files back, and gives each of `Deployed.outputs` for a batch as a dataset gives it."""
+        """Reads those files back, and gives each of `Deployed.outputs` for a batch of decoded samples."""
 
     @abstractmethod
     def note(self) -> str:
@@ -50,7 +50,7 @@ class TracedFormat(Format):
 
     @property
     def input(self) -> PlainInput:
-        return PlainInput(self.model.preprocessing)
+        return PlainInput(self.model)
 
     @property
     def outputs(self) -> dict[str, str]:
@@ -69,7 +69,8 @@ class TracedFormat(Format):
     def compute(self, batch: Tensor, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         deployed = Deployed(self.model)
         inputs = {deployed.only_input(): self.input.preprocessed(batch)}
-        return dict(zip(self.outputs, deployed.compute(weights, inputs, list(self.outputs.values())), strict=True))
+        done = run_graph(deployed.graph, weights, inputs)
+        return {name: done.blob(blob) for name, blob in self.outputs.items()}
 
     def module(self) -> Any:
         """A tf.Module whose `__call__` is `compute` with the model's weights."""

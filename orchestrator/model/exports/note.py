@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from orchestrator.formats.alpha import GROUND
 from orchestrator.formats.extras import Extras
 from orchestrator.formats.images import ImageReading
-from orchestrator.model.deployed import Deployed
+from orchestrator.model.deployed import Deployed, PlainInput
 from orchestrator.model.folder import Model
-from orchestrator.model.plain import PlainInput
 from orchestrator.options import Shape
 
 _RANGES = {8: "from 0 to 255", 16: "from 0 to 65535", 32: "as in the training data"}
@@ -50,7 +49,7 @@ image = cv2.copyMakeBorder(image, top, height - rows - top, left, width - column
 
 
 def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str]) -> str:
-    plain, reading, deployed = PlainInput(model.preprocessing), model.preprocessing.reading, Deployed(model)
+    plain, reading, deployed = PlainInput(model), model.data.reading, Deployed(model)
     if plain.is_image:
         colour = {1: "Grey pixels", 3: "RGB pixels"}.get(plain.shape[2], "Pixels")
         meaning = f"{colour} {_RANGES[reading.depth if reading else 32]}: height, width, channels."

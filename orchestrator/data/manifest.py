@@ -1,0 +1,183 @@
+"""The manifest: samples and labels, each field's kind, and every mistake that shows without decoding them all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from orchestrator.data.columns import Column, Faults, Field
+from orchestrator.data.kinds.array import Array
+from orchestrator.data.kinds.kind import FieldColumns, FieldKind, kind_of
+from orchestrator.data.labelling import LabelEncoder, Labelling, label_splits
+from orchestrator.data.options import ConvertOptions, DataOptions, SplitName
+from orchestrator.data.samples import Samples
+from orchestrator.data.source import Request, read_samples
+from orchestrator.data.split import Split
+from orchestrator.data.unreadable import fault_problems, with_damaged
+from orchestrator.errors import Finding, InputError, Place, Problem, Problems
+from orchestrator.formats.extras import Extras
+from orchestrator.labels import LabelMap
+from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.observer import Observer
+
+Kinds = Mapping[str, FieldKind]
+"""By the field's name."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    options: DataOptions
+    convert: ConvertOptions
+    task: LabelEncoder
+    sources: Mapping[SplitName, Samples]
+    """Without `val` where that is a fraction. Labels that are in `labelling` are no longer here."""
+    faults: Mapping[SplitName, Faults]
+    """Of the samples that `on_error: skip` leaves out."""
+    labelling: Labelling
+    kinds: Kinds
+    """For each field that is read from a column, before any fit."""
+    val_kinds: Kinds
+    """For val and test. They differ only where fields are taken as stored: Caffe's phases may each have a size."""
+    findings: list[Finding]
+    learned: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """By the kinds that learn something from the training samples."""
+
+    @property
+    def labels(self) -> LabelMap:
+        return self.task.labels
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        fields = {name: kind.field for name, kind in self.kinds.items()}
+        if targets := self.labelling.targets.get("train"):
+            fields["label"] = Field(targets.values.shape[1:], targets.values.dtype.name)
+        return fields
+
+    @property
+    def val_fields(self) -> dict[str, Field]:
+        return self.fields | {name: kind.field for name, kind in self.val_kinds.items()}
+
+    def kinds_of(self, split: SplitName) -> Kinds:
+        return self.kinds if split == "train" else self.val_kinds
+
+    def kinds_in_key(self, split: SplitName) -> dict[str, list[Any]]:
+        return {name: kind.in_key() for name, kind in self.kinds_of(split).items()}
+
+    def fitted_kinds(self, split: SplitName) -> Kinds:
+        return {name: kind.model_copy(update=self.learned.get(name)) for name, kind in self.kinds_of(split).items()}
+
+    def fit(self, train: Split) -> "Manifest":
+        """With what the task and each kind learn from the training samples, once validation is held out."""
+        learned = {name: kind.fit(train.samples.columns[name], train.rows) for name, kind in self.kinds.items()}
+        task = self.task.fit(train.targets) if train.targets else self.task
+        return replace(self, task=task, learned={name: values for name, values in learned.items() if values})
+
+    def close(self) -> None:
+        for samples in self.sources.values():
+            samples.close()
+
+
+def make_manifest(
+    data: DataOptions,
+    convert: ConvertOptions,
+    task: LabelEncoder,
+    hashes: FileHashes | None = None,
+    observer: Observer | None = None,
+    *,
+    extras: Extras = Extras.NONE,
+    trained: Kinds | None = None,
+) -> Manifest:
+    """With `hashes`, a store that has not changed is not read again. `extras` are those that a scan has found.
+
+    With a `trained` model's kinds, only `data.val` is read, and its labels are matched to the task's.
+    """
+    problems = Problems()
+    names: tuple[SplitName, ...] = ("val",) if trained else ("train", "val", "test")
+    request = Request(data, task, hashes or FileHashes(None, writable=False), observer or Observer())
+    sources = _read_sources(names, request, problems)
+    faults = {name: samples.faults() for name, samples in sources.items()}
+    stopping = any(faults.values()) and data.on_error == "fail"
+    for name, samples in sources.items():
+        if stopping or len(faults[name]) == len(samples):
+            problems.add(*fault_problems(samples, with_damaged(samples, faults[name], convert, request.observer), name))
+    if names[0] not in sources:
+        problems.raise_any()
+    labelling = None
+    with problems.gather():
+        labelling = label_splits(sources, data, task, task.labels if trained else None)
+    in_columns = labelling.in_columns if labelling else ()
+    sources = {name: _without_labels(samples, name in in_columns) for name, samples in sources.items()}
+    if any(len(faults[name]) == len(samples) for name, samples in sources.items()):
+        problems.raise_any()
+    findings = [finding for samples in sources.values() for finding in samples.findings]
+    known = dict(trained or {})
+    if labelling and labelling.column_shape:
+        known["label"] = Array(shape=labelling.column_shape, dtype="float32")
+
+    def kinds_for(splits: Sequence[SplitName]) -> dict[str, FieldKind]:
+        kinds, picked = {}, {split: (sources[split], faults[split]) for split in splits}
+        for name in sources[names[0]].columns:
+            with problems.gather():
+                kinds[name] = known.get(name) or _choose_kind(name, picked, convert, extras, findings)
+        return kinds
+
+    if task.as_stored and not convert.resize and _differ_in_size(sources):
+        kinds, val_kinds = kinds_for(["train"]), kinds_for([name for name in sources if name != "train"])
+    else:
+        kinds = val_kinds = kinds_for(list(sources))
+    for samples in sources.values():
+        samples.close()
+    problems.raise_any()
+    assert labelling is not None
+    task, findings = replace(task, labels=labelling.map), findings + labelling.findings
+    return Manifest(data, convert, task, sources, faults, labelling, kinds, val_kinds, findings)
+
+
+def _read_sources(names: Sequence[SplitName], request: Request, problems: Problems) -> dict[SplitName, Samples]:
+    data = request.options
+    sources: dict[SplitName, Samples] = {}
+    for split in names:
+        location = getattr(data, split)
+        if location is None or isinstance(location, float):
+            continue
+        train = sources.get("train")
+        if train and location == data.train and data.root_of(split) == data.root:
+            sources[split] = replace(train, findings=[], notes=[])
+            continue
+        options = data.model_copy(update={"columns": train.chosen}) if train and train.chosen else data
+        with problems.gather():
+            sources[split] = read_samples(location, replace(request, options=options, split=split))
+    return sources
+
+
+def _without_labels(samples: Samples, keep_column: bool) -> Samples:
+    columns: dict[str, Column] = dict(samples.columns)
+    if not keep_column and "label" in columns:
+        columns.pop("label").close()
+    return replace(samples, columns=columns, labels=None)
+
+
+def _differ_in_size(sources: Mapping[SplitName, Samples]) -> bool:
+    """Stores of images with the same channels."""
+    if not sources.keys() >= {"train", "val"}:
+        return False
+    train, val = sources["train"].columns["data"].field, sources["val"].columns["data"].field
+    if train is None or val is None or len(train.shape) != 3:
+        return False
+    return train.dtype == val.dtype and train.shape[:1] == val.shape[:-2] and train.shape != val.shape
+
+
+def _choose_kind(
+    name: str,
+    splits: Mapping[SplitName, tuple[Samples, Faults]],
+    convert: ConvertOptions,
+    extras: Extras,
+    findings: list[Finding],
+) -> FieldKind:
+    for split, (samples, _) in splits.items():
+        if name not in samples.columns and (name != "label" or split != "test"):
+            raise InputError(Problem(f"there is no field `{name}` here, as train has", place=Place(samples.origin)))
+    if name != "data":  # `convert` speaks of the input alone.
+        convert, extras = ConvertOptions(pixels=convert.pixels), Extras.NONE
+    having = [(samples, faults) for samples, faults in splits.values() if name in samples.columns]
+    columns = FieldColumns(name, having, convert, extras, findings)
+    return kind_of(columns).choose(columns)
