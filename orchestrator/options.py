@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError, core_schema
 
-from orchestrator.errors import did_you_mean, printable
+from orchestrator.errors import did_you_mean, nearest, printable
 
 Shape = tuple[int, ...]
 """Sizes in Caffe's order: channels, height, width."""
@@ -92,7 +92,7 @@ def existing(value: Any) -> Path:
     if isinstance(value, Written) and os.path.exists(value):  # noqa: PTH110
         fix = f"paths in a file are relative to that file, not to the current folder: write {Path(value).absolute()}"
     elif near := _nearest_name(path):
-        fix = near
+        fix = did_you_mean(path.name, [near])
     else:
         fix = "correct the path; it is relative to the file that holds it, or in an override to the current folder"
     raise mistake(f"`{value}` does not exist; looked for {path}", fix)
@@ -100,10 +100,9 @@ def existing(value: Any) -> Path:
 
 def _nearest_name(path: Path) -> str | None:
     try:
-        suggestion = did_you_mean(path.name, [entry.name for entry in path.parent.iterdir()])
+        return nearest(path.name, [entry.name for entry in path.parent.iterdir()])
     except (OSError, ValueError):
         return None
-    return suggestion if suggestion.startswith("did you mean") else None
 
 
 def _number(value: Any) -> Any:

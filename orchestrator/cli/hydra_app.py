@@ -2,25 +2,29 @@
 
 import importlib.util
 import re
-import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import hydra
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.core.utils import env_override
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from orchestrator.errors import InputError, Place, Problem, did_you_mean, hide_passwords, missing_extra
 from orchestrator.resources import bundled
 
-_VERSION = "1.3"
+_CONFIG = "config"
 _EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 _REFUSED = {
     "hydra/sweeper": ("only Hydra's basic sweeper is supported", "list the values: -m solver.base_lr=0.1,0.01"),
@@ -50,18 +54,20 @@ class HydraApp:
             if extra and not _installed(f"hydra_plugins.hydra_{extra}_launcher"):
                 raise missing_extra(extra, "this launcher", Place(text))
 
-    def show(self, flags: Sequence[str], job: dict[str, Any]) -> None:
+    def show(self, flags: Namespace, job: dict[str, Any]) -> None:
         """For the flags that print something instead of running."""
-        self._main(flags, job, lambda config: None)
+        with self._entered(job) as (hydra, overrides):
+            if flags.cfg:
+                hydra.show_cfg(_CONFIG, overrides, flags.cfg, flags.package, flags.resolve)
+            elif flags.info:
+                hydra.show_info(flags.info, _CONFIG, overrides)
+            else:
+                hydra.hydra_help(_CONFIG, get_args_parser(), Namespace(overrides=overrides))
 
     def settings(self) -> DictConfig:
         """Hydra's own, as the overrides leave them."""
-        _store({})
-        folder = [f"hydra.searchpath=[{quoted(self.config_dir)}]"] if self.config_dir else []
-        with _mistakes_explained(), hydra.initialize_config_dir(str(bundled("conf")), version_base=_VERSION):
-            settings: DictConfig = hydra.compose(
-                "config", [*folder, *self._all_overrides()], return_hydra_config=True
-            ).hydra
+        with self._entered({}) as (hydra, overrides):
+            settings: DictConfig = hydra.compose_config(_CONFIG, overrides, RunMode.RUN).hydra
         return settings
 
     def run(self, task: Callable[[], object]) -> None:
@@ -77,43 +83,34 @@ class HydraApp:
             except Exception as error:
                 failures.append(error)
 
-        self._main([], {}, guarded)
+        with self._entered({}) as (hydra, overrides):
+            hydra.run(_CONFIG, guarded, [*overrides, "hydra.mode=RUN"])
         if failures:
             raise failures[0]
 
     def multirun(self, task: Callable[[int], None], count: int, settings: Sequence[str]) -> None:
         """Has the launcher call `task` with each trial's index. `settings` win over the user's."""
-        self._main(["--multirun", f"+trial=range({count})"], {}, lambda config: task(config.trial), settings)
+        with self._entered({}) as (hydra, overrides):
+            overrides = [f"+trial=range({count})", *overrides, *settings, "hydra.mode=MULTIRUN"]
+            hydra.multirun(_CONFIG, lambda config: task(config.trial), overrides)
 
-    def _all_overrides(self) -> list[str]:
+    @contextmanager
+    def _entered(self, job: dict[str, Any]) -> Iterator[tuple[Hydra, list[str]]]:
+        """The one way into Hydra, set up as `hydra.main` would, which reads only `sys.argv` and exits on a mistake."""
+        version.setbase("1.3")
+        ConfigStore.instance().store(group="pipeline", name="composed", node=job, package="_global_")
+        search_path = create_config_search_path(str(bundled("conf")))
+        if self.config_dir:
+            search_path.prepend("command-line", f"file://{self.config_dir}", SearchPathQuery(provider="schema"))
         chosen = [text for text in self.overrides if text.startswith("hydra/launcher=")][-1:]
         ours = [text.removeprefix("hydra/") for text in chosen if text.partition("=")[2] in _EXTRAS]
-        return [*ours, *self.overrides]
-
-    def _main(
-        self, first: Sequence[str], job: dict[str, Any], task: Callable[[DictConfig], None], last: Sequence[str] = ()
-    ) -> None:
-        _store(job)
-        typed = sys.argv
-        folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
-        sys.argv = [typed[0], *folder, *first, *self._all_overrides(), *last]
+        hydra = Hydra.create_main_hydra2("orchestrator", search_path)
         try:
-            with _mistakes_explained(), env_override({"HYDRA_FULL_ERROR": "1"}):  # Or Hydra would exit by itself.
-                hydra.main(str(bundled("conf")), "config", version_base=_VERSION)(task)()
+            yield hydra, [*ours, *self.overrides]
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(_explained(error)) from None
         finally:
-            sys.argv = typed
-
-
-def _store(job: dict[str, Any]) -> None:
-    ConfigStore.instance().store(group="pipeline", name="composed", node=job, package="_global_")
-
-
-@contextmanager
-def _mistakes_explained() -> Iterator[None]:
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException) as error:
-        raise InputError(_explained(error)) from None
+            GlobalHydra.instance().clear()
 
 
 def quoted(text: object) -> str:
@@ -126,7 +123,6 @@ def _installed(module: str) -> bool:
 
 def _explained(error: Exception) -> Problem:
     said = hide_passwords(str(error) or str(error.__cause__)).strip().splitlines()[0]
-    missing = re.search(r"Could not find '.*/(.*)'", said)
-    if missing and (options := getattr(error, "options", None)):
-        return Problem(f"Hydra: {said}", did_you_mean(missing[1], options))
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+        return Problem(f"Hydra: {said}", did_you_mean(error.missing_cfg_file.rpartition("/")[2], error.options))
     return Problem(f"Hydra: {said}", "`run --cfg hydra` shows Hydra's keys, and `run --hydra-help` its groups")

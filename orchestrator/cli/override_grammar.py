@@ -19,7 +19,7 @@ from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE
 from orchestrator.pipeline.locating import GROUPS, group_options, named_pipelines
 from orchestrator.pipeline.overrides import Override
 from orchestrator.pipeline.schema import RunOptions
-from orchestrator.sweeps.trials import MAX_TRIALS, Axis
+from orchestrator.sweeps.trials import MAX_TRIALS, MISTYPED_PIPELINE, Axis
 
 # One sweep has one of each, so a comma in them is only a comma.
 _NEVER_SWEPT = {*RunOptions.model_fields, "tracking.uri"}
@@ -54,8 +54,9 @@ def _rejoined(texts: Iterable[str]) -> list[str]:
 
 
 def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
-    def refuse(message: str, fix: str) -> InputError:
-        return InputError(Problem(message, fix, Place(hide_passwords(text))))
+    def refuse(message: str, fix: str, meant: str | None = None) -> InputError:
+        kind = MISTYPED_PIPELINE if meant or (key == "pipeline" and equals) else ""
+        return InputError(Problem(message, fix, Place(hide_passwords(text)), kind=kind))
 
     key, equals, typed = text.partition("=")
     if text.startswith("~") and not text.startswith("~/"):
@@ -63,7 +64,8 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
     key = key.lstrip("+")
     if not equals or not key or key.endswith(" "):
         meant = f"pipeline={text}" if text in named_pipelines() or text.endswith((".yaml", ".yml")) else None
-        raise refuse("an override is key=value", f"did you mean `{meant}`?" if meant else "put no spaces around the =")
+        fix = f"did you mean `{meant}`?" if meant else "put no spaces around the ="
+        raise refuse("an override is key=value", fix, meant)
     if key in _NEVER_SWEPT and key != "dry_run":
         return [Override(key, None if typed == "null" else _text(typed))]
     if THOUSANDS_OR_WHOLE.fullmatch(typed) or RUN_ID.fullmatch(typed):

@@ -24,8 +24,8 @@ def run_command(arguments: list[str]) -> None:
     app.check()
     texts = [text for text in flags.overrides if not is_hydra_override(text)]
     axes, problems = parse_overrides(texts, flags.multirun, flags.config_dir)
-    if shown := _showing_flags(flags):
-        app.show(shown, _job(axes, problems, flags))
+    if flags.cfg or flags.info or flags.hydra_help:
+        app.show(flags, _job(axes, problems, flags))
     elif flags.multirun:
         _sweep(app, candidates(axes, problems, flags.config_dir), texts)
     else:
@@ -76,13 +76,6 @@ def _parse_flags(arguments: list[str]) -> argparse.Namespace:
     flags.overrides += unknown
     flags.config_dir = Path(flags.config_dir).expanduser().absolute() if flags.config_dir else None
     return flags
-
-
-def _showing_flags(flags: argparse.Namespace) -> list[str]:
-    if flags.cfg:
-        package = ["--package", flags.package] if flags.package else []
-        return ["--cfg", flags.cfg, *package, *["--resolve"] * flags.resolve]
-    return ["--info", flags.info] if flags.info else ["--hydra-help"] * flags.hydra_help
 
 
 def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -> dict[str, Any]:

@@ -95,6 +95,8 @@ def _text(error: Exception) -> str:
 
 
 def _raise_if_full(error: Exception, path: Path) -> None:
+    # Only the text tells: plyvel gives no errno, its IOError is also a missing file's, and free space shows no quota.
+    # The words are the system's own, so they do not change with LevelDB's version.
     for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         if os.strerror(code) in _text(error):
             raise OSError(code, os.strerror(code), str(path)) from error

@@ -47,7 +47,7 @@ def reading_lmdb(path: Path) -> Iterator[tuple[int, Iterator[tuple[bytes, bytes,
                     located = _located(environment, transaction.cursor(), file, b"")
                     yield environment.stat()["entries"], ((bytes(k), bytes(v), offset) for k, v, offset in located)
         except lmdb.Error as error:
-            if "already open" in str(error):
+            if _code(error) == 0:  # The binding refused by itself, before it asked LMDB.
                 message = "this program already has the LMDB open, and LMDB allows that only once"
                 raise InputError(Problem(message, "close the environment first", Place(path))) from None
             raise damaged(file, str(error).removeprefix(f"{file}: ")) from None
@@ -104,10 +104,14 @@ class LmdbWriter:
         try:
             yield
         except lmdb.Error as error:
-            for reported, meant in _NO_ROOM.items():
-                if os.strerror(reported) in str(error):
-                    raise OSError(meant, os.strerror(meant), str(self._path)) from error
+            if meant := _NO_ROOM.get(_code(error)):
+                raise OSError(meant, os.strerror(meant), str(self._path)) from error
             raise
+
+
+def _code(error: Exception) -> int:
+    """An errno, or one of LMDB's own negative codes."""
+    return getattr(error, "code", 0)
 
 
 def _located(environment: Any, cursor: Any, file: Path, first_key: bytes) -> Iterator[tuple[Any, Any, int]]:

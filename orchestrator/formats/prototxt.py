@@ -58,25 +58,31 @@ def read_block(path: Path, message_class: Any) -> Block:
     try:
         text_format.Parse(text, message, allow_unknown_field=True)
     except text_format.ParseError as error:
-        raise InputError(_syntax_problem(error, path, text)) from None
+        raise InputError(_syntax_problem(error, path, text, message_class.DESCRIPTOR)) from None
     except RecursionError:
         raise InputError(Problem("blocks are nested too deep", "check the braces", Place(path))) from None
-    return Block(message, path, *_scan(text, path, message_class.DESCRIPTOR))
+    lines, unknown, _ = _scan(text, path, message_class.DESCRIPTOR)
+    return Block(message, path, lines, unknown)
 
 
-def _syntax_problem(error: Any, path: Path, text: str) -> Problem:
+def _syntax_problem(error: Any, path: Path, text: str, descriptor: Any) -> Problem:
     lines = text.split("\n")
     number = min(error.GetLine() or len(lines), len(lines))
     # Protobuf puts the position, and often the whole line, before its reason.
     reason = re.sub(r"^\d+:\d+ : ('.*?': )?", "", str(error)).replace("caffe.", "").rstrip(".")
+    before = "\n".join([*lines[: number - 1], lines[number - 1][: error.GetColumn() - 1]]) if error.GetColumn() else ""
+    level = _scan(before, path, descriptor)[2]
+    at_fault = level.descriptor and level.descriptor.fields_by_name.get(level.name or "")
+    after_colon = [token for token in _TOKEN.findall(before) if token[0] != "#"][-1:] == [":"]
+    enum = at_fault.enum_type if at_fault and after_colon else None
     fix = 'write `name: value` or `name { ... }`, with text in "straight quotes" and each brace closed'
-    if "LayerType" in reason or re.search(r"\btype\s*:\s*[A-Z_]+\s*$", lines[number - 1]):
+    if (enum and enum.name == "LayerType") or re.search(r"\btype\s*:\s*[A-Z_]+\s*$", lines[number - 1]):
         fix = 'a `layer` has a quoted type, "Convolution"; only the old `layers` has CONVOLUTION'
     elif "\\" in lines[number - 1]:
         fix = "write a path with / between its folders: a single backslash begins an escape"
-    elif "multiple" in reason:
+    elif at_fault and at_fault.has_presence and level.seen[at_fault.name]:  # A repeated field has no presence.
         fix = "keep one of them; if they belong to two blocks, a closing brace is missing"
-    elif "has no value" in reason:
+    elif enum:
         fix = "write one of Caffe's names for it, in capitals and without quotes"
     return Problem(f"this is not valid prototxt: {reason}", fix, Place(path, number))
 
@@ -93,8 +99,8 @@ class _Level:
     in_list: bool = False
 
 
-def _scan(text: str, file: Path, descriptor: Any) -> tuple[dict[Key, int], dict[Key, list[Problem]]]:
-    """The text has parsed, so its grammar can be trusted."""
+def _scan(text: str, file: Path, descriptor: Any) -> tuple[dict[Key, int], dict[Key, list[Problem]], _Level]:
+    """The text has parsed this far, so its grammar can be trusted. The level is the one that it ends in."""
     lines: dict[Key, int] = {}
     unknown: dict[Key, list[Problem]] = {}
     levels = [_Level(descriptor, ())]
@@ -126,4 +132,4 @@ def _scan(text: str, file: Path, descriptor: Any) -> tuple[dict[Key, int], dict[
                 for around in levels:
                     problem = Problem(f"{owner} has no field `{token}` in Caffe", fix, Place(file, number))
                     unknown.setdefault(around.path, []).append(problem)
-    return lines, unknown
+    return lines, unknown, levels[-1]

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator.errors import InputError, Problem, Problems, did_you_mean
+from orchestrator.errors import InputError, Problem, Problems, did_you_mean, nearest
 from orchestrator.network.fillers import Filler
 from orchestrator.network.layer import LAYERS, Layer
 
@@ -56,12 +56,17 @@ def type_problem(kind: str) -> tuple[str, str]:
         return f"Caffe's `{kind}` layer is not supported", "use SoftmaxWithLoss, on the Softmax's input"
     if kind in UNSUPPORTED_TYPES:
         return f"Caffe's `{kind}` layer is not supported", "use other layers: docs/caffe.md lists them"
-    return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", _nearest(kind, list(LAYERS))
+    return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", _suggestion(kind, list(LAYERS))
 
 
-def _nearest(word: str, known: list[str]) -> str:
+def meant_name(word: str, known: list[str]) -> str | None:
+    """The type or key that was probably meant, by a slip or by another tool's name for it."""
     usual = _OTHER_NAMES.get(word.casefold())
-    return did_you_mean(usual if usual in known else word, known)
+    return usual if usual in known else nearest(word, known)
+
+
+def _suggestion(word: str, known: list[str]) -> str:
+    return did_you_mean(meant_name(word, known) or word, known)
 
 
 def _parse(key: str, written: Any) -> Layer:
@@ -79,15 +84,14 @@ def _parse(key: str, written: Any) -> Layer:
     except ValidationError as error:
         problems = [_explained(key, kind, detail) for detail in error.errors()]
         # A mistyped key is not missing as well.
-        fixes = {problem.fix for problem in problems}
-        raise InputError(
-            *(each for each in problems if each.key[-1] in written or f"did you mean `{each.key[-1]}`?" not in fixes)
-        ) from None
+        meant = {problem.meant for problem in problems}
+        raise InputError(*(each for each in problems if each.key[-1] in written or each.key not in meant)) from None
 
 
 def _explained(key: str, kind: str, error: ErrorDetails) -> Problem:
     path = [part for part in error["loc"] if isinstance(part, str)]
     context = error.get("ctx", {})
+    meant = None
     match error["type"]:
         case "mistake":
             message, fix = context["message"], context["fix"]
@@ -99,11 +103,12 @@ def _explained(key: str, kind: str, error: ErrorDetails) -> Problem:
             message, fix = f"{kind} has no block `{path[-1]}`", "write the block's keys directly in the layer"
         case "extra_forbidden":
             owner, model = ("a filler", Filler) if len(path) > 1 else (kind, LAYERS[kind])
-            message, fix = f"{owner} has no key `{path[-1]}`", _nearest(path[-1], list(model.model_fields))
+            message, fix = f"{owner} has no key `{path[-1]}`", _suggestion(path[-1], list(model.model_fields))
+            meant = meant_name(path[-1], list(model.model_fields))
         case _:
             wanted = error["msg"].removeprefix("Input should be ").partition(", unable")[0]
             message, fix = f"`{path[-1]}` cannot be `{error['input']}`", f"it must be {wanted}"
-    return Problem(message, fix, key=(key, *path))
+    return Problem(message, fix, key=(key, *path), meant=(key, *path[:-1], meant) if meant else ())
 
 
 def overlaid(base: Mappings, changes: Mappings) -> dict[str, Mapping[str, Any]]:

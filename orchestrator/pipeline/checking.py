@@ -151,7 +151,7 @@ class _Checker:
 
     def _check_outline(self) -> None:
         for name, example in _EXAMPLES.items():
-            mistyped = any(f"`{name}`?" in problem.fix for problem in self._document.problems)
+            mistyped = any(problem.meant == (name,) for problem in self._document.problems)
             if name not in self._document.content and not mistyped:
                 self._problems.add(Problem(f"`{name}` is missing", f"add it, such as `{example}`", key=(name,)))
 

@@ -58,18 +58,19 @@ def overridden(written: Document, overrides: Sequence[Override], config_dir: Pat
 def _check_sections(document: Document, known: list[str]) -> None:
     homes = {name: section for section in Pipeline.model_fields for name in known_keys(Pipeline, (section,))}
     commands = {*RunOptions.model_fields, "hydra"}
-    absent = {f"did you mean `{name}`?": name for name in Pipeline.model_fields if name not in document.content}
+    absent = {(name,) for name in Pipeline.model_fields if name not in document.content}
     unknown = [name for name in document.content if name not in known and not name.startswith(EXTENSION)]
     for name, value in [(name, document.content.pop(name)) for name in unknown][:MOST_MISTAKES]:
         problem = unknown_key((name,), known)
         if name in commands:
-            problem = replace(problem, fix=f"it belongs on the command line: run pipeline=... {name}=...")
+            problem = replace(problem, fix=f"it belongs on the command line: run pipeline=... {name}=...", meant=())
         elif (ours := our_name(name)) in homes:
-            problem = replace(problem, fix=f"did you mean `{homes[ours]}.{ours}`?")
+            problem = replace(problem, fix=f"did you mean `{homes[ours]}.{ours}`?", meant=(homes[ours], ours))
         document.problems.append(document.place(problem))
-        if meant := absent.pop(problem.fix, None):  # Read as what was meant, its own mistakes show too.
-            document.content[meant] = value
-            document.places |= {(meant, *key[1:]): at for key, at in document.places.items() if key[:1] == (name,)}
+        if (meant := problem.meant) in absent:  # Read as what was meant, its own mistakes show too.
+            absent.remove(meant)
+            document.content[str(meant[0])] = value
+            document.places |= {(*meant, *key[1:]): at for key, at in document.places.items() if key[:1] == (name,)}
 
 
 def _check_layer_names(document: Document, written: Document) -> None:

@@ -9,7 +9,7 @@ import re
 from datetime import datetime
 from typing import Any
 
-from orchestrator.errors import SECRET_NAME, InputError, Key, Problem, did_you_mean
+from orchestrator.errors import SECRET_NAME, InputError, Key, Problem, did_you_mean, nearest
 from orchestrator.options import Written, each_text
 from orchestrator.pipeline.document import Document, dotted
 from orchestrator.pipeline.overrides import split_key
@@ -107,8 +107,9 @@ class _Resolver:
         for depth, part in enumerate(target, 1):
             known = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
             if part not in known:
-                near = did_you_mean(str(part), map(str, known))
-                fix = near if near.startswith("did") else f"give `{dotted(target)}`: defaults cannot be referred to"
+                fix = f"give `{dotted(target)}`: defaults cannot be referred to"
+                if near := nearest(str(part), map(str, known)):
+                    fix = did_you_mean(str(part), [near])
                 raise _failure(f"`${{{path}}}` names a key that is not given", fix)
             value = value[part]
             if isinstance(value, str) or depth == len(target):

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 
 import yaml
+from yaml.composer import ComposerError
+from yaml.parser import ParserError
 
 from orchestrator.errors import Place, Problem
 
@@ -20,6 +22,11 @@ _MENDS = [
         r"\1'\2'",
     ),
 ]
+_LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
+_QUOTED = re.compile(r"""'(?:[^']|'')*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+_ADD_COLON = "write `key: value`, with a colon and then a space"
+_RENAME_ANCHOR = "give each anchor a name of its own, or put the text in quotes"
+_INDENT_ALIKE = "indent the keys of one section alike, and put a value that holds `: ` in quotes"
 
 
 def mend(text: str) -> str:
@@ -49,37 +56,59 @@ def explain_syntax(error: yaml.YAMLError, text: str, path: Path) -> Problem:
         control = re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
         place = Place(path, text.count("\n", 0, control.start()) + 1 if control else None)
         return Problem("this line holds a control character", "type the line again, and save the file as UTF-8", place)
-    lines = text.split("\n")
+    lines = _LINE_BREAK.split(text)
     noticed = min(error.problem_mark.line, len(lines) - 1)
-    began = min(error.context_mark.line, noticed) if error.context_mark else noticed
-    said = f"{error.problem} {error.context or ''}".strip()
     if re.match(r" *\t", lines[noticed]):
         message = "this line is indented with a tab, and others with spaces"
         return Problem(message, "indent every line with spaces", Place(path, noticed + 1))
-    # The parser notices an open bracket or a missing colon only on a later line.
-    line = began if re.search("flow|quoted|simple key", said) else noticed
-    if "mapping values" in said and line > 0 and not re.search(r":(\s|$)|^\s*(#|$)", lines[line - 1]):
-        line, said = line - 1, "could not find expected ':'"
-    return Problem(f"this is not valid YAML: {said}", _fix(said, lines[line]), Place(path, line + 1))
+    line, fix = _diagnosis(error, error.problem_mark, lines)
+    line = min(line, noticed)
+    said = f"{error.problem} {error.context or ''}".strip()
+    if line < noticed and not error.context_mark:  # The parser's words are about a line that is not at fault.
+        said = "could not find expected ':'"
+    if wide := re.search("[：，｛｝【】［］“”‘’]", lines[line]):
+        fix = f"replace `{wide[0]}` with its plain ASCII form"
+    return Problem(f"this is not valid YAML: {said}", fix, Place(path, line + 1))
 
 
-def _fix(said: str, line: str) -> str:
-    if wide := re.search("[：，｛｝【】［］“”‘’]", line):
-        return f"replace `{wide[0]}` with its plain ASCII form"
-    if "nesting depth" in said:
-        return "values may be nested no more than 50 deep"
-    if "escape" in said or "hexdecimal" in said:
-        return "in double quotes a backslash starts an escape: use single quotes, or / in a path"
-    if "quoted" in said:
-        return "close the quotes that open on this line"
-    if "flow" in said:
-        if "${" in line:
-            return "between brackets, put an interpolation in quotes: '${solver.base_lr}'"
-        return "close the bracket that opens on this line, and put commas between its entries"
-    if "':'" in said:
-        return "write `key: value`, with a colon and then a space"
-    if "cannot start any token" in said:
-        return "put a value that starts with @, % or ` in quotes"
-    if "anchor" in said:
-        return "give each anchor a name of its own, or put the text in quotes"
-    return "indent the keys of one section alike, and put a value that holds `: ` in quotes"
+def _diagnosis(error: yaml.MarkedYAMLError, stop: yaml.Mark, lines: list[str]) -> tuple[int, str]:
+    """The line at fault and its fix. An open bracket or a missing colon is noticed only on a later line."""
+    start = error.context_mark
+    if isinstance(error, ComposerError):
+        return stop.line, _RENAME_ANCHOR
+    if isinstance(error, ParserError):
+        if not start or not _is_between_brackets("\n".join(lines), stop):
+            return stop.line, _INDENT_ALIKE
+        if "${" in lines[min(start.line, len(lines) - 1)]:
+            return start.line, "between brackets, put an interpolation in quotes: '${solver.base_lr}'"
+        return start.line, "close the bracket that opens on this line, and put commas between its entries"
+    after = _rest(lines, stop)
+    if not start:  # A key where none can be. A line above that lacks its colon runs on into this one.
+        runs_on = after.startswith(":") and stop.line > 0 and not re.search(r":(\s|$)|^\s*(#|$)", lines[stop.line - 1])
+        return (stop.line - 1, _ADD_COLON) if runs_on else (stop.line, _INDENT_ALIKE)
+    read = _rest(lines, start).removesuffix(after)  # Of the token that could not be finished.
+    if not read and after.startswith(("[", "{")):  # The scanner looks ahead, and meets its own limit before ours.
+        return stop.line, "values may be nested no more than 50 deep"
+    if not read:
+        return stop.line, "put a value that starts with @, % or ` in quotes"
+    if read[0] in "'\"" and not _QUOTED.match(read):
+        if after.startswith("\\") or read.endswith(("\\x", "\\u", "\\U")):
+            return start.line, "in double quotes a backslash starts an escape: use single quotes, or / in a path"
+        return start.line, "close the quotes that open on this line"
+    if read[0] not in "|>%" and (stop.line > start.line or after.startswith(":")):
+        return start.line, _ADD_COLON
+    return stop.line, _RENAME_ANCHOR if read[0] == "&" else _INDENT_ALIKE
+
+
+def _rest(lines: list[str], mark: yaml.Mark) -> str:
+    return "\n".join(lines[mark.line :])[mark.column :]
+
+
+def _is_between_brackets(text: str, mark: yaml.Mark) -> bool:
+    depth = 0
+    for token in yaml.scan(text, yaml.CSafeLoader):
+        if token.start_mark.index >= mark.index:
+            break
+        depth += isinstance(token, yaml.FlowMappingStartToken | yaml.FlowSequenceStartToken)
+        depth -= isinstance(token, yaml.FlowMappingEndToken | yaml.FlowSequenceEndToken)
+    return depth > 0

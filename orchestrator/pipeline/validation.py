@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator.errors import Key, Problem, did_you_mean
+from orchestrator.errors import Key, Problem, did_you_mean, nearest
+from orchestrator.network.parsing import meant_name
 from orchestrator.pipeline.document import copied, dotted
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -43,7 +44,8 @@ _BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at mos
 def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, list[Problem]]:
     """Every mistake, and the model made of what is left without them, so that later checks can still run."""
     problems: list[Problem] = []
-    spoiled: set[Key] = set()
+    removed: set[Key] = set()
+    meant: set[Key] = set()
     content = {} if content is None else copied(content)
     for _ in range(_ROUNDS):
         try:
@@ -58,19 +60,18 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
                 mended = True
                 continue
             if kind == "extra_forbidden":
-                found.append((kind, unknown_key((*key, *path), known_keys(model, path[:-1]))))
-            else:
-                found.append((kind, _explain(errors, (*key, *path))))
+                found.append(unknown_key((*key, *path), known_keys(model, path[:-1])))
+            elif _has(content, path) or not _follows_from(removed, (*key, *path), kind):
+                found.append(_explain(errors, (*key, *path)))
             if kind != "missing":
                 dropped.append(path)
-        meant = {(*each.key[:-1], name) for _, each in found for name in re.findall("did you mean `(.*)`", each.fix)}
-        spoiled |= meant
-        problems += [each for kind, each in found if not _follows_from(spoiled, kind, each)]
+        meant |= {each.meant for each in found if each.meant}
+        problems += [each for each in found if each.key not in meant or _has(content, each.key[len(key) :])]
         dropped = [path for path in map(_droppable, dropped) if path and _has(content, path)]
         if not dropped and not mended:
             break
         for path in dropped:
-            spoiled.add((*key, *path))
+            removed.add((*key, *path))
             if _has(content, path):
                 del _parent(content, path)[path[-1]]
     return None, list(dict.fromkeys(problems))
@@ -83,17 +84,18 @@ def our_name(name: str) -> str:
 def unknown_key(key: Key, known: list[str]) -> Problem:
     where = f" in `{dotted(key[:-1])}`" if len(key) > 1 else ""
     typed = str(key[-1])
-    meant = our_name(typed) if our_name(typed) in known else typed
-    fix = did_you_mean(meant, known) if known else "remove it; docs/reference.md lists every key"
-    return Problem(f"unknown key `{key[-1]}`{where}", fix, key=key)
+    name = our_name(typed) if our_name(typed) in known else typed
+    fix = did_you_mean(name, known) if known else "remove it; docs/reference.md lists every key"
+    near = nearest(name, known)
+    return Problem(f"unknown key `{key[-1]}`{where}", fix, key=key, meant=(*key[:-1], near) if near else ())
 
 
-def _follows_from(spoiled: set[Key], kind: str, problem: Problem) -> bool:
-    """Whether this only misses a key that was already reported as mistyped or wrong."""
-    if kind == "missing":
-        return problem.key in spoiled
-    missed = re.findall(r"`(\w+)` is missing", problem.message)
-    return any((*near, name) in spoiled for near in (problem.key, problem.key[:-1]) for name in missed)
+def _follows_from(removed: set[Key], absent: Key, kind: str) -> bool:
+    """Whether a key is only missed because it was taken out, after it was reported as wrong or mistyped."""
+    if kind != "mistake":
+        return absent in removed
+    # A layer's problems all arrive as `mistake`, which does not tell which key a mistyped one stood for.
+    return any(each[:-1] == absent[:-1] and meant_name(str(each[-1]), [str(absent[-1])]) for each in removed)
 
 
 def _by_path(errors: list[ErrorDetails], content: Any) -> dict[Key, list[ErrorDetails]]:

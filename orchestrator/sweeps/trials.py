@@ -14,6 +14,8 @@ from orchestrator.pipeline.overrides import Override
 from orchestrator.pipeline.schema import RunOptions
 
 MAX_TRIALS = 1000
+MISTYPED_PIPELINE = "mistyped pipeline"
+"""The kind of problem of an override that was meant to choose the pipeline."""
 
 Axis = list[Override]
 """The values of one key."""
@@ -47,7 +49,7 @@ def combinations(axes: Sequence[Axis], problems: Sequence[Problem]) -> Iterator[
     if (count := math.prod(map(len, axes))) > MAX_TRIALS:
         found.add(Problem(f"this sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}", "sweep fewer values"))
     names = [str(each.value) for axis in axes for each in axis if each.key == "pipeline" and each.value != ""]
-    if not names and not any("pipeline=" in str(problem) for problem in problems):
+    if not names and not any(problem.kind == MISTYPED_PIPELINE for problem in problems):
         fix = f"give a file, as in `run pipeline=animals.yaml`, or one of: {', '.join(named_pipelines())}"
         found.add(Problem("no pipeline was given", f"{fix}; `run --help` says more"))
     written = {}
