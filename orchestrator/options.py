@@ -56,9 +56,13 @@ def found_in(value: Any, kind: type[Found]) -> Iterator[Found]:
         yield value
 
 
-def mistake(message: str, fix: str, at: str | None = None) -> PydanticCustomError:
-    """The error for a validator to raise. In a model's validator, `at` names the key whose line to show."""
-    return PydanticCustomError("mistake", "{message}", {"message": printable(message), "fix": fix, "at": at})
+def mistake(message: str, fix: str, at: str | None = None, meant: str | None = None) -> PydanticCustomError:
+    """The error for a validator to raise. In a model's validator, `at` names the key whose line to show.
+
+    If that key is mistyped, `meant` is the one that the fix suggests.
+    """
+    context = {"message": printable(message), "fix": fix, "at": at, "meant": meant}
+    return PydanticCustomError("mistake", "{message}", context)
 
 
 class Written(str):

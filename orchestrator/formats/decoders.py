@@ -14,7 +14,6 @@ from orchestrator.tf import native_logs_hidden
 
 MAX_PIXELS = 250_000_000
 _HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1"}
-_SIZE_LIMITS = ("CV_IO_MAX_IMAGE_PIXELS", "CV_IO_MAX_IMAGE_WIDTH", "CV_IO_MAX_IMAGE_HEIGHT")
 _MUTING = threading.RLock()
 _SETTING = threading.Lock()
 
@@ -48,8 +47,8 @@ def opencv_errors() -> Iterator[None]:
     try:
         yield
     except opencv().error as error:
-        # `err` is the condition that failed. `code` and `func` are the same for a damaged header's size of 0.
-        raise too_large() if str(error.err).endswith(_SIZE_LIMITS) else undecodable() from None
+        # Only the text tells: OpenCV keeps `code` and `err` on the class, where another thread may overwrite them.
+        raise too_large() if "CV_IO_MAX_IMAGE" in str(error) else undecodable() from None
 
 
 def is_heif(start: bytes) -> bool:

@@ -62,10 +62,10 @@ def _layers(written: Any, info: ValidationInfo) -> dict[str, Any]:
         if mappings and info.data.get("preset"):
             parse_layers(overlaid(PRESETS[info.data["preset"]]().layers, mappings))
     except InputError as error:
-        details = [
-            InitErrorDetails(type=mistake(each.message, each.fix, str(each.key[-1])), loc=each.key[:-1], input=written)
-            for each in error.problems
-        ]
+        details = []
+        for each in error.problems:
+            refusal = mistake(each.message, each.fix, str(each.key[-1]), str(each.meant[-1]) if each.meant else None)
+            details.append(InitErrorDetails(type=refusal, loc=each.key[:-1], input=written))
         raise ValidationError.from_exception_data("layers", details) from None
     return mappings
 

@@ -59,14 +59,14 @@ def type_problem(kind: str) -> tuple[str, str]:
     return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", _suggestion(kind, list(LAYERS))
 
 
-def meant_name(word: str, known: list[str]) -> str | None:
+def _meant(word: str, known: list[str]) -> str | None:
     """The type or key that was probably meant, by a slip or by another tool's name for it."""
     usual = _OTHER_NAMES.get(word.casefold())
     return usual if usual in known else nearest(word, known)
 
 
 def _suggestion(word: str, known: list[str]) -> str:
-    return did_you_mean(meant_name(word, known) or word, known)
+    return did_you_mean(_meant(word, known) or word, known)
 
 
 def _parse(key: str, written: Any) -> Layer:
@@ -104,7 +104,7 @@ def _explained(key: str, kind: str, error: ErrorDetails) -> Problem:
         case "extra_forbidden":
             owner, model = ("a filler", Filler) if len(path) > 1 else (kind, LAYERS[kind])
             message, fix = f"{owner} has no key `{path[-1]}`", _suggestion(path[-1], list(model.model_fields))
-            meant = meant_name(path[-1], list(model.model_fields))
+            meant = _meant(path[-1], list(model.model_fields))
         case _:
             wanted = error["msg"].removeprefix("Input should be ").partition(", unable")[0]
             message, fix = f"`{path[-1]}` cannot be `{error['input']}`", f"it must be {wanted}"

@@ -8,7 +8,6 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from orchestrator.errors import Key, Problem, did_you_mean, nearest
-from orchestrator.network.parsing import meant_name
 from orchestrator.pipeline.document import copied, dotted
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -44,8 +43,7 @@ _BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at mos
 def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, list[Problem]]:
     """Every mistake, and the model made of what is left without them, so that later checks can still run."""
     problems: list[Problem] = []
-    removed: set[Key] = set()
-    meant: set[Key] = set()
+    spoiled: set[Key] = set()  # Already reported as wrong or mistyped, so not to be reported as missing too.
     content = {} if content is None else copied(content)
     for _ in range(_ROUNDS):
         try:
@@ -61,17 +59,17 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
                 continue
             if kind == "extra_forbidden":
                 found.append(unknown_key((*key, *path), known_keys(model, path[:-1])))
-            elif _has(content, path) or not _follows_from(removed, (*key, *path), kind):
+            else:
                 found.append(_explain(errors, (*key, *path)))
             if kind != "missing":
                 dropped.append(path)
-        meant |= {each.meant for each in found if each.meant}
-        problems += [each for each in found if each.key not in meant or _has(content, each.key[len(key) :])]
+        spoiled |= {each.meant for each in found if each.meant}
+        problems += [each for each in found if each.key not in spoiled or _has(content, each.key[len(key) :])]
         dropped = [path for path in map(_droppable, dropped) if path and _has(content, path)]
         if not dropped and not mended:
             break
         for path in dropped:
-            removed.add((*key, *path))
+            spoiled.add((*key, *path))
             if _has(content, path):
                 del _parent(content, path)[path[-1]]
     return None, list(dict.fromkeys(problems))
@@ -88,14 +86,6 @@ def unknown_key(key: Key, known: list[str]) -> Problem:
     fix = did_you_mean(name, known) if known else "remove it; docs/reference.md lists every key"
     near = nearest(name, known)
     return Problem(f"unknown key `{key[-1]}`{where}", fix, key=key, meant=(*key[:-1], near) if near else ())
-
-
-def _follows_from(removed: set[Key], absent: Key, kind: str) -> bool:
-    """Whether a key is only missed because it was taken out, after it was reported as wrong or mistyped."""
-    if kind != "mistake":
-        return absent in removed
-    # A layer's problems all arrive as `mistake`, which does not tell which key a mistyped one stood for.
-    return any(each[:-1] == absent[:-1] and meant_name(str(each[-1]), [str(absent[-1])]) for each in removed)
 
 
 def _by_path(errors: list[ErrorDetails], content: Any) -> dict[Key, list[ErrorDetails]]:
@@ -150,7 +140,8 @@ def _explain(errors: list[ErrorDetails], key: Key) -> Problem:
         fix = expected[0][1]
     else:
         message, fix = f"{error['msg']}, got {got}", "docs/reference.md says what each key takes"
-    return Problem(f"{dotted(key)}: {message}" if key else message, fix, key=key)
+    meant = (*key[:-1], context["meant"]) if context.get("meant") else ()
+    return Problem(f"{dotted(key)}: {message}" if key else message, fix, key=key, meant=meant)
 
 
 def _shown(value: Any) -> str:

@@ -1,7 +1,6 @@
 """Why a training can fail, in the user's terms."""
 
 import re
-import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -31,45 +30,29 @@ def diverged(job: Job, iteration: int, what: str) -> RunError:
 
 @contextmanager
 def explaining_device_errors(batch_size: int, iter_size: int, workers: int = 1) -> Iterator[None]:
-    smaller = _smaller_batches(batch_size, iter_size)
+    out_of_memory = Problem("the device ran out of memory", _smaller_batches(batch_size, iter_size))
     try:
         yield
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
-        raise RunError(Problem("the device ran out of memory", smaller)) from error
+        raise RunError(out_of_memory) from error
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
         if workers == 1:
             raise
         fix = "give the same command on every worker again; training goes on from the latest snapshot"
         raise RunError(Problem("another worker has gone away", fix)) from error
     except tf.errors.OpError as error:
-        if not (causes := _causes(error, smaller)):
-            raise
-        fix = "by what TensorFlow says:" + "".join(f"\n    - {cause}" for cause in causes)
-        raise RunError(Problem(f"TensorFlow failed on this device: {_reason(error.message)}", fix)) from error
-
-
-def _causes(error: Exception, smaller: str) -> list[str]:
-    """TensorFlow has no class for any of these: each comes as several, which it shares with the others."""
-    errors, causes = tf.errors, []
-    on_gpu = bool(tf.config.get_visible_devices("GPU"))
-    of_any_cause = errors.InternalError, errors.UnknownError, errors.NotFoundError
-    of_a_refusal = errors.UnimplementedError, errors.FailedPreconditionError, errors.InvalidArgumentError
-    if on_gpu and isinstance(error, of_any_cause):
-        causes.append(f"if a tensor is not initialized or no algorithm worked, the device ran out of memory: {smaller}")
-    if isinstance(error, errors.UnimplementedError) or (on_gpu and isinstance(error, of_a_refusal)):
-        causes.append("if an operation has no deterministic form here, set solver.deterministic=false, or device=cpu")
-    if on_gpu and isinstance(error, of_any_cause + of_a_refusal):
-        causes.append(
-            "if libdevice, ptxas or the DNN library is lacking, install the `gpu` extra, see `orchestrator doctor`, "
-            "or try solver.xla=false"
-        )
-    return causes
-
-
-def _reason(message: str) -> str:
-    """Without the Python stack and the names of nodes that TensorFlow puts around it."""
-    around = r'(?m)^\s*(Graph execution error:|Detected at node |File "|<stack traces|\[\[).*|\{\{.*?\}\}|\[Op:.*'
-    return textwrap.shorten(re.sub(around, "", message), 600, placeholder=" ...")
+        # Only the text tells: each of these causes comes as several classes, which it shares with the others.
+        if re.search(
+            "Dst tensor is not initialized|Failed to get convolution algorithm|No algorithm worked", error.message
+        ):
+            raise RunError(out_of_memory) from error
+        if re.search("[dD]eterminis", error.message):
+            message = "TensorFlow has no deterministic form of one of this network's operations on this device"
+            raise RunError(Problem(message, "set solver.deterministic=false, or device=cpu")) from error
+        if lacking := re.search(".*(libdevice|ptxas|DNN library|No DNN).*", error.message):
+            fix = "install the `gpu` extra, see `orchestrator doctor`, or try solver.xla=false"
+            raise RunError(Problem(f"TensorFlow cannot use this GPU: {lacking[0].strip()}", fix)) from error
+        raise
 
 
 def _smaller_batches(batch_size: int, iter_size: int) -> str:
