@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hydra.experimental.callback import Callback
 
 from orchestrator.cli import hydra_app
 from orchestrator.cli.run_command import run_command
@@ -104,6 +105,34 @@ def test_the_mistakes_of_the_command_and_of_the_file_come_together(project):
 def test_a_mistaken_command_is_explained(project, line, words):
     assert words in refusal(line)
     assert not (project / "workspace").exists()
+
+
+@pytest.mark.parametrize(("line", "is_absent"), [("job.yaml", False), ("pipeline=a,b", False), ("seed=1,2", True)])
+def test_a_mistyped_pipeline_is_not_also_reported_as_absent(project, line, is_absent):
+    assert ("no pipeline was given" in refusal(line)) == is_absent
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("--cfg hydra hydra/launcher=joblib", "JoblibLauncher"),
+        ("--info searchpath --config-dir .", "command-line"),
+        ("--hydra-help", "hydra/launcher"),
+    ],
+)
+def test_hydras_own_flags_print_its_settings(project, line, words):
+    """In a process of its own, since --info leaves a handler on the root logger."""
+    assert words in command(project, "run", *line.split()).stdout
+
+
+def test_a_callback_from_the_config_dir_hears_of_a_run(project, monkeypatch):
+    (project / "mine/hydra/callbacks").mkdir(parents=True)
+    (project / "mine/hydra/callbacks/bell.yaml").write_text("bell: {_target_: hydra.experimental.callback.Callback}")
+    heard = []
+    monkeypatch.setattr(Callback, "on_run_end", lambda self, config, **_: heard.append(config.hydra.mode.name))
+    run("pipeline=job dry_run=true --config-dir mine hydra/callbacks=bell")
+    assert heard == ["RUN"]
 
 
 def test_a_launcher_that_is_not_installed_gives_the_install_command(project, monkeypatch):

@@ -145,6 +145,10 @@ def test_a_block_that_caffe_ignores_is_named(saved):
     [
         ("kernel_size: 3", "kernel_sise: 3", 4, "did you mean `kernel_size`?"),
         ("kernel_size: 3", "kernel_size: three", 4, "not valid prototxt"),
+        ('"ReLU"', '"ReLU" type: "ReLU"', 5, "keep one of them"),
+        ('"ReLU"', '"ReLU" relu_param { } relu_param { }', 5, "keep one of them"),
+        ('"ReLU"', '"ReLU" include { phase: test }', 5, "in capitals"),
+        ("kernel_size: 3", "kernel_size: 3 kernel_size: x", 4, "write `name: value`"),
         ("kernel_size: 3", "kernel_size: 30", 3, "shrinks"),
         ("stride: 1", "stride: 0", 4, "`stride` cannot be"),
         ('"ReLU"', '"PriorBox" prior_box_param { flip: true }', 5, "`PriorBox` is not a known type"),

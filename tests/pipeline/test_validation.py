@@ -58,6 +58,14 @@ def test_a_mistyped_key_is_not_also_reported_as_missing():
     assert [problem.fix for problem in problems] == ["did you mean `num_output`?", "did you mean `kernel_size`?"]
 
 
+def test_a_key_is_still_missing_when_the_fix_suggests_another():
+    _, problems = layers(pool={"type": "Pooling", "pool_size": 2})
+    assert [(problem.key[-1], problem.meant[-1:]) for problem in problems] == [
+        ("pool_size", ("pool",)),
+        ("kernel_size", ()),
+    ]
+
+
 def test_one_layers_mistake_does_not_hide_anothers():
     _, problems = layers(
         a={"type": "InnerProduct", "num_ouput": 4},
