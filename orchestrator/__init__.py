@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from orchestrator.api import load, run
     from orchestrator.errors import InputError, OrchestratorError, RunError
-    from orchestrator.stages.summary import RunFailed, Summary
+    from orchestrator.pipeline.summary import RunFailed, Summary
 
 __all__ = ["InputError", "OrchestratorError", "RunError", "RunFailed", "Summary", "load", "run"]
 
-_HOMES = {"load": "api", "run": "api", "RunFailed": "stages.summary", "Summary": "stages.summary"}
+_HOMES = {"load": "api", "run": "api", "RunFailed": "pipeline.summary", "Summary": "pipeline.summary"}
 
 if not TYPE_CHECKING:  # A type checker would take any mistyped name for one of these.
 

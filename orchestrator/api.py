@@ -11,7 +11,7 @@ from orchestrator.workspace.layout import Workspace
 
 if TYPE_CHECKING:
     from orchestrator.model.predictor import Predictor
-    from orchestrator.stages.summary import Summary
+    from orchestrator.pipeline.summary import Summary
 
 
 @as_guest()
@@ -26,10 +26,10 @@ def run(
     """
     from orchestrator.cli.override_grammar import parse_overrides
     from orchestrator.cli.summaries import run_and_summarise
-    from orchestrator.pipeline.composition import compose
-    from orchestrator.pipeline.document import Document, given, read_document
-    from orchestrator.pipeline.locating import find_pipeline
-    from orchestrator.pipeline.overrides import Override
+    from orchestrator.config.document import Document, given, read_document
+    from orchestrator.config.locating import find_pipeline
+    from orchestrator.config.overrides import Override
+    from orchestrator.pipeline.run_options import compose
     from orchestrator.workspace.observer import Observer
 
     if isinstance(pipeline, Mapping):
@@ -59,7 +59,7 @@ def load(
     iteration, instead of the final weights.
     """
     from orchestrator.model.predictor import Predictor
-    from orchestrator.stages.locate import locate_model
+    from orchestrator.pipeline.locate import locate_model
 
     which = None if snapshot is None else str(snapshot)
     return Predictor(locate_model(os.fspath(model), Workspace.at(workspace), tracking_uri, which))
@@ -67,7 +67,7 @@ def load(
 
 def _plain(value: Any, key: Key = ()) -> Any:
     """What a file could hold, from the paths, tuples and NumPy values that Python code has at hand."""
-    from orchestrator.pipeline.yaml_file import MAX_DEPTH
+    from orchestrator.config.yaml_file import MAX_DEPTH
 
     if len(key) > MAX_DEPTH:
         raise InputError(Problem(f"values are nested more than {MAX_DEPTH} deep", "nest them less deeply", key=key[:1]))

@@ -38,6 +38,10 @@ def keyed(options: BaseModel, always: Collection[str] = ()) -> dict[str, Any]:
     return {name: value for name, value in options.model_dump(mode="json").items() if name in changed or name in always}
 
 
+def shown(shape: Shape) -> str:
+    return "×".join(map(str, shape)) or "1"
+
+
 def each_text(value: Any, change: Callable[[str], str]) -> Any:
     """Nested settings with every text changed."""
     if isinstance(value, dict):

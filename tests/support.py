@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 import yaml
 
-from orchestrator.pipeline.document import read_document
-from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages.runner import run_pipeline
+from orchestrator.config.document import read_document
+from orchestrator.pipeline.run_options import RunOptions
+from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.workspace.observer import Observer
 
 BIN = Path(sys.executable).parent

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 
 from benchmarks.workloads import WORKLOADS
+from orchestrator.config.document import read_document
 from orchestrator.engine.devices import open_devices
-from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
-from orchestrator.stages.train import job_of
+from orchestrator.pipeline.stages.train import job_of
 from orchestrator.training.blocks import Blocks
 from orchestrator.training.step import Step
 from orchestrator.workspace.layout import Workspace

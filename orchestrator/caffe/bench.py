@@ -11,6 +11,8 @@ import numpy as np
 from orchestrator.caffe.feed import Feed, net_of
 from orchestrator.caffe.log import Log
 from orchestrator.caffe.project import data_section, in_caffe_words
+from orchestrator.config.document import Document
+from orchestrator.config.validation import validate
 from orchestrator.data.dataset import Dataset
 from orchestrator.data.manifest import make_manifest
 from orchestrator.data.mean import read_mean, write_mean
@@ -21,8 +23,6 @@ from orchestrator.engine.scoring import Outputs, Scorer
 from orchestrator.errors import Problems
 from orchestrator.network.key import network_in_key
 from orchestrator.options import keyed
-from orchestrator.pipeline.document import Document
-from orchestrator.pipeline.validation import validate
 from orchestrator.tasks.custom import AS_STORED, build_caffe_net
 from orchestrator.tf import Tensor, tf
 from orchestrator.transform.options import TransformOptions

@@ -23,8 +23,7 @@ from orchestrator.formats.extras import Extras, extras_of
 from orchestrator.formats.images import ImageReading, encode_image
 from orchestrator.formats.leveldb_store import LevelDbWriter
 from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
-from orchestrator.network.layout import shown
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 from orchestrator.workspace.disk import explaining_full_disk
 from orchestrator.workspace.files import partial_beside
 

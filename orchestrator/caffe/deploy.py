@@ -8,6 +8,7 @@ import numpy as np
 
 from orchestrator.caffe.paths import flag_path
 from orchestrator.caffe.weights import warn_of_unfilled
+from orchestrator.config.validation import validate
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.kinds.array import Array
 from orchestrator.data.kinds.image import Image
@@ -22,11 +23,9 @@ from orchestrator.model.folder import Model
 from orchestrator.network.advice import listed
 from orchestrator.network.build import Network
 from orchestrator.network.graph import needed_for
-from orchestrator.network.layout import shown
 from orchestrator.network.prototxt import CaffeNet, read_net, select, translate
 from orchestrator.network.weights import initial_weights, load_pretrained
-from orchestrator.options import Shape
-from orchestrator.pipeline.validation import validate
+from orchestrator.options import Shape, shown
 from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing

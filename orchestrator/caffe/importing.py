@@ -10,6 +10,7 @@ from orchestrator.caffe.paths import Finder, flag_path, flag_paths
 from orchestrator.caffe.project import Project
 from orchestrator.caffe.solver import nets_of, read_solver, starting_weights, state_of
 from orchestrator.caffe.tools import Import
+from orchestrator.config.writing import as_yaml
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.caffe_schema import NetParameter
 from orchestrator.formats.prototxt import Block, read_block
@@ -18,7 +19,6 @@ from orchestrator.network.parsing import DATA_TYPES
 from orchestrator.network.prototxt import CaffeNet, select
 from orchestrator.network.source import source_of
 from orchestrator.options import found_in
-from orchestrator.pipeline.writing import as_yaml
 from orchestrator.workspace.files import write_text
 from orchestrator.workspace.outputs import refuse_replacing
 

@@ -9,6 +9,7 @@ from typing import Any
 from orchestrator.caffe.feed import Feed, is_random, net_of, read_feed
 from orchestrator.caffe.paths import Finder
 from orchestrator.caffe.solver import solver_places, solver_section, solver_warnings
+from orchestrator.config.document import Document
 from orchestrator.data.kinds.image import SIZES_DIFFER
 from orchestrator.data.named_arrays import NO_SUCH_ARRAY
 from orchestrator.data.unreadable import UNREADABLE, WRONG_ROOT
@@ -16,7 +17,6 @@ from orchestrator.errors import InputError, Key, Place, Problem, Problems
 from orchestrator.formats.prototxt import Block
 from orchestrator.network.build import NO_LOSS
 from orchestrator.network.prototxt import CaffeNet, Selection
-from orchestrator.pipeline.document import Document
 
 _FIXES: dict[Key, str] = {
     ("mean", "file"): "make the mean from this data: orchestrator caffe compute_image_mean DB MEAN.binaryproto",

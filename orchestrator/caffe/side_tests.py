@@ -7,8 +7,8 @@ from pathlib import Path
 from orchestrator.caffe.bench import Bench, overall
 from orchestrator.errors import Problems
 from orchestrator.network.build import Network
-from orchestrator.network.layout import shown
 from orchestrator.network.weights import initial_weights, learners
+from orchestrator.options import shown
 from orchestrator.tf import Tensor
 from orchestrator.workspace.journal import Event, Journal, read_events
 

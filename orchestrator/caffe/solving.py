@@ -12,8 +12,8 @@ from orchestrator.caffe.side_tests import SideTest
 from orchestrator.caffe.snapshots import KINDS, SnapshotFiles
 from orchestrator.caffe.tools import Train
 from orchestrator.network.graph import Graph
+from orchestrator.pipeline.final_weights import finished
 from orchestrator.pipeline.plan import Plan
-from orchestrator.stages.endings import finished
 from orchestrator.training.schedule import due
 from orchestrator.workspace.journal import Event, read_events
 from orchestrator.workspace.observer import Observer, SignalEffect

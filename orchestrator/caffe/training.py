@@ -15,15 +15,15 @@ from orchestrator.caffe.solver import nets_of, read_solver, starting_weights
 from orchestrator.caffe.solving import Solving
 from orchestrator.caffe.tools import Train
 from orchestrator.caffe.weights import tell_unfilled
+from orchestrator.config.document import Document
 from orchestrator.engine.devices import Cluster
 from orchestrator.errors import InputError, Interrupted, Place, Problem
 from orchestrator.formats.prototxt import Block
 from orchestrator.network.advice import never_trained
-from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import Plan, make_plan
-from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages.recording import place_run
-from orchestrator.stages.runner import run_pipeline
+from orchestrator.pipeline.recording import place_run
+from orchestrator.pipeline.run_options import RunOptions
+from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 

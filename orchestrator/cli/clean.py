@@ -20,10 +20,9 @@ def command(
 
     from rich.filesize import decimal
 
+    from orchestrator.pipeline.cleaning import remove, sizes, spare_now
     from orchestrator.tracking.console import Console
-    from orchestrator.tracking.deletions import spare_now
     from orchestrator.tracking.store import Store
-    from orchestrator.workspace.cleaning import remove, sizes
     from orchestrator.workspace.lookup import existing_workspace
 
     place, output = existing_workspace(workspace), Console(sys.stdout)

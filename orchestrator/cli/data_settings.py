@@ -21,9 +21,9 @@ _KEYS = ("encoding", "layout", "colour", "columns", "keys", "on_error")
 
 
 def data_settings(root: Path | None, assignments: list[str] | None) -> dict[str, Any]:
+    from orchestrator.config.validation import validate
     from orchestrator.data.options import DataOptions
     from orchestrator.errors import InputError, Problem, did_you_mean
-    from orchestrator.pipeline.validation import validate
 
     given: dict[str, Any] = {} if root is None else {"root": root}
     for assignment in assignments or ():

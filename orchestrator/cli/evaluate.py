@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Score a model on other labelled data, matching classes by name, and write a report."""
     from orchestrator.model.output import json_line
-    from orchestrator.stages.reevaluate import check_folder, score_data, write_evaluation
+    from orchestrator.pipeline.reevaluate import check_folder, score_data, write_evaluation
     from orchestrator.tracking.console import Console
     from orchestrator.workspace.files import content_key
     from orchestrator.workspace.layout import Workspace

@@ -42,7 +42,7 @@ def open_model(
     from pydantic import ValidationError
 
     from orchestrator.errors import InputError, Problem
-    from orchestrator.stages.locate import locate_model
+    from orchestrator.pipeline.locate import locate_model
     from orchestrator.transform.options import TransformOptions
     from orchestrator.workspace.layout import Workspace
 

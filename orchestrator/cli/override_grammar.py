@@ -14,11 +14,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, QuotedString
 from hydra.errors import HydraException
 
+from orchestrator.config.locating import GROUPS, group_options, named_pipelines
+from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, Place, Problem, Problems, hide_passwords
 from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE
-from orchestrator.pipeline.locating import GROUPS, group_options, named_pipelines
-from orchestrator.pipeline.overrides import Override
-from orchestrator.pipeline.schema import RunOptions
+from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.sweeps.trials import MAX_TRIALS, MISTYPED_PIPELINE, Axis
 
 # One sweep has one of each, so a comma in them is only a comma.

@@ -43,7 +43,7 @@ def command(
     from orchestrator.model.features import save_features
     from orchestrator.model.output import check_printable, write_csv, write_json
     from orchestrator.model.predictor import Predictor
-    from orchestrator.network.layout import shown
+    from orchestrator.options import shown
     from orchestrator.tracking.console import Console
     from orchestrator.workspace.outputs import refuse_replacing
 

@@ -9,11 +9,12 @@ from hydra._internal.utils import get_args_parser
 from orchestrator.cli.hydra_app import HydraApp, is_hydra_override
 from orchestrator.cli.override_grammar import parse_overrides
 from orchestrator.cli.summaries import check_summary_path, run_and_summarise, write_summary
+from orchestrator.config.composition import overridden
+from orchestrator.config.interpolation import escaped, resolve
+from orchestrator.config.schema import Pipeline
 from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
 from orchestrator.options import each_text
-from orchestrator.pipeline.composition import overridden
-from orchestrator.pipeline.interpolation import escaped, resolve
-from orchestrator.pipeline.schema import Pipeline, RunOptions
+from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.sweeps.trials import Axis, Candidate, candidates, combinations
 from orchestrator.tracking.console import Console
 
@@ -84,7 +85,9 @@ def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -
     if not axes and not problems:
         return job
     written, overrides = next(combinations(axes, problems))
-    document = overridden(written, [each for each in overrides if each.key != "pipeline"], flags.config_dir)
+    document = overridden(
+        written, [each for each in overrides if each.key != "pipeline"], flags.config_dir, RunOptions.model_fields
+    )
     unresolved = document.content
     resolve(document)
     Problems(document.problems).raise_any()

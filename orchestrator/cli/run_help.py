@@ -1,6 +1,6 @@
 """What `run --help` prints."""
 
-from orchestrator.pipeline.locating import group_options, named_pipelines
+from orchestrator.config.locating import group_options, named_pipelines
 
 
 def help_text() -> str:
@@ -19,7 +19,7 @@ Keys of the run:
   workspace=DIR        where everything is written; default ./workspace
   device=auto          or cpu, gpu, gpu:1, gpu:0+2, gpu:all
   dry_run=true         check the file and the data, and print the plan
-  until=STAGE          stop after scan, convert, mean, train, evaluate or export
+  until=STAGE          stop after this stage, such as convert or train; a dry run lists them
   force=STAGE          do that stage and those after it again
   summary=FILE         write the summary as JSON; for a sweep, a list of them
 

@@ -12,7 +12,7 @@ def command(
     ] = False,
 ) -> None:
     """Print the JSON Schema of pipeline files, for an editor's completion and checks."""
-    from orchestrator.pipeline.json_schema import json_schema
-    from orchestrator.pipeline.reference import reference
+    from orchestrator.cli.reference import reference
+    from orchestrator.config.json_schema import json_schema
 
     print(reference() if markdown else json.dumps(json_schema(), indent=1))

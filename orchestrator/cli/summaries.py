@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
+from orchestrator.config.document import Document
 from orchestrator.engine.devices import Cluster
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.pipeline.document import Document
-from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages.runner import run_pipeline
-from orchestrator.stages.summary import RunFailed, Summary
+from orchestrator.pipeline.run_options import RunOptions
+from orchestrator.pipeline.runner import run_pipeline
+from orchestrator.pipeline.summary import RunFailed, Summary
 from orchestrator.workspace.disk import explaining_full_disk
 from orchestrator.workspace.observer import Observer
 

@@ -1,10 +1,11 @@
-"""The convert stage: what cannot be read where it is goes into stores, and all is then opened as splits."""
+"""Conversion: what cannot be read where it is goes into stores, and all is then opened as datasets."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,6 @@ from orchestrator.formats.datum import Packing
 from orchestrator.formats.lmdb_store import data_file
 from orchestrator.rows import picked
 from orchestrator.workspace.disk import require_space
-from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import DIGEST
 from orchestrator.workspace.observer import Observer
 
@@ -54,12 +54,11 @@ class Conversion:
     """Samples that no earlier store had."""
 
 
-def convert_key(scan: Scan, options: ConvertOptions) -> str:
+def conversion_settings(scan: Scan, options: ConvertOptions) -> list[Any]:
+    """All that decides what is stored."""
     kinds = {name: scan.manifest.kinds_in_key(name) for name in scan.splits}
     stored = {name: sorted(_stores(scan, name, options, Path())) for name in scan.splits}
-    return content_key(
-        "convert", FORMAT, scan.stored_key, options.backend, kinds, stored, scan.manifest.options.on_error
-    )
+    return [scan.stored_key, options.backend, kinds, stored, scan.manifest.options.on_error]
 
 
 def store_bytes(scan: Scan, options: ConvertOptions) -> int:

@@ -1,4 +1,4 @@
-"""The mean stage: what is subtracted from every sample, and what it may be divided by."""
+"""The mean: what is subtracted from every sample, and what it may be divided by."""
 
 import io
 import math

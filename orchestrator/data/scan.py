@@ -53,11 +53,6 @@ class Scan:
     """What some image files hold, where the manifest's look at a few of them has not made room for it."""
 
     @property
-    def key(self) -> str:
-        found = [[finding.kind, finding.count, finding.files] for finding in self.findings]
-        return content_key("scan", FORMAT, self.stored_key, self.fingerprints, self.manifest.labels.in_key(), found)
-
-    @property
     def counts(self) -> dict[str, int]:
         return {name: len(split) for name, split in self.splits.items()}
 

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.network.layout import shown
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 from orchestrator.workspace.files import replacing
 
 INPUTS = "inputs"

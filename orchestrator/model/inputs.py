@@ -22,8 +22,7 @@ from orchestrator.errors import InputError, Place, Problem, printable
 from orchestrator.formats.alpha import is_transparent, over_grey
 from orchestrator.formats.images import starts_as_image
 from orchestrator.model.deployed import Deployed, swap_red_and_blue
-from orchestrator.network.layout import shown
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 from orchestrator.resources import cores
 from orchestrator.tasks.custom import AS_STORED
 

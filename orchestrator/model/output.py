@@ -8,8 +8,7 @@ from typing import Any, TextIO
 from orchestrator.errors import InputError, Problem
 from orchestrator.formats.spreadsheet import csv_writer
 from orchestrator.model.predictions import Predictions
-from orchestrator.network.layout import shown
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 from orchestrator.rows import in_blocks
 from orchestrator.tasks.classes import best_few
 from orchestrator.tasks.section import ScoredSplit

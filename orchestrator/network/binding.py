@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from orchestrator.errors import Problem
 from orchestrator.network.graph import Blob, Graph, Node
 from orchestrator.network.layer import MANY, Judge, Layer, Loss, Misfit, Phase
-from orchestrator.network.layout import shown
 from orchestrator.network.parameters import Parameters
 from orchestrator.network.source import Source
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 
 LARGEST_PARAMETER = 2**31 - 1
 """Caffe's limit too."""

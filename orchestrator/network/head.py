@@ -10,8 +10,7 @@ from orchestrator.network.binding import Binder
 from orchestrator.network.graph import Blob, Node, needed_for
 from orchestrator.network.layer import LAYERS, Layer, Loss
 from orchestrator.network.layers.accuracy import Accuracy
-from orchestrator.network.layout import shown
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 
 _LARGEST, _SMALLEST = 5, 0.05
 """Within these, a network's usual start and learning rate reach the targets as they are."""

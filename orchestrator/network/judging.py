@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from orchestrator.network.layer import Call, Misfit, axis_of
-from orchestrator.network.layout import shown, to_caffe
-from orchestrator.options import Shape, one_of
+from orchestrator.network.layout import to_caffe
+from orchestrator.options import Shape, one_of, shown
 from orchestrator.tf import Tensor, tf
 
 Normalization = Annotated[Literal["VALID", "FULL", "BATCH_SIZE", "NONE"], one_of("VALID", "FULL", "BATCH_SIZE", "NONE")]

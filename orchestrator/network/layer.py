@@ -10,9 +10,8 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
 from pydantic import Field
 
 from orchestrator.network.fillers import Filler
-from orchestrator.network.layout import shown
 from orchestrator.network.values import Flags, Name, Names, Numbers
-from orchestrator.options import Options, Shape, one_of
+from orchestrator.options import Options, Shape, one_of, shown
 from orchestrator.randomness import Randomness
 from orchestrator.registry import Registry
 from orchestrator.tf import Tensor, tf

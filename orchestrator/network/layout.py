@@ -28,7 +28,3 @@ def any_batch(shape: Shape) -> list[int]:
 def reshape(tensor: Tensor, shape: Shape) -> Tensor:
     """Caffe's reshape, from a running tensor to a running tensor."""
     return to_runtime(tf.reshape(to_caffe(tensor), any_batch(shape)))
-
-
-def shown(shape: Shape) -> str:
-    return "×".join(map(str, shape)) or "1"

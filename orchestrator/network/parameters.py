@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from orchestrator.network.graph import Parameter
 from orchestrator.network.layer import Layer, Learner, Misfit, Phase, Slot
-from orchestrator.network.layout import shown
+from orchestrator.options import shown
 
 
 class Parameters:

@@ -6,8 +6,7 @@ from dataclasses import replace
 from orchestrator.errors import InputError, Problem
 from orchestrator.network.graph import Blob, Graph, Node, Parameter
 from orchestrator.network.layer import Misfit
-from orchestrator.network.layout import shown
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 
 
 def resized(graph: Graph, inputs: Mapping[str, Shape], parameters: Mapping[str, Parameter]) -> Graph:

@@ -10,10 +10,10 @@ from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.network.advice import heads, listed
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Node
-from orchestrator.network.layout import shown
 from orchestrator.network.options import WEIGHTS_IN_A_FOLDER
 from orchestrator.network.presets.resnet import COMMON_STD, IMAGENET_MEAN
 from orchestrator.network.timm import is_resnet, resnet_blobs
+from orchestrator.options import shown
 from orchestrator.randomness import stream_key
 
 _MOST_MISFITS = 5

@@ -1,1 +1,1 @@
-"""The pipeline file: its schema, its loading, and the plan made from it."""
+"""A pipeline bound to its data, the table of stages, and the runner that takes a plan through them."""

@@ -8,6 +8,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 from pydantic import Field as Limits
 
+from orchestrator.config import defaults
+from orchestrator.config.document import Document
+from orchestrator.config.schema import DataSection, Pipeline, TrackingOptions
+from orchestrator.config.validation import validate
 from orchestrator.data.columns import Field
 from orchestrator.data.kinds.image import SIZES_DIFFER
 from orchestrator.data.manifest import Manifest, make_manifest
@@ -19,14 +23,9 @@ from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network, build_network, check_batch_norm, check_wiring
 from orchestrator.network.defaults import network_defaults
-from orchestrator.network.layout import shown
 from orchestrator.network.options import NetworkOptions
-from orchestrator.options import Options, Shape, Whole
-from orchestrator.pipeline import defaults
-from orchestrator.pipeline.document import Document
+from orchestrator.options import Options, Shape, Whole, shown
 from orchestrator.pipeline.input_scale import meant_for_bytes, unknown_scale
-from orchestrator.pipeline.schema import DataSection, Pipeline, TrackingOptions
-from orchestrator.pipeline.validation import validate
 from orchestrator.tasks.task import Task, task_named, task_of
 from orchestrator.training.options import SolverOptions, conflicts
 from orchestrator.transform.options import TransformOptions

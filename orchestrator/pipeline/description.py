@@ -7,7 +7,7 @@ from rich.filesize import decimal
 
 from orchestrator.data.texts import counted, listing
 from orchestrator.errors import Finding
-from orchestrator.network.layout import shown
+from orchestrator.options import shown
 from orchestrator.pipeline.needs import memory_bytes, value_count
 from orchestrator.pipeline.plan import Plan
 from orchestrator.resources import memory_limit

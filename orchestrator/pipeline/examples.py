@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from orchestrator.config.document import Document
 from orchestrator.formats.images import encode_image
-from orchestrator.pipeline.document import Document
 from orchestrator.workspace.files import partial_beside
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer

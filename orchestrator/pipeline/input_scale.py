@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.config.defaults import BYTE_SCALES
 from orchestrator.data.options import MeanOptions
 from orchestrator.errors import InputError, Problem
 from orchestrator.model.folder import Model
@@ -12,7 +13,6 @@ from orchestrator.network.options import NetworkOptions
 from orchestrator.network.presets import PRESETS
 from orchestrator.network.weights import InputScale
 from orchestrator.options import as_list
-from orchestrator.pipeline.defaults import BYTE_SCALES
 from orchestrator.transform.options import TransformOptions
 
 _FAR_RATIO, _NEAR_RATIO = 2.5, 1.5

@@ -3,42 +3,36 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from orchestrator.config.document import Document
+from orchestrator.config.schema import Pipeline
 from orchestrator.data.audit import merged
-from orchestrator.data.convert import convert_key, read_conversion
 from orchestrator.data.manifest import Manifest
-from orchestrator.data.mean import given_mean, mean_key
-from orchestrator.data.new_data import DataSpec
-from orchestrator.data.options import MeanOptions, SplitName
+from orchestrator.data.mean import given_mean
 from orchestrator.data.scan import Scan, scan
 from orchestrator.engine.scoring import metrics_of
 from orchestrator.errors import Finding, InputError, Problem, hide_passwords, printable
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
-from orchestrator.network.key import network_in_key
-from orchestrator.options import Shape, each_text, keyed
+from orchestrator.options import Shape, each_text
 from orchestrator.pipeline.checking import check
-from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.examples import with_examples
 from orchestrator.pipeline.input_scale import InputCheck
 from orchestrator.pipeline.leaks import decoded_leaks, inherited_leaks
-from orchestrator.pipeline.schema import Pipeline
+from orchestrator.pipeline.stages.stage import TRAIN, data_stages, stage_table
 from orchestrator.pipeline.start import Start, resolve_start
 from orchestrator.tasks.task import LOSS, Task, task_of
 from orchestrator.training.schedule import Schedule
-from orchestrator.workspace.cache import is_whole
+from orchestrator.workspace.endings import Trained
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
-from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import RunIndex, pipeline_name
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import all_runs
-
-# Raise a stage's number when the same input must give another result, so that old folders are not taken for new.
-_FORMATS: Mapping[Stage, int] = {"mean": 1, "train": 1, "evaluate": 2, "export": 1}
 
 
 @dataclass(frozen=True)
@@ -49,8 +43,6 @@ class Plan:
     scan: Scan
     network: Network
     start: Start
-    data_keys: Mapping[Stage, str]
-    """Of scan, convert and mean."""
     counts: Mapping[str, int]
     """The samples of each split. Final only after conversion, which may leave unreadable ones out."""
     skipped: int
@@ -59,16 +51,30 @@ class Plan:
     """The fields that move with the image."""
     other_training: str | None = None
     """The key of the train folder, where that is not `train_key`: `force=train` trains beside the earlier runs."""
+    data_keys: Mapping[str, str] = field(default_factory=dict)
+    """Of the stages before training. They are settled once, since a file may change during the run."""
+    trained: Trained | None = None
 
-    def after_conversion(self) -> "Plan":
-        conversion = read_conversion(self.workspace.stage("convert", self.data_keys["convert"]))
-        findings = {finding.kind: finding for finding in (*self.scan.findings, *conversion.findings)}
-        found = tuple(findings.values())
-        return replace(self, counts=conversion.counts, skipped=conversion.skipped, data_findings=found)
+    def key(self, stage: str) -> str:
+        return self.data_keys.get(stage) or stage_table()[stage].key(self)
+
+    def folder(self, stage: str) -> Path:
+        return self.workspace.stage(stage, self.key(stage))
+
+    @property
+    def result(self) -> Trained:
+        """For the stages after training."""
+        assert self.trained is not None
+        return self.trained
+
+    def with_result(self, trained: Trained | None) -> "Plan":
+        plan = replace(self, trained=trained)
+        vars(plan).update(vars(self) | vars(plan))  # No cached property depends on it.
+        return plan
 
     @functools.cached_property
     def findings(self) -> tuple[Finding, ...]:
-        folder = self.workspace.stage("convert", self.data_keys["convert"])
+        folder = self.folder("convert")
         inherited = inherited_leaks(self.workspace, self.start.runs.values(), self.scan, folder)
         return tuple(merged([*self.data_findings, *decoded_leaks(self.scan, folder), *inherited]))
 
@@ -112,35 +118,22 @@ class Plan:
 
     @functools.cached_property
     def lineage(self) -> str:
-        """All that changes the weights and their curves, but for the run's length."""
-        pipeline = self.pipeline
-        learnt_from: tuple[SplitName, ...] = ("train", "val")
-        return content_key(
-            _FORMATS["train"],
-            str(pipeline.seed),
-            [self.scan.fingerprints.get(split) for split in learnt_from],
-            [self.manifest.kinds_in_key(split) for split in learnt_from],
-            self.data_keys["mean"],
-            [self.labels.task, self.labels.shape],
-            keyed(pipeline.transform),
-            network_in_key(self.network),
-            self.start.identity,
-            self.schedule.weight_settings(),
-            *sorted(self.pictures),
-        )
+        """The same for runs that differ only in their length."""
+        stage = stage_table()[TRAIN]
+        return content_key(stage.format, *stage.settings(self))
 
     @property
     def train_key(self) -> str:
         return content_key(self.lineage, self.schedule.max_iter if self.schedule.spans_run else None)
 
     @property
-    def stage_keys(self) -> dict[Stage, str]:
+    def stage_keys(self) -> dict[str, str]:
         """Those that are known before training."""
-        return {**self.data_keys, "train": self.other_training or self.train_key}
+        return {**self.data_keys, TRAIN: self.key(TRAIN)}
 
     @property
     def train_folder(self) -> Path:
-        return self.workspace.stage("train", self.stage_keys["train"])
+        return self.folder(TRAIN)
 
     @property
     def ending_key(self) -> str:
@@ -154,7 +147,7 @@ class Plan:
         """The same for two commands that are the same run."""
         naming = [self.name, self.experiment, self.run_name]
         best = ["best"] * self.pipeline.solver.ends_with_best
-        return [self.train_key, self.ending_key, self.data_keys["convert"], self.labels.in_key(), naming, *best]
+        return [self.train_key, self.ending_key, self.key("convert"), self.labels.in_key(), naming, *best]
 
     def inputs(self, *, images: bool) -> Iterator[Path | str]:
         """The files that it reads. `images` adds those that its lists and folders name."""
@@ -164,18 +157,6 @@ class Plan:
         yield from (path for path in (*named, *self.start.files) if isinstance(path, Path))
         for samples in self.manifest.sources.values():
             yield from samples.files(images=images)
-
-    def result_key(self, stage: Stage, weights_sha256: str) -> str:
-        """The key of evaluate or export."""
-        labels = self.labels.in_key()
-        if stage == "export":
-            arrays = [self.pipeline.data.colour, self.pipeline.data.layout, DataSpec.of(self.manifest).naming]
-            return content_key(_FORMATS[stage], self.train_key, labels, arrays, weights_sha256)
-        scored = [self.data_keys["convert"], self.ending_key, self.name]
-        return content_key(_FORMATS[stage], self.stage_keys["train"], labels, scored, weights_sha256)
-
-    def result_folder(self, stage: Stage, weights_sha256: str) -> Path:
-        return self.workspace.stage(stage, self.result_key(stage, weights_sha256))
 
     def settings(self) -> dict[str, Any]:
         """The pipeline file with every default written out, which gives this run again."""
@@ -221,11 +202,6 @@ def placed(error: InputError, document: Document) -> InputError:
     return InputError(*sorted(dict.fromkeys(map(document.place, error.problems)), key=position))
 
 
-def mean_stage_key(scanned: Scan, options: MeanOptions) -> str:
-    kind = scanned.manifest.kinds["data"].in_key()
-    return content_key(_FORMATS["mean"], scanned.fingerprints["train"], kind, mean_key(options))
-
-
 def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer: Observer, writable: bool) -> Plan:
     checked = check(document, hashes, observer)
 
@@ -242,11 +218,6 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
     pipeline = checked.pipeline
     if scanned.manifest.task != checked.manifest.task:
         checked = checked.fitted(task_of(scanned.manifest.labels))
-    keys: dict[Stage, str] = {
-        "scan": scanned.key,
-        "convert": convert_key(scanned, pipeline.convert),
-        "mean": mean_stage_key(scanned, pipeline.mean),
-    }
     plan = Plan(
         document,
         workspace,
@@ -254,17 +225,24 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
         scanned,
         checked.network,
         start,
-        keys,
         counts=scanned.counts,
         skipped=0,
         data_findings=tuple(scanned.findings),
         pictures=checked.pictures,
     )
-    plan = plan.after_conversion() if is_whole(workspace.stage("convert", keys["convert"])) else plan
+    plan = _with_data_keys(plan)
     plan = plan if document.pinned_runs else _as_first_given(plan, start_with)
     start.require_within(plan.schedule.max_iter)
     if not plan.train_folder.exists():  # These read samples, so a training that has begun is not checked again.
         _check_samples(plan)
+    return plan
+
+
+def _with_data_keys(plan: Plan) -> Plan:
+    """And with what the stages that are already done have found."""
+    for stage in data_stages():
+        plan = replace(plan, data_keys={**plan.data_keys, stage.name: stage.key(plan)})
+        plan = stage.adopt(plan) if stage.is_done(plan) else plan
     return plan
 
 
@@ -291,7 +269,7 @@ def _as_first_given(plan: Plan, start_with: Callable[[Mapping[str, str]], Start]
     starts = {name: RunIndex.of(plan.workspace).started_from(run).get(name) for name, run in own.items()}
     if earlier := {name: run.key for name, run in starts.items() if run}:
         with suppress(InputError):  # That run is gone.
-            again = replace(plan, start=start_with(earlier))
+            again = _with_data_keys(replace(plan, start=start_with(earlier)))
             if any(run.lineage == again.lineage for run in all_runs(plan.workspace)):
                 return again
     return plan

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from orchestrator.config.schema import Pipeline
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.labels import LabelMap
 from orchestrator.model.folder import WEIGHTS, Model, is_model_folder
 from orchestrator.network.build import Network
-from orchestrator.network.layout import shown
 from orchestrator.network.weights import (
     InputScale,
     Pretrained,
@@ -20,10 +20,9 @@ from orchestrator.network.weights import (
     load_pretrained,
     weights_file,
 )
-from orchestrator.options import as_list
+from orchestrator.options import as_list, shown
 from orchestrator.pipeline.input_scale import scale_of
 from orchestrator.pipeline.origin import run_behind
-from orchestrator.pipeline.schema import Pipeline
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.rules import RULES
 from orchestrator.workspace.endings import weights_hash

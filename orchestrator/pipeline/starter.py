@@ -11,6 +11,8 @@ from typing import Any
 
 import yaml
 
+from orchestrator.config.interpolation import escaped
+from orchestrator.config.json_schema import json_schema
 from orchestrator.data.kinds.kind import FieldColumns, kind_of
 from orchestrator.data.manifest import Manifest, make_manifest
 from orchestrator.data.options import ConvertOptions, DataOptions
@@ -18,8 +20,6 @@ from orchestrator.data.samples import Samples
 from orchestrator.data.texts import counted
 from orchestrator.errors import InputError, Place, Problem, printable
 from orchestrator.pipeline.discovery import discover
-from orchestrator.pipeline.interpolation import escaped
-from orchestrator.pipeline.json_schema import json_schema
 from orchestrator.tasks.task import task_named, task_of
 
 SCHEMA_FILE = "pipeline.schema.json"

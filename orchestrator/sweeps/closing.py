@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Sequence
 
-from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages.closing import tell_how_to_predict, tell_where
-from orchestrator.stages.summary import Summary
+from orchestrator.pipeline.closing import tell_how_to_predict, tell_where
+from orchestrator.pipeline.run_options import RunOptions
+from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.ranking import Ranking
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.tracking.store import Store

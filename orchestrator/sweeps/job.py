@@ -5,11 +5,11 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.config.document import Document
 from orchestrator.errors import OrchestratorError, hide_passwords
-from orchestrator.pipeline.document import Document
-from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages.runner import run_pipeline
-from orchestrator.stages.summary import RunFailed, Summary, Trial
+from orchestrator.pipeline.run_options import RunOptions
+from orchestrator.pipeline.runner import run_pipeline
+from orchestrator.pipeline.summary import RunFailed, Summary, Trial
 from orchestrator.workspace.files import read_stored, write_text
 from orchestrator.workspace.observer import Observer
 
@@ -45,7 +45,7 @@ class Job:
 
     def has_finished(self) -> bool:
         summary = self.summary()
-        return summary is not None and summary.status == ("finished" if self.options.reaches("export") else "stopped")
+        return summary is not None and summary.status == self.options.outcome
 
     def failure(self, reason: str) -> Summary:
         return Summary(pipeline=self.document.name, status="failed", reason=hide_passwords(reason))

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from orchestrator.config.document import Document
 from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.description import describe, doubts, tell_findings
-from orchestrator.pipeline.document import Document
 from orchestrator.pipeline.plan import make_plan
-from orchestrator.stages.provenance import provenance
-from orchestrator.stages.runner import check_summary
+from orchestrator.pipeline.provenance import provenance
+from orchestrator.pipeline.runner import check_summary
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.workspace.files import content_key
-from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 
 
@@ -21,7 +21,7 @@ class Planned:
 
     candidate: Candidate
     identity: str
-    keys: Mapping[Stage, str]
+    keys: Mapping[str, str]
     """Of the stages before train."""
     monitor: str
     maximise: bool

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.pipeline.overrides import Override
-from orchestrator.stages.summary import Summary
+from orchestrator.config.overrides import Override
+from orchestrator.pipeline.summary import Summary
 
 Row = dict[str, str | float | None]
 

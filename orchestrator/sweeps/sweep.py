@@ -7,9 +7,10 @@ from pathlib import Path
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.plan import placed
-from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages.runner import run_pipeline
-from orchestrator.stages.summary import StageSummary, Summary, Trial
+from orchestrator.pipeline.run_options import RunOptions
+from orchestrator.pipeline.runner import run_pipeline
+from orchestrator.pipeline.stages.stage import TRAIN, stage_table
+from orchestrator.pipeline.summary import StageSummary, Summary, Trial
 from orchestrator.sweeps.closing import tell_ranking, tell_trials
 from orchestrator.sweeps.job import Job
 from orchestrator.sweeps.planning import Planned, SweepPlan, plan_sweep
@@ -20,7 +21,7 @@ from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.layout import STAGES, Stage, Workspace
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.locks import holding
 from orchestrator.workspace.lookup import mark_reported
 from orchestrator.workspace.observer import Observer
@@ -30,8 +31,6 @@ Launch = Callable[[Sequence[Job], Path, Observer], None]
 """Runs the jobs, anywhere and in any order. The folder is for its own files."""
 Result = tuple[Candidate, Summary]
 
-_DATA_STAGES: tuple[Stage, ...] = ("scan", "convert", "mean")
-
 
 def run_sweep(candidates: Sequence[Candidate], typed: list[str], launch: Launch, observer: Observer) -> list[Result]:
     """`typed` are the command's overrides, with no password in them. A failed trial is a result, not an error."""
@@ -39,7 +38,7 @@ def run_sweep(candidates: Sequence[Candidate], typed: list[str], launch: Launch,
     with explaining_full_disk(Workspace.at(candidates[0].options.workspace).root):
         sweep = _Sweep(plan_sweep(candidates, voice), typed, voice)
         options = candidates[0].options
-        return sweep.train(launch) if options.reaches("train") and not options.dry_run else sweep.stop_short()
+        return sweep.train(launch) if options.reaches(TRAIN) and not options.dry_run else sweep.stop_short()
 
 
 def failures(results: Sequence[Result]) -> list[Problem]:
@@ -52,7 +51,7 @@ class _Sweep:
         self._plan, self._typed, self._voice = plan, typed, voice
         self._options = plan.trials[0].candidate.options
         self._workspace = Workspace.at(self._options.workspace)
-        self._redone: set[tuple[Stage, str]] = set()
+        self._redone: set[tuple[str, str]] = set()
         self._trial = Trial(plan.key, "")
 
     def stop_short(self) -> list[Result]:
@@ -109,22 +108,22 @@ class _Sweep:
     def _prepare(self, trial: Planned) -> dict[str, StageSummary]:
         """The data stages that this trial is the first to need."""
         force = self._forced_data_stage(trial)
-        if not force and all(is_whole(self._workspace.stage(stage, trial.keys[stage])) for stage in _DATA_STAGES):
+        if not force and all(is_whole(self._workspace.stage(stage, key)) for stage, key in trial.keys.items()):
             return {}
-        options = self._options.model_copy(update={"until": "mean", "force": force})
+        options = self._options.model_copy(update={"until": list(trial.keys)[-1], "force": force})
         return {
             name: stage for name, stage in self._run(trial, options, self._voice).stages.items() if not stage.cached
         }
 
-    def _forced_data_stage(self, trial: Planned) -> Stage | None:
+    def _forced_data_stage(self, trial: Planned) -> str | None:
         """A folder that trials share is forced by the first of them only."""
-        forced = [(stage, trial.keys[stage]) for stage in _DATA_STAGES if self._options.forces(stage)]
+        forced = [(stage, key) for stage, key in trial.keys.items() if self._options.forces(stage)]
         fresh = [stage for stage, key in forced if (stage, key) not in self._redone]
         self._redone.update(forced)
         return next(iter(fresh), None)
 
     def _forcing(self, trial: Planned) -> RunOptions:
-        later = (stage for stage in STAGES if stage not in _DATA_STAGES and self._options.forces(stage))
+        later = (stage for stage in stage_table() if stage not in trial.keys and self._options.forces(stage))
         return self._options.model_copy(update={"force": self._forced_data_stage(trial) or next(later, None)})
 
     def _run(self, trial: Planned, options: RunOptions, observer: Observer) -> Summary:

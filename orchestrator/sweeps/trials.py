@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from orchestrator.config.document import Document, read_document
+from orchestrator.config.locating import find_pipeline, named_pipelines
+from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, Problem, Problems
-from orchestrator.pipeline.composition import compose
-from orchestrator.pipeline.document import Document, read_document
-from orchestrator.pipeline.locating import find_pipeline, named_pipelines
-from orchestrator.pipeline.overrides import Override
-from orchestrator.pipeline.schema import RunOptions
+from orchestrator.pipeline.run_options import RunOptions, compose
 
 MAX_TRIALS = 1000
 MISTYPED_PIPELINE = "mistyped pipeline"

@@ -29,8 +29,7 @@ from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob
 from orchestrator.network.head import Head, lies_over
-from orchestrator.network.layout import shown
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 from orchestrator.rows import WIDE, Rows, for_each_row
 from orchestrator.tasks.classes import ClassTask, best_class, cut_down
 from orchestrator.tasks.section import Confusions, PerClass, Section, ratio

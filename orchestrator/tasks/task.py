@@ -17,8 +17,7 @@ from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob, Graph
 from orchestrator.network.head import Head, lies_over
 from orchestrator.network.layer import Layer, Loss
-from orchestrator.network.layout import shown
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 from orchestrator.registry import Registry
 from orchestrator.rows import Rows, in_blocks
 from orchestrator.tasks.section import Example, Figure, ScoredSplit, Section

@@ -13,7 +13,7 @@ from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import MANIFEST, is_whole
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.journal import Event, read_events
-from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import read_record
 from orchestrator.workspace.published import read_receipt
 from orchestrator.workspace.records import API_COMMAND, Record, RunRecord, SweepRecord
@@ -45,7 +45,7 @@ def last_iteration(record: RunRecord) -> int:
     return record.max_iter if record.iterations is None else record.iterations
 
 
-def stage_folder(workspace: Workspace, record: Record, stage: Stage) -> Path | None:
+def stage_folder(workspace: Workspace, record: Record, stage: str) -> Path | None:
     """None unless the run has come that far and the folder is there."""
     if not isinstance(record, RunRecord) or stage not in record.stages:
         return None

@@ -8,7 +8,7 @@ from pathlib import Path
 import xxhash
 
 from orchestrator.workspace.files import PARTIAL, flush_to_disk
-from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.locks import holding
 from orchestrator.workspace.observer import Observer
 
@@ -45,7 +45,7 @@ def _checksum(path: Path) -> str | None:
 
 def ensure(
     workspace: Workspace,
-    stage: Stage,
+    stage: str,
     key: str,
     build: Callable[[Path], None],
     observer: Observer,

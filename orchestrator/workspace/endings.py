@@ -1,5 +1,6 @@
 """Where each run ended in a train folder. An ending is written last, so it marks that training as done."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -25,6 +26,14 @@ class Ending(BaseModel):
     best_value: float | None
     best_sha256: str | None = None
     manner: dict[str, bool | int | str | None] = {}
+
+
+@dataclass(frozen=True)
+class Trained:
+    ending: Ending
+    iteration: int
+    """Of the final weights: the last or the best."""
+    sha256: str
 
 
 def ending_path(train_folder: Path, key: str) -> Path:

@@ -3,12 +3,9 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
 
 from filelock import FileLock
 
-Stage = Literal["scan", "convert", "mean", "train", "evaluate", "export"]
-STAGES: tuple[Stage, ...] = get_args(Stage)
 KEY = re.compile(r"[0-9a-f]{20}")
 _MARKS = ("locks/clean", "locks/hashes", "locks/mlflow", "locks/examples")
 
@@ -41,7 +38,7 @@ class Workspace:
     def sweeps(self) -> Path:
         return self.root / "sweeps"
 
-    def stage(self, stage: Stage, key: str) -> Path:
+    def stage(self, stage: str, key: str) -> Path:
         return self.root / stage / key
 
     def lock(self, name: str) -> FileLock:

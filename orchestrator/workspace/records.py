@@ -10,7 +10,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
 
 from orchestrator.workspace.files import read_stored, write_text
-from orchestrator.workspace.layout import Stage, Workspace
+from orchestrator.workspace.layout import Workspace
 
 RECORD = "record.json"
 API_COMMAND = "orchestrator.run()"
@@ -55,7 +55,7 @@ class RunRecord(Record):
 
     settings: dict[str, Any]
     """The resolved pipeline file."""
-    stages: dict[Stage, str] = {}
+    stages: dict[str, str] = {}
     """The keys of its stage folders, as far as it has come."""
     max_iter: int
     lineage: str = ""

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.caffe.tools import run_tool
 from orchestrator.errors import InputError
-from orchestrator.pipeline.schema import RunOptions
+from orchestrator.pipeline.run_options import RunOptions
 from tests.caffe.projects import run_real
 
 
@@ -24,8 +24,8 @@ def ours(capsys, monkeypatch):
         options = RunOptions if whole else functools.partial(RunOptions, until="train")
         monkeypatch.setattr("orchestrator.caffe.training.RunOptions", options)
         if not whole:
-            monkeypatch.setattr("orchestrator.stages.runner.publish", lambda *_: None)
-            monkeypatch.setattr("orchestrator.stages.runner.following", lambda *_: nullcontext())
+            monkeypatch.setattr("orchestrator.pipeline.runner.publish", lambda *_: None)
+            monkeypatch.setattr("orchestrator.pipeline.runner.following", lambda *_: nullcontext())
         capsys.readouterr()
         run_tool(shlex.split(command))
         return capsys.readouterr().err

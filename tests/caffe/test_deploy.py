@@ -19,7 +19,7 @@ from orchestrator.model.folder import Model
 from orchestrator.model.predictor import Predictor
 from orchestrator.network.build import build_network
 from orchestrator.network.options import NetworkOptions
-from orchestrator.stages.reevaluate import score_data
+from orchestrator.pipeline.reevaluate import score_data
 from orchestrator.tasks.task import task_of
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.preprocessing import Preprocessing

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import yaml
 
+from orchestrator.config.document import read_document
 from orchestrator.errors import InputError
 from orchestrator.formats.caffemodel import read_caffemodel
 from orchestrator.formats.mean_file import write_binaryproto
-from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer

@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from orchestrator.cli.init import command
+from orchestrator.config.document import read_document
 from orchestrator.pipeline.checking import check
-from orchestrator.pipeline.document import read_document
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
 from tests.data.making import pixels, refusal, save_image, write_datums, write_list

@@ -13,7 +13,7 @@ from hydra.experimental.callback import Callback
 from orchestrator.cli import hydra_app
 from orchestrator.cli.run_command import run_command
 from orchestrator.errors import InputError
-from orchestrator.pipeline.schema import RunOptions
+from orchestrator.pipeline.run_options import RunOptions
 from tests.support import command, write_project
 
 

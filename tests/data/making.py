@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from orchestrator.data.convert import Conversion, convert_key, open_datasets, read_conversion
+from orchestrator.data.convert import Conversion, conversion_settings, open_datasets, read_conversion
 from orchestrator.data.convert import convert as run_convert
 from orchestrator.data.dataset import Dataset
 from orchestrator.data.kinds.image import Image
@@ -19,6 +19,7 @@ from orchestrator.formats.datum import encode_datum
 from orchestrator.formats.leveldb_store import LevelDbWriter
 from orchestrator.formats.lmdb_store import LmdbWriter
 from orchestrator.tasks.task import task_named
+from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
 
@@ -85,7 +86,7 @@ class Converted:
 def converted(out, train, convert=None, observer=None, **data):
     """Into a folder of `out` named by its key, with the others there as earlier conversions."""
     options, result = ConvertOptions(**convert or {}), scanned(train, convert, **data)
-    folder = out / convert_key(result, options)
+    folder = out / content_key(conversion_settings(result, options))
     folder.mkdir(parents=True, exist_ok=True)
     run_convert(result, options, folder, sorted(out.iterdir()), observer or Observer())
     with open_datasets(result, options, folder) as splits:

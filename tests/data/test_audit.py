@@ -75,11 +75,11 @@ def test_a_caffe_projects_order_is_audited_too(tmp_path):
 def test_keys_follow_content_and_not_the_place(tmp_path):
     first = scanned(write_list(tmp_path / "a", [0, 1] * 2))
     shutil.copytree(tmp_path / "a", tmp_path / "b")
-    assert scanned(tmp_path / "b/train.txt").key == first.key
+    assert scanned(tmp_path / "b/train.txt").stored_key == first.stored_key
     (tmp_path / "b/0.png").rename(tmp_path / "b/00.png")
     (tmp_path / "b/train.txt").write_text("0" + (tmp_path / "a/train.txt").read_text())
     renamed = scanned(tmp_path / "b/train.txt")
-    assert renamed.key != first.key
+    assert renamed.stored_key != first.stored_key
     assert renamed.fingerprints == first.fingerprints
     save_image(tmp_path / "a/1.png", pixels(99))
     assert scanned(tmp_path / "a/train.txt").fingerprints != first.fingerprints

@@ -261,7 +261,7 @@ def test_very_many_tags_are_stored_and_keyed_as_a_plain_table_of_flags_is(tmp_pa
     monkeypatch.setattr("orchestrator.tasks.multilabel.WIDE", 300)
     plain = converted(tmp_path / "plain", tmp_path / "t.csv", task="multilabel", val=0.2)
     assert isinstance(sparse.scan.splits["val"].targets.values, SparseRows)
-    assert (sparse.scan.key, sparse.folder.name) == (plain.scan.key, plain.folder.name)
+    assert (sparse.scan.fingerprints, sparse.folder.name) == (plain.scan.fingerprints, plain.folder.name)
     np.testing.assert_array_equal(sparse.all("label", "val"), plain.all("label", "val"))
     stored = [(each.folder / "val_label_lmdb/data.mdb").read_bytes() for each in (sparse, plain)]
     assert stored[0] == stored[1]

@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
+from orchestrator.config.validation import validate
 from orchestrator.network.options import NetworkOptions
 from orchestrator.options import Written
-from orchestrator.pipeline.validation import validate
 from tests.network.making import build
 
 

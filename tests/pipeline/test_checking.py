@@ -3,8 +3,8 @@ import textwrap
 import pytest
 import yaml
 
+from orchestrator.config.document import read_document
 from orchestrator.errors import InputError
-from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer

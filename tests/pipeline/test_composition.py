@@ -2,13 +2,13 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.config.document import read_document
+from orchestrator.config.locating import find_pipeline, group_options
+from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError
 from orchestrator.network.options import NetworkOptions
 from orchestrator.options import anchored
-from orchestrator.pipeline.composition import compose
-from orchestrator.pipeline.document import read_document
-from orchestrator.pipeline.locating import find_pipeline, group_options
-from orchestrator.pipeline.overrides import Override
+from orchestrator.pipeline.run_options import compose
 from orchestrator.resources import bundled
 from orchestrator.training.options import SolverOptions, conflicts
 from orchestrator.training.rules import RULES

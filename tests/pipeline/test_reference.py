@@ -4,9 +4,9 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
+from orchestrator.cli.reference import reference
+from orchestrator.config.json_schema import json_schema
 from orchestrator.network.layer import LAYERS
-from orchestrator.pipeline.json_schema import json_schema
-from orchestrator.pipeline.reference import reference
 from orchestrator.resources import bundled
 from tests.conftest import ROOT
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from orchestrator.config.document import read_document
 from orchestrator.labels import LabelMap
-from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer

@@ -1,9 +1,9 @@
 import pytest
 
+from orchestrator.config.schema import Pipeline
+from orchestrator.config.validation import validate
 from orchestrator.data.options import ConvertOptions
 from orchestrator.network.options import NetworkOptions
-from orchestrator.pipeline.schema import Pipeline
-from orchestrator.pipeline.validation import validate
 from orchestrator.training.options import SolverOptions
 
 

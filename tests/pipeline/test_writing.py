@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.pipeline.composition import compose
-from orchestrator.pipeline.document import read_document
-from orchestrator.pipeline.writing import as_yaml
+from orchestrator.config.document import read_document
+from orchestrator.config.writing import as_yaml
+from orchestrator.pipeline.run_options import compose
 from tests.released.spread import PIPELINES, keys_of, plan_of, planned
 
 PIECES = [

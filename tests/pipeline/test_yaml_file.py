@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestrator.config.document import read_document
 from orchestrator.errors import InputError, Problem
 from orchestrator.options import anchored
-from orchestrator.pipeline.document import read_document
 
 CLEAN = """\
 # 猫和狗的分类

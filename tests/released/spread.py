@@ -18,12 +18,13 @@ import numpy as np
 import yaml
 from safetensors.numpy import save_file
 
+from orchestrator.config.document import read_document
 from orchestrator.formats.datum import encode_datum
 from orchestrator.formats.lmdb_store import LmdbWriter
-from orchestrator.pipeline.composition import compose
-from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
-from orchestrator.stages.recording import run_key
+from orchestrator.pipeline.recording import run_key
+from orchestrator.pipeline.run_options import compose
+from orchestrator.workspace.endings import Trained
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 
@@ -204,7 +205,11 @@ def planned(name, **sections):
 
 def keys_of(plan):
     stages = {"convert": plan.data_keys["convert"], "mean": plan.data_keys["mean"], "train": plan.train_key}
-    ends = {"ending": plan.ending_key, "export": plan.result_key("export", ANY_WEIGHTS), "run": run_key(plan, None)}
+    ends = {
+        "ending": plan.ending_key,
+        "export": plan.with_result(Trained(None, 0, ANY_WEIGHTS)).key("export"),
+        "run": run_key(plan, None),
+    }
     return stages | ends
 
 

@@ -67,9 +67,11 @@ def test_a_new_option_changes_a_key_only_when_it_is_used(part):
 
 
 def test_a_reworded_finding_changes_no_key():
-    scan = planned("labels from 1").scan
-    reworded = [replace(finding, message="In other words.") for finding in scan.findings]
-    assert reworded and replace(scan, findings=reworded).key == scan.key
+    plan = planned("labels from 1")
+    reworded = [replace(finding, message="In other words.") for finding in plan.scan.findings]
+    assert reworded and replace(plan, scan=replace(plan.scan, findings=reworded), data_keys={}).key("scan") == plan.key(
+        "scan"
+    )
 
 
 def test_what_is_only_shown_or_kept_changes_no_key():

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import pytest
 
-from orchestrator.workspace.layout import STAGES
 from tests.support import Listener, command, run_here, write_project
 
 pytestmark = pytest.mark.slow
@@ -31,7 +30,7 @@ def redone(summary):
 
 def test_a_first_run_fills_every_stage(finished):
     summary = finished[1]
-    assert redone(summary) == list(STAGES)
+    assert redone(summary) == ["scan", "convert", "mean", "train", "evaluate", "export"]
     assert (summary.status, summary.iterations, summary.device) == ("finished", 40, "cpu")
     assert summary.samples == {"train": 36, "val": 13, "skipped": 0}
     held = {
@@ -89,7 +88,7 @@ def test_one_changed_image_is_noticed_though_its_time_is_kept(copied):
     before = image.stat()
     cv2.imwrite(str(image), np.full((8, 8), 9, np.uint8))
     os.utime(image, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert redone(run_here(copied, dry_run=True)) == list(STAGES)
+    assert redone(run_here(copied, dry_run=True)) == ["scan", "convert", "mean", "train", "evaluate", "export"]
 
 
 def test_force_repeats_a_stage_and_those_after_it(finished, copied):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.stages.locate import locate_model
+from orchestrator.pipeline.locate import locate_model
 from orchestrator.workspace.layout import Workspace
 from tests.model.making import make_model
 from tests.model.runs import finished_run, run_with_snapshots, taken_at

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import orchestrator
-from orchestrator.stages.summary import RunFailed
+from orchestrator.pipeline.summary import RunFailed
 from orchestrator.workspace.snapshots import list_snapshots, read_snapshot
 from tests.support import SMALL_NET, Listener, run_command, run_here, write_pipeline, write_project
 

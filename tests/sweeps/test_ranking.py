@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.pipeline.overrides import Override
-from orchestrator.stages.summary import Summary
+from orchestrator.config.overrides import Override
+from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.ranking import rank
 
 

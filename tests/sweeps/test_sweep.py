@@ -16,10 +16,10 @@ import pytest
 from orchestrator.cli.hydra_app import HydraApp
 from orchestrator.cli.launching import HydraLauncher
 from orchestrator.cli.run_command import run_command
+from orchestrator.config.document import read_document
 from orchestrator.errors import InputError, RunError
-from orchestrator.pipeline.document import read_document
-from orchestrator.pipeline.schema import RunOptions
-from orchestrator.stages.summary import Trial
+from orchestrator.pipeline.run_options import RunOptions
+from orchestrator.pipeline.summary import Trial
 from orchestrator.sweeps.job import Job
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.layout import Workspace

@@ -5,12 +5,12 @@ import shutil
 import numpy as np
 import pytest
 
+from orchestrator.config.document import read_document
 from orchestrator.engine.devices import open_devices
 from orchestrator.errors import InputError, RunError
 from orchestrator.network.presets import PRESETS
-from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
-from orchestrator.stages.train import job_of
+from orchestrator.pipeline.stages.train import job_of
 from orchestrator.tf import tf
 from orchestrator.training.failures import explaining_device_errors
 from orchestrator.training.step import Step

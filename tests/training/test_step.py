@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from orchestrator.config.document import read_document
 from orchestrator.engine.devices import open_devices
-from orchestrator.pipeline.document import read_document
 from orchestrator.pipeline.plan import make_plan
-from orchestrator.stages.train import job_of
+from orchestrator.pipeline.stages.train import job_of
 from orchestrator.training import step as step_module
 from orchestrator.training.blocks import Blocks
 from orchestrator.training.rules import RULES

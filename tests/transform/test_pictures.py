@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import orchestrator
 from orchestrator.engine.feed import graph_inputs
 from orchestrator.model.folder import Model
+from orchestrator.pipeline.reevaluate import score_data
 from orchestrator.randomness import Randomness
-from orchestrator.stages.reevaluate import score_data
 from orchestrator.tf import tf
 from orchestrator.transform.options import TransformOptions
 from orchestrator.transform.pictures import pictures_among

@@ -15,8 +15,7 @@ from orchestrator.data.samples import Samples
 from orchestrator.errors import DAMAGED, Finding, InputError, Place, Problem
 from orchestrator.formats.decoders import quiet_decoders
 from orchestrator.formats.extras import Extras
-from orchestrator.network.layout import shown
-from orchestrator.options import Options, Shape, keyed
+from orchestrator.options import Options, Shape, keyed, shown
 from orchestrator.registry import Registry
 from orchestrator.tf import Tensor
 

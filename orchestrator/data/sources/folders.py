@@ -14,7 +14,7 @@ from orchestrator.errors import Finding, InputError, Place, Problem, printable
 from orchestrator.formats.images import starts_as_image
 from orchestrator.workspace.cache import MANIFEST
 from orchestrator.workspace.journal import JOURNAL
-from orchestrator.workspace.layout import KEY, STAGES, Workspace
+from orchestrator.workspace.layout import KEY, Workspace
 from orchestrator.workspace.outputs import REPORT, REPORT_FILES
 
 _NOT_DATA = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__"}
@@ -30,7 +30,7 @@ def visible(folder: Path | str) -> list[os.DirEntry[str]]:
         shown = [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _NOT_DATA]
     if any(entry.name == REPORT for entry in shown):  # Its plots are no samples.
         shown = [entry for entry in shown if entry.name not in REPORT_FILES]
-    if Path(folder).name in STAGES and _is_workspace(Path(folder).absolute().parent):  # The user's train/ is ours too.
+    if _is_workspace(Path(folder).absolute().parent):  # The user's train/ is ours too.
         shown = [entry for entry in shown if not _is_stage_folder(Path(entry.path))]
     return sorted(shown, key=lambda entry: natural(entry.name))
 

@@ -12,10 +12,11 @@ from orchestrator.formats.mean_file import read_mean_file, write_binaryproto
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.exports.format import FORMATS, Format
 from orchestrator.model.exports.note import image_lines
-from orchestrator.network.layout import shown, to_runtime
+from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt import read_prototxt
 from orchestrator.network.prototxt.writing import deploy_prototxt, fixed_layers, saved_layers
 from orchestrator.network.weights import load_pretrained
+from orchestrator.options import shown
 from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.tf import tf
 

@@ -3,8 +3,8 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.layer import LAYERS, MANY, Call, Layer, Misfit, axis_of
-from orchestrator.network.layout import runtime_axis, shown
-from orchestrator.options import Shape, Whole
+from orchestrator.network.layout import runtime_axis
+from orchestrator.options import Shape, Whole, shown
 from orchestrator.tf import Tensor, tf
 
 

@@ -5,10 +5,9 @@ from pydantic import Field, model_validator
 
 from orchestrator.network.fillers import Filler, constant, named
 from orchestrator.network.layer import LAYERS, Call, Learner, Misfit, Slot, image_of
-from orchestrator.network.layout import shown
 from orchestrator.network.values import CountPair, Width
 from orchestrator.network.windows import Sweep, Windowed, padded
-from orchestrator.options import Count, Shape, mistake
+from orchestrator.options import Count, Shape, mistake, shown
 from orchestrator.tf import Tensor, tf
 
 

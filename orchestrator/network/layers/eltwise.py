@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from orchestrator.network.layer import LAYERS, MANY, Call, Layer, Misfit
-from orchestrator.network.layout import shown
 from orchestrator.network.values import Numbers
-from orchestrator.options import Shape, one_of
+from orchestrator.options import Shape, one_of, shown
 from orchestrator.tf import Tensor, tf
 
 

@@ -5,9 +5,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from orchestrator.network.layer import LAYERS, Call, Misfit, image_of
-from orchestrator.network.layout import shown
 from orchestrator.network.windows import Sweep, Windowed, padded
-from orchestrator.options import Shape, mistake, one_of
+from orchestrator.options import Shape, mistake, one_of, shown
 from orchestrator.tf import Tensor, tf
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import yaml
 
+from orchestrator.config.interpolation import escaped
+from orchestrator.config.yaml_file import scalar
 from orchestrator.options import each_text
-from orchestrator.pipeline.interpolation import escaped
-from orchestrator.pipeline.yaml_file import scalar
 
 _ANY_WIDTH = 2**30
 

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.config.writing import as_yaml
 from orchestrator.engine.scoring import rising_metrics
 from orchestrator.errors import hide_passwords
 from orchestrator.options import as_list, each_text
+from orchestrator.pipeline.cleaning import keys_in
 from orchestrator.pipeline.plan import Plan
-from orchestrator.pipeline.writing import as_yaml
-from orchestrator.stages.mean import model_of
-from orchestrator.stages.provenance import provenance
-from orchestrator.stages.summary import Trial
-from orchestrator.workspace.cleaning import keys_in
+from orchestrator.pipeline.provenance import provenance
+from orchestrator.pipeline.stages.mean import model_of
+from orchestrator.pipeline.summary import Trial
 from orchestrator.workspace.files import content_key, write_text
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer

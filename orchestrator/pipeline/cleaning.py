@@ -1,4 +1,4 @@
-"""What a workspace can spare."""
+"""What a workspace can spare: the runs that were deleted in MLflow, and the stage folders that no run uses."""
 
 import functools
 import os
@@ -6,20 +6,25 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, Problems
 from orchestrator.options import found_in
+from orchestrator.pipeline.stages.stage import Stage, result_stages, stage_table
+from orchestrator.tracking import contents, local
+from orchestrator.tracking.copies import was_deleted
+from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import MANIFEST
-from orchestrator.workspace.claims import live_claims
+from orchestrator.workspace.claims import CLEANING, live_claims
 from orchestrator.workspace.files import PARTIAL
 from orchestrator.workspace.journal import JOURNAL
-from orchestrator.workspace.layout import KEY, STAGES, Stage, Workspace
-from orchestrator.workspace.locks import is_held
-from orchestrator.workspace.lookup import RunIndex, all_records
-from orchestrator.workspace.records import RECORD, RunRecord, SweepRecord, record_lock
+from orchestrator.workspace.layout import KEY, Workspace
+from orchestrator.workspace.locks import holding, is_held
+from orchestrator.workspace.lookup import RunIndex, all_records, damaged_records
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import RECORD, Record, RunRecord, SweepRecord, record_lock
 
 _TRASH = "removed" + PARTIAL
 _KEY_OR_ID = re.compile(r"(?<![0-9a-f])(?:[0-9a-f]{20}|[0-9a-f]{32})(?![0-9a-f])")
@@ -31,6 +36,41 @@ _WRITTEN_FIRST = {"pipeline.yaml", "model.json", "statistics.safetensors", "envi
 class Spare:
     folder: Path
     reason: str
+
+
+@contextmanager
+def spare_now(store: Store, observer: Observer) -> Iterator[list[Spare]]:
+    """The folders that can go. Until the block ends, no run can start and come to need one."""
+    workspace = store.workspace
+    with holding(workspace.lock(CLEANING), "cleaning the workspace", observer):
+        Problems(damaged_records(workspace)).raise_any()  # Their stage folders would look unused.
+        local.relocate(workspace)
+        kept = kept_records(workspace, {record.key for record in all_records(workspace) if _unwanted(store, record)})
+        spare = spare_folders(workspace, kept)
+        if store.is_local:
+            used = used_keys(kept) | live_claims(workspace)
+            artifacts = _deleted_artifacts(store, {contents.id_of(store, record.key) for record in kept})
+            spare += [each for each in artifacts if each.folder.name.removeprefix("m-") not in used]
+        yield spare
+
+
+def _unwanted(store: Store, record: Record) -> bool:
+    if not was_deleted(store, record):
+        return False
+    run_id = contents.id_of(store, record.key)
+    run = local.stored_run(store.workspace, run_id) if store.is_local and run_id else None
+    return not (run and run.registered)
+
+
+def _deleted_artifacts(store: Store, kept_ids: set[str | None]) -> Iterator[Spare]:
+    workspace = store.workspace
+    for run_id in local.deleted_run_ids(workspace):
+        if run_id in kept_ids or not (run := local.stored_run(workspace, run_id)) or run.registered:
+            continue
+        # Other programs may log to this store too.
+        for artifacts in (run.artifacts, *run.models) if local.has_held(workspace, run_id) else ():
+            if artifacts.exists() and artifacts.parent.parent.is_relative_to(workspace.root / local.ARTIFACTS):
+                yield Spare(artifacts.parent, f"artifacts of the deleted run {run_id[:8]}")
 
 
 def keys_in(paths: Iterable[Path | str]) -> set[str]:
@@ -96,17 +136,17 @@ def spare_folders(workspace: Workspace, kept: list[RunRecord | SweepRecord]) -> 
         if folder.name not in needed and not is_held(record_lock(workspace, folder.name))
     ]
     used = used_keys(kept) | claimed
-    for stage in STAGES:
+    for stage in stage_table().values():
         # The keys of results are known only after training, so a command at work cannot have claimed them.
-        if not (claimed and stage in {"evaluate", "export"}):
+        if not (claimed and stage in result_stages()):
             spare += _spare_of_stage(workspace, stage, used)
     return spare
 
 
 def _spare_of_stage(workspace: Workspace, stage: Stage, needed: set[str]) -> list[Spare]:
-    folders = {folder: folder.name.removesuffix(PARTIAL) for folder in _ours(workspace.root / stage)}
-    busy = {key for key in folders.values() if is_held(workspace.lock(f"{stage}-{key}"))}
-    if busy and stage == "convert":  # A conversion copies what it can from the earlier ones.
+    folders = {folder: folder.name.removesuffix(PARTIAL) for folder in _ours(workspace.root / stage.name)}
+    busy = {key for key in folders.values() if is_held(workspace.lock(f"{stage.name}-{key}"))}
+    if busy and stage.resumable:  # It copies what it can from the earlier ones.
         return []
     return [
         Spare(folder, "interrupted" if folder.name.endswith(PARTIAL) else "no run uses it")

@@ -1,35 +1,40 @@
 """mean: what is subtracted from every sample, from training samples only."""
 
 from pathlib import Path
+from typing import Any
 
-from orchestrator.data.mean import read_mean, write_mean
+from orchestrator.data.mean import mean_key, read_mean, write_mean
 from orchestrator.data.new_data import DataSpec
 from orchestrator.errors import InputError, Problem
 from orchestrator.model.folder import Model
 from orchestrator.network.graph import ignored_label
-from orchestrator.pipeline.plan import Plan, mean_stage_key
-from orchestrator.stages.convert import datasets_of
+from orchestrator.pipeline.plan import Plan
+from orchestrator.pipeline.stages.convert import datasets_of
+from orchestrator.pipeline.stages.stage import STAGES, Context, Stage
 from orchestrator.transform.preprocessing import Preprocessing
-from orchestrator.workspace.cache import ensure
-from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import Arrays
 
 
-def run(plan: Plan, observer: Observer, force: bool) -> bool:
-    def build(folder: Path) -> None:
-        with datasets_of(plan) as splits:
-            write_mean(splits["train"], plan.pipeline.mean, folder, observer)
-        if mean_stage_key(plan.scan, plan.pipeline.mean) != plan.data_keys["mean"]:
+@STAGES.register("mean")
+class MeanStage(Stage):
+    inputs = ("convert",)
+    by_content = True
+
+    def settings(self, plan: Plan) -> list[Any]:
+        return [plan.scan.fingerprints["train"], plan.manifest.kinds["data"].in_key(), mean_key(plan.pipeline.mean)]
+
+    def build(self, plan: Plan, folder: Path, context: Context) -> None:
+        with datasets_of(plan) as datasets:
+            write_mean(datasets["train"], plan.pipeline.mean, folder, context.observer)
+        if self.key(plan) != plan.key(self.name):
             raise InputError(
                 Problem("the file changed during this run", "give the command again", key=("mean", "file"))
             )
 
-    return ensure(plan.workspace, "mean", plan.data_keys["mean"], build, observer, force=force)
-
 
 def preprocessing_of(plan: Plan, *, training: bool = False) -> Preprocessing:
     """Validation's, which the model keeps. Training's differs only where its images are stored in another size."""
-    mean, std = read_mean(plan.workspace.stage("mean", plan.data_keys["mean"]))
+    mean, std = read_mean(plan.folder("mean"))
     field = (plan.manifest.fields if training else plan.manifest.val_fields)["data"]
     return Preprocessing(
         plan.pipeline.transform,

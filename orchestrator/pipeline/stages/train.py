@@ -8,13 +8,18 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from orchestrator.data.options import SplitName
 from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.errors import InputError, Problem
+from orchestrator.network.key import network_in_key
+from orchestrator.options import keyed
+from orchestrator.pipeline.final_weights import read_result, snapshot_weights
 from orchestrator.pipeline.needs import require_memory, snapshot_bytes, training_bytes
 from orchestrator.pipeline.plan import Plan
-from orchestrator.stages.convert import datasets_of
-from orchestrator.stages.endings import Trained, chosen, manner_of, snapshot_weights
-from orchestrator.stages.mean import preprocessing_of
+from orchestrator.pipeline.stages.convert import datasets_of
+from orchestrator.pipeline.stages.mean import preprocessing_of
+from orchestrator.pipeline.stages.stage import STAGES, TRAIN, Context, Stage
+from orchestrator.pipeline.summary import Summary
 from orchestrator.training.environment import first_environment, settle_environment
 from orchestrator.training.job import Job
 from orchestrator.training.ledger import Ledger
@@ -22,14 +27,73 @@ from orchestrator.training.loop import train
 from orchestrator.workspace.disk import WHAT_TO_FREE, free_bytes, require_space
 from orchestrator.workspace.endings import Ending, ending_path
 from orchestrator.workspace.files import write_text
-from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.journal import JOURNAL, damaged_lines, latest_metrics, read_events
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import all_runs
 from orchestrator.workspace.snapshots import weights_sha256
 
+_MANNER = ("display", "snapshot", "test_interval", "test_initialization", "average_loss", "xla", "deterministic")
 
-def run(plan: Plan, device: str, spared: Collection[int], observer: Observer) -> Trained:
-    """The caller holds the folder's lock. `spared` are the snapshots of other runs there."""
+
+@STAGES.register(TRAIN)
+class TrainStage(Stage):
+    inputs = ("convert", "mean")
+
+    def settings(self, plan: Plan) -> list[Any]:
+        """All that changes the weights and their curves, but for the run's length."""
+        learnt_from: tuple[SplitName, ...] = ("train", "val")
+        return [
+            str(plan.pipeline.seed),
+            [plan.scan.fingerprints.get(split) for split in learnt_from],
+            [plan.manifest.kinds_in_key(split) for split in learnt_from],
+            plan.key("mean"),
+            [plan.labels.task, plan.labels.shape],
+            keyed(plan.pipeline.transform),
+            network_in_key(plan.network),
+            plan.start.identity,
+            plan.schedule.weight_settings(),
+            *sorted(plan.pictures),
+        ]
+
+    def key(self, plan: Plan) -> str:
+        return plan.other_training or plan.train_key
+
+    def result(self, plan: Plan) -> Any:
+        return [self.key(plan), plan.result.sha256]  # Runs with other ends share the folder.
+
+    def run(self, plan: Plan, context: Context) -> bool:
+        """The caller holds the folder's lock."""
+        prunes = not plan.trained or plan.pipeline.solver.keep_snapshots
+        spared = _snapshots_of_others(plan, context.run_key) if prunes else set()
+        if plan.trained:
+            _reuse(plan, plan.trained.ending, context.device, spared, context.observer)
+        else:
+            _train(plan, context.device, spared, context.observer)
+        return self.is_done(plan)
+
+    def is_done(self, plan: Plan) -> bool:
+        return plan.trained is not None
+
+    def disk_bytes(self, plan: Plan) -> int:
+        return training_bytes(plan)
+
+    def adopt(self, plan: Plan) -> Plan:
+        return plan if plan.trained else plan.with_result(read_result(plan))
+
+    def summarise(self, plan: Plan, summary: Summary, observer: Observer) -> None:
+        trained, folder = plan.result, plan.train_folder
+        for name, value in trained.ending.model_dump(include=set(Summary.model_fields)).items():
+            setattr(summary, name, value)
+        summary.weights_sha256, summary.final_iteration = trained.sha256, trained.iteration
+        if trained.ending.iterations < plan.schedule.max_iter:
+            summary.reason = f"stopped early: no better {plan.monitor} in {plan.pipeline.solver.early_stop} validations"
+        if damaged := damaged_lines(folder):
+            observer.warn(f"The curves lack {damaged} damaged lines of {folder / JOURNAL}.")
+        summary.metrics |= latest_metrics(read_events(folder, trained.iteration))
+
+
+def _train(plan: Plan, device: str, spared: Collection[int], observer: Observer) -> None:
+    """`spared` are the snapshots of other runs there."""
     folder = plan.train_folder
     _check_disk(plan, observer)
     folder.mkdir(parents=True, exist_ok=True)
@@ -57,17 +121,22 @@ def run(plan: Plan, device: str, spared: Collection[int], observer: Observer) ->
         best_iteration=best.iteration if best else None,
         best_value=best.value if best else None,
         best_sha256=weights_sha256(snapshot_weights(plan, best.iteration)) if best else None,
-        manner=manner_of(plan),
+        manner=_manner_of(plan),
     )
     write_text(ending_path(folder, plan.ending_key), ending.model_dump_json(indent=1))
-    return chosen(plan, ending)
 
 
-def reuse(plan: Plan, ending: Ending, device: str, spared: Collection[int], observer: Observer) -> None:
-    """All that a command does about a training that is already done. The caller holds the folder's lock."""
+def _manner_of(plan: Plan) -> dict[str, bool | int | str | None]:
+    """The solver's settings that matter only while it trains, and so are in no key."""
+    solver = plan.settings()["solver"]
+    return {name: solver.get(name) for name in _MANNER}
+
+
+def _reuse(plan: Plan, ending: Ending, device: str, spared: Collection[int], observer: Observer) -> None:
+    """All that a command does about a training that is already done."""
     if Cluster.from_environment().workers > 1:
         open_devices(device).from_chief(None)  # The other workers are waiting for the chief's word.
-    if changed := [f"solver.{name}" for name, now in manner_of(plan).items() if ending.manner.get(name, now) != now]:
+    if changed := [f"solver.{name}" for name, now in _manner_of(plan).items() if ending.manner.get(name, now) != now]:
         observer.note(
             f"This training was done with another {', '.join(changed)}. That is no reason to do it again, "
             "but force=train does."
@@ -77,7 +146,7 @@ def reuse(plan: Plan, ending: Ending, device: str, spared: Collection[int], obse
         Ledger(plan.train_folder, plan.schedule, plan.monitor, plan.maximise, observer, kept).prune(ending.iterations)
 
 
-def snapshots_of_others(plan: Plan, key: str) -> set[int]:
+def _snapshots_of_others(plan: Plan, key: str) -> set[int]:
     """Those of the runs in this plan's train folder but the one with `key`, each under its own `keep_snapshots`."""
     others = (run for run in all_runs(plan.workspace) if run.key != key)
     sharing = [run for run in others if run.stages.get("train") == plan.train_folder.name]
@@ -106,16 +175,16 @@ def assist(plan: Plan, device: str, observer: Observer) -> None:
 
 @contextmanager
 def job_of(plan: Plan) -> Iterator[Job]:
-    with datasets_of(plan) as splits:
+    with datasets_of(plan) as datasets:
         yield Job(
             plan.pipeline.seed,
             plan.schedule,
             plan.network,
             preprocessing_of(plan, training=True),
             plan.task,
-            splits["train"],
-            splits.get("val"),
-            splits["train"].labels,
+            datasets["train"],
+            datasets.get("val"),
+            datasets["train"].labels,
             preprocessing_of(plan),
         )
 

@@ -2,7 +2,7 @@
 
 import shlex
 
-from orchestrator.stages.summary import Summary
+from orchestrator.pipeline.summary import Summary
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
+from orchestrator.config.typing_slips import explain_syntax, mend, unquoted
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.formats.text import read_text
 from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE, Written
-from orchestrator.pipeline.typing_slips import explain_syntax, mend, unquoted
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 50

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from orchestrator.config.document import copied, dotted
 from orchestrator.errors import Key, Problem, did_you_mean, nearest
-from orchestrator.pipeline.document import copied, dotted
 
 Model = TypeVar("Model", bound=BaseModel)
 

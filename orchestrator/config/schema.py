@@ -1,7 +1,6 @@
-"""The whole pipeline file, and the keys of the `run` command beside it."""
+"""The whole pipeline file."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field
@@ -9,11 +8,10 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
 from orchestrator.errors import printable
 from orchestrator.network.options import NetworkOptions
-from orchestrator.options import NameIn, Options, Whole, anchored, mistake, one_of
+from orchestrator.options import NameIn, Options, Whole, mistake
 from orchestrator.tasks.task import task_names
 from orchestrator.training.options import SolverOptions
 from orchestrator.transform.options import TransformOptions
-from orchestrator.workspace.layout import STAGES, Stage
 
 _MLFLOW_KEY = re.compile(r"[\w.\-/: ]{1,250}")
 
@@ -61,34 +59,3 @@ class Pipeline(Options):
     network: NetworkOptions = Field(description="The layers, and the weights to start from.")
     solver: SolverOptions = Field(default_factory=SolverOptions, description="How the network is trained.")
     tracking: TrackingOptions = Field(default_factory=TrackingOptions, description="Where the run is recorded.")
-
-
-def _device(value: Any) -> str:
-    name = str(value).lower()
-    if not re.fullmatch(r"auto|cpu(:[1-9]\d?)?|gpu(:(all|\d+([,+]\d+)*))?", name):
-        raise mistake(f"`{value}` is not a device", "use auto, cpu, gpu, gpu:1, gpu:0+2 or gpu:all")
-    return name
-
-
-UserPath = Annotated[Path, BeforeValidator(anchored)]
-StageName = Annotated[Stage, one_of(*STAGES)]
-
-
-class RunOptions(Options):
-    """How a pipeline is run, as opposed to what it computes."""
-
-    workspace: UserPath = Field(Path("workspace"), description="Where everything is written.")
-    device: Annotated[str, BeforeValidator(_device)] = Field(
-        "auto",
-        description="auto, cpu, gpu, gpu:1, gpu:0+2 or gpu:all. cpu:N tries a several-device run on N logical CPUs.",
-    )
-    dry_run: bool = Field(False, description="Check, and print the plan.")
-    until: StageName | None = Field(None, description="Stop after this stage.")
-    force: StageName | None = Field(None, description="Do this stage and those after it again.")
-    summary: UserPath | None = Field(None, description="Write the summary to this file as JSON.")
-
-    def reaches(self, stage: Stage) -> bool:
-        return self.until is None or STAGES.index(stage) <= STAGES.index(self.until)
-
-    def forces(self, stage: Stage) -> bool:
-        return self.force is not None and STAGES.index(stage) >= STAGES.index(self.force)

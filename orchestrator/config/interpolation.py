@@ -9,11 +9,11 @@ import re
 from datetime import datetime
 from typing import Any
 
+from orchestrator.config.document import Document, dotted
+from orchestrator.config.overrides import split_key
+from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH
 from orchestrator.errors import SECRET_NAME, InputError, Key, Problem, did_you_mean, nearest
 from orchestrator.options import Written, each_text
-from orchestrator.pipeline.document import Document, dotted
-from orchestrator.pipeline.overrides import split_key
-from orchestrator.pipeline.yaml_file import MAX_BYTES, MAX_DEPTH
 
 _LONGEST = 10_000
 

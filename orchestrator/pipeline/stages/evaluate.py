@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,17 +10,17 @@ from orchestrator.data.dataset import Dataset
 from orchestrator.data.order import sample_indices
 from orchestrator.engine.devices import open_devices
 from orchestrator.engine.scoring import Scorer
+from orchestrator.pipeline.final_weights import final_weights
 from orchestrator.pipeline.plan import Plan
+from orchestrator.pipeline.stages.convert import datasets_of
+from orchestrator.pipeline.stages.mean import preprocessing_of
+from orchestrator.pipeline.stages.stage import STAGES, Context, Stage
+from orchestrator.pipeline.summary import Summary
 from orchestrator.randomness import Randomness
 from orchestrator.report.write import Report
-from orchestrator.stages.convert import datasets_of
-from orchestrator.stages.endings import Trained, final_weights
-from orchestrator.stages.mean import preprocessing_of
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tf import tf
 from orchestrator.training.failures import explaining_device_errors
-from orchestrator.transform.preprocessing import Preprocessing
-from orchestrator.workspace.cache import ensure
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.observer import Observer
 
@@ -27,14 +28,22 @@ _METRICS = "metrics.json"
 _SAMPLES_SHOWN = 32
 
 
-def run(plan: Plan, trained: Trained, device: str, observer: Observer, force: bool) -> bool:
-    def build(folder: Path) -> None:
+@STAGES.register("evaluate")
+class EvaluateStage(Stage):
+    inputs = ("convert", "mean", "train")
+    before = ("export",)
+    format = 2
+    by_content = True
+
+    def settings(self, plan: Plan) -> list[Any]:
+        scored = [plan.key("convert"), plan.ending_key, plan.name]
+        return [plan.key("train"), plan.labels.in_key(), scored, plan.result.sha256]
+
+    def build(self, plan: Plan, folder: Path, context: Context) -> None:
         from orchestrator.report.write import write_report
 
-        preprocessing = preprocessing_of(plan)
-        with tf.device(open_devices(device).local[0]), datasets_of(plan) as splits:
-            scored = _score(plan, trained, preprocessing, splits, observer)
-            labels = splits["train"].labels
+        with tf.device(open_devices(context.device).local[0]), datasets_of(plan) as datasets:
+            scored, labels, trained = _score(plan, datasets, context.observer), datasets["train"].labels, plan.result
             report = Report(
                 plan.name,
                 plan.task,
@@ -42,7 +51,7 @@ def run(plan: Plan, trained: Trained, device: str, observer: Observer, force: bo
                 events=read_events(plan.train_folder, trained.ending.iterations),
                 findings=plan.findings,
                 network=plan.network.summary(),
-                samples=_as_the_network_sees(plan, preprocessing_of(plan, training=True), splits["train"]),
+                samples=_as_the_network_sees(plan, datasets["train"]),
                 class_counts=None if labels is None else np.bincount(labels, minlength=len(plan.labels.names)).tolist(),
                 settings=plan.settings(),
                 monitor=plan.monitor,
@@ -55,22 +64,16 @@ def run(plan: Plan, trained: Trained, device: str, observer: Observer, force: bo
         }
         (folder / _METRICS).write_text(json.dumps(metrics, indent=1), encoding="utf-8")
 
-    key = plan.result_key("evaluate", trained.sha256)
-    return ensure(plan.workspace, "evaluate", key, build, observer, force=force)
+    def summarise(self, plan: Plan, summary: Summary, observer: Observer) -> None:
+        summary.metrics |= json.loads((plan.folder(self.name) / _METRICS).read_bytes())
 
 
-def read_metrics(folder: Path) -> dict[str, float]:
-    return dict(json.loads((folder / _METRICS).read_bytes()))
-
-
-def _score(
-    plan: Plan, trained: Trained, preprocessing: Preprocessing, splits: dict[str, Dataset], observer: Observer
-) -> dict[str, ScoredSplit]:
+def _score(plan: Plan, datasets: dict[str, Dataset], observer: Observer) -> dict[str, ScoredSplit]:
     solver = plan.pipeline.solver
-    scorer, weights = Scorer(plan.network, preprocessing), final_weights(plan, trained)
+    scorer, weights = Scorer(plan.network, preprocessing_of(plan)), final_weights(plan)
     scored: dict[str, ScoredSplit] = {}
-    for name in (name for name in ("val", "test") if name in splits):
-        split = splits[name]
+    for name in (name for name in ("val", "test") if name in datasets):
+        split = datasets[name]
         labelled = name == "val" or plan.scan.labelled(name)
         with (
             explaining_device_errors(solver.batch_size, solver.iter_size),
@@ -87,7 +90,8 @@ def _score(
     return scored
 
 
-def _as_the_network_sees(plan: Plan, preprocessing: Preprocessing, split: Dataset) -> np.ndarray | None:
+def _as_the_network_sees(plan: Plan, split: Dataset) -> np.ndarray | None:
+    preprocessing = preprocessing_of(plan, training=True)
     if not preprocessing.takes_images:
         return None
     seed = plan.pipeline.seed

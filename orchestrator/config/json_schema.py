@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from orchestrator.pipeline.composition import EXTENSION
-from orchestrator.pipeline.schema import Pipeline
+from orchestrator.config.composition import EXTENSION
+from orchestrator.config.schema import Pipeline
 
 _INTERPOLATED = {"type": "string", "pattern": r"\$\{|^\?\?\?$"}
 # 1/255, and 1e-3, which YAML 1.1 takes for text.

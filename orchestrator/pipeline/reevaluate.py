@@ -11,7 +11,7 @@ from orchestrator.engine.scoring import Scorer
 from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.model.deployed import Deployed
 from orchestrator.model.folder import Model
-from orchestrator.network.layout import shown
+from orchestrator.options import shown
 from orchestrator.report.write import Report
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.workspace.observer import Observer

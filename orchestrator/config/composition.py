@@ -1,39 +1,39 @@
 """From a pipeline and its overrides to one document: the file, then groups, then dotted keys."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from orchestrator.config.document import Document, copied, given
+from orchestrator.config.interpolation import resolve
+from orchestrator.config.overrides import Override, apply_group, apply_override
+from orchestrator.config.schema import Pipeline
+from orchestrator.config.validation import MOST_MISTAKES, known_keys, our_name, unknown_key
 from orchestrator.errors import Key, Problem, Problems, did_you_mean
-from orchestrator.pipeline.document import Document, copied, given
-from orchestrator.pipeline.interpolation import resolve
-from orchestrator.pipeline.overrides import Override, apply_group, apply_override
-from orchestrator.pipeline.schema import Pipeline, RunOptions
-from orchestrator.pipeline.validation import MOST_MISTAKES, known_keys, our_name, unknown_key, validate
 
 EXTENSION = "x-"
 """Top-level keys that start with this only hold anchors, and values for interpolations."""
 
 
-def compose(
-    written: Document, overrides: Sequence[Override], config_dir: Path | None = None
-) -> tuple[Document, RunOptions]:
-    """Mistakes go to the document's `problems`, so that the plan reports them together with its own."""
-    document = overridden(written, overrides, config_dir)
+def resolved(
+    written: Document, overrides: Sequence[Override], config_dir: Path | None, run_keys: Collection[str]
+) -> Document:
+    """`run_keys` are the command's own, which only an override may give."""
+    document = overridden(written, overrides, config_dir, run_keys)
     resolve(document)
     _check_layer_names(document, written)
     for key in document.overridden:
         _check_removal(document, key)
-    content = {name: value for name, value in given(document.content).items() if not name.startswith(EXTENSION)}
-    run_keys = {name: content.pop(name) for name in RunOptions.model_fields if name in content}
-    options, problems = validate(RunOptions, run_keys, ())
-    document.problems += map(document.place, problems)
-    document.content = content
-    return document, options or RunOptions()
+    document.content = {
+        name: value for name, value in given(document.content).items() if not name.startswith(EXTENSION)
+    }
+    return document
 
 
-def overridden(written: Document, overrides: Sequence[Override], config_dir: Path | None) -> Document:
+def overridden(
+    written: Document, overrides: Sequence[Override], config_dir: Path | None, run_keys: Collection[str]
+) -> Document:
     """With its interpolations still unresolved."""
     document = replace(
         written,
@@ -42,7 +42,7 @@ def overridden(written: Document, overrides: Sequence[Override], config_dir: Pat
         problems=list(written.problems),
         overridden=set(),
     )
-    _check_sections(document, [*Pipeline.model_fields])
+    _check_sections(document, [*Pipeline.model_fields], run_keys)
     problems = Problems()
     for override in sorted(overrides, key=lambda override: not override.chooses_group):
         with problems.gather():
@@ -51,13 +51,13 @@ def overridden(written: Document, overrides: Sequence[Override], config_dir: Pat
             else:
                 apply_override(document, override)
     document.problems += problems.found
-    _check_sections(document, [*Pipeline.model_fields, *RunOptions.model_fields, "pipeline"])
+    _check_sections(document, [*Pipeline.model_fields, *run_keys, "pipeline"], run_keys)
     return document
 
 
-def _check_sections(document: Document, known: list[str]) -> None:
+def _check_sections(document: Document, known: list[str], run_keys: Collection[str]) -> None:
     homes = {name: section for section in Pipeline.model_fields for name in known_keys(Pipeline, (section,))}
-    commands = {*RunOptions.model_fields, "hydra"}
+    commands = {*run_keys, "hydra"}
     absent = {(name,) for name in Pipeline.model_fields if name not in document.content}
     unknown = [name for name in document.content if name not in known and not name.startswith(EXTENSION)]
     for name, value in [(name, document.content.pop(name)) for name in unknown][:MOST_MISTAKES]:

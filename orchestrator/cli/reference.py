@@ -8,10 +8,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from orchestrator.config.json_schema import BOUNDS
+from orchestrator.config.schema import Pipeline
 from orchestrator.network.fillers import Filler
 from orchestrator.network.layer import LAYERS, Layer, Learner
-from orchestrator.pipeline.json_schema import BOUNDS
-from orchestrator.pipeline.schema import Pipeline, RunOptions
+from orchestrator.pipeline.run_options import RunOptions
 
 _INTRODUCTION = """\
 # Reference

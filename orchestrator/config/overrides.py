@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from orchestrator.config.document import Document, dotted
+from orchestrator.config.locating import GROUPS, group_options
+from orchestrator.config.yaml_file import MAX_DEPTH, read_yaml
 from orchestrator.errors import InputError, Key, Place, Problem, did_you_mean, hide_passwords
-from orchestrator.pipeline.document import Document, dotted
-from orchestrator.pipeline.locating import GROUPS, group_options
-from orchestrator.pipeline.yaml_file import MAX_DEPTH, read_yaml
 
 
 @dataclass(frozen=True)

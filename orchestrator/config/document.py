@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from orchestrator.config.yaml_file import read_yaml
 from orchestrator.errors import Key, Place, Problem, hide_passwords, printable
-from orchestrator.pipeline.yaml_file import read_yaml
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""The pipeline file: YAML with line numbers, overrides, validation and the schema."""

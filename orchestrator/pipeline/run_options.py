@@ -1,0 +1,66 @@
+"""The keys of the `run` command, which stand beside those of the file."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator.config.composition import resolved
+from orchestrator.config.document import Document
+from orchestrator.config.overrides import Override
+from orchestrator.config.validation import validate
+from orchestrator.options import NameIn, Options, anchored, mistake
+from orchestrator.pipeline.stages.stage import stage_table
+
+
+def _device(value: Any) -> str:
+    name = str(value).lower()
+    if not re.fullmatch(r"auto|cpu(:[1-9]\d?)?|gpu(:(all|\d+([,+]\d+)*))?", name):
+        raise mistake(f"`{value}` is not a device", "use auto, cpu, gpu, gpu:1, gpu:0+2 or gpu:all")
+    return name
+
+
+UserPath = Annotated[Path, BeforeValidator(anchored)]
+StageName = Annotated[str, NameIn(lambda: list(stage_table()))]
+
+
+class RunOptions(Options):
+    """How a pipeline is run, as opposed to what it computes."""
+
+    workspace: UserPath = Field(Path("workspace"), description="Where everything is written.")
+    device: Annotated[str, BeforeValidator(_device)] = Field(
+        "auto",
+        description="auto, cpu, gpu, gpu:1, gpu:0+2 or gpu:all. cpu:N tries a several-device run on N logical CPUs.",
+    )
+    dry_run: bool = Field(False, description="Check, and print the plan.")
+    until: StageName | None = Field(None, description="Stop after this stage.")
+    force: StageName | None = Field(None, description="Do this stage and those after it again.")
+    summary: UserPath | None = Field(None, description="Write the summary to this file as JSON.")
+
+    def reaches(self, stage: str) -> bool:
+        return self.until is None or _position(stage) <= _position(self.until)
+
+    def forces(self, stage: str) -> bool:
+        return self.force is not None and _position(stage) >= _position(self.force)
+
+    @property
+    def outcome(self) -> Literal["finished", "stopped"]:
+        """Of a run in which nothing fails."""
+        return "finished" if all(map(self.reaches, stage_table())) else "stopped"
+
+
+def _position(stage: str) -> int:
+    return list(stage_table()).index(stage)
+
+
+def compose(
+    written: Document, overrides: Sequence[Override], config_dir: Path | None = None
+) -> tuple[Document, RunOptions]:
+    """Mistakes go to the document's `problems`, so that the plan reports them together with its own."""
+    document = resolved(written, overrides, config_dir, RunOptions.model_fields)
+    run_keys = {name: document.content.pop(name) for name in RunOptions.model_fields if name in document.content}
+    options, problems = validate(RunOptions, run_keys, ())
+    document.problems += map(document.place, problems)
+    return document, options or RunOptions()

@@ -1,0 +1,1 @@
+"""The stages. Each file but `stage.py` registers one in `STAGES`."""

@@ -1,1 +1,0 @@
-"""The six stages, and the runner that takes a plan through them."""
