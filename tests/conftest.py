@@ -1,4 +1,5 @@
 import contextlib
+import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -29,6 +30,11 @@ def _needed(path, reason):
     if path is None or not Path(path).exists():
         (pytest.fail if os.environ.get("REQUIRE_ALL") else pytest.skip)(reason)
     return Path(path)
+
+
+def need_plyvel():
+    spec = importlib.util.find_spec("plyvel")
+    _needed(spec and spec.origin, "plyvel is not installed: pip install '.[leveldb]', which may need a C++ compiler")
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import pytest
 from orchestrator.caffe.databases import pixels_of, records
 from orchestrator.formats.datum import decode_datum
 from orchestrator.formats.mean_file import read_mean_file
+from tests.conftest import need_plyvel
 from tests.data.making import pixels, save_image
 
 SIZE = "--resize_height 20 --resize_width=24"
@@ -29,6 +30,8 @@ def write_images(count=4):
 )
 @pytest.mark.slow
 def test_keys_pixels_and_mean_are_caffes_on_every_kind_of_png(ours, real, samples, flags):
+    if "leveldb" in flags:
+        need_plyvel()
     names = sorted(path.name for path in (samples / "pngsuite").glob("*.png"))
     lines = [f"{name} {number % 7 - 1}" for number, name in enumerate(names)]
     Path("list.txt").write_text("\n".join([*lines[:5], "missing.png 1", *lines[5:]]) + "\n")

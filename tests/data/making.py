@@ -22,6 +22,7 @@ from orchestrator.tasks.task import task_named
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
+from tests.conftest import need_plyvel
 
 
 def pixels(seed, shape=(3, 6, 8)):
@@ -51,6 +52,8 @@ def write_datums(path, contents, labels=None, leveldb=False):
 
 
 def write_records(path, values, leveldb=False):
+    if leveldb:
+        need_plyvel()
     with (LevelDbWriter if leveldb else LmdbWriter)(path) as writer:
         writer.write([(b"%08d" % number, value) for number, value in enumerate(values)])
     return path
