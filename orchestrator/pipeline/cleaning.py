@@ -15,6 +15,7 @@ from orchestrator.options import found_in
 from orchestrator.pipeline.stages.stage import Stage, result_stages, stage_table
 from orchestrator.tracking import contents, local
 from orchestrator.tracking.copies import was_deleted
+from orchestrator.tracking.deletions import DeletedRun, deleted_runs
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import MANIFEST
 from orchestrator.workspace.claims import CLEANING, live_claims
@@ -24,7 +25,7 @@ from orchestrator.workspace.layout import KEY, Workspace
 from orchestrator.workspace.locks import holding, is_held
 from orchestrator.workspace.lookup import RunIndex, all_records, damaged_records
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import RECORD, Record, RunRecord, SweepRecord, record_lock
+from orchestrator.workspace.records import RECORD, RunRecord, SweepRecord, record_lock
 
 _TRASH = "removed" + PARTIAL
 _KEY_OR_ID = re.compile(r"(?<![0-9a-f])(?:[0-9a-f]{20}|[0-9a-f]{32})(?![0-9a-f])")
@@ -45,30 +46,25 @@ def spare_now(store: Store, observer: Observer) -> Iterator[list[Spare]]:
     with holding(workspace.lock(CLEANING), "cleaning the workspace", observer):
         Problems(damaged_records(workspace)).raise_any()  # Their stage folders would look unused.
         local.relocate(workspace)
-        kept = kept_records(workspace, {record.key for record in all_records(workspace) if _unwanted(store, record)})
+        # Before the registry is asked, so that a run which is deleted meanwhile is kept.
+        unwanted = [record.key for record in all_records(workspace) if was_deleted(store, record)]
+        deleted = deleted_runs(store)
+        registered = {run_id for run_id, run in deleted.items() if run.registered}
+        kept = kept_records(workspace, {key for key in unwanted if contents.id_of(store, key) not in registered})
         spare = spare_folders(workspace, kept)
         if store.is_local:
             used = used_keys(kept) | live_claims(workspace)
-            artifacts = _deleted_artifacts(store, {contents.id_of(store, record.key) for record in kept})
+            artifacts = _deleted_artifacts(workspace, deleted, {contents.id_of(store, record.key) for record in kept})
             spare += [each for each in artifacts if each.folder.name.removeprefix("m-") not in used]
         yield spare
 
 
-def _unwanted(store: Store, record: Record) -> bool:
-    if not was_deleted(store, record):
-        return False
-    run_id = contents.id_of(store, record.key)
-    run = local.stored_run(store.workspace, run_id) if store.is_local and run_id else None
-    return not (run and run.registered)
-
-
-def _deleted_artifacts(store: Store, kept_ids: set[str | None]) -> Iterator[Spare]:
-    workspace = store.workspace
-    for run_id in local.deleted_run_ids(workspace):
-        if run_id in kept_ids or not (run := local.stored_run(workspace, run_id)) or run.registered:
-            continue
+def _deleted_artifacts(workspace: Workspace, runs: dict[str, DeletedRun], kept_ids: set[str | None]) -> Iterator[Spare]:
+    for run_id, run in runs.items():
         # Other programs may log to this store too.
-        for artifacts in (run.artifacts, *run.models) if local.has_held(workspace, run_id) else ():
+        if run_id in kept_ids or run.registered or not local.has_held(workspace, run_id):
+            continue
+        for artifacts in run.artifacts:
             if artifacts.exists() and artifacts.parent.parent.is_relative_to(workspace.root / local.ARTIFACTS):
                 yield Spare(artifacts.parent, f"artifacts of the deleted run {run_id[:8]}")
 

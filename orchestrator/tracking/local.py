@@ -1,4 +1,8 @@
-"""The workspace's own store, read and mended with sqlite3, which takes milliseconds where MLflow takes seconds."""
+"""The workspace's own store, where MLflow's client cannot serve.
+
+The client cannot change the paths that a store holds, and takes seconds to load, which a cached run must not wait for.
+Those two jobs, and our own tables, use sqlite3. All else goes through `client`.
+"""
 
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -29,8 +33,6 @@ class StoredRun:
     status: str
     artifacts: Path
     models: tuple[Path, ...]
-    registered: bool
-    """Whether the model registry refers to it."""
 
 
 def sqlite_uri(database: Path) -> str:
@@ -85,6 +87,7 @@ def _add_our_tables(database: sqlite3.Connection, workspace: Workspace) -> None:
 
 
 def check(workspace: Workspace) -> None:
+    """Raises if the store is damaged. Every run starts with this, a cached one too."""
     if exists(workspace):
         with _opened(workspace) as database:
             database.execute("SELECT 1 FROM runs LIMIT 1")
@@ -145,6 +148,7 @@ def relocate(workspace: Workspace) -> None:
 
 
 def stored_run(workspace: Workspace, run_id: str) -> StoredRun | None:
+    """Enough to tell that a cached run has nothing to publish, and so need not load MLflow."""
     if not exists(workspace):
         return None
     with _opened(workspace) as database:
@@ -153,13 +157,4 @@ def stored_run(workspace: Workspace, run_id: str) -> StoredRun | None:
             return None
         query = "SELECT artifact_location FROM logged_models WHERE source_run_id = ? AND lifecycle_stage = 'active'"
         models = tuple(folder_of(location) for (location,) in database.execute(query, (run_id,)))
-        query = "SELECT 1 FROM model_versions WHERE run_id = ? AND current_stage != 'Deleted_Internal'"
-        registered = database.execute(query, (run_id,)).fetchone() is not None
-    return StoredRun(row[0] == "deleted", row[1], folder_of(row[2]), models, registered)
-
-
-def deleted_run_ids(workspace: Workspace) -> list[str]:
-    if not exists(workspace):
-        return []
-    with _opened(workspace) as database:
-        return [id_ for (id_,) in database.execute("SELECT run_uuid FROM runs WHERE lifecycle_stage = 'deleted'")]
+    return StoredRun(row[0] == "deleted", row[1], folder_of(row[2]), models)

@@ -14,8 +14,6 @@ from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.published import read_receipt
 from orchestrator.workspace.records import Record, RunRecord, SweepRecord
 
-__all__ = ["catch_up", "following", "publish", "published_id"]
-
 _FAILURES = (server.Unreachable, worker.Failure, RunError, OSError)
 _SHORTEST_PAUSE = 3.0
 _LARGEST_SHARE = 0.015

@@ -73,6 +73,13 @@ def test_a_deleted_run_stays_if_another_starts_from_it_or_it_is_registered(works
     assert files(workspace) == before
 
 
+def test_a_deleted_experiment_frees_its_runs(workspace, store, listener):
+    run_id = publish(store, finished(workspace).key, listener)
+    connect(store).delete_experiment(connect(store).get_run(run_id).info.experiment_id)
+    clean.command(yes=True, workspace=workspace.root)
+    assert files(workspace) == {workspace.mlflow_database}
+
+
 def test_losing_the_whole_store_deletes_no_run(workspace, store, listener):
     publish(store, finished(workspace, "first").key, listener)
     workspace.mlflow_database.unlink()
