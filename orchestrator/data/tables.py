@@ -1,11 +1,10 @@
 """CSV and TSV: a row for each sample, with an image's path or with the input's numbers."""
 
 import contextlib
-import csv
 import itertools
 import re
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,28 +26,42 @@ Row = tuple[int, list[str]]
 """A line's number and its cells."""
 
 _DELIMITERS = "\t;|,"
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
+_EXCEL_HINT = re.compile(r'"?sep=([\t !#-~])"?\n')
 _PREVIEW_ROWS = 50
+_HEAD = re.compile(r"(?:(?:[ \t;|,]*\n|[#/].*\n)*+.*\n?){,60}")
+"""Lines enough to tell the delimiter, however many blank ones and comments lie between them."""
+_ROWS_AT_ONCE = 128
+_LONGEST_ROW = 2**22
+_LONGEST_CELL = 2**17
 _PLAIN = re.compile(r"[0-9.eE+-]*")
 """Cells, joined, that need none of the care for how people type. A table of pixels has millions of them."""
 
 
 def is_table(path: Path, text: str, request: Request) -> bool:
     """By its extension, by `data.columns`, or by a header. Text that no delimiter divides is a list."""
-    rows = [cells for _, cells in _preview(path, text, _delimiter(path, text))]
-    if request.options.columns != Columns() and _named_header(rows, request) is not None:
+    head, is_asked, is_named = (
+        _head(text),
+        request.options.columns != Columns(),
+        path.suffix.lower() in (".csv", ".tsv"),
+    )
+    words = (folded(word[0]) for word in re.finditer(f"[^{_DELIMITERS}\"'\n]+", head))
+    if not (is_asked or is_named or _EXCEL_HINT.match(head)) and PATH_TITLES.isdisjoint(words):
+        return False  # A plain list need not wait for pyarrow to load.
+    rows = [cells for _, cells in _preview(path, head, _delimiter(path, head))]
+    header = _named_header(rows, request)
+    if is_asked and header is not None:
         return True
     if not rows or _usual_width(rows) < 2:
         return False
-    if path.suffix.lower() in (".csv", ".tsv"):
-        return True
-    header = _named_header(rows, request)
-    return header is not None and len(rows[header]) > 1 and any(folded(cell) in PATH_TITLES for cell in rows[header])
+    return is_named or (
+        header is not None and len(rows[header]) > 1 and not PATH_TITLES.isdisjoint(map(folded, rows[header]))
+    )
 
 
 def read_table(path: Path, text: str, request: Request) -> Samples:
-    delimiter = _delimiter(path, text)
-    preview = _preview(path, text, delimiter)
+    delimiter = _delimiter(path, _head(text))
+    rows = _rows(path, text, delimiter)
+    preview = list(itertools.islice(rows, _PREVIEW_ROWS))
     header, start = _header([cells for _, cells in preview], request)
     if start == len(preview):
         raise InputError(Problem("there are no samples below the header", place=Place(path)))
@@ -58,7 +71,7 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
     lines, listed, groups, label_codes, spellings = array("i"), [], [], array("i"), dict[Cells, int]()
     features, faults = array("f"), Faults()
     decimal_comma = uses_decimal_comma(cell for _, cells in preview[start:] for cell in cells)
-    for line, cells in itertools.islice(_rows(path, text, delimiter), start, None):
+    for line, cells in itertools.chain(preview[start:], rows):
         if cells == header:  # Files that were joined repeat it.
             continue
         if any(cells[roles.width :]):
@@ -96,7 +109,8 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
 
 def _holds_a_row(cell: str, delimiter: str, roles: Roles) -> bool:
     cells = cell.split("\n")[1].split(delimiter)
-    return len(cells) == roles.width and (roles.path is None or is_image_name(cells[roles.path].strip()))
+    fits = len(cells) == roles.width and (roles.path is None or is_image_name(cells[roles.path].strip()))
+    return fits or len(cell) > _LONGEST_CELL
 
 
 def _add_features(features: array, cells: list[str], roles: Roles, decimal_comma: bool) -> str | None:
@@ -115,16 +129,55 @@ def _add_features(features: array, cells: list[str], roles: Roles, decimal_comma
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     """Without blank rows and comments."""
-    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
+    import pyarrow
+
     line = 1
     try:
-        for row in reader:
-            cells = row if _PLAIN.fullmatch("".join(row)) else [_unwrapped(cell.strip()) for cell in row]
+        for row in _parsed(text, delimiter):
+            joined = "".join(row)
+            cells = list(row) if _PLAIN.fullmatch(joined) else [_unwrapped(cell.strip()) for cell in row]
             if any(cells) and not _is_remark(cells) and not (line == 1 and _EXCEL_HINT.match(text)):
                 yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(Problem(f"the row cannot be read: {error}", "close its quotes", Place(path, line))) from None
+            line += 1 + joined.count("\n")
+    except pyarrow.ArrowInvalid:
+        raise InputError(Problem("a row is too long to be read", "close its quotes", Place(path))) from None
+
+
+def _parsed(text: str, delimiter: str) -> Iterator[tuple[str, ...]]:
+    """Every row, as wide as it is written. pyarrow takes one width at a time, and sets the other rows aside."""
+    from pyarrow import csv, py_buffer, string
+
+    widths, aside = dict[int, int](), defaultdict[int, list[str]](list)
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        widths[row.number] = row.actual_columns
+        aside[row.actual_columns].append(row.text)
+        return "skip"
+
+    def of_width(text: str, width: int) -> Iterator[tuple[str, ...]]:
+        names = list(map(str, range(width)))
+        table = csv.read_csv(
+            py_buffer(text.encode()),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=_LONGEST_ROW),  # Threads number no rows.
+            csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, string())),
+        )
+        return (
+            row
+            for batch in table.to_batches(_ROWS_AT_ONCE)
+            for row in zip(*(cells.to_pylist() for cells in batch), strict=True)
+        )
+
+    if ' "' in text:  # pyarrow takes a quote after a space for part of the cell.
+        text = re.sub(rf'(?m)(^|{re.escape(delimiter)}) +"(?!"[^{re.escape(delimiter)}\n])', r'\1"', text)
+    usual = of_width(text + "\n", _usual_width([line.split(delimiter) for line in _head(text).split("\n")]))
+    others = {width: of_width("\n".join(rows) + "\n", width) for width, rows in aside.items()}
+    for number in itertools.count(1):
+        if (row := next(others[widths[number]] if number in widths else usual, None)) is None:
+            return
+        yield row
 
 
 def _is_remark(cells: list[str]) -> bool:
@@ -134,8 +187,8 @@ def _is_remark(cells: list[str]) -> bool:
     return cells[0].startswith(("# ", "// ")) or not (any(cells[1:]) or is_image_name(cells[0]))
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (line[0] for line in re.finditer(r".*\n?", text))
+def _head(text: str) -> str:
+    return next(_HEAD.finditer(text))[0]
 
 
 def _unwrapped(cell: str) -> str:
@@ -162,7 +215,8 @@ def _delimiter(path: Path, text: str) -> str:
         rows = [cells for _, cells in _preview(path, text, delimiter) if len(cells) > 1]
         return sum(any(map(is_image_name, cells)) for cells in rows), len(rows)
 
-    return max(_DELIMITERS, key=merit)
+    present = [delimiter for delimiter in _DELIMITERS if delimiter in text] or ["\t"]
+    return max(present, key=merit) if len(present) > 1 else present[0]
 
 
 def _named_header(rows: list[list[str]], request: Request) -> int | None:

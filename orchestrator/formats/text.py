@@ -1,12 +1,13 @@
 """Text files in whatever encoding people saved them."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
 
 # Among all encodings, a short list is often taken for the wrong one.
-_LIKELY_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+_OTHER_ENCODINGS = ["utf_16", "utf_32", "gb18030", "cp1252"]
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -25,11 +26,10 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def _decoded(raw: bytes) -> str | None:
-    import charset_normalizer
+    # UTF-8 is not up for detection, which takes words as plain as maçã for GBK.
+    with suppress(UnicodeDecodeError):
+        return raw.decode()
+    from charset_normalizer import from_bytes
 
-    # A few words are too little for its ranking, and bytes are hardly ever valid UTF-8 by chance.
-    readings = charset_normalizer.from_bytes(
-        raw, threshold=math.inf, cp_isolation=_LIKELY_ENCODINGS, preemptive_behaviour=False
-    )
-    best = max(readings, key=lambda reading: "utf_8" in reading.could_be_from_charset, default=None)
+    best = from_bytes(raw, threshold=math.inf, cp_isolation=_OTHER_ENCODINGS, preemptive_behaviour=False).best()
     return None if best is None else str(best)

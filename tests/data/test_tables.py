@@ -1,6 +1,10 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
+from tests.conftest import ROOT
 from tests.data.making import converted, findings, manifest_of, refusal, scanned, write_list
 
 
@@ -50,6 +54,23 @@ def test_an_unquoted_delimiter_is_an_error_with_its_line(folder):
 def test_an_open_quote_does_not_swallow_rows(folder):
     assert "table.csv:3:" in refusal(manifest_of, table(folder, 'path,label\n0.png,a\n1.png,"b\n2.png,b\n3.png,a\n'))
     assert targets(table(folder, 'path,label,note\n0.png,a,"one,\ntwo, three"\n1.png,b,\n')).tolist() == [0, 1]
+
+
+def test_lines_are_counted_through_blank_rows_comments_and_cells_of_several_lines(folder):
+    text = 'path,label,note\n\n0.png,a,"one\ntwo"\n# checked, twice\n1.png,b,5" disk\n2.png,a,,,x\n3.png,b,3" disk\n'
+    assert "table.csv:7: 2.png: the row has 5 cells, and the table 3" in refusal(manifest_of, table(folder, text))
+
+
+def test_cells_are_kept_as_they_are_typed(folder):
+    path = table(folder, """path,label\n0.png,None\n'1.png', "a, b"\n2.png,="true"\n""")
+    assert sorted(manifest_of(path).labels.names) == ["None", "a, b", "true"]
+
+
+def test_a_plain_list_loads_no_library_for_tables(tmp_path):
+    script = "import sys; from tests.data.making import manifest_of; manifest_of(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, write_list(tmp_path, [0, 1])]
+    loaded = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split()
+    assert {"pandas", "pyarrow"}.isdisjoint(loaded)
 
 
 def test_one_hot_columns_name_the_classes(folder):
