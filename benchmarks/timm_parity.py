@@ -13,10 +13,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_sample_images
 
-from orchestrator.engine.executor import run_graph
 from orchestrator.labels import LabelMap
-from orchestrator.network.build import build_network
-from orchestrator.network.defaults import network_defaults
+from orchestrator.network.build import build_network, network_defaults
+from orchestrator.network.executor import run_graph
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.weights import load_pretrained, weights_file
 from orchestrator.tasks.task import task_of

@@ -10,7 +10,7 @@ from orchestrator.process import as_guest
 from orchestrator.workspace.layout import Workspace
 
 if TYPE_CHECKING:
-    from orchestrator.model.predictor import Predictor
+    from orchestrator.inference.predictor import Predictor
     from orchestrator.pipeline.summary import Summary
 
 
@@ -58,7 +58,7 @@ def load(
     `model` is a run's id or its beginning, a pipeline's name, or an exported folder. `snapshot` is "best" or an
     iteration, instead of the final weights.
     """
-    from orchestrator.model.predictor import Predictor
+    from orchestrator.inference.predictor import Predictor
     from orchestrator.pipeline.locate import locate_model
 
     which = None if snapshot is None else str(snapshot)

@@ -165,3 +165,12 @@ def install_extra(extra: str) -> str:
 
 def missing_extra(extra: str, need: str, place: Place | None = None) -> InputError:
     return InputError(Problem(f"{need} needs the `{extra}` extra, orchestrator[{extra}]", install_extra(extra), place))
+
+
+def listing(words: Iterable[object], limit: int = 6) -> str:
+    shown = [str(word) for word in words]
+    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"

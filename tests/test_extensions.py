@@ -23,6 +23,7 @@ class Project:
         self.folder, package = folder, folder / "copy"
         for name in ("orchestrator", "conf", "pipelines"):
             shutil.copytree(ROOT / name, package / name)
+        shutil.copy(ROOT / "pyproject.toml", package)
         for name, home in NEW_FILES.items():
             shutil.copy(Path(__file__).with_name("extensions") / name, package / "orchestrator" / home)
         self._env = os.environ | {"PYTHONPATH": str(package)}

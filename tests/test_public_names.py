@@ -11,10 +11,10 @@ from orchestrator.caffe.tools import TOOLS
 from orchestrator.cli.main import build_app
 from orchestrator.config.json_schema import json_schema
 from orchestrator.errors import Finding, Problem
+from orchestrator.inference.exports.format import FORMATS
+from orchestrator.inference.predictions import Prediction, Predictions
+from orchestrator.inference.predictor import Predictor
 from orchestrator.labels import LabelMap
-from orchestrator.model.exports.format import FORMATS
-from orchestrator.model.predictions import Prediction, Predictions
-from orchestrator.model.predictor import Predictor
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.resources import THREADS_VARIABLE, bundled
 from orchestrator.tasks.task import TASKS, task_of

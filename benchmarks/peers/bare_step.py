@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.workloads import WORKLOADS
 from orchestrator.config.document import read_document
-from orchestrator.engine.devices import open_devices
+from orchestrator.inference.devices import open_devices
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.stages.train import job_of
 from orchestrator.training.blocks import Blocks

@@ -1,5 +1,6 @@
-"""One test net with its own data and transform, read where they are."""
+"""Test nets with their own data and transform: that of `caffe test`, and a solver's further ones."""
 
+import functools
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
@@ -18,18 +19,21 @@ from orchestrator.data.manifest import make_manifest
 from orchestrator.data.mean import read_mean, write_mean
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
 from orchestrator.data.scan import scan
-from orchestrator.engine.feed import prefetched
-from orchestrator.engine.scoring import Outputs, Scorer
 from orchestrator.errors import Problems
+from orchestrator.inference.feed import prefetched
+from orchestrator.inference.scoring import Outputs, Scorer
+from orchestrator.network.build import Network
 from orchestrator.network.key import network_in_key
-from orchestrator.options import keyed
+from orchestrator.network.weights import initial_weights, with_parameters
+from orchestrator.options import keyed, shown
 from orchestrator.tasks.custom import AS_STORED, build_caffe_net
 from orchestrator.tf import Tensor, tf
-from orchestrator.transform.options import TransformOptions
-from orchestrator.transform.pictures import cropped_shape, like_the_image
-from orchestrator.transform.preprocessing import Preprocessing
+from orchestrator.transforms.options import TransformOptions
+from orchestrator.transforms.pictures import cropped_shape, like_the_image
+from orchestrator.transforms.preprocessing import Preprocessing
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.journal import Event, Journal, read_events
 
 _ALWAYS_IN_KEY = {
     *("crop_size", "mirror", "scale", "pad", "resized_crop", "vertical_flip", "rotate", "colour_jitter", "cutout"),
@@ -113,3 +117,47 @@ def _validated(content: dict[str, Any]) -> list[Any]:
     results = [validate(model, content[name], (name,)) for name, model in models.items()]
     Problems(problem for _, found in results for problem in found).raise_any()
     return [options for options, _ in results]
+
+
+class SideTest:
+    """Its results go to a journal of its own inside the train folder, so that they can be printed again."""
+
+    def __init__(self, bench: Bench, trained: Network, train_folder: Path) -> None:
+        self._bench, self.graph = bench, bench.network.test
+        self._folder = train_folder / "tests" / bench.key
+        self._sources = _shared_by_name(bench.network, trained)
+        self._own = {
+            name: values for name, values in initial_weights(bench.network, 0).items() if name not in self._sources
+        }
+        self.untrained = list(dict.fromkeys(bench.network.parameters[name].layer for name in self._own))
+
+    def events(self) -> dict[int, Event]:
+        return {event.iteration: event for event in read_events(self._folder)}
+
+    @functools.cached_property
+    def _journal(self) -> Journal:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return Journal(self._folder)
+
+    def score(self, iteration: int, variables: Mapping[str, Tensor]) -> Event:
+        journal = self._journal
+        if ("val", iteration) not in journal.events:
+            weights = self._own | {name: variables[source] for name, source in self._sources.items()}
+            journal.append(Event("val", iteration, outputs=overall(self._bench.score(weights, self._bench.once()))))
+        return journal.events["val", iteration]
+
+
+def _shared_by_name(tested: Network, trained: Network) -> dict[str, str]:
+    """For each parameter of the test net, the trained one of the layer with the same name."""
+    by_name, sources, problems = {node.name: node for node in with_parameters(trained)}, dict[str, str](), Problems()
+    for node in (node for node in with_parameters(tested) if node.name in by_name):
+        theirs = by_name[node.name].parameters
+        needed = " and ".join(shown(tested.parameters[name].shape) for name in node.parameters)
+        given = " and ".join(shown(trained.parameters[name].shape) for name in theirs)
+        if needed == given:
+            sources.update(zip(node.parameters, theirs, strict=True))
+        else:
+            message = f"needs weights of {needed} in the test net, and has {given} in training"
+            problems.add(tested.source.problem(node.key, message, "give it the same sizes and the same input in both"))
+    problems.raise_any()
+    return sources

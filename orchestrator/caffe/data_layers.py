@@ -9,10 +9,10 @@ from orchestrator.caffe.lists import split_line
 from orchestrator.caffe.paths import Finder, as_path
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.kinds.kind import FieldColumns
-from orchestrator.data.listed import is_comment
 from orchestrator.data.options import ConvertOptions, DataOptions
+from orchestrator.data.readers.paths import is_comment
+from orchestrator.data.readers.reader import Request, read_samples
 from orchestrator.data.samples import Samples
-from orchestrator.data.source import Request, read_samples
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.formats.text import read_text
 from orchestrator.network.prototxt import DataLayer

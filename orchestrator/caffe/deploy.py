@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.caffe.paths import flag_path
-from orchestrator.caffe.weights import warn_of_unfilled
+from orchestrator.caffe.shared_flags import warn_of_unfilled
 from orchestrator.config.validation import validate
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.kinds.array import Array
@@ -18,8 +18,8 @@ from orchestrator.data.options import DataOptions, MeanOptions
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.images import ImageReading
 from orchestrator.formats.mean_file import read_mean_file
+from orchestrator.inference.model import Model
 from orchestrator.labels import LabelMap
-from orchestrator.model.folder import Model
 from orchestrator.network.advice import listed
 from orchestrator.network.build import Network
 from orchestrator.network.graph import needed_for
@@ -27,8 +27,8 @@ from orchestrator.network.prototxt import CaffeNet, read_net, select, translate
 from orchestrator.network.weights import initial_weights, load_pretrained
 from orchestrator.options import Shape, shown
 from orchestrator.tasks.custom import build_caffe_net
-from orchestrator.transform.options import TransformOptions
-from orchestrator.transform.preprocessing import Preprocessing
+from orchestrator.transforms.options import TransformOptions
+from orchestrator.transforms.preprocessing import Preprocessing
 from orchestrator.workspace.observer import Observer
 
 

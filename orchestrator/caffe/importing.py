@@ -10,7 +10,7 @@ from orchestrator.caffe.paths import Finder, flag_path, flag_paths
 from orchestrator.caffe.project import Project
 from orchestrator.caffe.solver import nets_of, read_solver, starting_weights, state_of
 from orchestrator.caffe.tools import Import
-from orchestrator.config.writing import as_yaml
+from orchestrator.config.yaml_writer import as_yaml
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.caffe_schema import NetParameter
 from orchestrator.formats.prototxt import Block, read_block

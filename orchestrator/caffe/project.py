@@ -11,7 +11,7 @@ from orchestrator.caffe.paths import Finder
 from orchestrator.caffe.solver import solver_places, solver_section, solver_warnings
 from orchestrator.config.document import Document
 from orchestrator.data.kinds.image import SIZES_DIFFER
-from orchestrator.data.named_arrays import NO_SUCH_ARRAY
+from orchestrator.data.readers.arrays import NO_SUCH_ARRAY
 from orchestrator.data.unreadable import UNREADABLE, WRONG_ROOT
 from orchestrator.errors import InputError, Key, Place, Problem, Problems
 from orchestrator.formats.prototxt import Block

@@ -10,9 +10,8 @@ import numpy as np
 
 from orchestrator.caffe.paths import Finder, as_path
 from orchestrator.errors import InputError
-from orchestrator.formats.caffemodel import write_caffemodel
+from orchestrator.formats.caffemodel import SavedState, write_caffemodel, write_solverstate
 from orchestrator.formats.prototxt import Block
-from orchestrator.formats.solverstate import SavedState, write_solverstate
 from orchestrator.network.prototxt.writing import saved_layers
 from orchestrator.pipeline.plan import Plan
 from orchestrator.training.policies import POLICIES

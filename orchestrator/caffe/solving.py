@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from orchestrator.caffe.bench import SideTest
 from orchestrator.caffe.log import Log, output_text
 from orchestrator.caffe.project import Project
-from orchestrator.caffe.side_tests import SideTest
 from orchestrator.caffe.snapshots import KINDS, SnapshotFiles
 from orchestrator.caffe.tools import Train
 from orchestrator.network.graph import Graph

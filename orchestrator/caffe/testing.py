@@ -8,15 +8,14 @@ import numpy as np
 
 from orchestrator.caffe.bench import Bench, overall
 from orchestrator.caffe.feed import read_feed
-from orchestrator.caffe.gpus import device_for, gpu_numbers
 from orchestrator.caffe.log import Log, output_text
 from orchestrator.caffe.paths import Finder, flag_path
+from orchestrator.caffe.shared_flags import device_for, gpu_numbers, load_weights
 from orchestrator.caffe.solver import state_of
 from orchestrator.caffe.tools import Test
-from orchestrator.caffe.weights import load_weights
-from orchestrator.engine.devices import open_devices
-from orchestrator.engine.scoring import Outputs
 from orchestrator.errors import InputError
+from orchestrator.inference.devices import open_devices
+from orchestrator.inference.scoring import Outputs
 from orchestrator.network.graph import Graph
 from orchestrator.network.prototxt import read_net, select
 from orchestrator.tf import tf

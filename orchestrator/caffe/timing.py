@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from orchestrator.caffe.feed import net_of, read_feed
-from orchestrator.caffe.gpus import device_for, gpu_numbers
 from orchestrator.caffe.log import Log
 from orchestrator.caffe.paths import Finder, flag_path
+from orchestrator.caffe.shared_flags import device_for, gpu_numbers, load_weights
 from orchestrator.caffe.solver import state_of
 from orchestrator.caffe.tools import Time
-from orchestrator.caffe.weights import load_weights
-from orchestrator.engine.devices import open_devices
-from orchestrator.engine.executor import run_graph
+from orchestrator.inference.devices import open_devices
+from orchestrator.network.executor import run_graph
 from orchestrator.network.graph import Graph
 from orchestrator.network.layer import Phase
 from orchestrator.network.layout import to_runtime

@@ -138,5 +138,5 @@ def run_tool(words: Sequence[str]) -> None:
 
 def _overview() -> str:
     rows = (f"  {name:<20}{model.__doc__}" for name, (model, _) in TOOLS.items())
-    closing = "Flags are spelled as in Caffe: -solver x, --solver=x. `orchestrator caffe TOOL --help` lists them."
-    return "\n".join(["Usage: orchestrator caffe TOOL [FLAGS]", "", *rows, "", closing])
+    footer = "Flags are spelled as in Caffe: -solver x, --solver=x. `orchestrator caffe TOOL --help` lists them."
+    return "\n".join(["Usage: orchestrator caffe TOOL [FLAGS]", "", *rows, "", footer])

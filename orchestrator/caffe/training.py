@@ -4,21 +4,19 @@ import itertools
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.caffe.bench import Bench
-from orchestrator.caffe.gpus import device_for, gpu_numbers
+from orchestrator.caffe.bench import Bench, SideTest
 from orchestrator.caffe.log import Log
 from orchestrator.caffe.paths import Finder, flag_path, flag_paths
 from orchestrator.caffe.project import Project, in_caffe_words
-from orchestrator.caffe.side_tests import SideTest
+from orchestrator.caffe.shared_flags import device_for, gpu_numbers, tell_unfilled
 from orchestrator.caffe.snapshots import SnapshotFiles
 from orchestrator.caffe.solver import nets_of, read_solver, starting_weights
 from orchestrator.caffe.solving import Solving
 from orchestrator.caffe.tools import Train
-from orchestrator.caffe.weights import tell_unfilled
 from orchestrator.config.document import Document
-from orchestrator.engine.devices import Cluster
 from orchestrator.errors import InputError, Interrupted, Place, Problem
 from orchestrator.formats.prototxt import Block
+from orchestrator.inference.devices import Cluster
 from orchestrator.network.advice import never_trained
 from orchestrator.pipeline.plan import Plan, make_plan
 from orchestrator.pipeline.recording import place_run

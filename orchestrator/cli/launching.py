@@ -9,11 +9,10 @@ from pathlib import Path
 from hydra.core.utils import env_override
 
 from orchestrator.cli.hydra_app import HydraApp, quoted
-from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.errors import InputError, Place, Problem, hide_passwords
-from orchestrator.sweeps.job import Job
-from orchestrator.sweeps.slots import Slots
-from orchestrator.sweeps.workers import URI_VARIABLE, Worker, holding_leash, tracked_at
+from orchestrator.inference.devices import Cluster, open_devices
+from orchestrator.sweeps.job import TrialJob
+from orchestrator.sweeps.workers import URI_VARIABLE, Slots, Worker, holding_leash, tracked_at
 from orchestrator.workspace.observer import Observer
 
 
@@ -31,7 +30,7 @@ class HydraLauncher:
             fix = "give the command on a cluster's login node, or use hydra/launcher=joblib on this machine"
             raise InputError(Problem("Slurm's `sbatch` is not on PATH", fix, Place("hydra/launcher=submitit_slurm")))
 
-    def __call__(self, jobs: Sequence[Job], folder: Path, observer: Observer) -> None:
+    def __call__(self, jobs: Sequence[TrialJob], folder: Path, observer: Observer) -> None:
         logs = self._settings.sweep.dir or folder
         device, settings = jobs[0].options.device, [f"hydra.sweep.dir={quoted(logs)}"]
         is_local = self._kind in {"JoblibLauncher", "LocalLauncher"}

@@ -1,18 +1,86 @@
-"""The `orchestrator` command."""
+"""The `orchestrator` command, with `init`, `doctor`, `schema` and `caffe`. Each loads its libraries when it runs."""
 
 import functools
-import importlib
 import inspect
+import itertools
+import json
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from orchestrator.cli.exits import explained_exit
-from orchestrator.errors import InputError, Problem
+from orchestrator.cli.flags import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption
+from orchestrator.cli.model_commands import evaluate, export, predict
+from orchestrator.cli.workspace_commands import clean, runs, ui
+from orchestrator.doctor.packages import Check
+from orchestrator.errors import InputError, Problem, printable
 
-COMMANDS = ("init", "predict", "evaluate", "export", "runs", "ui", "clean", "doctor", "schema", "caffe")
+_CAFFE_SETTINGS: dict[str, Any] = {
+    "add_help_option": False,
+    "context_settings": {"ignore_unknown_options": True, "allow_extra_args": True},
+}
+"""Caffe's flags have their own grammar, so Typer passes them on untouched."""
+
+
+def init(
+    data: Annotated[
+        Path, typer.Argument(help="A folder of classes, a folder with train and val, a list, a CSV, a store or arrays.")
+    ],
+    out: Annotated[Path, typer.Option("--out", help="The pipeline file to write.")] = Path("pipeline.yaml"),
+) -> None:
+    """Look at some data, and write a commented pipeline file that suits it."""
+    from orchestrator.scaffold.starter import write_starter
+
+    out = out.expanduser()
+    print(f"Found {write_starter(data.expanduser(), out)}")
+    print(printable(f"Wrote {out}. To train:\n  run {shlex.quote(f'pipeline={out}')}"))
+
+
+def doctor(workspace: WorkspaceOption = DEFAULT_WORKSPACE, tracking_uri: TrackingUriOption = None) -> None:
+    """Check the libraries, GPU, disk and MLflow store, and say how to mend each.
+
+    The exit status is 1 if something would stop a run.
+    """
+    from orchestrator.doctor.packages import check_packages
+
+    _show(check_packages())  # First, since the other checks import some of them.
+
+    from orchestrator.doctor.machine import check_storage, check_tensorflow
+    from orchestrator.workspace.layout import Workspace
+
+    _show(itertools.chain(check_storage(Workspace.at(workspace), tracking_uri), check_tensorflow()))
+
+
+def _show(checks: Iterable[Check]) -> None:
+    failed = False
+    for check in checks:
+        print(check, flush=True)
+        failed |= check.state == "FAIL"
+    if failed:
+        raise typer.Exit(1)
+
+
+def schema(
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print the reference of keys and layers instead.")
+    ] = False,
+) -> None:
+    """Print the JSON Schema of pipeline files, for an editor's completion and checks."""
+    from orchestrator.cli.reference import reference
+    from orchestrator.config.json_schema import json_schema
+
+    print(reference() if markdown else json.dumps(json_schema(), indent=1))
+
+
+def caffe(context: typer.Context) -> None:
+    """Caffe's tools with Caffe's flags, and `import`."""
+    from orchestrator.caffe.tools import run_tool
+
+    run_tool(context.args)
 
 
 def _explained(command: Callable[..., None]) -> Callable[..., None]:
@@ -49,10 +117,11 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in COMMANDS:
-        module = importlib.import_module(f"orchestrator.cli.{name}")
-        headline = inspect.cleandoc(module.command.__doc__).partition("\n")[0]  # Typer's own is cut short.
-        app.command(name, short_help=headline, **getattr(module, "SETTINGS", {}))(_explained(module.command))
+    commands: list[Callable[..., None]] = [init, predict, evaluate, export, runs, ui, clean, doctor, schema, caffe]
+    for command in commands:
+        headline = inspect.cleandoc(command.__doc__ or "").partition("\n")[0]  # Typer's own is cut short.
+        settings = _CAFFE_SETTINGS if command is caffe else {}
+        app.command(short_help=headline, **settings)(_explained(command))
     return app
 
 

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from orchestrator.config.json_schema import BOUNDS
 from orchestrator.config.schema import Pipeline
 from orchestrator.network.fillers import Filler
-from orchestrator.network.layer import LAYERS, Layer, Learner
+from orchestrator.network.layer import LAYERS, Layer, ParameterizedLayer
 from orchestrator.pipeline.run_options import RunOptions
 
 _INTRODUCTION = """\
@@ -38,13 +38,13 @@ def _blocks() -> Iterator[str]:
     yield "## Layers"
     yield "Every layer takes these keys."
     yield _table(Layer)
-    learners = ", ".join(name for name, layer in LAYERS.items() if issubclass(layer, Learner))
-    yield f"Layers with parameters ({learners}) take these too."
-    yield _table(Learner, without=Layer.model_fields)
+    with_parameters = ", ".join(name for name, layer in LAYERS.items() if issubclass(layer, ParameterizedLayer))
+    yield f"Layers with parameters ({with_parameters}) take these too."
+    yield _table(ParameterizedLayer, without=Layer.model_fields)
     for name, layer in LAYERS.items():
         yield f"### {name}"
         yield inspect.getdoc(layer) or ""
-        common = Learner if issubclass(layer, Learner) else Layer
+        common = ParameterizedLayer if issubclass(layer, ParameterizedLayer) else Layer
         if table := _table(layer, without=common.model_fields):
             yield table
     yield "## Fillers"

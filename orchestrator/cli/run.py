@@ -25,9 +25,47 @@ def main() -> None:
             atexit.register(gc.freeze)
             run_command(sys.argv[1:])
         else:
-            from orchestrator.cli.run_help import help_text
+            print(_help_text())
 
-            print(help_text())
+
+def _help_text() -> str:
+    from orchestrator.config.locating import group_options, named_pipelines
+
+    return f"""\
+Train a network from one YAML file. Finished work is not done again, and a killed run goes on.
+
+Usage:
+  run pipeline=NAME|FILE [KEY=VALUE ...]
+  run pipeline=animals.yaml solver.base_lr=0.001 network.layers.conv1.num_output=64
+  run -m pipeline=mytask solver.base_lr=0.1,0.01 solver.batch_size=32,64
+
+Pipelines (pipelines/NAME.yaml here, else the bundled one; `orchestrator init DATA --out FILE` writes one):
+  {", ".join(named_pipelines())}
+
+Keys of the run:
+  workspace=DIR        where everything is written; default ./workspace
+  device=auto          or cpu, gpu, gpu:1, gpu:0+2, gpu:all
+  dry_run=true         check the file and the data, and print the plan
+  until=STAGE          stop after this stage, such as convert or train; a dry run lists them
+  force=STAGE          do that stage and those after it again
+  summary=FILE         write the summary as JSON; for a sweep, a list of them
+
+Any key of the pipeline file can be given too, whether or not the file has it, and KEY=null removes one.
+`orchestrator schema` describes them all.
+
+Groups:
+  network=NAME         replaces the file's network: {", ".join(group_options("network"))}
+  solver=NAME          is laid over the file's solver: {", ".join(group_options("solver"))}
+  hydra/launcher=NAME  runs a sweep's trials side by side: joblib, submitit_local, submitit_slurm
+
+Flags:
+  -m, --multirun       sweep every combination of a,b,c or range(1,4) or glob(*)
+  --cfg job            print the file with its overrides; --resolve also fills in ${{...}}
+  --config-dir DIR     a folder with more options for the groups
+  --hydra-help         Hydra's other flags
+
+Exit status: 0 done, 2 the input is at fault, 1 the run or a trial failed, 130 or 143 interrupted.
+To look at the results and use them: orchestrator --help"""
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from orchestrator.config.document import Document
-from orchestrator.engine.devices import Cluster
 from orchestrator.errors import InputError, Place, Problem
+from orchestrator.inference.devices import Cluster
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.pipeline.summary import RunFailed, Summary

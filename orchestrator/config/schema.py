@@ -11,7 +11,7 @@ from orchestrator.network.options import NetworkOptions
 from orchestrator.options import NameIn, Options, Whole, mistake
 from orchestrator.tasks.task import task_names
 from orchestrator.training.options import SolverOptions
-from orchestrator.transform.options import TransformOptions
+from orchestrator.transforms.options import TransformOptions
 
 _MLFLOW_KEY = re.compile(r"[\w.\-/: ]{1,250}")
 

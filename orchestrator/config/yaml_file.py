@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from orchestrator.config.typing_slips import explain_syntax, mend, unquoted
+from orchestrator.config.yaml_errors import explain_syntax, mend, unquoted
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.formats.text import read_text
 from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE, Written

@@ -1,1 +1,1 @@
-"""Sources, the split, the audit, conversion and the mean."""
+"""The one path for data: read, manifest, split, fit, dataset; and conversion, the audit and the mean."""

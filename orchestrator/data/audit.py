@@ -8,8 +8,7 @@ from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import SplitName
 from orchestrator.data.samples import MAX_FILES
 from orchestrator.data.split import Split, content_ids, fits_datum
-from orchestrator.data.texts import counted, listing
-from orchestrator.errors import Finding
+from orchestrator.errors import Finding, counted, listing
 from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap
 from orchestrator.rows import row_ids

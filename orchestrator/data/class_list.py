@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.data.cells import canonical, clean, likeness, whole_in
-from orchestrator.data.listed import QUOTES, is_comment
 from orchestrator.data.options import DataOptions
-from orchestrator.data.texts import listing
-from orchestrator.errors import InputError, Place, Problem
+from orchestrator.data.readers.paths import QUOTES, is_comment
+from orchestrator.errors import InputError, Place, Problem, listing
 from orchestrator.formats.text import read_text
 
 _LABEL_FIRST = re.compile(r"(?P<label>[^\s,;:=|]+?)[.)]?(?: - |[\s,;:=|]+)(?P<name>.+)")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from orchestrator.data.texts import PackedNames
+from orchestrator.data.names import PackedNames
 from orchestrator.data.workers import Workers
 from orchestrator.errors import InputError, Problem
 from orchestrator.formats.arrays import StoredArray

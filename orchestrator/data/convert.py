@@ -10,28 +10,34 @@ from typing import Any
 import numpy as np
 
 from orchestrator.data.columns import ArrayColumn, Faults
-from orchestrator.data.copying import FieldJob, RecordCounts, copy_split
+from orchestrator.data.copying import (
+    FieldJob,
+    KnownRecords,
+    RecordCounts,
+    copy_split,
+    discard_leftovers,
+    record_ids,
+    set_aside,
+)
 from orchestrator.data.dataset import Dataset, Take, decoding
 from orchestrator.data.kinds.array import Array
 from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.options import ConvertOptions, SplitName
-from orchestrator.data.records import Records
-from orchestrator.data.reuse import KnownRecords, discard_leftovers, record_ids, set_aside
 from orchestrator.data.scan import Scan
 from orchestrator.data.split import Split, fits_datum
 from orchestrator.data.stores import (
     INDEX_FOLDER,
     FieldStore,
+    Records,
     index_file,
     indexed_store,
     name_stores,
     prepare_stores,
     read_index,
 )
-from orchestrator.data.texts import counted
 from orchestrator.data.unreadable import fault_problems, skipped_from, unreadable_finding, write_skipped
 from orchestrator.data.workers import Workers
-from orchestrator.errors import Finding, Problems
+from orchestrator.errors import Finding, Problems, counted
 from orchestrator.formats.arrays import MemoryArray
 from orchestrator.formats.datum import Packing
 from orchestrator.formats.lmdb_store import data_file

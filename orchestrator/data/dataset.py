@@ -1,5 +1,6 @@
 """A split as training, the mean and evaluation see it: named fields, read by index."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from orchestrator.data.manifest import Manifest
 from orchestrator.data.options import SplitName
 from orchestrator.data.split import Split
 from orchestrator.errors import InputError
+from orchestrator.randomness import stream_key
 from orchestrator.resources import cores
 
 Batch = dict[str, np.ndarray]
@@ -74,3 +76,38 @@ def _from_source(split: Split, name: str, kind: FieldKind) -> Take:
     if not kind.is_ready(column):
         return decoding(split, kind, lambda positions: column.items(rows[positions]))
     return lambda positions: column.take(rows[positions]).astype(field.dtype, copy=False).reshape(-1, *field.shape)
+
+
+def sample_indices(
+    count: int, seed: int, shuffle: bool, balance_labels: np.ndarray | None = None
+) -> Callable[[int, int], np.ndarray]:
+    """A function from a position in the endless stream of epochs, and a length, to those samples' indices.
+
+    It depends on the seed and the position alone, so training resumes exactly.
+    With `balance_labels`, an epoch keeps its length but holds each class equally often.
+    """
+    members = None if balance_labels is None else _members_by_class(balance_labels)
+
+    @functools.lru_cache(maxsize=2)
+    def epoch(number: int) -> np.ndarray:
+        random = np.random.default_rng([stream_key(seed, "order"), number])
+        if members is not None:
+            return _balanced(members, count, random)
+        return random.permutation(count) if shuffle else np.arange(count)
+
+    def indices(position: int, length: int) -> np.ndarray:
+        numbers = range(position // count, (position + length - 1) // count + 1)
+        return np.concatenate([epoch(n)[max(0, position - n * count) : position + length - n * count] for n in numbers])
+
+    return indices
+
+
+def _members_by_class(labels: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def _balanced(members: list[np.ndarray], count: int, random: np.random.Generator) -> np.ndarray:
+    share = -(-count // len(members))
+    drawn = np.concatenate([np.resize(random.permutation(indices), share) for indices in members])
+    return random.permutation(drawn)[:count]

@@ -9,8 +9,8 @@ from orchestrator.data.kinds.array import Array
 from orchestrator.data.kinds.kind import FieldColumns, FieldKind, kind_of
 from orchestrator.data.labelling import LabelEncoder, Labelling, label_splits
 from orchestrator.data.options import ConvertOptions, DataOptions, SplitName
+from orchestrator.data.readers.reader import Request, read_samples
 from orchestrator.data.samples import Samples
-from orchestrator.data.source import Request, read_samples
 from orchestrator.data.split import Split
 from orchestrator.data.unreadable import fault_problems, with_damaged
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems

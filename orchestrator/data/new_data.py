@@ -11,9 +11,9 @@ from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.manifest import Kinds, Manifest, make_manifest
 from orchestrator.data.options import ConvertOptions, DataOptions
+from orchestrator.data.readers.reader import require_paths
 from orchestrator.data.samples import MAX_PROBLEMS
 from orchestrator.data.scan import sound_splits
-from orchestrator.data.source import require_paths
 from orchestrator.data.unreadable import UNREADABLE, WRONG_ROOT
 from orchestrator.errors import InputError, Place
 from orchestrator.formats.extras import Extras

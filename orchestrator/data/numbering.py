@@ -8,9 +8,9 @@ from functools import cached_property
 
 from orchestrator.data.cells import canonical, likeness, undecorated, whole_in
 from orchestrator.data.class_list import ClassList, read_classes
+from orchestrator.data.names import natural
 from orchestrator.data.options import DataOptions
-from orchestrator.data.texts import counted, listing, natural
-from orchestrator.errors import Finding, InputError, Problem, nearest
+from orchestrator.errors import Finding, InputError, Problem, counted, listing, nearest
 from orchestrator.labels import LabelMap
 
 MAX_CLASSES = 1_000_000

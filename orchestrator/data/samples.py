@@ -9,8 +9,8 @@ import xxhash
 
 from orchestrator.data.cells import canonical, likeness
 from orchestrator.data.columns import Column, Faults, FileColumn
+from orchestrator.data.names import Names, RowNames
 from orchestrator.data.options import Columns
-from orchestrator.data.texts import Names, RowNames
 from orchestrator.errors import Finding, InputError, Place, Problem
 
 MAX_PROBLEMS = 100

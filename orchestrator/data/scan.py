@@ -27,7 +27,7 @@ from orchestrator.data.unreadable import (
 )
 from orchestrator.errors import Finding, Problems
 from orchestrator.formats.extras import Extras
-from orchestrator.formats.spreadsheet import csv_writer
+from orchestrator.formats.text import csv_writer
 from orchestrator.rows import Rows, in_blocks
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes

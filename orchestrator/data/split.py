@@ -8,8 +8,8 @@ import numpy as np
 
 from orchestrator.data.columns import FileColumn
 from orchestrator.data.labelling import LabelEncoder, Targets
+from orchestrator.data.names import PickedNames
 from orchestrator.data.samples import Samples
-from orchestrator.data.texts import PickedNames
 from orchestrator.errors import InputError, Problem
 from orchestrator.randomness import stream_key
 from orchestrator.rows import in_blocks, picked

@@ -8,10 +8,12 @@ from urllib.parse import quote
 
 import numpy as np
 import xxhash
+from numpy.lib.stride_tricks import sliding_window_view
 
 from orchestrator.data.columns import Field
 from orchestrator.data.kinds.kind import FieldKind
-from orchestrator.formats.datum import Packing, frame
+from orchestrator.formats.arrays import map_file
+from orchestrator.formats.datum import Packing, frame, untag_floats
 from orchestrator.formats.hdf5 import lay_out
 from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
 from orchestrator.workspace.hashes import DIGEST
@@ -161,3 +163,27 @@ def prepare_stores(stores: Mapping[str, FieldStore], count: int) -> None:
         fields = {name: (store.kind.field.shape, store.kind.field.dtype) for name, store in datasets.items()}
         for name, start in lay_out(path, count, fields).items():
             datasets[name].start = start
+
+
+class Records:
+    """At known offsets of a store that the workspace has written, read without parsing: training's hot path."""
+
+    def __init__(self, file: Path, offsets: np.ndarray, sizes: np.ndarray) -> None:
+        self._bytes = map_file(file)
+        self._offsets, self._sizes = offsets.astype(np.int64), sizes.astype(np.uint32)
+        # Row i of this view is the record-sized stretch that starts at byte i, so one indexing gathers a whole batch.
+        self._windows = sliding_window_view(self._bytes, int(sizes.max(initial=1)))
+
+    def content(self, row: int) -> bytes:
+        start = int(self._offsets[row])
+        return self._bytes[start : start + int(self._sizes[row])].tobytes()
+
+    def take(self, rows: np.ndarray, field: Field, packing: Packing) -> np.ndarray:
+        """For records of one size."""
+        return unpacked(self._windows[self._offsets[rows]], field, packing)
+
+
+def unpacked(content: np.ndarray, field: Field, packing: Packing) -> np.ndarray:
+    """From a row of bytes for each sample."""
+    values = untag_floats(content) if packing == Packing.TAGGED else content.view(field.dtype)
+    return values.reshape(len(content), *field.shape)

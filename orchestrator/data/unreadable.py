@@ -12,14 +12,13 @@ import numpy as np
 
 from orchestrator.data.columns import Fault, Faults, FileColumn, Item, read_item
 from orchestrator.data.kinds.kind import FieldColumns, MismatchError, kind_of
-from orchestrator.data.listed import is_file
 from orchestrator.data.options import ConvertOptions, SplitName
+from orchestrator.data.readers.paths import is_file
 from orchestrator.data.samples import MAX_FILES, Samples
-from orchestrator.data.texts import counted
 from orchestrator.data.workers import Workers, ended_abruptly
-from orchestrator.errors import DAMAGED, Finding, InputError, Problem
+from orchestrator.errors import DAMAGED, Finding, InputError, Problem, counted
 from orchestrator.formats.decoders import quiet_decoders
-from orchestrator.formats.spreadsheet import csv_writer
+from orchestrator.formats.text import csv_writer
 from orchestrator.workspace.observer import Observer
 
 SKIPPED_FILE = "skipped.csv"

@@ -4,14 +4,28 @@ import importlib.metadata
 import platform
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 from packaging.requirements import Requirement
 
-from orchestrator.doctor.check import Check
 from orchestrator.errors import install_extra
 
 PACKAGE = "orchestrator"
 _CHECKED_ELSEWHERE = ("dev", "gpu")
+
+
+@dataclass(frozen=True)
+class Check:
+    state: Literal["ok", "note", "FAIL"]
+    """A note is something missing that not everyone needs."""
+    subject: str
+    finding: str
+    fix: str = ""
+
+    def __str__(self) -> str:
+        line = f"{self.state:<5} {self.subject}: {self.finding}"
+        return f"{line}\n      fix: {self.fix}" if self.fix else line
 
 
 def requirements(package: str, extra: str = "") -> list[Requirement]:

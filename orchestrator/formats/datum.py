@@ -29,7 +29,7 @@ class Packing(enum.IntEnum):
     """Not in one piece, so only protobuf can gather them."""
 
 
-class Record(NamedTuple):
+class DatumRecord(NamedTuple):
     content: np.ndarray | bytes
     """(channels, height, width) of uint8 or float32, or an image file's bytes."""
     label: int | None
@@ -72,7 +72,7 @@ def untag_floats(content: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(content.view(_TAGGED_FLOAT)["value"])
 
 
-def decode_datum(value: bytes) -> Record:
+def decode_datum(value: bytes) -> DatumRecord:
     """The error's message goes after the record's key."""
     try:
         datum = Datum.FromString(value)
@@ -80,12 +80,12 @@ def decode_datum(value: bytes) -> Record:
         raise InputError(Problem("the record is not a Datum")) from None
     label, data = datum.label if datum.HasField("label") else None, datum.data
     if datum.encoded and data:
-        return Record(data, label)
+        return DatumRecord(data, label)
     shape = (datum.channels, datum.height, datum.width)
     values = np.frombuffer(data, np.uint8) if data else np.array(datum.float_data, np.float32)
     if min(shape) < 1 or values.size != math.prod(shape):
         raise InputError(Problem(f"the Datum has {values.size} values for the shape {'×'.join(map(str, shape))}"))
-    return Record(values.reshape(shape), label)
+    return DatumRecord(values.reshape(shape), label)
 
 
 def locate(value: bytes, content: np.ndarray | bytes, guess: int = 0) -> tuple[Packing, int, int]:

@@ -1,4 +1,4 @@
-"""OpenCV, set up for decoding many images at once, and what is said when a file cannot be decoded."""
+"""What image decoders share: OpenCV set up for many images at once, what is said of a bad file, and transparency."""
 
 import functools
 import io
@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from orchestrator.errors import DAMAGED, InputError, Problem, missing_extra
 from orchestrator.process import on_leaving
 from orchestrator.tf import native_logs_hidden
@@ -16,6 +18,8 @@ MAX_PIXELS = 250_000_000
 _HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1"}
 _MUTING = threading.RLock()
 _SETTING = threading.Lock()
+GROUND = 128
+"""Of 255."""
 
 
 @functools.cache
@@ -77,3 +81,19 @@ def undecodable() -> InputError:
 
 def too_large() -> InputError:
     return InputError(Problem(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels", "shrink or tile it"))
+
+
+def is_transparent(alpha: np.ndarray) -> bool:
+    """A plane of nothing but 0 is padding, as in some BMP files."""
+    return bool(alpha.any() and alpha.min() < opaque(alpha))
+
+
+def over_grey(colour: np.ndarray, alpha: np.ndarray, premultiplied: bool = False) -> np.ndarray:
+    """`colour` is (height, width, channels), and keeps its type."""
+    share = alpha[..., None] / np.float32(opaque(alpha))
+    blended = (colour if premultiplied else colour * share) + GROUND / 255 * opaque(colour) * (1 - share)
+    return (blended if colour.dtype.kind == "f" else np.rint(blended).clip(max=opaque(colour))).astype(colour.dtype)
+
+
+def opaque(values: np.ndarray) -> int:
+    return 1 if values.dtype.kind == "f" else int(np.iinfo(values.dtype).max)

@@ -9,8 +9,16 @@ import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.formats import tiff
-from orchestrator.formats.alpha import is_transparent, opaque, over_grey
-from orchestrator.formats.decoders import is_heif, opencv, opencv_errors, opened_heif, quiet_decoders
+from orchestrator.formats.decoders import (
+    is_heif,
+    is_transparent,
+    opaque,
+    opencv,
+    opencv_errors,
+    opened_heif,
+    over_grey,
+    quiet_decoders,
+)
 
 JPEG_START, PNG_START = b"\xff\xd8\xff", b"\x89PNG"
 _PNG_DEPTH, _PNG_COLOUR = 24, 25

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.errors import InputError, Problem
-from orchestrator.formats.alpha import is_transparent, opaque, over_grey
-from orchestrator.formats.decoders import MAX_PIXELS, too_large, undecodable
+from orchestrator.formats.decoders import MAX_PIXELS, is_transparent, opaque, over_grey, too_large, undecodable
 
 STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_PAGES = 4096

@@ -1,1 +1,1 @@
-"""A trained model: its folder, prediction and exports."""
+"""Only `serving`: models that are logged in MLflow name that module by this path, so it cannot move."""

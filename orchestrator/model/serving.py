@@ -14,9 +14,9 @@ from mlflow.types.schema import Array, ColSpec, DataType, Schema, TensorSpec
 
 from orchestrator.errors import InputError
 from orchestrator.formats.images import encode_image
-from orchestrator.model.deployed import Deployed, PlainInput
-from orchestrator.model.folder import Model
-from orchestrator.model.predictor import Predictor
+from orchestrator.inference.deployed import Deployed, PlainInput
+from orchestrator.inference.model import Model
+from orchestrator.inference.predictor import Predictor
 from orchestrator.tasks.task import as_cell, shortest
 
 IMAGE = "image"

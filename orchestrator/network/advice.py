@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.network.graph import Graph, Node, Parameter, needed_for
-from orchestrator.network.layer import Judge, Loss
+from orchestrator.network.layer import Loss, ScoringLayer
 from orchestrator.network.layers.batch_norm import BatchNorm
 
 _LISTED = 5
@@ -11,9 +11,9 @@ _LISTED = 5
 
 def heads(graph: Graph) -> list[Node]:
     """The layers with parameters that no other such layer builds on."""
-    learners = [node for node in graph.nodes if node.parameters]
-    below = {node.key for node in needed_for((blob for node in learners for blob in node.inputs), graph.nodes)}
-    return [node for node in learners if node.key not in below]
+    with_parameters = [node for node in graph.nodes if node.parameters]
+    below = {node.key for node in needed_for((blob for node in with_parameters for blob in node.inputs), graph.nodes)}
+    return [node for node in with_parameters if node.key not in below]
 
 
 def listed(names: list[str]) -> str:
@@ -44,9 +44,9 @@ def advice(graph: Graph, parameters: dict[str, Parameter], pretrained: bool, fre
         maker = node.inputs[0].maker
         if isinstance(node.layer, Loss) and maker and kinds[maker] == node.layer.activation:
             yield f"`{node.key}` applies a {kinds[maker]} itself, but reads `{maker}`: give it the scores."
-    judged = (blob for node in graph.nodes if isinstance(node.layer, Judge) for blob in node.inputs)
+    scored = (blob for node in graph.nodes if isinstance(node.layer, ScoringLayer) for blob in node.inputs)
     used = {
-        node.key for node in needed_for([*judged, *(graph.blobs[name] for name in graph.loss_weights)], graph.nodes)
+        node.key for node in needed_for([*scored, *(graph.blobs[name] for name in graph.loss_weights)], graph.nodes)
     }
     if graph.loss_weights and (idle := [node.key for node in graph.nodes if node.parameters and node.key not in used]):
         yield f"No loss depends on {listed(idle)}, so nothing is learned there. Check the `input` of later layers."

@@ -4,19 +4,72 @@ import math
 from collections.abc import Mapping, Sequence
 
 from orchestrator.errors import Problem
-from orchestrator.network.graph import Blob, Graph, Node
-from orchestrator.network.layer import MANY, Judge, Layer, Loss, Misfit, Phase
-from orchestrator.network.parameters import Parameters
-from orchestrator.network.source import Source
+from orchestrator.network.graph import Blob, Graph, Node, Parameter
+from orchestrator.network.layer import MANY, Layer, Loss, ParameterizedLayer, Phase, ScoringLayer, ShapeError, Slot
+from orchestrator.network.source import LayerSource
 from orchestrator.options import Shape, shown
 
 LARGEST_PARAMETER = 2**31 - 1
 """Caffe's limit too."""
 
 
+class Parameters:
+    """A parameter is named `layer/role` after the first layer that uses it.
+
+    As in Caffe, layers share one when they give it the same `param` name, or have the same name in two phases.
+    """
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, Parameter] = {}
+        self._shared: dict[str, str] = {}
+        self._by_slot: dict[str, str] = {}
+        self._named: dict[tuple[Phase, str], str] = {}
+
+    def claim(self, key: str, layer: Layer, slots: Sequence[Slot], phase: Phase) -> tuple[str, ...]:
+        if not slots:
+            return ()
+        assert isinstance(layer, ParameterizedLayer)
+        owner = layer.name or key
+        if (other := self._named.setdefault((phase, owner), key)) != key:
+            message = f"has the name `{owner}`, as `{other}` has, so a weights file cannot tell them apart"
+            raise ShapeError(message, "rename one; to share weights, give both the same `param` names", "name")
+        names = []
+        for index, slot in enumerate(slots):
+            own = f"{owner}/{slot.role}"
+            name = self._by_slot.get(own, own)
+            if index < len(layer.param) and layer.param[index]:
+                name = self._shared.setdefault(layer.param[index], name)
+            self._by_slot[own] = name
+            lr_mult = 0.0 if slot.statistic else _entry(layer.lr_mult, index)
+            decay_mult = 0.0 if slot.statistic else _entry(layer.decay_mult, index)
+            wanted = Parameter(slot.shape, lr_mult, decay_mult, phase == "train" and lr_mult != 0, slot.filler, key)
+            _check_alike(self.by_name.setdefault(name, wanted), wanted, slot.role, phase)
+            names.append(name)
+        return tuple(names)
+
+
+def _entry(values: Sequence[float], index: int) -> float:
+    return values[0] if len(values) == 1 else values[index] if index < len(values) else 1.0
+
+
+def _check_alike(owned: Parameter, wanted: Parameter, role: str, phase: Phase) -> None:
+    if owned.shape != wanted.shape:
+        first = "itself in training" if owned.layer == wanted.layer else f"`{owned.layer}`"
+        raise ShapeError(
+            f"shares its {role} with {first}, but needs {shown(wanted.shape)} where that has {shown(owned.shape)}",
+            "give both the same sizes and the same input, or different names",
+            "param",
+        )
+    for key in ("lr_mult", "decay_mult"):
+        # 1 is what a layer has when it says nothing, and then the first user's value holds.
+        if phase == "train" and getattr(wanted, key) not in (1, getattr(owned, key)):
+            message = f"shares its {role} with `{owned.layer}`, but has another `{key}`"
+            raise ShapeError(message, "give both the same value; `freeze` must cover both or neither", key)
+
+
 class Binder:
     def __init__(
-        self, source: Source, phase: Phase, inputs: Mapping[str, Shape], batch_size: int, parameters: Parameters
+        self, source: LayerSource, phase: Phase, inputs: Mapping[str, Shape], batch_size: int, parameters: Parameters
     ) -> None:
         self.source, self.phase, self.batch_size, self.parameters = source, phase, batch_size, parameters
         self.nodes: dict[str, Node] = {}
@@ -58,27 +111,29 @@ class Binder:
             if None not in found:
                 self.nodes[key] = self._node(key, layer, [blob for blob in found if blob], names)
                 outputs = self.nodes[key].outputs
-        except Misfit as misfit:
-            self.problems.append(self.source.problem(key, misfit.message, misfit.fix, misfit.at))
+        except ShapeError as mismatch:
+            self.problems.append(self.source.problem(key, mismatch.message, mismatch.fix, mismatch.at))
         self.whole &= key in self.nodes
         self._blobs.update(zip(names, outputs, strict=True))
         if not outputs:
             return None
         self._by_key[key] = outputs[0]
-        if not isinstance(layer, Judge):
+        if not isinstance(layer, ScoringLayer):
             self.latest = outputs[0]
         return outputs[0]
 
     def _inputs(self, layer: Layer) -> list[Blob | None]:
         for name in layer.input or ():
             if name in self.nodes and name not in self._blobs and not self.nodes[name].outputs:
-                raise Misfit(f"reads `{name}`, which has no output", "name another layer", "input")
+                raise ShapeError(f"reads `{name}`, which has no output", "name another layer", "input")
         found = [self.latest] if layer.input is None else [self.find(name) for name in layer.input]
         if layer.input is None and isinstance(layer, Loss) and self.latest:
             found = [self.before(self.latest, layer.activation)]
-        if isinstance(layer, Judge) and len(found) == layer.takes[0] - 1:
+        if isinstance(layer, ScoringLayer) and len(found) == layer.takes[0] - 1:
             if "label" not in self._blobs:
-                raise Misfit("needs labels, but the data has none", "name its inputs with `input`, or label the data")
+                raise ShapeError(
+                    "needs labels, but the data has none", "name its inputs with `input`, or label the data"
+                )
             found.append(self._blobs["label"])
         return found
 
@@ -87,20 +142,20 @@ class Binder:
         _check_count("output", len(names), layer.gives)
         for name in names:
             if names.count(name) > 1 or (name in self._blobs and name not in (blob.name for blob in inputs)):
-                raise Misfit(f"gives an output named `{name}`, which is taken", "give it another name", "output")
+                raise ShapeError(f"gives an output named `{name}`, which is taken", "give it another name", "output")
         if len(layer.propagate_down) not in (1, len(inputs)):
             message = f"has {len(layer.propagate_down)} `propagate_down` for {len(inputs)} inputs"
-            raise Misfit(message, "give one for all, or one for each", "propagate_down")
+            raise ShapeError(message, "give one for all, or one for each", "propagate_down")
         weights = layer.loss_weight if layer.loss_weight is not None else (1.0,) * isinstance(layer, Loss)
         if len(weights) > len(names):
             message = f"has {len(weights)} `loss_weight` for {len(names)} outputs"
-            raise Misfit(message, "give one for each output", "loss_weight")
+            raise ShapeError(message, "give one for each output", "loss_weight")
         shapes = [blob.shape for blob in inputs]
         outputs = tuple(Blob(name, key, shape) for name, shape in zip(names, layer.output_shapes(shapes), strict=False))
         slots = layer.slots(shapes)
         if slots and math.prod(slots[0].shape) > LARGEST_PARAMETER:
             message = f"would have {shown(slots[0].shape)} weights, over the limit of {LARGEST_PARAMETER:,}"
-            raise Misfit(message, "lower `num_output`, or shrink its input with pooling or `convert.resize`")
+            raise ShapeError(message, "lower `num_output`, or shrink its input with pooling or `convert.resize`")
         self.loss_weights.update((name, weight) for name, weight in zip(names, weights, strict=False) if weight)
         return Node(key, layer, tuple(inputs), outputs, self.parameters.claim(key, layer, slots, self.phase))
 
@@ -120,4 +175,4 @@ def _check_count(key: str, count: int, allowed: tuple[int, int]) -> None:
     if not least <= count <= most:
         wanted = f"{least} or more" if most == MANY else str(least) if least == most else f"{least} or {most}"
         fix = f"name {wanted} under `{key}`" + (f", as in `{key}: [a, b]`" if least > 1 else "")
-        raise Misfit(f"has {count} {key}{'s' * (count != 1)}, but needs {wanted}", fix, key)
+        raise ShapeError(f"has {count} {key}{'s' * (count != 1)}, but needs {wanted}", fix, key)

@@ -5,20 +5,18 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from orchestrator.errors import InputError, Problem, Problems
+from orchestrator.errors import InputError, Problem, Problems, did_you_mean
 from orchestrator.labels import LabelMap, Units
 from orchestrator.network.advice import advice
-from orchestrator.network.binding import Binder
+from orchestrator.network.binding import Binder, Parameters
 from orchestrator.network.graph import Blob, Graph, Parameter, needed_for
 from orchestrator.network.head import Head, Objective, needs_scaling
-from orchestrator.network.layer import PHASES, Judge, Loss
+from orchestrator.network.layer import PHASES, Layer, Loss, ScoringLayer
 from orchestrator.network.layers.batch_norm import BatchNorm
 from orchestrator.network.options import NetworkOptions
-from orchestrator.network.parameters import Parameters
 from orchestrator.network.parsing import parse_layers, written_form
-from orchestrator.network.rewrites import rewritten
-from orchestrator.network.source import Source, read_source
-from orchestrator.network.wiring import wiring_problems
+from orchestrator.network.presets import PRESETS
+from orchestrator.network.source import LayerSource, read_source
 from orchestrator.options import Shape
 
 FORMAT = 1
@@ -45,7 +43,7 @@ class Network:
     """JSON that gives this network again, with no path in it."""
     notes: list[str]
     task: Objective
-    source: Source
+    source: LayerSource
 
     @classmethod
     def from_definition(cls, definition: Mapping[str, Any], task_of: Callable[[LabelMap], Objective]) -> "Network":
@@ -54,7 +52,7 @@ class Network:
             raise InputError(Problem(message, "upgrade orchestrator"))
         classes = tuple(map(str, range(definition["classes"])))
         return bind_network(
-            Source(parse_layers(dict(definition["layers"]))),
+            LayerSource(parse_layers(dict(definition["layers"]))),
             {name: tuple(shape) for name, shape in definition["inputs"].items()},
             task_of(LabelMap(task=definition["task"], labels=classes, shape=definition["label"])),
             definition["batch_size"],
@@ -74,7 +72,7 @@ class Network:
 
 def check_wiring(raw_layers: Mapping[str, Any], input_names: Collection[str] | None = None) -> list[Problem]:
     """For a whole network's layers as the file writes them, valid or not."""
-    return list(map(Source({}).placed, wiring_problems(raw_layers, input_names or ("data", "label"))))
+    return list(map(LayerSource({}).placed, wiring_problems(raw_layers, input_names or ("data", "label"))))
 
 
 def build_network(options: NetworkOptions, inputs: Mapping[str, Shape], task: Objective, batch_size: int) -> Network:
@@ -89,7 +87,7 @@ def build_network(options: NetworkOptions, inputs: Mapping[str, Shape], task: Ob
     return replace(network, notes=[*network.notes, *more])
 
 
-def _units(options: NetworkOptions, source: Source, units: Units | None) -> Units | None:
+def _units(options: NetworkOptions, source: LayerSource, units: Units | None) -> Units | None:
     own_loss = any(isinstance(layer, Loss) or any(layer.loss_weight or ()) for layer in source.layers.values())
     if units and not own_loss:
         return units if (needs_scaling(units) if options.scale_targets is None else options.scale_targets) else None
@@ -133,7 +131,7 @@ def check_batch_norm(network: Network, samples: int) -> None:
 
 
 def bind_network(
-    source: Source,
+    source: LayerSource,
     inputs: Mapping[str, Shape],
     task: Objective,
     batch_size: int,
@@ -181,9 +179,88 @@ def _deployed(test: Graph, predictions: list[Blob]) -> Graph:
     known = {blob for node in needed_for(predictions, test.nodes) for blob in node.inputs if blob.maker is None}
     nodes = []
     for node in test.nodes:
-        if node.outputs and known.issuperset(node.inputs) and not isinstance(node.layer, Judge):
+        if node.outputs and known.issuperset(node.inputs) and not isinstance(node.layer, ScoringLayer):
             known.update(node.outputs)
             nodes.append(node)
     blobs = {name: blob for name, blob in test.blobs.items() if blob in known}
     outputs = tuple(sorted(blob.name for blob in predictions))
     return Graph("test", test.batch_size, tuple(nodes), blobs, outputs, {})
+
+
+def rewritten(source: LayerSource, task: Objective, freeze: str | None, smoothing: float) -> LayerSource:
+    """With what the network's other keys change in its layers, before they are bound."""
+    problems = Problems()
+    frozen: list[str] = []
+    with problems.gather():
+        frozen = _up_to(source.layers, freeze)
+    layers = {}
+    for key, layer in source.layers.items():
+        changes: dict[str, Any] = {"lr_mult": (0.0,), "use_global_stats": True} if key in frozen else {}
+        if getattr(layer, "num_output", None) == "classes":
+            changes["num_output"] = task.width(layer)
+            if not changes["num_output"]:
+                message = "has `num_output: classes`, but the data has no classes"
+                problems.add(source.problem(key, message, "write the number, or set `data.task`", "num_output"))
+        if smoothing:
+            changes["label_smoothing"] = smoothing
+        changes |= task.layer_settings
+        known = {name: value for name, value in changes.items() if name in type(layer).model_fields}
+        layers[key] = layer.model_copy(update=known)
+    problems.raise_any()
+    return replace(source, layers=layers)
+
+
+def _up_to(layers: Mapping[str, Layer], last: str | None) -> list[str]:
+    if last is None:
+        return []
+    keys = list(layers)
+    matches = [index for index, key in enumerate(keys) if last in (key, layers[key].name)]
+    if not matches:
+        message = f"there is no layer `{last}` to freeze up to"
+        raise InputError(Problem(message, did_you_mean(last, keys), key=("network", "freeze")))
+    return keys[: matches[-1] + 1]
+
+
+def wiring_problems(layers: Mapping[str, Any], inputs: Collection[str]) -> list[Problem]:
+    """It needs only names, so it works on layers that did not validate. Each has the key (layer, "input")."""
+    written = {str(key): layer if isinstance(layer, Mapping) else {} for key, layer in layers.items()}
+    everything = {name for key, layer in written.items() for name in _given(key, layer)}
+    has_phases = any(layer.get("phase") for layer in written.values())
+    problems = {}  # By layer, input and, where it matters, phase: what both phases share is said once.
+    for phase in PHASES:
+        known = dict.fromkeys(inputs)
+        for key, layer in written.items():
+            if str(layer.get("phase") or phase).casefold() != phase:
+                continue
+            for name in (name for name in _names(layer.get("input")) if name not in known):
+                fix, only_in = "put each layer after those that it reads, in the same phase", None
+                if name not in everything:
+                    why, fix = "is no layer and no field of the data", did_you_mean(name, known)
+                elif has_phases:
+                    why, only_in = f"is not made before it in the {phase} phase", phase
+                else:
+                    why = "comes later"
+                message = f"layer `{key}` reads `{name}`, which {why}"
+                problems[key, name, only_in] = Problem(message, fix, key=(key, "input"))
+            known.update(dict.fromkeys(_given(key, layer)))
+    return list(problems.values())
+
+
+def _given(key: str, layer: Mapping) -> list[str]:
+    return [key, *(_names(layer.get("output")) or _names(layer.get("name")))]
+
+
+def _names(written: Any) -> list[str]:
+    listed = written if isinstance(written, list | tuple) else [written]
+    return [str(name) for name in listed if isinstance(name, str | int)]
+
+
+def network_defaults(options: NetworkOptions) -> dict[str, dict[str, Any]]:
+    """By section, as a pipeline file would write them. The file's own keys win over these."""
+    if options.preset:
+        return PRESETS[options.preset]().defaults
+    if options.prototxt:
+        from orchestrator.network.prototxt import read_prototxt
+
+        return read_prototxt(options.prototxt).defaults()
+    return {}

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from orchestrator.errors import InputError, Problem
 from orchestrator.network.fillers import Filler
-from orchestrator.network.layer import Judge, Layer, Phase
-from orchestrator.options import Shape
+from orchestrator.network.layer import Layer, Phase, ScoringLayer, ShapeError
+from orchestrator.options import Shape, shown
 
 
 class Blob(NamedTuple):
@@ -74,9 +75,9 @@ class Graph:
     @property
     def tallied(self) -> list[str]:
         """The blobs that are averaged over batches: losses, metrics, and outputs that are one number."""
-        judged = [node.outputs[0].name for node in self.nodes if isinstance(node.layer, Judge)]
+        scored = [node.outputs[0].name for node in self.nodes if isinstance(node.layer, ScoringLayer)]
         numbers = [name for name in self.outputs if self.blobs[name].shape == ()]
-        return list(dict.fromkeys([*judged, *self.loss_weights, *numbers]))
+        return list(dict.fromkeys([*scored, *self.loss_weights, *numbers]))
 
     @property
     def parameters(self) -> list[str]:
@@ -109,3 +110,32 @@ def ignored_label(graph: Graph) -> float | None:
             blank = math.nan if getattr(node.layer, "ignore_blank", False) else None
             ignored.add(getattr(node.layer, "ignore_label", blank))
     return ignored.pop() if len(ignored) == 1 else None
+
+
+def resized(graph: Graph, inputs: Mapping[str, Shape], parameters: Mapping[str, Parameter]) -> Graph:
+    """At another input size, with the weights that it has."""
+    new = {
+        Blob(name, None, (graph.batch_size, *shape)): Blob(name, None, (graph.batch_size, *inputs[name]))
+        for name, shape in graph.inputs.items()
+    }
+    nodes = []
+    for node in graph.nodes:
+        try:
+            nodes.append(_resized_node(node, tuple(new.get(blob, blob) for blob in node.inputs), parameters))
+        except ShapeError as mismatch:
+            given, made_for = (
+                " and ".join(shown(sizes[name]) for name in graph.inputs) for sizes in (inputs, graph.inputs)
+            )
+            message = f"the network cannot take {given}: layer `{node.key}` {mismatch.message}"
+            raise InputError(Problem(message, f"give it {made_for}, the size that it was made for")) from None
+        new.update(zip(node.outputs, nodes[-1].outputs, strict=True))
+    return replace(graph, nodes=tuple(nodes), blobs={name: new.get(blob, blob) for name, blob in graph.blobs.items()})
+
+
+def _resized_node(node: Node, inputs: tuple[Blob, ...], parameters: Mapping[str, Parameter]) -> Node:
+    shapes = [blob.shape for blob in inputs]
+    outputs = tuple(map(lambda blob, shape: blob._replace(shape=shape), node.outputs, node.layer.output_shapes(shapes)))
+    for name, slot in zip(node.parameters, node.layer.slots(shapes), strict=True):
+        if slot.shape != parameters[name].shape:
+            raise ShapeError(f"would need {shown(slot.shape)} weights, and has {shown(parameters[name].shape)}", "")
+    return replace(node, inputs=inputs, outputs=outputs)

@@ -5,24 +5,66 @@ A new layer is one file in layers/ with a subclass that registers itself.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from orchestrator.network.fillers import Filler
-from orchestrator.network.values import Flags, Name, Names, Numbers
-from orchestrator.options import Options, Shape, one_of, shown
+from orchestrator.options import Count, Number, Options, Shape, Whole, as_list, mistake, one_of, shown
 from orchestrator.randomness import Randomness
 from orchestrator.registry import Registry
 from orchestrator.tf import Tensor, tf
 
+_LISTED = BeforeValidator(as_list)
+_SHORT = PlainSerializer(lambda values: values[0] if len(values) == 1 else list(values))
+_SQUARE = PlainSerializer(lambda pair: pair[0] if pair[0] == pair[1] else list(pair))
+Size = Annotated[Whole, Field(ge=0)]
 Phase = Literal["train", "test"]
 PHASES: tuple[Phase, ...] = ("train", "test")
 MANY = 1_000_000
 """The upper bound of a layer that takes any number of inputs or outputs."""
 
 
-class Misfit(Exception):
+def _pair(value: Any) -> Any:
+    values = as_list(value)
+    if len(values) not in (1, 2):
+        raise mistake(f"expected one number or two, got {len(values)}", "write one number, or [height, width]")
+    return values[0], values[-1]
+
+
+def _name(value: Any) -> Any:
+    return str(value) if isinstance(value, int | str) else value
+
+
+def _width(value: Any) -> Any:
+    if value == "classes":
+        return value
+    if isinstance(value, bool) or not str(value).isdecimal() or int(value) < 1:
+        raise mistake(f"expected a count of outputs, got `{value}`", "write a whole number from 1 up, or `classes`")
+    return int(value)
+
+
+def _one_or_list(kind: str) -> WithJsonSchema:
+    return WithJsonSchema({"anyOf": [{"type": kind}, {"type": "array", "items": {"type": kind}}]})
+
+
+_PAIRED = BeforeValidator(_pair)
+
+Name = Annotated[str, BeforeValidator(_name)]
+Names = Annotated[tuple[Name, ...], _LISTED, _SHORT, _one_or_list("string")]
+Numbers = Annotated[tuple[Number, ...], _LISTED, _SHORT, _one_or_list("number")]
+Flags = Annotated[tuple[bool, ...], _LISTED, _SHORT, _one_or_list("boolean")]
+Sizes = Annotated[tuple[Size, ...], _LISTED, _SHORT, _one_or_list("integer")]
+CountPair = Annotated[tuple[Count, Count], _PAIRED, _SQUARE, _one_or_list("integer")]
+SizePair = Annotated[tuple[Size, Size], _PAIRED, _SQUARE, _one_or_list("integer")]
+Width = Annotated[
+    int | Literal["classes"],
+    PlainValidator(_width),
+    WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"const": "classes"}]}),
+]
+
+
+class ShapeError(Exception):
     """A layer cannot take its inputs. The message goes on from "layer `name` "; `at` is the key to point to."""
 
     def __init__(self, message: str, fix: str, at: str | None = None) -> None:
@@ -102,7 +144,7 @@ class Layer(Options):
     """Under mixed precision: follow the input's type, compute in the reduced type, or insist on float32."""
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
-        """The shape rule, batch axis included. Raises `Misfit`."""
+        """The shape rule, batch axis included. Raises `ShapeError`."""
         return [shapes[0]]
 
     def slots(self, shapes: Sequence[Shape]) -> list[Slot]:
@@ -112,7 +154,7 @@ class Layer(Options):
         raise NotImplementedError
 
 
-class Learner(Layer):
+class ParameterizedLayer(Layer):
     """A layer with parameters."""
 
     lr_mult: Numbers = Field((1.0,), description="Multiplies the learning rate: one number, or [weights, bias].")
@@ -120,14 +162,14 @@ class Learner(Layer):
     param: Names = Field((), description="Names for [weights, bias]. Layers that use one name share that parameter.")
 
 
-class Judge(Layer):
+class ScoringLayer(Layer):
     """A loss or a metric: it compares scores with `label`, and its first output is a tally."""
 
     takes = (2, 2)
     precision = "float32"
 
 
-class Loss(Judge):
+class Loss(ScoringLayer):
     activation: ClassVar[str | None] = None
     """The layer that turns this loss's scores into a prediction."""
 
@@ -139,9 +181,9 @@ def axis_of(axis: int, shape: Shape, key: str = "axis", batch_allowed: bool = Fa
     """The axis counted from the front."""
     if not -len(shape) <= axis < len(shape):
         fix = f"the axes are 0 (the batch) to {len(shape) - 1}" if shape else "give it an input that is not a loss"
-        raise Misfit(f"has `{key}: {axis}`, but its input is {batched(shape)}", fix, key)
+        raise ShapeError(f"has `{key}: {axis}`, but its input is {batched(shape)}", fix, key)
     if axis % len(shape) == 0 and not batch_allowed:
-        raise Misfit(
+        raise ShapeError(
             f"works along axis 0 of its {batched(shape)} input, which would mix the samples of a batch",
             "use an axis from 1 up; give samples that belong together as channels or as separate fields",
             key,
@@ -152,7 +194,7 @@ def axis_of(axis: int, shape: Shape, key: str = "axis", batch_allowed: bool = Fa
 def image_of(shape: Shape) -> Shape:
     """Channels, height and width."""
     if len(shape) != 4:
-        raise Misfit(
+        raise ShapeError(
             f"needs channels×height×width, but each sample of its input is {shown(shape[1:])}",
             "put it before the first InnerProduct or Flatten; for plain vectors use InnerProduct layers, or a Reshape",
         )

@@ -18,10 +18,9 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import InitErrorDetails
 
 from orchestrator.errors import InputError, did_you_mean
-from orchestrator.network.layer import LAYERS, Layer
+from orchestrator.network.layer import LAYERS, Layer, Name
 from orchestrator.network.parsing import overlaid, parse_layers, written_form
 from orchestrator.network.presets import PRESETS
-from orchestrator.network.values import Name
 from orchestrator.options import ExistingPath, Number, Options, anchored, existing, mistake
 
 WEIGHTS_IN_A_FOLDER = ("weights.safetensors", "model.safetensors", "weights.caffemodel")

@@ -13,7 +13,7 @@ LAYERS_KEY = ("network", "layers")
 
 
 @dataclass(frozen=True)
-class Source:
+class LayerSource:
     layers: Mapping[str, Layer]
     places: Mapping[Key, Place] = field(default_factory=dict)
     """Lines of a prototxt, by (layer,) and (layer, key). A pipeline file's are found from a problem's key."""
@@ -29,7 +29,7 @@ class Source:
         return replace(problem, place=place, key=(*LAYERS_KEY, *problem.key))
 
 
-def read_source(options: NetworkOptions) -> Source:
+def read_source(options: NetworkOptions) -> LayerSource:
     if options.preset:
         return source_of(PRESETS[options.preset]().layers, options.layers)
     if options.prototxt:
@@ -37,14 +37,14 @@ def read_source(options: NetworkOptions) -> Source:
 
         net = read_prototxt(options.prototxt)
         return replace(source_of(net.layers, options.layers, net.places), notes=net.notes)
-    return Source(options.layers)
+    return LayerSource(options.layers)
 
 
-def source_of(base: Mappings, changes: Mappings, places: Mapping[Key, Place] | None = None) -> Source:
+def source_of(base: Mappings, changes: Mappings, places: Mapping[Key, Place] | None = None) -> LayerSource:
     # A layer that the pipeline file changes is shown there.
     places = {key: place for key, place in (places or {}).items() if key[0] not in changes}
     try:
-        return Source(parse_layers(overlaid(base, changes)), places)
+        return LayerSource(parse_layers(overlaid(base, changes)), places)
     except InputError as error:
         named = (replace(each, message=f"layer `{each.key[0]}`: {each.message}") for each in error.problems)
-        raise InputError(*map(Source({}, places).placed, named)) from None
+        raise InputError(*map(LayerSource({}, places).placed, named)) from None

@@ -1,5 +1,6 @@
 """The values that training starts from: fillers, or the weights of an earlier network."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +12,18 @@ from orchestrator.network.advice import heads, listed
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Node
 from orchestrator.network.options import WEIGHTS_IN_A_FOLDER
-from orchestrator.network.presets.resnet import COMMON_STD, IMAGENET_MEAN
-from orchestrator.network.timm import is_resnet, resnet_blobs
+from orchestrator.network.presets.resnet import COMMON_STD, IMAGENET_MEAN, IMAGENET_STD
 from orchestrator.options import shown
 from orchestrator.randomness import stream_key
 
-_MOST_MISFITS = 5
+_MOST_MISMATCHES = 5
 _KEY = ("network", "weights")
 _KEEP_SCALE = ("Flatten", "Reshape", "Dropout", "Pooling", "Split", "Crop")
 _PICKLE_STARTS = (b"\x80", b"PK")
 _ROLE_ORDER = ("weight", "scale", "slope", "bias", "mean", "variance", "count")
+_ADDRESS = re.compile(r"hf://(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[\w.-]+))?(?:/(?P<file>.+))?")
+_STATISTICS_WEIGHT = 10
+"""The count that BatchNorm's default fraction settles at, so the statistics go on adapting at PyTorch's pace."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,11 @@ def weights_file(weights: str | Path, download: bool) -> Path | None:
             if (weights / name).is_file():
                 return weights / name
         raise InputError(Problem(f"{weights} holds no weights", "name the weights file itself", key=_KEY))
-    from orchestrator.network.hub import hub_file
 
     return hub_file(weights, download) if weights.startswith("hf://") else None
 
 
-def learners(network: Network) -> list[Node]:
+def with_parameters(network: Network) -> list[Node]:
     """The layers with parameters, of both phases, one for each name."""
     nodes = (node for graph in (network.train, network.test) for node in graph.nodes if node.parameters)
     by_name: dict[str, Node] = {}
@@ -79,7 +81,7 @@ def learners(network: Network) -> list[Node]:
     return list(by_name.values())
 
 
-def first_learners(network: Network) -> list[Node]:
+def first_with_parameters(network: Network) -> list[Node]:
     """The layers whose parameters meet the input's values."""
     carrying = {blob for node in network.train.nodes for blob in node.inputs if blob[:2] == ("data", None)}
     for node in network.train.nodes:
@@ -97,7 +99,7 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
 
     saved, expects = read_layers(path)
     replaceable = set() if network.task.as_stored else {node.key for node in heads(network.train)}
-    nodes = learners(network)
+    nodes = with_parameters(network)
     weights: dict[str, np.ndarray] = {}
     problems = Problems()
     for node in nodes:
@@ -112,11 +114,11 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
             for name, blob, shape in zip(names, blobs, shapes, strict=True):
                 weights[name] = np.array(blob, np.float32, order="C").reshape(shape)
         elif node.key not in replaceable:
-            problems.add(_misfit(network, node, path, [blob.shape for blob in blobs], shapes))
-    if len(problems.found) > _MOST_MISFITS:
-        message = f"{len(problems.found) - _MOST_MISFITS} more layers do not fit {path.name}"
+            problems.add(_mismatch(network, node, path, [blob.shape for blob in blobs], shapes))
+    if len(problems.found) > _MOST_MISMATCHES:
+        message = f"{len(problems.found) - _MOST_MISMATCHES} more layers do not fit {path.name}"
         fix = "use the network that these weights were trained with"
-        problems.found[_MOST_MISFITS:] = [Problem(message, fix, key=_KEY)]
+        problems.found[_MOST_MISMATCHES:] = [Problem(message, fix, key=_KEY)]
     if spoiled := [name for name, values in weights.items() if not np.isfinite(values).all()]:
         fix = "the training that wrote it had diverged: use an earlier snapshot"
         problems.add(Problem(f"{listed(spoiled)} in this file are not finite", fix, Place(path)))
@@ -130,7 +132,7 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
     return Pretrained(weights, loaded, fresh, [name for name in saved if name not in {*loaded, *fresh}], expects)
 
 
-def _misfit(network: Network, node: Node, path: Path, saved: list[tuple], needed: list[tuple]) -> Problem:
+def _mismatch(network: Network, node: Node, path: Path, saved: list[tuple], needed: list[tuple]) -> Problem:
     message = f"needs {' and '.join(map(shown, needed))}, but {path.name} has {' and '.join(map(shown, saved))}"
     fix = "give the layer and its input the sizes that the weights were trained with, or rename it to start it afresh"
     if node.inputs[0].maker is None:
@@ -178,3 +180,58 @@ def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
     except (SafetensorError, TypeError) as error:
         fix = "if the file is cut short, fetch it again; its tensors must be float32 or float16"
         raise InputError(Problem(f"the weights cannot be read: {error}", fix, Place(path))) from None
+
+
+def hub_file(address: str, download: bool) -> Path | None:
+    """For `hf://owner/name`. A file that is cached is used without asking the Hub, so that a rerun is quick and gets the same weights."""
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    parts = _ADDRESS.fullmatch(address.rstrip("/"))
+    if not parts:
+        fix = "write hf://owner/name, such as hf://timm/resnet18.a1_in1k"
+        raise InputError(Problem(f"`{address}` is not the address of a model", fix, key=_KEY))
+    repo, revision, file = parts["repo"], parts["revision"], parts["file"] or "model.safetensors"
+    try:
+        cached = huggingface_hub.try_to_load_from_cache(repo, file, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(huggingface_hub.hf_hub_download(repo, file, revision=revision)) if download else None
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.RemoteEntryNotFoundError, ValueError):
+        message = f"the Hugging Face Hub has no `{file}` in `{repo}` that you may read"
+        raise InputError(Problem(message, "check the name; a private model needs HF_TOKEN", key=_KEY)) from None
+    except Exception as error:  # The Hub's client lets its HTTP library's errors through, and changes that library.
+        fix = (
+            f"on a machine that is online, run `hf download {repo} {file} --local-dir .`, "
+            f"bring {file} here, and set `network.weights` to its path"
+        )
+        raise InputError(
+            Problem(f"`{address}` could not be downloaded ({type(error).__name__})", fix, key=_KEY)
+        ) from None
+
+
+def is_resnet(tensors: Mapping[str, np.ndarray]) -> bool:
+    return {"conv1.weight", "layer1.0.conv1.weight", "bn1.running_mean"} <= tensors.keys()
+
+
+def resnet_blobs(tensors: Mapping[str, np.ndarray]) -> dict[str, list[np.ndarray]]:
+    """A ResNet of timm or torchvision, as the blobs of our layers."""
+    modules: dict[str, dict[str, np.ndarray]] = {}
+    for name, tensor in tensors.items():
+        path, _, role = name.rpartition(".")
+        modules.setdefault(path.replace(".", "_"), {})[role] = tensor
+    layers: dict[str, list[np.ndarray]] = {}
+    for name, module in modules.items():
+        learned = [module[role] for role in ("weight", "bias") if role in module]
+        if "running_mean" in module:
+            statistics = module["running_mean"], module["running_var"], np.ones(1, np.float32)
+            layers[name] = [_STATISTICS_WEIGHT * each for each in statistics]
+            layers[f"{name}_scale"] = learned
+        else:
+            layers[name] = learned
+    first = layers["conv1"][0]
+    if first.shape[1] == len(IMAGENET_STD):
+        # These weights expect RGB, each channel over its own deviation. The network sees BGR over one deviation.
+        factors = COMMON_STD / np.array(IMAGENET_STD, np.float32)
+        layers["conv1"][0] = (first * factors[:, None, None])[:, ::-1]
+    return layers

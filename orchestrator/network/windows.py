@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from orchestrator.network.layer import Layer
-from orchestrator.network.values import CountPair, Size, SizePair
+from orchestrator.network.layer import CountPair, Layer, Size, SizePair
 from orchestrator.options import Count, Shape
 from orchestrator.tf import Tensor, tf
 

@@ -17,19 +17,18 @@ from orchestrator.data.kinds.image import SIZES_DIFFER
 from orchestrator.data.manifest import Manifest, make_manifest
 from orchestrator.data.mean import given_mean
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
-from orchestrator.engine.scoring import metrics_of
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean
 from orchestrator.formats.extras import Extras
+from orchestrator.inference.scoring import metrics_of
 from orchestrator.labels import LabelMap
-from orchestrator.network.build import Network, build_network, check_batch_norm, check_wiring
-from orchestrator.network.defaults import network_defaults
+from orchestrator.network.build import Network, build_network, check_batch_norm, check_wiring, network_defaults
 from orchestrator.network.options import NetworkOptions
 from orchestrator.options import Options, Shape, Whole, shown
 from orchestrator.pipeline.input_scale import meant_for_bytes, unknown_scale
 from orchestrator.tasks.task import Task, task_named, task_of
 from orchestrator.training.options import SolverOptions, conflicts
-from orchestrator.transform.options import TransformOptions
-from orchestrator.transform.pictures import cropped_shape, is_like, pictures_among
+from orchestrator.transforms.options import TransformOptions
+from orchestrator.transforms.pictures import cropped_shape, is_like, pictures_among
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
 

@@ -18,11 +18,10 @@ from orchestrator.tracking.copies import was_deleted
 from orchestrator.tracking.deletions import DeletedRun, deleted_runs
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import MANIFEST
-from orchestrator.workspace.claims import CLEANING, live_claims
 from orchestrator.workspace.files import PARTIAL
 from orchestrator.workspace.journal import JOURNAL
 from orchestrator.workspace.layout import KEY, Workspace
-from orchestrator.workspace.locks import holding, is_held
+from orchestrator.workspace.locks import CLEANING, holding, is_held, live_claims
 from orchestrator.workspace.lookup import RunIndex, all_records, damaged_records
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import RECORD, RunRecord, SweepRecord, record_lock

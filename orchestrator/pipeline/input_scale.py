@@ -8,12 +8,12 @@ import numpy as np
 from orchestrator.config.defaults import BYTE_SCALES
 from orchestrator.data.options import MeanOptions
 from orchestrator.errors import InputError, Problem
-from orchestrator.model.folder import Model
+from orchestrator.inference.model import Model
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.presets import PRESETS
 from orchestrator.network.weights import InputScale
 from orchestrator.options import as_list
-from orchestrator.transform.options import TransformOptions
+from orchestrator.transforms.options import TransformOptions
 
 _FAR_RATIO, _NEAR_RATIO = 2.5, 1.5
 """Between deviations. 1/255 in place of ImageNet's scale makes 4.4, and 1/128 makes 2.2."""

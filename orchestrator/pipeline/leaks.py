@@ -15,12 +15,11 @@ from orchestrator.data.kinds.image import Image
 from orchestrator.data.samples import MAX_FILES
 from orchestrator.data.scan import SAMPLES, Scan
 from orchestrator.data.split import Split, content_ids
-from orchestrator.data.texts import counted
-from orchestrator.errors import Finding, InputError
+from orchestrator.errors import Finding, InputError, counted
 from orchestrator.formats.decoders import quiet_decoders
 from orchestrator.formats.images import ImageReading
-from orchestrator.model.folder import DESCRIPTION
-from orchestrator.transform.appearance import LUMA_OF_BGR
+from orchestrator.inference.model import DESCRIPTION
+from orchestrator.transforms.augmentation import LUMA_OF_BGR
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import RunIndex, all_records, run_id

@@ -4,18 +4,16 @@ import os
 from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.model.choice import choose_snapshot
-from orchestrator.model.folder import DESCRIPTION, Model, is_model_folder
+from orchestrator.inference.model import DESCRIPTION, Model, is_model_folder
 from orchestrator.tracking.fetch import fetch_model
 from orchestrator.tracking.logged_model import MODEL_FOLDER
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
-from orchestrator.workspace.endings import weights_hash
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import UnknownRun, find_run, pipeline_name, run_id
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import RunRecord
-from orchestrator.workspace.snapshots import list_snapshots, read_snapshot
+from orchestrator.workspace.records import RunRecord, weights_hash
+from orchestrator.workspace.snapshots import choose_snapshot, list_snapshots, read_snapshot
 
 
 def locate_model(

@@ -13,8 +13,8 @@ from orchestrator.data.audit import merged
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.mean import given_mean
 from orchestrator.data.scan import Scan, scan
-from orchestrator.engine.scoring import metrics_of
 from orchestrator.errors import Finding, InputError, Problem, hide_passwords, printable
+from orchestrator.inference.scoring import metrics_of
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.options import Shape, each_text
@@ -26,13 +26,12 @@ from orchestrator.pipeline.stages.stage import TRAIN, data_stages, stage_table
 from orchestrator.pipeline.start import Start, resolve_start
 from orchestrator.tasks.task import LOSS, Task, task_of
 from orchestrator.training.schedule import Schedule
-from orchestrator.workspace.endings import Trained
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import RunIndex, pipeline_name
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import all_runs
+from orchestrator.workspace.records import FinalWeights, all_runs
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Plan:
     """The key of the train folder, where that is not `train_key`: `force=train` trains beside the earlier runs."""
     data_keys: Mapping[str, str] = field(default_factory=dict)
     """Of the stages before training. They are settled once, since a file may change during the run."""
-    trained: Trained | None = None
+    trained: FinalWeights | None = None
 
     def key(self, stage: str) -> str:
         return self.data_keys.get(stage) or stage_table()[stage].key(self)
@@ -62,12 +61,12 @@ class Plan:
         return self.workspace.stage(stage, self.key(stage))
 
     @property
-    def result(self) -> Trained:
+    def final(self) -> FinalWeights:
         """For the stages after training."""
         assert self.trained is not None
         return self.trained
 
-    def with_result(self, trained: Trained | None) -> "Plan":
+    def with_final_weights(self, trained: FinalWeights | None) -> "Plan":
         plan = replace(self, trained=trained)
         vars(plan).update(vars(self) | vars(plan))  # No cached property depends on it.
         return plan
@@ -136,7 +135,7 @@ class Plan:
         return self.folder(TRAIN)
 
     @property
-    def ending_key(self) -> str:
+    def stop_key(self) -> str:
         """What decides where in a train folder this run ends, and which snapshot is its best."""
         solver = self.pipeline.solver
         stopping = [solver.early_stop, self.schedule.test_interval] if solver.follows_validation else None
@@ -147,7 +146,7 @@ class Plan:
         """The same for two commands that are the same run."""
         naming = [self.name, self.experiment, self.run_name]
         best = ["best"] * self.pipeline.solver.ends_with_best
-        return [self.train_key, self.ending_key, self.key("convert"), self.labels.in_key(), naming, *best]
+        return [self.train_key, self.stop_key, self.key("convert"), self.labels.in_key(), naming, *best]
 
     def inputs(self, *, images: bool) -> Iterator[Path | str]:
         """The files that it reads. `images` adds those that its lists and folders name."""

@@ -1,28 +1,35 @@
 """The run's record in the workspace, from which MLflow is kept up to date."""
 
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
-from orchestrator.config.writing import as_yaml
-from orchestrator.engine.scoring import rising_metrics
+from orchestrator.config.yaml_writer import as_yaml
 from orchestrator.errors import hide_passwords
+from orchestrator.inference.scoring import rising_metrics
 from orchestrator.options import as_list, each_text
 from orchestrator.pipeline.cleaning import keys_in
 from orchestrator.pipeline.plan import Plan
-from orchestrator.pipeline.provenance import provenance
 from orchestrator.pipeline.stages.mean import model_of
 from orchestrator.pipeline.summary import Trial
+from orchestrator.process import is_guest
 from orchestrator.workspace.files import content_key, write_text
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import RunRecord, all_runs, read_run
+from orchestrator.workspace.records import API_COMMAND, RunRecord, all_runs, read_run
 from orchestrator.workspace.snapshots import list_snapshots
 
 _AFTER_TRAINING = ("keep_snapshots", "final_weights")
 """The solver's keys that hold for a training that is already done."""
+_LIBRARIES = ("orchestrator", "tensorflow", "numpy", "opencv-python-headless", "mlflow")
 
 
 def run_key(plan: Plan, trial: Trial | None) -> str:
@@ -145,3 +152,30 @@ def at_work(record: RunRecord, workspace: Workspace, *, trains: bool) -> Iterato
     finally:
         record.ended = record.ended or time.time()
         record.save(workspace)
+
+
+def provenance(plan: Plan) -> dict[str, str]:
+    """What tells a run apart from others, and lets it be made again."""
+    tags = {"command": hide_passwords(_command()), "version.python": platform.python_version()}
+    tags |= {f"version.{name}": version(name) for name in _LIBRARIES}
+    tags |= {f"data.fingerprint.{split}": value for split, value in plan.scan.fingerprints.items()}
+    tags |= {f"data.samples.{split}": str(count) for split, count in plan.counts.items()}
+    beside = plan.document.path and _git_commit(plan.document.path.parent)
+    if commit := beside or _git_commit(Path.cwd()):
+        tags["mlflow.source.git.commit"] = commit
+    return tags
+
+
+def _command() -> str:
+    """As it was typed: the `run` command rewrites sys.argv for Hydra. A calling program's arguments are its own."""
+    if is_guest():
+        return API_COMMAND
+    program, *arguments = sys.orig_argv[1:] or sys.orig_argv
+    return shlex.join([Path(program).name, *arguments]).encode(errors="backslashreplace").decode()
+
+
+def _git_commit(folder: Path) -> str | None:
+    if not shutil.which("git"):
+        return None
+    found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, check=False)
+    return found.stdout.strip() if found.returncode == 0 else None

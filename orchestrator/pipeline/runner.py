@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 
+from rich.filesize import decimal
+
 from orchestrator.config.document import Document
-from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.errors import InputError, RunError
-from orchestrator.model.folder import FILES
-from orchestrator.pipeline.closing import tell_next_steps, tell_result
-from orchestrator.pipeline.description import describe, doubts, tell_findings
-from orchestrator.pipeline.dry_run import dry_run
+from orchestrator.inference.devices import Cluster, open_devices
+from orchestrator.inference.model import FILES
+from orchestrator.pipeline.description import describe, doubts, tell_findings, tell_next_steps, tell_result
+from orchestrator.pipeline.estimates import require_memory
 from orchestrator.pipeline.final_weights import finished
-from orchestrator.pipeline.needs import require_memory
 from orchestrator.pipeline.plan import Plan, make_plan, placed
 from orchestrator.pipeline.recording import at_work, open_record, place_run, used_by
 from orchestrator.pipeline.run_options import RunOptions
@@ -26,10 +26,9 @@ from orchestrator.pipeline.summary import RunFailed, StageSummary, Summary, Tria
 from orchestrator.tracking.contents import id_of
 from orchestrator.tracking.publish import following, publish
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.claims import claiming
-from orchestrator.workspace.disk import explaining_full_disk, require_space
+from orchestrator.workspace.disk import explaining_full_disk, free_bytes, require_space
 from orchestrator.workspace.layout import KEY, Workspace
-from orchestrator.workspace.locks import holding
+from orchestrator.workspace.locks import claiming, holding
 from orchestrator.workspace.lookup import mark_reported
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.outputs import refuse_replacing
@@ -55,7 +54,7 @@ def run_pipeline(
                 describe(plan, observer, in_full=options.dry_run)
             run = _Run(plan, key, options, observer, trial, summary)
             if options.dry_run:
-                dry_run(plan, options, observer, summary)
+                _dry_run(plan, options, observer, summary)
             else:
                 with claiming(workspace, {*plan.stage_keys.values(), *used_by(plan)}, observer):
                     run.all_stages()
@@ -122,7 +121,7 @@ class _Run:
             holding(plan.workspace.lock(f"train-{plan.train_folder.name}"), "the same training", observer),
         ):
             earlier = finished(plan, needs_weights=options.force is not None)
-            self._plan = plan.with_result(earlier)
+            self._plan = plan.with_final_weights(earlier)
             record = open_record(plan, key, self._trial, observer, trains=not earlier)
             idle = earlier is not None and self._is_complete(record)
             try:
@@ -154,9 +153,9 @@ class _Run:
 
     def _recorded_stages(self, record: RunRecord) -> None:
         self._run(stage_table()[TRAIN])
-        ending, final = self._plan.result.ending, self._plan.result.iteration
-        record.iterations, record.best_iteration = ending.iterations, ending.best_iteration
-        record.final_iteration, record.reason = final if final < ending.iterations else None, self._summary.reason
+        result, final = self._plan.final.result, self._plan.final.iteration
+        record.iterations, record.best_iteration = result.iterations, result.best_iteration
+        record.final_iteration, record.reason = final if final < result.iterations else None, self._summary.reason
         for stage in self._reached(result_stages()):
             record.stages[stage.name] = self._plan.key(stage.name)
             self._run(stage)
@@ -172,3 +171,24 @@ class _Run:
             observer.note(f"{name}: cached" if cached else f"{name}: done in {seconds:.1f} s")
         self._adopt(stage.adopt(plan))
         stage.summarise(self._plan, self._summary, observer)
+
+
+def _dry_run(plan: Plan, options: RunOptions, observer: Observer, summary: Summary) -> None:
+    """Which stages a command would run, and the disk that they would take."""
+    summary.status, summary.iterations = "planned", plan.schedule.max_iter
+    plan = plan.with_final_weights(
+        None if options.forces(TRAIN) else finished(plan, needs_weights=options.force is not None)
+    )
+    rows, needed = [], 0
+    for name, stage in stage_table().items():
+        if options.reaches(name):
+            is_known = plan.trained is not None or stage not in result_stages()
+            cached = is_known and stage.is_done(plan) and not options.forces(name)
+            summary.stages[name] = StageSummary(cached=cached, path=str(plan.folder(name)) if is_known else None)
+            size = 0 if cached else stage.disk_bytes(plan)
+            needed += size
+            rows.append([name, "cached" if cached else "to run", decimal(size) if size else ""])
+    observer.table("Stages", ["stage", "state", "disk"], rows)
+    free = free_bytes(plan.workspace.root)
+    tell = observer.warn if needed > free else observer.note
+    tell(f"Disk: up to {decimal(needed)} needed in {plan.workspace.root}, {decimal(free)} free")

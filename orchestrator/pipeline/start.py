@@ -1,36 +1,39 @@
 """Where training starts from: fillers, the weights of `network.weights`, or a Caffe solverstate."""
 
+import functools
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import xxhash
+from safetensors import SafetensorError, safe_open
 
 from orchestrator.config.schema import Pipeline
 from orchestrator.errors import InputError, Key, Place, Problem
+from orchestrator.inference.model import WEIGHTS, Model, is_model_folder
 from orchestrator.labels import LabelMap
-from orchestrator.model.folder import WEIGHTS, Model, is_model_folder
 from orchestrator.network.build import Network
 from orchestrator.network.weights import (
     InputScale,
     Pretrained,
-    first_learners,
+    first_with_parameters,
     initial_weights,
     load_pretrained,
+    read_layers,
     weights_file,
 )
 from orchestrator.options import as_list, shown
 from orchestrator.pipeline.input_scale import scale_of
-from orchestrator.pipeline.origin import run_behind
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.rules import RULES
-from orchestrator.workspace.endings import weights_hash
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import find_run
-from orchestrator.workspace.records import RunRecord, all_runs
-from orchestrator.workspace.snapshots import Arrays, Snapshot, weights_sha256
+from orchestrator.workspace.records import RunRecord, all_runs, weights_hash
+from orchestrator.workspace.snapshots import Arrays, Snapshot, list_snapshots, weights_sha256
 
 _STATE_KEY = ("solver", "solverstate")
 
@@ -119,7 +122,7 @@ def load_in_order(
 ) -> Pretrained:
     """A later file's layers replace an earlier one's. `scales` are those that the files' folders state."""
     files = [load_pretrained(path, network, path in for_other_classes) for path in paths]
-    first, expects = {node.name for node in first_learners(network)}, None
+    first, expects = {node.name for node in first_with_parameters(network)}, None
     for path, file in zip(paths, files, strict=True):
         expects = (scales or {}).get(path, file.expects) if first.intersection(file.loaded) else expects
     return Pretrained(
@@ -152,7 +155,7 @@ def _weights_of(
 
 
 def _resumed(path: Path, solver: SolverOptions, network: Network, hashes: FileHashes) -> Start:
-    from orchestrator.formats.solverstate import read_solverstate
+    from orchestrator.formats.caffemodel import read_solverstate
 
     state = read_solverstate(path)
     weights = _learned_net(path, state.learned_net)
@@ -190,3 +193,33 @@ def _history(path: Path, saved: Sequence[np.ndarray], solver: SolverOptions, net
         if parameter.trained:
             history[slot][name] = values.reshape(parameter.shape)
     return history
+
+
+def run_behind(path: Path, workspace: Workspace, runs: Sequence[RunRecord]) -> RunRecord | None:
+    """The run that a file of weights came from, whatever it is called now.
+
+    It is one with a snapshot whose trained parameters are all in the file, as after an export or `caffe train`."""
+
+    @functools.cache
+    def held() -> set[int]:
+        return {_mark(blob) for blobs in read_layers(path)[0].values() for blob in blobs}
+
+    learning = (run for run in reversed(runs) if run.settings.get("solver", {}).get("base_lr"))
+    for folder, run in {run.stages.get("train", ""): run for run in learning}.items():
+        snapshots = list_snapshots(workspace.stage("train", folder))
+        for snapshot in (each for iteration, each in snapshots.items() if iteration):
+            with suppress(OSError, SafetensorError):
+                if _is_among(snapshot, held()):
+                    return run
+    return None
+
+
+def _is_among(snapshot: Path, held: Collection[int]) -> bool:
+    with safe_open(snapshot, "numpy") as file:
+        trained = [name.replace("history0", "weights", 1) for name in file.keys() if name.startswith("history0/")]  # noqa: SIM118
+        trained.sort(key=lambda name: math.prod(file.get_slice(name).get_shape()))  # The first one mostly settles it.
+        return bool(trained) and all(_mark(file.get_tensor(name)) in held for name in trained)
+
+
+def _mark(values: np.ndarray) -> int:
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(values, np.float32).data)

@@ -13,7 +13,7 @@ import yaml
 from markupsafe import Markup, escape
 
 from orchestrator.errors import Finding
-from orchestrator.model.output import write_comparison
+from orchestrator.inference.predictions import write_comparison
 from orchestrator.options import Shape
 from orchestrator.report import pictures, plots
 from orchestrator.report.curves import curves_of

@@ -15,7 +15,7 @@ from orchestrator.workspace.observer import Observer
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class TrialJob:
     number: int
     total: int
     trial: Trial

@@ -7,7 +7,7 @@ from orchestrator.config.document import Document
 from orchestrator.errors import InputError, Problem
 from orchestrator.pipeline.description import describe, doubts, tell_findings
 from orchestrator.pipeline.plan import make_plan
-from orchestrator.pipeline.provenance import provenance
+from orchestrator.pipeline.recording import provenance
 from orchestrator.pipeline.runner import check_summary
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.workspace.files import content_key

@@ -11,12 +11,11 @@ from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.pipeline.stages.stage import TRAIN, stage_table
 from orchestrator.pipeline.summary import StageSummary, Summary, Trial
-from orchestrator.sweeps.closing import tell_ranking, tell_trials
-from orchestrator.sweeps.job import Job
+from orchestrator.sweeps.job import TrialJob
+from orchestrator.sweeps.observers import Unrepeated
 from orchestrator.sweeps.planning import Planned, SweepPlan, plan_sweep
-from orchestrator.sweeps.ranking import Ranking, rank
+from orchestrator.sweeps.ranking import Ranking, rank, tell_ranking, tell_trials
 from orchestrator.sweeps.trials import Candidate
-from orchestrator.sweeps.voices import Unrepeated
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
@@ -27,16 +26,16 @@ from orchestrator.workspace.lookup import mark_reported
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import SweepRecord, common_monitor, read_sweep, record_lock
 
-Launch = Callable[[Sequence[Job], Path, Observer], None]
+Launch = Callable[[Sequence[TrialJob], Path, Observer], None]
 """Runs the jobs, anywhere and in any order. The folder is for its own files."""
 Result = tuple[Candidate, Summary]
 
 
-def run_sweep(candidates: Sequence[Candidate], typed: list[str], launch: Launch, observer: Observer) -> list[Result]:
+def run_sweep(candidates: Sequence[Candidate], typed: list[str], launch: Launch, console: Observer) -> list[Result]:
     """`typed` are the command's overrides, with no password in them. A failed trial is a result, not an error."""
-    voice = Unrepeated(observer)
+    observer = Unrepeated(console)
     with explaining_full_disk(Workspace.at(candidates[0].options.workspace).root):
-        sweep = _Sweep(plan_sweep(candidates, voice), typed, voice)
+        sweep = _Sweep(plan_sweep(candidates, observer), typed, observer)
         options = candidates[0].options
         return sweep.train(launch) if options.reaches(TRAIN) and not options.dry_run else sweep.stop_short()
 
@@ -47,8 +46,8 @@ def failures(results: Sequence[Result]) -> list[Problem]:
 
 
 class _Sweep:
-    def __init__(self, plan: SweepPlan, typed: list[str], voice: Unrepeated) -> None:
-        self._plan, self._typed, self._voice = plan, typed, voice
+    def __init__(self, plan: SweepPlan, typed: list[str], observer: Unrepeated) -> None:
+        self._plan, self._typed, self._observer = plan, typed, observer
         self._options = plan.trials[0].candidate.options
         self._workspace = Workspace.at(self._options.workspace)
         self._redone: set[tuple[str, str]] = set()
@@ -56,9 +55,9 @@ class _Sweep:
 
     def stop_short(self) -> list[Result]:
         """A dry run, or one that ends before training: there are no runs, and so no parent."""
-        observer = Observer() if self._options.dry_run else self._voice
+        observer = Observer() if self._options.dry_run else self._observer
         results = [(trial.candidate, self._run(trial, self._forcing(trial), observer)) for trial in self._plan.trials]
-        tell_trials(results, self._voice)
+        tell_trials(results, self._observer)
         return results
 
     def train(self, launch: Launch) -> list[Result]:
@@ -68,7 +67,7 @@ class _Sweep:
             store.check()
         except InputError as error:
             raise placed(error, plan.trials[0].candidate.document) from None
-        with holding(record_lock(workspace, plan.key), "the same sweep", self._voice):
+        with holding(record_lock(workspace, plan.key), "the same sweep", self._observer):
             prepared = [self._prepare(trial) for trial in plan.trials]
             record = read_sweep(workspace, plan.key) or self._new_record()
             jobs = [self._job(number, trial, record) for number, trial in enumerate(plan.trials, 1)]
@@ -85,25 +84,25 @@ class _Sweep:
                     record.save(workspace)
                 raise
             finally:
-                parent = publish(store, record.key, self._voice)
-        tell_ranking(ranking, self._typed, store, parent, self._voice)
+                parent = publish(store, record.key, self._observer)
+        tell_ranking(ranking, self._typed, store, parent, self._observer)
         return results
 
-    def _work(self, jobs: list[Job], record: SweepRecord, store: Store, launch: Launch) -> None:
+    def _work(self, jobs: list[TrialJob], record: SweepRecord, store: Store, launch: Launch) -> None:
         pending = [job for job in jobs if job.options.force or not job.has_finished()]
         if pending:
             record.status, record.reason, record.ended = "running", None, None
             record.save(self._workspace)
-            publish(store, record.key, self._voice)
+            publish(store, record.key, self._observer)
         for job in jobs:
             if job in pending:
                 job.outcome.unlink(missing_ok=True)
             else:  # Only a check, and a copy to MLflow if that lacks one: not worth a place in a queue.
-                job.run(self._voice)
+                job.run(self._observer)
         if pending:
             folder = record.folder(self._workspace) / "launcher"
             folder.mkdir(exist_ok=True)
-            launch([replace(job, told=frozenset(self._voice.told)) for job in pending], folder, self._voice)
+            launch([replace(job, told=frozenset(self._observer.told)) for job in pending], folder, self._observer)
 
     def _prepare(self, trial: Planned) -> dict[str, StageSummary]:
         """The data stages that this trial is the first to need."""
@@ -112,7 +111,7 @@ class _Sweep:
             return {}
         options = self._options.model_copy(update={"until": list(trial.keys)[-1], "force": force})
         return {
-            name: stage for name, stage in self._run(trial, options, self._voice).stages.items() if not stage.cached
+            name: stage for name, stage in self._run(trial, options, self._observer).stages.items() if not stage.cached
         }
 
     def _forced_data_stage(self, trial: Planned) -> str | None:
@@ -130,11 +129,11 @@ class _Sweep:
         candidate = trial.candidate
         return run_pipeline(candidate.document, options, observer, replace(self._trial, name=candidate.name))
 
-    def _job(self, number: int, trial: Planned, record: SweepRecord) -> Job:
+    def _job(self, number: int, trial: Planned, record: SweepRecord) -> TrialJob:
         candidate, total = trial.candidate, len(self._plan.trials)
         outcome = record.folder(self._workspace) / "trials" / f"{trial.identity}.json"
         named = replace(self._trial, name=candidate.name)
-        return Job(number, total, named, candidate.document, self._forcing(trial), outcome)
+        return TrialJob(number, total, named, candidate.document, self._forcing(trial), outcome)
 
     def _new_record(self) -> SweepRecord:
         plan, first = self._plan, self._plan.trials[0]
@@ -151,7 +150,7 @@ class _Sweep:
             overrides=[text for text in self._typed if text.partition("=")[0] not in RunOptions.model_fields],
         )
 
-    def _result(self, trial: Planned, job: Job, prepared: dict[str, StageSummary]) -> Result:
+    def _result(self, trial: Planned, job: TrialJob, prepared: dict[str, StageSummary]) -> Result:
         summary = job.summary() or job.failure("it was stopped before its end, or its process died")
         summary.stages |= prepared
         return trial.candidate, summary

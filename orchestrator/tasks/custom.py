@@ -25,7 +25,7 @@ from orchestrator.rows import Rows, SparseRows
 from orchestrator.tasks.classify import Classify
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tasks.task import TASKS, Task, task_named
-from orchestrator.transform.pictures import centre
+from orchestrator.transforms.pictures import centre
 
 if TYPE_CHECKING:
     from orchestrator.network.prototxt import CaffeNet

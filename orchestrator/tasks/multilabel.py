@@ -20,9 +20,9 @@ from orchestrator.data.labelling import (
     label_array,
     usual_width,
 )
-from orchestrator.data.listed import QUOTES
 from orchestrator.data.numbering import Numbering, number_classes
 from orchestrator.data.options import DataOptions
+from orchestrator.data.readers.paths import QUOTES
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.labels import LabelMap

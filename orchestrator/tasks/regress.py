@@ -22,8 +22,7 @@ from orchestrator.data.labelling import (
 )
 from orchestrator.data.options import DataOptions
 from orchestrator.data.samples import Samples
-from orchestrator.data.texts import counted
-from orchestrator.errors import InputError, Place, Problem
+from orchestrator.errors import InputError, Place, Problem, counted
 from orchestrator.labels import LabelMap, Units
 from orchestrator.rows import Rows, for_each_row
 from orchestrator.tasks.section import CLEARLY, PerTarget, ScoredSplit, Section, first_few, like_a_constant, ratio

@@ -10,8 +10,7 @@ import numpy as np
 
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.split import Split
-from orchestrator.data.texts import counted, listing
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import InputError, Problem, counted, listing
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob, Graph

@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.errors import hide_passwords
 from orchestrator.tracking import local
-from orchestrator.tracking.contents import SNAPSHOTS, Source
+from orchestrator.tracking.contents import SNAPSHOTS, SourceFile
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import replacing
 
@@ -34,7 +34,9 @@ class Artifacts:
         if self.has(name):
             self._repository.delete_artifacts(name)
 
-    def mirror(self, wanted: Mapping[str, Source], sent: Mapping[str, tuple[int, int]], prune: bool) -> Iterator[str]:
+    def mirror(
+        self, wanted: Mapping[str, SourceFile], sent: Mapping[str, tuple[int, int]], prune: bool
+    ) -> Iterator[str]:
         """Sends what is new, changed or missing, and yields each name as it arrives."""
         listed = (*self._repository.list_artifacts(), *self._repository.list_artifacts(SNAPSHOTS))
         sizes = {entry.path: entry.file_size for entry in listed if not entry.is_dir}
@@ -64,7 +66,7 @@ class Artifacts:
                 shutil.copyfile(path, partial)
 
     def send_ranking(self, table: list[dict[str, Any]]) -> None:
-        from orchestrator.formats.spreadsheet import csv_writer
+        from orchestrator.formats.text import csv_writer
 
         header, text = list(dict.fromkeys(name for row in table for name in row)), io.StringIO()
         writer = csv_writer(text)

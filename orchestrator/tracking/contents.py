@@ -31,7 +31,7 @@ _OUR_COMMAND = re.compile(r"(run|orchestrator|-m orchestrator\S+)(\.exe)?( |$)")
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     path: Path
     stamp: tuple[int, int]
     """Its size and modification time."""
@@ -145,7 +145,7 @@ def _markdown(table: list[dict[str, Any]], most: int = 10) -> str:
     return "\n".join(f"{place}. {line(row)}" for place, row in enumerate(table[:most], 1))
 
 
-def files(workspace: Workspace, record: RunRecord | SweepRecord) -> dict[str, Source]:
+def files(workspace: Workspace, record: RunRecord | SweepRecord) -> dict[str, SourceFile]:
     """By their paths among the run's artifacts."""
     paths = {"pipeline.yaml": record.folder(workspace) / "pipeline.yaml"}
     if evaluate := stage_folder(workspace, record, "evaluate"):
@@ -157,7 +157,7 @@ def files(workspace: Workspace, record: RunRecord | SweepRecord) -> dict[str, So
     for name, path in paths.items():
         with suppress(FileNotFoundError):  # Training prunes snapshots meanwhile.
             status = path.stat()
-            found[name] = Source(path, (status.st_size, status.st_mtime_ns))
+            found[name] = SourceFile(path, (status.st_size, status.st_mtime_ns))
     return found
 
 
@@ -170,7 +170,10 @@ def model_stamp(workspace: Workspace, record: Record) -> tuple[int, int] | None:
 
 
 def digest(
-    record: Record, wanted_tags: Mapping[str, str], wanted_files: Mapping[str, Source], model: tuple[int, int] | None
+    record: Record,
+    wanted_tags: Mapping[str, str],
+    wanted_files: Mapping[str, SourceFile],
+    model: tuple[int, int] | None,
 ) -> str:
     stamps = {name: source.stamp for name, source in wanted_files.items()}
     return content_key(record.model_dump(mode="json"), wanted_tags, stamps, model)

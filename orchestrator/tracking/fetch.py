@@ -5,15 +5,14 @@ import tempfile
 from pathlib import Path, PurePosixPath
 
 from orchestrator.errors import InputError, Problem, RunError, hide_passwords
-from orchestrator.model.choice import choose_snapshot
-from orchestrator.model.folder import DESCRIPTION, STATISTICS, WEIGHTS, Model
+from orchestrator.inference.model import DESCRIPTION, STATISTICS, WEIGHTS, Model
 from orchestrator.tracking.client import Client, connect, pages
 from orchestrator.tracking.contents import REPORTED_TAG, SNAPSHOTS
 from orchestrator.tracking.experiments import Run
 from orchestrator.tracking.logged_model import MODEL_FOLDER
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.snapshots import read_snapshot
+from orchestrator.workspace.snapshots import choose_snapshot, read_snapshot
 
 _PIPELINE = "orchestrator.pipeline"
 

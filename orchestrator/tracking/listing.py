@@ -24,7 +24,7 @@ _UNRECORDED = {"convert.pixels": "all", "solver.final_weights": "last"}
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedRun:
     run_id: str
     pipeline: str
     name: str
@@ -44,11 +44,11 @@ class Entry:
 class Ranked:
     pipeline: str
     metric: str
-    entries: list[Entry]
+    entries: list[ListedRun]
     """Finished ones first."""
 
 
-def entries(store: Store) -> list[Entry]:
+def entries(store: Store) -> list[ListedRun]:
     """The workspace's runs, or all those of another store, whoever trained them. Deleted ones are left out."""
     if store.is_local:
         return [_of_record(store, record) for record in all_runs(store.workspace) if not was_deleted(store, record)]
@@ -59,11 +59,11 @@ def entries(store: Store) -> list[Entry]:
         raise RunError(Problem(message, "check the server, and try again")) from None
 
 
-def _of_record(store: Store, record: RunRecord) -> Entry:
+def _of_record(store: Store, record: RunRecord) -> ListedRun:
     metrics, iterations = record.metrics, record.iterations or 0
     if record.status != "finished" and (events := contents.events(store.workspace, record)):
         metrics, iterations = latest_metrics(events), events[-1].iteration
-    return Entry(
+    return ListedRun(
         run_id=contents.id_of(store, record.key) or run_id(store.workspace, record),
         pipeline=record.pipeline,
         name=record.name,
@@ -78,12 +78,12 @@ def _of_record(store: Store, record: RunRecord) -> Entry:
     )
 
 
-def fetch(store: Store) -> list[Entry]:
+def fetch(store: Store) -> list[ListedRun]:
     """This runs in the worker."""
     client = connect(store)
     experiments = [experiment.experiment_id for experiment in pages(client.search_experiments)]
     return [
-        Entry(
+        ListedRun(
             run_id=run.info.run_id,
             pipeline=run.data.tags.get("orchestrator.pipeline", ""),
             name=run.info.run_name,
@@ -106,7 +106,7 @@ def _iterations(run: Any) -> int:
     return last - ("final_iteration" in run.data.tags)
 
 
-def rank(found: Sequence[Entry], pipeline: str | None = None, by: str | None = None) -> list[Ranked]:
+def rank(found: Sequence[ListedRun], pipeline: str | None = None, by: str | None = None) -> list[Ranked]:
     """For each pipeline, with the one used last at the end. By default, by what its latest validated run monitors."""
     newest_first = sorted(found, key=lambda entry: -entry.started)
     pipelines = list(dict.fromkeys(entry.pipeline for entry in newest_first))
@@ -124,19 +124,19 @@ def _require(name: str, known: list[str], message: str) -> None:
         raise InputError(Problem(message, did_you_mean(name, known)))
 
 
-def _ranked(group: list[Entry], by: str | None) -> Ranked:
+def _ranked(group: list[ListedRun], by: str | None) -> Ranked:
     metric = by or common_monitor(entry.monitor for entry in group)
     known = next((entry.rising for entry in group if metric in entry.metrics and entry.rising is not None), None)
     sign = -1 if (higher_is_better(metric) if known is None else metric.rpartition("/")[2] in known) else 1
 
-    def merit(entry: Entry) -> tuple[bool, bool, float, float]:
+    def merit(entry: ListedRun) -> tuple[bool, bool, float, float]:
         value, loss = entry.metrics.get(metric), entry.metrics.get("val/loss", math.inf)
         return entry.status != "finished", value is None, sign * (value or 0.0), loss
 
     return Ranked(group[0].pipeline, metric, sorted(group, key=merit))
 
 
-def as_table(metric: str, shown: Sequence[Entry]) -> tuple[list[str], list[list[str]]]:
+def as_table(metric: str, shown: Sequence[ListedRun]) -> tuple[list[str], list[list[str]]]:
     """The header and the rows, with the settings in which these runs differ."""
     metrics = [name for name in dict.fromkeys([metric, "val/loss"]) if any(name in entry.metrics for entry in shown)]
     settings = _differing(shown)[:_MOST_SETTINGS]
@@ -158,7 +158,7 @@ def as_table(metric: str, shown: Sequence[Entry]) -> tuple[list[str], list[list[
     return ["run", "status", *metrics, "iterations", *titles, "started", *["name"] * named], rows
 
 
-def _differing(shown: Iterable[Entry]) -> list[str]:
+def _differing(shown: Iterable[ListedRun]) -> list[str]:
     """Those that all have come first, since one that is only in some follows from another, as `gamma` from a policy."""
     all_parameters = [_UNRECORDED | entry.parameters for entry in shown]
     said_otherwise = ("tracking.", "solver.max_iter", "solver.display", "solver.snapshot", "solver.test_interval")

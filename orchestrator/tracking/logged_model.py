@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from orchestrator.model.folder import FILES, Model
+from orchestrator.inference.model import FILES, Model
 from orchestrator.tracking.artifacts import MLMODEL, MODEL, Artifacts
 from orchestrator.tracking.client import Client
 from orchestrator.tracking.store import Store

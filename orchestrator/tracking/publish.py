@@ -2,17 +2,20 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+from filelock import Timeout
 
 from orchestrator.errors import Problem, RunError, hide_passwords, printable
 from orchestrator.tracking import contents, local, server, worker
 from orchestrator.tracking.copies import published_id, was_deleted
-from orchestrator.tracking.killed import mark_killed
 from orchestrator.tracking.store import Store
+from orchestrator.workspace.journal import JOURNAL
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import all_records, read_record
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.published import read_receipt
-from orchestrator.workspace.records import Record, RunRecord, SweepRecord
+from orchestrator.workspace.records import RECORD, Record, RunRecord, SweepRecord, record_lock
 
 _FAILURES = (server.Unreachable, worker.Failure, RunError, OSError)
 _SHORTEST_PAUSE = 3.0
@@ -146,3 +149,21 @@ def _is_there(store: Store, record: Record) -> bool:
 
 def _why(error: Exception) -> str:
     return hide_passwords(" ".join(str(error).split()))
+
+
+def mark_killed(workspace: Workspace) -> None:
+    """Corrects each record that says `running` though no process holds its lock."""
+    for key in [record.key for record in all_records(workspace) if record.status == "running"]:
+        with suppress(Timeout), record_lock(workspace, key).acquire(blocking=False):
+            record = read_record(workspace, key)  # It may have ended since it was listed.
+            if record and record.status == "running":
+                record.status, record.ended = "killed", _last_sign_of_life(workspace, record)
+                record.reason = "its process was killed; the same command goes on from where it was"
+                record.save(workspace)
+
+
+def _last_sign_of_life(workspace: Workspace, record: Record) -> float:
+    paths = [record.folder(workspace) / RECORD]
+    if isinstance(record, RunRecord) and "train" in record.stages:
+        paths.append(workspace.stage("train", record.stages["train"]) / JOURNAL)
+    return max(path.stat().st_mtime for path in paths if path.exists())

@@ -8,15 +8,14 @@ from typing import Any
 from orchestrator.tracking import contents, local
 from orchestrator.tracking.artifacts import Artifacts
 from orchestrator.tracking.client import Client, connect
-from orchestrator.tracking.contents import Source
+from orchestrator.tracking.contents import SourceFile
 from orchestrator.tracking.experiments import Run, open_run
 from orchestrator.tracking.logged_model import log_model
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.endings import weights_hash
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import read_record
 from orchestrator.workspace.published import Receipt, read_receipt, write_receipt
-from orchestrator.workspace.records import Record, RunRecord, SweepRecord, read_run
+from orchestrator.workspace.records import Record, RunRecord, SweepRecord, read_run, weights_hash
 
 Point = tuple[str, float, float, int]
 """A metric's name, value, time and step."""
@@ -70,7 +69,7 @@ def _replay(client: Client, store: Store, record: RunRecord | SweepRecord) -> st
     return receipt.run_id
 
 
-def _send_files(store: Store, record: Record, run: Run, files: dict[str, Source], receipt: Receipt) -> None:
+def _send_files(store: Store, record: Record, run: Run, files: dict[str, SourceFile], receipt: Receipt) -> None:
     # If the train folder has been deleted, MLflow's snapshots are the last ones left.
     prune = contents.stage_folder(store.workspace, record, "train") is not None
     receipt.files = {name: stamp for name, stamp in receipt.files.items() if name in files}

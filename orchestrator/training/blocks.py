@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.data.order import sample_indices
-from orchestrator.engine.devices import Devices
+from orchestrator.data.dataset import sample_indices
 from orchestrator.errors import InputError, Problem
+from orchestrator.inference.devices import Devices
 from orchestrator.randomness import stream_key
 from orchestrator.tf import Tensor, tf
-from orchestrator.training.job import Job
+from orchestrator.training.job import TrainingJob
 
 _SECONDS = 0.2
 """How long a block should last, and so a signal may have to wait."""
@@ -26,7 +26,7 @@ Shares = list[dict[str, Tensor]]
 
 
 @dataclass(frozen=True)
-class Block:
+class IterationBlock:
     iterations: range
     shares: Shares
     """Shaped (batches, samples, ...)."""
@@ -43,7 +43,7 @@ def local_shares(batch_size: int, devices: Devices) -> list[range]:
 
 
 class Blocks:
-    def __init__(self, job: Job, devices: Devices) -> None:
+    def __init__(self, job: TrainingJob, devices: Devices) -> None:
         solver = job.solver
         self._job, self._devices, self._shares = job, devices, local_shares(solver.batch_size, devices)
         balance = job.train_labels if solver.balance else None
@@ -68,7 +68,7 @@ class Blocks:
             first = min(ends)
         yield range(first, first + 1)
 
-    def load(self, iterations: range) -> Block:
+    def load(self, iterations: range) -> IterationBlock:
         """This worker's samples, on its devices."""
         solver = self._job.solver
         per_iteration = solver.batch_size * solver.iter_size
@@ -80,4 +80,4 @@ class Blocks:
             fields = {name: values.reshape(*indices.shape, *values.shape[1:]) for name, values in taken.items()}
             with tf.device(device):
                 shares.append({name: tf.identity(values) for name, values in fields.items()})
-        return Block(iterations, shares)
+        return IterationBlock(iterations, shares)

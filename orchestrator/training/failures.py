@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from orchestrator.errors import Problem, RunError
 from orchestrator.tf import tf
-from orchestrator.training.job import Job
+from orchestrator.training.job import TrainingJob
 
 
-def diverged(job: Job, iteration: int, what: str) -> RunError:
+def diverged(job: TrainingJob, iteration: int, what: str) -> RunError:
     solver = job.solver
     causes = [
         f"the learning rate is too high: try solver.base_lr={solver.base_lr / 10:g}, solver.warmup or "

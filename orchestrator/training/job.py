@@ -9,11 +9,11 @@ from orchestrator.network.build import Network
 from orchestrator.tasks.task import Task
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.schedule import Schedule
-from orchestrator.transform.preprocessing import Preprocessing
+from orchestrator.transforms.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     seed: int
     schedule: Schedule
     network: Network

@@ -2,27 +2,31 @@
 
 import math
 import signal
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from statistics import fmean
+from types import FrameType
+from typing import Any
 
 import numpy as np
 
-from orchestrator.engine.devices import Devices
-from orchestrator.engine.feed import prefetched
-from orchestrator.engine.scoring import Scorer
 from orchestrator.errors import Interrupted
+from orchestrator.inference.devices import Devices
+from orchestrator.inference.feed import prefetched
+from orchestrator.inference.scoring import Scorer, graph_metrics
 from orchestrator.tf import tf
-from orchestrator.training.blocks import Block, Blocks
+from orchestrator.training.blocks import Blocks, IterationBlock
+from orchestrator.training.checkpoints import Checkpoints
 from orchestrator.training.failures import diverged, explaining_device_errors
-from orchestrator.training.job import Job
-from orchestrator.training.ledger import Ledger
-from orchestrator.training.meter import Meter
+from orchestrator.training.job import TrainingJob
 from orchestrator.training.schedule import due
-from orchestrator.training.signals import deferred_signals
 from orchestrator.training.step import Outcome, Step
 from orchestrator.workspace.journal import Event
-from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.observer import Observer, SignalEffect
 from orchestrator.workspace.snapshots import Snapshot
 
 
@@ -30,29 +34,33 @@ class _ValidationAbandoned(Exception):
     """A signal came; the resumed run validates again."""
 
 
-def train(job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None, observer: Observer) -> Snapshot | None:
-    """Trains from `start`, and returns the final state. Workers other than the chief have no ledger, and get None."""
+def train(
+    job: TrainingJob, devices: Devices, start: Snapshot, checkpoints: Checkpoints | None, observer: Observer
+) -> Snapshot | None:
+    """Trains from `start`, and returns the final state. Only the chief has checkpoints; other workers get None."""
     solver = job.solver
     with explaining_device_errors(solver.batch_size, solver.iter_size, devices.cluster.workers):
-        loop = _Loop(job, devices, start, ledger)
+        loop = _Loop(job, devices, start, checkpoints)
         blocks = prefetched(loop.blocks.load, loop.blocks.cuts(start.iteration))
         with closing(blocks), observer.training(start.iteration, job.schedule.max_iter) as reached:
             return loop.run(blocks, reached, observer)
 
 
 class _Loop:
-    def __init__(self, job: Job, devices: Devices, start: Snapshot, ledger: Ledger | None) -> None:
+    def __init__(self, job: TrainingJob, devices: Devices, start: Snapshot, checkpoints: Checkpoints | None) -> None:
         self.step, self.blocks = Step(job, devices, start), Blocks(job, devices)
-        self._job, self._devices, self._first, self._ledger = job, devices, start.iteration, ledger
+        self._job, self._devices, self._first, self._checkpoints = job, devices, start.iteration, checkpoints
         self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing)
         self._meter = Meter(job, start.notes)
 
-    def run(self, blocks: Iterator[Block], reached: Callable[[int], None], observer: Observer) -> Snapshot | None:
+    def run(
+        self, blocks: Iterator[IterationBlock], reached: Callable[[int], None], observer: Observer
+    ) -> Snapshot | None:
         """The weights after i updates are saved only once step i has shown their loss to be finite.
 
         So the last pass goes a step beyond the end, for its loss alone, as Caffe does.
         """
-        schedule, ledger, alone = self._job.schedule, self._ledger, self._devices.cluster.workers == 1
+        schedule, checkpoints, alone = self._job.schedule, self._checkpoints, self._devices.cluster.workers == 1
         iteration, agreed_signal = self._first, 0
         with deferred_signals(observer.signal_effects()) as request:
             while True:
@@ -64,17 +72,19 @@ class _Loop:
                 # Workers stop together, one step after any of them has had a signal.
                 stopping = request.signal_number if alone else agreed_signal
                 lasting = request.take_snapshot() or last or (iteration > 0 and due(iteration, schedule.snapshot))
-                saving = ledger and (lasting or stopping or ledger.is_best(iteration) or ledger.is_at_risk())
+                saving = checkpoints and (
+                    lasting or stopping or checkpoints.is_best(iteration) or checkpoints.is_at_risk()
+                )
                 state = self._capture(iteration) if saving else None
 
                 outcome = self._learn(blocks, request.signal_number)
                 for done, outputs in enumerate(outcome.outputs[: 1 if last or stopping else None], iteration):
                     self._require_finite(done, outputs, "the loss")
                     self._meter.add(outputs)
-                    if ledger and (last or due(done, schedule.display)):
-                        ledger.record(self._meter.event(done))
-                    if ledger and state and done == iteration:
-                        ledger.save(state, lasting=lasting)
+                    if checkpoints and (last or due(done, schedule.display)):
+                        checkpoints.record(self._meter.event(done))
+                    if checkpoints and state and done == iteration:
+                        checkpoints.save(state, lasting=lasting)
                 reached(done)
                 if stopping:
                     message = f"Stopped at iteration {iteration}, with a snapshot. Give the same command to go on."
@@ -83,7 +93,7 @@ class _Loop:
                     return state
                 iteration, agreed_signal = done + 1, outcome.stop_signal
 
-    def _learn(self, blocks: Iterator[Block], stop_signal: int) -> Outcome:
+    def _learn(self, blocks: Iterator[IterationBlock], stop_signal: int) -> Outcome:
         began = time.perf_counter()
         block = next(blocks)
         loaded = time.perf_counter()
@@ -106,14 +116,14 @@ class _Loop:
 
     def _validate(self, iteration: int, is_told_to_stop: Callable[[], bool]) -> bool:
         """Returns whether to stop early."""
-        job, devices, ledger = self._job, self._devices, self._ledger
+        job, devices, checkpoints = self._job, self._devices, self._checkpoints
         assert job.val is not None
 
         def advance(done: int) -> None:
             if is_told_to_stop():
                 raise _ValidationAbandoned
 
-        event = ledger.validation(iteration) if ledger else None
+        event = checkpoints.validation(iteration) if checkpoints else None
         if devices.from_chief(event is None):
             batch_size = job.solver.test_batch_size or -(-job.solver.batch_size // devices.replicas)
             with tf.device(devices.local[0]):
@@ -123,9 +133,9 @@ class _Loop:
                 )
             self._require_finite(iteration, scored.metrics, "the validation loss")
             event = Event("val", iteration, {f"val/{name}": v for name, v in scored.metrics.items()}, scored.outputs)
-        if ledger and event:
-            ledger.record(event)
-        return devices.from_chief(ledger is not None and ledger.has_stalled(iteration))
+        if checkpoints and event:
+            checkpoints.record(event)
+        return devices.from_chief(checkpoints is not None and checkpoints.has_stalled(iteration))
 
     def _capture(self, iteration: int) -> Snapshot:
         weights, history = self.step.replicas[0].values()
@@ -139,3 +149,72 @@ class _Loop:
         for value in values.values():
             if not math.isfinite(value):
                 raise diverged(self._job, iteration, f"{what} is not finite ({value})")
+
+
+class Meter:
+    """The running figures behind a `train` event."""
+
+    def __init__(self, job: TrainingJob, notes: dict[str, Any]) -> None:
+        self._job = job
+        self._recent: deque[dict[str, float]] = deque(notes.get("recent", ()), job.schedule.average_loss)
+        self._steps, self._seconds, self._waited = 0, 0.0, 0.0
+
+    def notes(self) -> dict[str, Any]:
+        """What a snapshot needs for the resumed curve to equal an unbroken one."""
+        return {"recent": list(self._recent)}
+
+    def add(self, outputs: dict[str, float]) -> None:
+        self._recent.append(outputs)
+
+    def add_time(self, steps: int, seconds: float, waited: float) -> None:
+        self._steps += steps
+        self._seconds += seconds
+        self._waited += waited
+
+    def event(self, iteration: int) -> Event:
+        job, last = self._job, self._recent[-1]
+        means = {blob: fmean(outputs[blob] for outputs in self._recent) for blob in last}
+        metrics = {f"train/{name}": value for name, value in graph_metrics(job.network.train, means).items()}
+        metrics["lr"] = job.schedule.learning_rate(iteration)
+        if self._steps:
+            metrics["samples_per_second"] = self._steps * job.solver.batch_size * job.solver.iter_size / self._seconds
+            metrics["input_wait"] = self._waited / self._seconds
+        self._steps, self._seconds, self._waited = 0, 0.0, 0.0
+        return Event("train", iteration, metrics, last)
+
+
+@dataclass
+class StopRequest:
+    """Ctrl-C and SIGTERM are held back until the loop has saved its work."""
+
+    signal_number: int = 0
+    snapshot: bool = False
+    """Whether a snapshot was asked for, without a stop."""
+
+    def take_snapshot(self) -> bool:
+        wanted, self.snapshot = self.snapshot, False
+        return wanted
+
+
+@contextmanager
+def deferred_signals(effects: Mapping[int, SignalEffect]) -> Iterator[StopRequest]:
+    """The first signal to stop is only noted; a second Ctrl-C stops at once."""
+    request = StopRequest()
+
+    def note(signal_number: int, frame: FrameType | None) -> None:
+        if effects[signal_number] != "stop":
+            request.snapshot |= effects[signal_number] == "snapshot"
+        elif request.signal_number and signal_number == signal.SIGINT:
+            raise Interrupted(signal_number)
+        else:
+            request.signal_number = signal_number
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, note) for number in effects if in_main_thread}
+    try:
+        yield request
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if request.signal_number:
+        raise Interrupted(request.signal_number)

@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.options import keyed
 from orchestrator.training.options import SolverOptions, idle_keys
-from orchestrator.training.policies import POLICIES, Curve
+from orchestrator.training.policies import POLICIES, PolicySettings
 
 _DEFAULT_EPOCHS = 10
 _FEWEST_DEFAULT_ITERATIONS = 300
@@ -26,7 +26,7 @@ _NOT_IN_KEY = {
 @dataclass(frozen=True)
 class Schedule:
     solver: SolverOptions
-    curve: Curve
+    curve: PolicySettings
     iterations_per_epoch: float
     warmup: int
     test_interval: int
@@ -52,7 +52,7 @@ class Schedule:
         stepvalue = tuple(map(iterations, solver.stepvalue or ()))
         return cls(
             solver,
-            Curve(max_iter, solver.gamma or 0, solver.power or 0, iterations(solver.stepsize), stepvalue),
+            PolicySettings(max_iter, solver.gamma or 0, solver.power or 0, iterations(solver.stepsize), stepvalue),
             per_epoch,
             warmup=iterations(solver.warmup),
             test_interval=iterations(solver.test_interval, _round_number(max_iter / 10)),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.engine.devices import Devices
+from orchestrator.inference.devices import Devices
 from orchestrator.network.build import Network
 from orchestrator.tf import Tensor, tf
 from orchestrator.training.options import SolverOptions

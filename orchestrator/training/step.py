@@ -8,21 +8,52 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.engine.devices import Devices
-from orchestrator.engine.executor import run_graph
-from orchestrator.engine.feed import batch_spec, graph_inputs
+from orchestrator.inference.devices import Devices
+from orchestrator.inference.feed import batch_spec, graph_inputs
 from orchestrator.network.build import check_batch_norm
+from orchestrator.network.executor import run_graph
 from orchestrator.randomness import Randomness
 from orchestrator.tf import Tensor, set_determinism, tf
-from orchestrator.training.blocks import Block, Shares, local_shares
-from orchestrator.training.job import Job
-from orchestrator.training.precision import LossScale, compute_dtype
+from orchestrator.training.blocks import IterationBlock, Shares, local_shares
+from orchestrator.training.job import TrainingJob
 from orchestrator.training.state import apply_update, make_replicas, trained_names
 from orchestrator.workspace.snapshots import Snapshot
 
+_FIRST_SCALE = 2.0**15
+_GROWTH_INTERVAL = 2000
 Tensors = dict[str, Tensor]
 _WORTH_FUSING = 1 << 21
 """Parameters. XLA makes one pass over them of a rule's six or more, but takes half a second to compile."""
+
+
+def compute_dtype(precision: str, device_kind: str) -> str:
+    """Under mixed precision, the short type to compute in."""
+    if precision == "float32":
+        return "float32"
+    return "float16" if device_kind == "gpu" else "bfloat16"
+
+
+@dataclass
+class LossScale:
+    """Keeps small float16 gradients from rounding to 0: halved on an overflow, doubled after a calm stretch."""
+
+    active: bool
+    value: float = _FIRST_SCALE
+    calm: int = 0
+
+    @classmethod
+    def resumed(cls, dtype: str, notes: dict[str, Any]) -> "LossScale":
+        return cls(dtype == "float16", *notes.get("loss_scale", ()))
+
+    def notes(self) -> dict[str, Any]:
+        return {"loss_scale": [self.value, self.calm]} if self.active else {}
+
+    def adapt(self, gradients_finite: bool) -> None:
+        self.calm = self.calm + 1 if gradients_finite else 0
+        if not gradients_finite:
+            self.value = max(1.0, self.value / 2)
+        elif self.active and self.calm == _GROWTH_INTERVAL:
+            self.value, self.calm = self.value * 2, 0
 
 
 @dataclass(frozen=True)
@@ -34,7 +65,7 @@ class Outcome:
 
 
 class Step:
-    def __init__(self, job: Job, devices: Devices, start: Snapshot) -> None:
+    def __init__(self, job: TrainingJob, devices: Devices, start: Snapshot) -> None:
         solver, on_gpu = job.solver, devices.kind == "gpu"
         deterministic = not on_gpu and not solver.xla if solver.deterministic is None else solver.deterministic
         set_determinism(deterministic)
@@ -51,7 +82,7 @@ class Step:
         numbers = tf.TensorSpec((None,), tf.float64)
         self.compiled = tf.function(self._block, autograph=False).get_concrete_function(specs, numbers)
 
-    def run(self, block: Block, stop_signal: int = 0) -> Outcome:
+    def run(self, block: IterationBlock, stop_signal: int = 0) -> Outcome:
         rates = map(self._job.schedule.learning_rate, block.iterations)
         numbers = np.array([block.iterations.start, self.loss_scale.value, stop_signal, *rates], np.float64)
         rows = self.compiled(block.shares, numbers).numpy().tolist()

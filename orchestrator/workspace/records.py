@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from orchestrator.workspace.layout import Workspace
 RECORD = "record.json"
 API_COMMAND = "orchestrator.run()"
 Status = Literal["running", "finished", "failed", "killed"]
+_RESULTS = "endings"
 
 
 class Record(BaseModel):
@@ -126,3 +128,43 @@ def higher_is_better(metric: str) -> bool:
 def common_monitor(monitors: Iterable[str]) -> str:
     """The first, to rank several runs by. One run without validation does not take validation from the others."""
     return max(monitors, key=lambda monitor: monitor.startswith("val/"))
+
+
+class TrainingResult(BaseModel):
+    """Where a run ended in its train folder. It is written last, so it marks that training as done."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    format: Literal[1] = 1
+    iterations: int
+    resumed_from: int
+    device: str
+    weights_sha256: str
+    """Of the last weights."""
+    best_iteration: int | None
+    best_value: float | None
+    best_sha256: str | None = None
+    manner: dict[str, bool | int | str | None] = {}
+
+
+@dataclass(frozen=True)
+class FinalWeights:
+    result: TrainingResult
+    iteration: int
+    """Of the final weights: the last or the best."""
+    sha256: str
+
+
+def result_path(train_folder: Path, key: str) -> Path:
+    return train_folder / _RESULTS / f"{key}.json"
+
+
+def weights_hash(workspace: Workspace, run: RunRecord) -> str | None:
+    """Of the run's model, as its training measured it. None if its train folder no longer says."""
+    for path in (workspace.stage("train", run.stages.get("train", "")) / _RESULTS).glob("*.json"):
+        if result := read_stored(path, TrainingResult):
+            if run.final_iteration is None and result.iterations == run.iterations:
+                return result.weights_sha256
+            if result.best_sha256 and result.best_iteration == run.final_iteration:
+                return result.best_sha256
+    return None

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -80,3 +80,18 @@ def read_snapshot(path: Path) -> Snapshot:
 
     history = tuple(group(f"history{slot}/") for slot in range(header["slots"]))
     return Snapshot(header["iteration"], group("weights/"), history, header["notes"])
+
+
+def choose_snapshot(wanted: str | int | None, kept: Collection[int], best: int | None, run: str) -> int:
+    if not kept:
+        raise InputError(Problem(f"{run} has no snapshots left", "give its `run` command again"))
+    fix = "use one of the iterations that it has kept: " + ", ".join(map(str, sorted(kept)))
+    if str(wanted).casefold() == "best":
+        if best is None:
+            raise InputError(Problem(f"{run} has no best snapshot, since it was never validated", fix))
+        wanted = best
+    if not str(wanted).isdecimal():
+        raise InputError(Problem(f"a snapshot is `best` or an iteration, not `{wanted}`", fix))
+    if (iteration := int(str(wanted))) not in kept:
+        raise InputError(Problem(f"{run} has no snapshot of iteration {wanted}", fix))
+    return iteration

@@ -13,16 +13,16 @@ from orchestrator.data.new_data import DataSpec
 from orchestrator.errors import InputError
 from orchestrator.formats.images import ImageReading
 from orchestrator.formats.mean_file import write_binaryproto
+from orchestrator.inference.export import export_model
+from orchestrator.inference.model import Model
+from orchestrator.inference.predictor import Predictor
 from orchestrator.labels import LabelMap
-from orchestrator.model.export import export_model
-from orchestrator.model.folder import Model
-from orchestrator.model.predictor import Predictor
 from orchestrator.network.build import build_network
 from orchestrator.network.options import NetworkOptions
-from orchestrator.pipeline.reevaluate import score_data
+from orchestrator.pipeline.evaluation import score_data
 from orchestrator.tasks.task import task_of
-from orchestrator.transform.options import TransformOptions
-from orchestrator.transform.preprocessing import Preprocessing
+from orchestrator.transforms.options import TransformOptions
+from orchestrator.transforms.preprocessing import Preprocessing
 from tests.caffe.projects import BODY, write_project, write_weights
 from tests.data.making import pixels, save_image
 from tests.support import Listener

@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 import pytest
 
+from orchestrator.formats.caffemodel import read_solverstate
 from orchestrator.formats.mean_file import write_binaryproto
-from orchestrator.formats.solverstate import read_solverstate
 from tests.caffe.projects import (
     ACCURACY,
     BODY,

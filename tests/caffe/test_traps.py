@@ -6,8 +6,8 @@ import h5py
 import numpy as np
 import pytest
 
+from orchestrator.formats.caffemodel import SavedState, write_solverstate
 from orchestrator.formats.mean_file import write_binaryproto
-from orchestrator.formats.solverstate import SavedState, write_solverstate
 from tests.caffe.projects import BODY, data_layer, edit, line_of, write_project, write_store, write_weights
 
 TRAIN = "train -solver solver.prototxt"

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import orchestrator
-from orchestrator.cli import evaluate, export, predict
+from orchestrator.cli.model_commands import evaluate, export, predict
 from orchestrator.cli.run_command import run_command
 from tests.data.making import refusal
-from tests.model.making import make_model, picture, write_picture
+from tests.inference.making import make_model, picture, write_picture
 from tests.support import write_project
 
 
@@ -48,16 +48,16 @@ def test_a_summary_replaces_any_other_file_that_it_is_given(folder):
 def test_predictions_may_not_replace_the_arrays_that_they_are_of(folder):
     np.savez("x.npz", data=picture()[None])
     before = everything()
-    assert "inputs" in refusal(predict.command, "model", [Path("x.npz")], out=Path("photos/../x.npz"))
+    assert "inputs" in refusal(predict, "model", [Path("x.npz")], out=Path("photos/../x.npz"))
     assert everything() == before
 
 
 def test_an_export_may_not_replace_the_model_that_it_is_of(folder):
-    export.command("model", Path("exported"), "caffe")
+    export("model", Path("exported"), "caffe")
     before = everything()
-    assert "inputs" in refusal(export.command, "exported", Path("exported"), "caffe")
+    assert "inputs" in refusal(export, "exported", Path("exported"), "caffe")
     weights = Path("exported/weights.caffemodel")
-    assert "inputs" in refusal(export.command, "exported/deploy.prototxt", Path("exported"), "caffe", weights=weights)
+    assert "inputs" in refusal(export, "exported/deploy.prototxt", Path("exported"), "caffe", weights=weights)
     assert everything() == before
 
 
@@ -65,24 +65,22 @@ def test_an_export_may_not_replace_the_model_that_it_is_of(folder):
 def test_a_report_replaces_only_an_earlier_one(folder, name):
     Path("out").mkdir()
     Path("out", name).write_text("mine")
-    assert name in refusal(evaluate.command, "model", Path("photos"), out=Path("out"))
+    assert name in refusal(evaluate, "model", Path("photos"), out=Path("out"))
     assert Path("out", name).read_text() == "mine"
 
 
 @pytest.mark.slow
 def test_a_report_beside_the_classes_is_no_class_and_its_table_is_no_output(folder, capsys):
     for _ in range(2):
-        evaluate.command("model", Path("photos"), out=Path("photos/report"))
+        evaluate("model", Path("photos"), out=Path("photos/report"))
         assert "samples: 2" in capsys.readouterr().out
     shutil.move("photos/report", "report")
     columns = ["columns.path=input", "columns.label=label"]
     table = Path("report/predictions.csv")
-    assert "inputs" in refusal(
-        evaluate.command, "model", table, out=Path("report"), root=Path("photos"), data_keys=columns
-    )
+    assert "inputs" in refusal(evaluate, "model", table, out=Path("report"), root=Path("photos"), data_keys=columns)
 
 
 def test_unfinished_work_takes_no_name_that_a_user_might_have(folder):
     Path("x.npz.partial").write_text("mine")
-    predict.command("model", [Path("photos")], out=Path("x.npz"))
+    predict("model", [Path("photos")], out=Path("x.npz"))
     assert Path("x.npz.partial").read_text() == "mine" and Path("x.npz").exists()

@@ -8,8 +8,8 @@ import numpy as np
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.new_data import DataSpec, open_labelled
 from orchestrator.formats.images import ImageReading
+from orchestrator.inference.inputs import items_at
 from orchestrator.labels import LabelMap
-from orchestrator.model.inputs import items_at
 from orchestrator.tasks.task import task_of
 from orchestrator.workspace.observer import Observer
 from tests.data.making import converted, pixels, refusal, save_image, write_datums, write_list

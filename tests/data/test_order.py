@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.data.order import sample_indices
+from orchestrator.data.dataset import sample_indices
 
 
 def test_every_epoch_is_a_fresh_permutation():

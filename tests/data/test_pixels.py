@@ -13,10 +13,10 @@ from PIL import Image, ImageOps
 import orchestrator
 from orchestrator.formats.extras import Extras, extras_of
 from orchestrator.formats.images import ImageReading, read_pixels
-from orchestrator.model.exports.note import image_lines
-from orchestrator.model.predictor import Predictor
+from orchestrator.inference.exports.note import image_lines
+from orchestrator.inference.predictor import Predictor
 from tests.data.making import converted, decode_image, findings, pixels, refusal, save_image, scanned
-from tests.model.making import LINEAR, make_model
+from tests.inference.making import LINEAR, make_model
 from tests.released.spread import plan_of
 from tests.support import write_pipeline
 

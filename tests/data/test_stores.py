@@ -13,7 +13,7 @@ from orchestrator.data.convert import store_bytes
 from orchestrator.data.manifest import make_manifest
 from orchestrator.data.new_data import DataSpec
 from orchestrator.data.options import ConvertOptions, DataOptions
-from orchestrator.data.source import SOURCES, recognise
+from orchestrator.data.readers.reader import READERS, recognise
 from orchestrator.formats.caffe_schema import Datum
 from orchestrator.formats.datum import encode_datum
 from orchestrator.formats.images import encode_image
@@ -101,7 +101,7 @@ def state_of(folder):
 
 
 def test_every_source_is_among_the_forms():
-    assert {source for source, _, _ in FORMS.values()} == set(SOURCES)
+    assert {source for source, _, _ in FORMS.values()} == set(READERS)
 
 
 @pytest.mark.parametrize("backend", ["lmdb", "hdf5"])

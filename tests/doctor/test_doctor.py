@@ -4,8 +4,8 @@ import pytest
 import typer
 from packaging.requirements import Requirement
 
-from orchestrator.cli.doctor import command
-from orchestrator.doctor import gpu, storage
+from orchestrator.cli.main import doctor as command
+from orchestrator.doctor import machine
 from orchestrator.doctor.packages import requirements, unmet
 from orchestrator.workspace.layout import Workspace
 
@@ -29,10 +29,10 @@ def test_a_server_that_is_down_fails_with_its_fix_and_without_its_password(tmp_p
 
 def test_a_damaged_store_a_full_disk_and_a_file_in_the_workspaces_place_are_named(tmp_path, monkeypatch):
     (tmp_path / "mlflow.db").write_text("not a database, though long enough to look at")
-    monkeypatch.setattr(storage, "LITTLE_DISK", 10**18)
-    states = {check.subject: check.state for check in storage.check_storage(Workspace.at(tmp_path), None)}
+    monkeypatch.setattr(machine, "LITTLE_DISK", 10**18)
+    states = {check.subject: check.state for check in machine.check_storage(Workspace.at(tmp_path), None)}
     assert states == {"CPU": "ok", "disk": "note", "MLflow store": "FAIL"}
-    _, disk, _ = storage.check_storage(Workspace.at(tmp_path / "mlflow.db" / "workspace"), None)
+    _, disk, _ = machine.check_storage(Workspace.at(tmp_path / "mlflow.db" / "workspace"), None)
     assert (disk.state, disk.finding) == ("FAIL", f"{tmp_path / 'mlflow.db'} is not a folder")
 
 
@@ -59,9 +59,9 @@ def test_the_first_missing_link_to_a_gpu_is_named(tmp_path, monkeypatch, vendor,
     if driver:
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{driver}\n")
         (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setattr(gpu, "PCI_DEVICES", tmp_path)
+    monkeypatch.setattr(machine, "PCI_DEVICES", tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert cause in gpu.why_no_gpu()[0]
+    assert cause in machine.why_no_gpu()[0]

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.errors import InputError
+from orchestrator.formats.array_files import open_idx
 from orchestrator.formats.caffe_schema import Datum
 from orchestrator.formats.datum import Packing, decode_datum, encode_datum, locate, untag_floats
-from orchestrator.formats.idx import open_idx
 
 edits = st.lists(st.tuples(st.integers(0, 200), st.integers(0, 3), st.binary(max_size=3)), max_size=3)
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(1, 50))

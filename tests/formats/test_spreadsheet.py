@@ -1,7 +1,7 @@
 import csv
 import io
 
-from orchestrator.formats.spreadsheet import csv_writer
+from orchestrator.formats.text import csv_writer
 
 
 def test_text_stays_text_and_numbers_stay_numbers():

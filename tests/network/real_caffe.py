@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.engine.executor import run_graph
+from orchestrator.network.executor import run_graph
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt import read_prototxt
 from orchestrator.tasks.custom import build_caffe_net

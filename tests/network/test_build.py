@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.network.build import Network, check_wiring
-from orchestrator.network.resizing import resized
+from orchestrator.network.graph import resized
 from orchestrator.tasks.task import task_of
 from tests.network.making import build, problems_of
 

@@ -9,9 +9,9 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.formats.caffemodel import write_caffemodel
+from orchestrator.network.graph import resized
 from orchestrator.network.prototxt import read_prototxt
 from orchestrator.network.prototxt.writing import deploy_prototxt, fixed_layers, saved_layers
-from orchestrator.network.resizing import resized
 from orchestrator.network.weights import initial_weights, load_pretrained
 from tests.network.making import build
 from tests.network.real_caffe import assert_close, forward, network_of, results, run_jobs, write_job

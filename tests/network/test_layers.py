@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from orchestrator.engine.executor import run_graph
 from orchestrator.network.build import Network
+from orchestrator.network.executor import run_graph
 from orchestrator.network.layer import LAYERS
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt.writing import deploy_prototxt

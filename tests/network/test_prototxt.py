@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.formats.caffe_schema import NetState
-from orchestrator.network.defaults import network_defaults
+from orchestrator.network.build import network_defaults
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.prototxt import read_net, read_prototxt, select, translate
 from tests.network.making import build, problems_of

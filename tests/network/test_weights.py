@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from orchestrator.errors import InputError
 from orchestrator.formats.caffe_schema import NetParameter
 from orchestrator.formats.caffemodel import write_caffemodel
-from orchestrator.network.defaults import network_defaults
+from orchestrator.network.build import network_defaults
 from orchestrator.network.fillers import Filler
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.prototxt.writing import saved_layers
@@ -79,7 +79,7 @@ def test_the_head_is_replaced_and_the_rest_is_listed(earlier):
     assert (found.loaded, found.fresh, found.unused) == (["conv", "bn"], ["renamed", "fc"], ["scale"])
 
 
-def test_any_other_misfit_is_an_error_with_both_shapes(earlier):
+def test_any_other_mismatch_is_an_error_with_both_shapes(earlier):
     (problem,) = problems_of(load_pretrained, earlier[0], build(NET, shape=(1, 8, 8)))
     assert "needs 4×1×3×3 and 4" in problem.message and "has 4×3×3×3 and 4" in problem.message
     own_loss = build(NET + "loss: {type: SoftmaxWithLoss}", task="custom", classes=5)

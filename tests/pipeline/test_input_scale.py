@@ -10,10 +10,10 @@ from safetensors.numpy import save_file
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.new_data import DataSpec
 from orchestrator.formats.images import ImageReading, encode_image
-from orchestrator.model.predictor import Predictor
-from orchestrator.pipeline import needs
+from orchestrator.inference.predictor import Predictor
+from orchestrator.pipeline import estimates
 from tests.data.making import refusal
-from tests.model.making import CONVOLUTIONAL, LINEAR, make_model
+from tests.inference.making import CONVOLUTIONAL, LINEAR, make_model
 from tests.released.spread import plan_of
 from tests.support import run_here, write_pipeline
 
@@ -126,6 +126,6 @@ def test_batch_norm_must_see_more_than_one_value(planned):
 
 def test_the_memory_counts_the_batch_itself_and_one_that_cannot_fit_is_refused_before_any_work(planned):
     plan = planned(network={"layers": LINEAR}, solver={"batch_size": 10**10})
-    assert needs.memory_bytes(plan) > 10**10 * PHOTOS[0].size * 4
+    assert estimates.memory_bytes(plan) > 10**10 * PHOTOS[0].size * 4
     assert "lower `batch_size`" in refusal(run_here, Path("job.yaml"))
     assert not Path("workspace/convert").exists()

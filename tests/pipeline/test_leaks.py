@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 import orchestrator
-from orchestrator.cli import export
+from orchestrator.cli.model_commands import export
 from orchestrator.labels import Units
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import all_runs, read_run
-from tests.model.making import LINEAR
+from tests.inference.making import LINEAR
 from tests.released.spread import plan_of
 from tests.support import write_pipeline
 
@@ -93,7 +93,7 @@ def test_the_same_split_or_other_pictures_under_the_same_names_are_none(seen):
 def test_a_leak_is_followed_through_an_export_and_through_a_run_on_other_data(seen):
     write_photos("others", 2)
     run("network.weights=job", "data.train=others")
-    export.command("job", Path("exported"), "caffe")
+    export("job", Path("exported"), "caffe")
     tuned = run("network.weights=exported", "data.split_seed=1", "until=scan")
     assert leaked(tuned) == split_of(tuned, "val") & seen != set()
 
@@ -102,7 +102,7 @@ def test_a_leak_is_followed_through_an_export_and_through_a_run_on_other_data(se
 @pytest.mark.parametrize("weights", ["early", "early/weights.caffemodel"])
 def test_a_leak_is_followed_through_an_export_of_any_snapshot(seen, weights):
     run("solver.max_iter=4")
-    export.command("job", Path("early"), "caffe", snapshot="2")
+    export("job", Path("early"), "caffe", snapshot="2")
     shutil.rmtree(Path("workspace/runs", all_runs(Workspace.at("workspace"))[0].key))
     tuned = run(f"network.weights={weights}", "data.split_seed=1", "until=scan")
     assert leaked(tuned) == split_of(tuned, "val") & seen != set()
@@ -110,7 +110,7 @@ def test_a_leak_is_followed_through_an_export_of_any_snapshot(seen, weights):
 
 @pytest.mark.slow
 def test_weights_that_another_run_only_started_from_have_seen_nothing(seen):
-    export.command("job", Path("foreign"), "caffe")
+    export("job", Path("foreign"), "caffe")
     shutil.rmtree("workspace")
     run("network.weights=foreign/weights.caffemodel")
     assert not leaked(run("network.weights=foreign/weights.caffemodel", "data.split_seed=1", "until=scan"))

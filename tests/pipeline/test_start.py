@@ -7,7 +7,7 @@ from orchestrator.labels import LabelMap
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
-from tests.model.making import make_model
+from tests.inference.making import make_model
 from tests.support import SMALL_NET, write_project
 
 

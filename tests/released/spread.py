@@ -24,9 +24,9 @@ from orchestrator.formats.lmdb_store import LmdbWriter
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.recording import run_key
 from orchestrator.pipeline.run_options import compose
-from orchestrator.workspace.endings import Trained
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import FinalWeights
 
 COUNT = 24
 ANY_WEIGHTS = "0" * 64
@@ -206,8 +206,8 @@ def planned(name, **sections):
 def keys_of(plan):
     stages = {"convert": plan.data_keys["convert"], "mean": plan.data_keys["mean"], "train": plan.train_key}
     ends = {
-        "ending": plan.ending_key,
-        "export": plan.with_result(Trained(None, 0, ANY_WEIGHTS)).key("export"),
+        "ending": plan.stop_key,
+        "export": plan.with_final_weights(FinalWeights(None, 0, ANY_WEIGHTS)).key("export"),
         "run": run_key(plan, None),
     }
     return stages | ends

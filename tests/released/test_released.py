@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import orchestrator
-from orchestrator.cli import runs
+from orchestrator.cli.workspace_commands import runs
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import all_runs
@@ -35,7 +35,7 @@ def test_the_pipeline_file_finds_its_finished_stages(expected):
 
 @pytest.mark.slow
 def test_the_runs_are_listed(expected, capsys):
-    runs.command()
+    runs()
     listed = capsys.readouterr().out
     assert listed.count("finished") == listed.count("killed") == 1
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from orchestrator.data.columns import Field
-from orchestrator.engine.scoring import Scorer
+from orchestrator.inference.scoring import Scorer
 from orchestrator.labels import LabelMap
 from orchestrator.report.write import Report, write_report
 from orchestrator.rows import SparseRows
-from tests.model.making import LINEAR, make_model
+from tests.inference.making import LINEAR, make_model
 
 CLASSES, COUNT = 300, 60
 

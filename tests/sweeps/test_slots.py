@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.resources import THREADS_VARIABLE
-from orchestrator.sweeps.slots import Slots
+from orchestrator.sweeps.workers import Slots
 
 
 @pytest.fixture(autouse=True)

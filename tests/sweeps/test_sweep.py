@@ -20,7 +20,7 @@ from orchestrator.config.document import read_document
 from orchestrator.errors import InputError, RunError
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.summary import Trial
-from orchestrator.sweeps.job import Job
+from orchestrator.sweeps.job import TrialJob
 from orchestrator.workspace.journal import read_events
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import find_run, run_id
@@ -154,7 +154,9 @@ def test_submitit_hands_a_trial_its_stores_password_without_writing_it_down(tmp_
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         document.content["tracking"] = {"uri": f"http://ann:s3cret@{address}"}
-        job = Job(1, 1, Trial("sweep", "trial"), document, RunOptions(workspace=tmp_path), tmp_path / "outcome.json")
+        job = TrialJob(
+            1, 1, Trial("sweep", "trial"), document, RunOptions(workspace=tmp_path), tmp_path / "outcome.json"
+        )
         HydraLauncher(HydraApp(["hydra/launcher=submitit_local"], None))([job], folder, Observer())
     assert f"http://ann:***@{address} does not answer" in job.summary().reason
     assert any(folder.rglob("*.pkl"))

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.tracking import ui
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
-from tests.model.making import make_model
+from tests.inference.making import make_model
 from tests.support import BIN, Listener, wait_until
 
 

@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 
-from orchestrator.cli import clean
+from orchestrator.cli.workspace_commands import clean
 from orchestrator.errors import InputError
 from orchestrator.tracking.client import connect
 from orchestrator.tracking.copies import published_id
 from orchestrator.tracking.publish import publish
-from orchestrator.workspace.claims import claiming
 from orchestrator.workspace.files import content_key
+from orchestrator.workspace.locks import claiming
 from orchestrator.workspace.records import all_runs, record_lock
 from tests.tracking.records import collect_garbage, finished, stage, stored_runs
 
@@ -42,12 +42,12 @@ def test_it_shows_first_and_then_frees_what_it_said(workspace, store, listener, 
     (workspace.root / "mean" / f"{content_key('cut off')}.partial").mkdir(parents=True)
     everything, before = files(workspace), disk(workspace)
 
-    clean.command(workspace=workspace.root)
+    clean(workspace=workspace.root)
     shown = capsys.readouterr().out
     assert files(workspace) == everything
     assert all(reason in shown for reason in ("deleted in MLflow", "no run uses it", "interrupted", "--yes"))
 
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert files(workspace) == needed
     assert f"would free {decimal(before - disk(workspace))}." in shown
     assert published_id(store, kept) == kept_id
@@ -57,7 +57,7 @@ def test_a_deleted_run_leaves_what_it_shares_with_a_kept_one(workspace, store, l
     short = finished(workspace, "short", training="shared", max_iter=10)
     finished(workspace, "long", training="shared")
     deleted_in_mlflow(store, short, listener)
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert [run.name for run in all_runs(workspace)] == ["long"]
     assert len(list(workspace.root.glob("train/*/snapshots/*"))) == 2
 
@@ -69,23 +69,23 @@ def test_a_deleted_run_stays_if_another_starts_from_it_or_it_is_registered(works
     connect(store).create_registered_model("served")
     connect(store).create_model_version("served", "models", served_id)
     before = files(workspace)
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert files(workspace) == before
 
 
 def test_a_deleted_experiment_frees_its_runs(workspace, store, listener):
     run_id = publish(store, finished(workspace).key, listener)
     connect(store).delete_experiment(connect(store).get_run(run_id).info.experiment_id)
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert files(workspace) == {workspace.mlflow_database}
 
 
 def test_losing_the_whole_store_deletes_no_run(workspace, store, listener):
     publish(store, finished(workspace, "first").key, listener)
     workspace.mlflow_database.unlink()
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     publish(store, finished(workspace, "second").key, listener)
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert len(all_runs(workspace)) == 2
 
 
@@ -96,7 +96,7 @@ def test_a_run_that_was_erased_goes_but_not_one_that_a_backup_lacks(workspace, s
     backup = workspace.mlflow_database.read_bytes()
     publish(store, finished(workspace, "newer").key, listener)
     workspace.mlflow_database.write_bytes(backup)
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert [run.name for run in all_runs(workspace)] == ["newer"]
 
 
@@ -111,9 +111,9 @@ def test_what_a_command_is_using_stays_until_it_ends(workspace, store, listener)
         claiming(workspace, [claimed], listener),
         workspace.lock(f"scan-{building}"),
     ):
-        clean.command(yes=True, workspace=workspace.root)
+        clean(yes=True, workspace=workspace.root)
     assert files(workspace) == before
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert files(workspace) == {workspace.mlflow_database}
 
 
@@ -121,7 +121,7 @@ def test_cleaning_a_copy_leaves_the_original_and_the_users_own_folders(workspace
     deleted_in_mlflow(store, finished(workspace), listener)
     before, copy = files(workspace), shutil.copytree(workspace.root, tmp_path / "copy")
     (copy / "train" / "cats").mkdir()
-    clean.command(yes=True, workspace=copy)
+    clean(yes=True, workspace=copy)
     assert files(workspace) == before
     assert [path.name for path in copy.glob("train/*")] == ["cats"]
     assert not list(copy.glob("mlartifacts/*/*"))
@@ -129,7 +129,7 @@ def test_cleaning_a_copy_leaves_the_original_and_the_users_own_folders(workspace
 
 def test_a_mistyped_workspace_is_not_made(workspace):
     with pytest.raises(InputError, match="there is no workspace"):
-        clean.command(workspace=workspace.root)
+        clean(workspace=workspace.root)
     assert not workspace.root.exists()
 
 
@@ -139,10 +139,10 @@ def test_a_folder_of_the_user_s_own_runs_is_no_workspace_and_stays_inside_one(wo
         path.parent.mkdir(parents=True)
         path.write_text("mine")
     with pytest.raises(InputError, match="there is no workspace"):
-        clean.command(yes=True, workspace=workspace.root)
+        clean(yes=True, workspace=workspace.root)
     assert files(workspace) == set(mine) and not (workspace.root / "locks").exists()
     finished(workspace)
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert files(workspace) >= set(mine)
 
 
@@ -151,5 +151,5 @@ def test_a_name_in_a_list_of_weights_keeps_the_run_that_it_meant_then(workspace,
     finished(workspace, "tuned", settings={"network": {"weights": ["hf://timm/resnet18.a1_in1k", "base"]}})
     deleted_in_mlflow(store, finished(workspace, "between", pipeline="base"), listener)
     finished(workspace, "now", pipeline="base")
-    clean.command(yes=True, workspace=workspace.root)
+    clean(yes=True, workspace=workspace.root)
     assert [run.name for run in all_runs(workspace)] == ["then", "tuned", "now"]

@@ -5,7 +5,7 @@ from orchestrator.pipeline.locate import locate_model
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
-from tests.model.runs import finished_run, taken_at
+from tests.inference.runs import finished_run, taken_at
 from tests.tracking import records
 
 pytestmark = pytest.mark.slow

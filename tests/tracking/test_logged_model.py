@@ -4,12 +4,12 @@ import sys
 import numpy as np
 import pytest
 
+from orchestrator.inference.predictor import Predictor
 from orchestrator.labels import LabelMap
-from orchestrator.model.predictor import Predictor
 from orchestrator.tracking.client import connect
 from orchestrator.tracking.local import folder_of
 from orchestrator.tracking.logged_model import log_model
-from tests.model.making import LINEAR, make_model
+from tests.inference.making import LINEAR, make_model
 
 pytestmark = pytest.mark.slow
 

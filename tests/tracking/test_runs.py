@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from orchestrator.cli import runs
-from orchestrator.engine.scoring import rising_metrics
+from orchestrator.cli.workspace_commands import runs
 from orchestrator.errors import InputError
+from orchestrator.inference.scoring import rising_metrics
 from orchestrator.tracking import listing
 from orchestrator.tracking.client import connect
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.records import record_lock
-from tests.model.making import LINEAR, make_model
+from tests.inference.making import LINEAR, make_model
 from tests.tracking.records import finished, start, train
 
 
@@ -27,12 +27,12 @@ def three(workspace):
 
 
 def listed(capsys, workspace, **options):
-    runs.command(workspace=workspace.root, as_json=True, **options)
+    runs(workspace=workspace.root, as_json=True, **options)
     return json.loads(capsys.readouterr().out)
 
 
 def test_runs_are_ranked_beside_the_settings_that_differ(workspace, three, capsys):
-    runs.command(workspace=workspace.root)
+    runs(workspace=workspace.root)
     title, header, *rows, failure = capsys.readouterr().out.splitlines()
     assert title == "job, by val/accuracy"
     assert header.split() == ["run", "status", "val/accuracy", "val/loss", "iterations", "base_lr", "started", "name"]
@@ -51,7 +51,7 @@ def test_another_metric_ranks_in_its_own_direction(workspace, three, capsys):
 @pytest.mark.parametrize(("options", "fix"), [({"by": "val/acuracy"}, "val/accuracy"), ({"pipeline": "jobs"}, "job")])
 def test_a_mistyped_name_gets_the_nearest(workspace, three, options, fix):
     with pytest.raises(InputError, match=f"did you mean `{fix}`"):
-        runs.command(workspace=workspace.root, **options)
+        runs(workspace=workspace.root, **options)
 
 
 @pytest.mark.slow

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from orchestrator.config.document import read_document
-from orchestrator.engine.devices import open_devices
 from orchestrator.errors import InputError, RunError
+from orchestrator.inference.devices import open_devices
 from orchestrator.network.presets import PRESETS
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.stages.train import job_of

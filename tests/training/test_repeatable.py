@@ -5,7 +5,7 @@ Either fault shows in the weights only now and then, and only on some processors
 
 from benchmarks.repeats import NETS
 from orchestrator.config.document import read_document
-from orchestrator.engine.devices import open_devices
+from orchestrator.inference.devices import open_devices
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.stages.train import job_of
 from orchestrator.tf import tf

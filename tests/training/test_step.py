@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.config.document import read_document
-from orchestrator.engine.devices import open_devices
+from orchestrator.inference.devices import open_devices
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.stages.train import job_of
 from orchestrator.training import step as step_module

@@ -3,14 +3,14 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.judging import check_class_labels, class_rows, counted
-from orchestrator.network.layer import LAYERS, Call, Judge, Misfit, Result, Tally
+from orchestrator.network.layer import LAYERS, Call, Result, ScoringLayer, ShapeError, Tally
+from orchestrator.network.losses import check_class_labels, class_rows, counting
 from orchestrator.options import Count, Shape, Whole
 from orchestrator.tf import tf
 
 
 @LAYERS.register("Accuracy")
-class Accuracy(Judge):
+class Accuracy(ScoringLayer):
     """The share of labels that are among the highest scores. A second output is that share for each class."""
 
     top_k: Count = Field(1, description="How many of the highest scores count as right.")
@@ -25,7 +25,7 @@ class Accuracy(Judge):
         classes = check_class_labels(shapes, self.axis)
         if self.top_k > classes:
             message = f"asks for the top {self.top_k} of {classes} classes"
-            raise Misfit(message, "lower `top_k`, or remove the layer", "top_k")
+            raise ShapeError(message, "lower `top_k`, or remove the layer", "top_k")
         return [(), (classes,)]
 
     def forward(self, call: Call) -> Result:
@@ -36,7 +36,7 @@ class Accuracy(Judge):
         # Caffe gives a tie to the higher class. A NaN beats nothing.
         beaten = tf.where(tf.range(classes) <= labels[:, None], scores <= own, scores < own)
         right = tf.reduce_sum(tf.cast(beaten, tf.float32), 1) > classes - self.top_k
-        counts = counted(labels, self.ignore_label)
+        counts = counting(labels, self.ignore_label)
         hits = counts * tf.cast(right & tf.reduce_any(is_label, 1), tf.float32)
         if self.whole_sample:
             misses = tf.reduce_sum(tf.reshape(counts - hits, (-1, math.prod(call.shapes[1][1:]))), 1)

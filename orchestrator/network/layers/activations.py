@@ -176,7 +176,7 @@ class Exp(WithBase):
 
 
 @LAYERS.register("Log")
-class Log(WithBase):
+class LogLayer(WithBase):
     """The logarithm of shift + scale × x."""
 
     caffe_params = ("log_param",)

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, Call, Layer, Misfit, axis_of
+from orchestrator.network.layer import LAYERS, Call, Layer, ShapeError, axis_of
 from orchestrator.network.layout import any_batch, to_caffe, to_runtime
 from orchestrator.options import Count, Shape, Whole
 from orchestrator.tf import Tensor, tf
@@ -31,7 +31,7 @@ class ArgMax(Layer):
         shape = shapes[0]
         candidates, _ = self._span(shape)
         if self.top_k > candidates:
-            raise Misfit(f"cannot find the top {self.top_k} of {candidates} values", "lower `top_k`", "top_k")
+            raise ShapeError(f"cannot find the top {self.top_k} of {candidates} values", "lower `top_k`", "top_k")
         if self.axis is None:
             return [(shape[0], 1 + self.out_max_val, self.top_k, *[1] * (len(shape) - 3))]
         return [tuple(self.top_k if axis == self.axis % len(shape) else size for axis, size in enumerate(shape))]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.fillers import constant
-from orchestrator.network.layer import LAYERS, Call, Learner, Slot, axis_of
+from orchestrator.network.layer import LAYERS, Call, ParameterizedLayer, Slot, axis_of
 from orchestrator.network.layers.scale import aligned
 from orchestrator.network.layout import any_batch
 from orchestrator.options import Number, Shape
@@ -16,7 +16,7 @@ _PRIOR = 1e-12
 
 
 @LAYERS.register("BatchNorm")
-class BatchNorm(Learner):
+class BatchNorm(ParameterizedLayer):
     """Brings each channel to mean 0 and variance 1. As in Caffe it learns no factor: put a Scale after it."""
 
     use_global_stats: bool | None = Field(

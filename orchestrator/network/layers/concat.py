@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, MANY, Call, Layer, Misfit, axis_of
+from orchestrator.network.layer import LAYERS, MANY, Call, Layer, ShapeError, axis_of
 from orchestrator.network.layout import runtime_axis
 from orchestrator.options import Shape, Whole, shown
 from orchestrator.tf import Tensor, tf
@@ -21,7 +21,7 @@ class Concat(Layer):
         axis = axis_of(self.axis, shapes[0], batch_allowed=True)
         if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
             sizes = " and ".join(shown(shape[1:]) for shape in shapes)
-            raise Misfit(
+            raise ShapeError(
                 f"cannot join {sizes} along axis {self.axis}",
                 "all other sizes must agree: match the branches' `pad` and `stride`, or Flatten each",
                 "input",

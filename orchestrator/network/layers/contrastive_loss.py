@@ -3,8 +3,8 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.judging import check_same_size, paired, row_count
-from orchestrator.network.layer import LAYERS, Call, Loss, Misfit, Tally
+from orchestrator.network.layer import LAYERS, Call, Loss, ShapeError, Tally
+from orchestrator.network.losses import check_same_size, paired, row_count
 from orchestrator.options import Number, Shape
 from orchestrator.tf import tf
 
@@ -22,7 +22,7 @@ class ContrastiveLoss(Loss):
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         check_same_size(*shapes[:2])
         if math.prod(shapes[2]) != shapes[0][0]:
-            raise Misfit("needs one label for each pair", "name the two features first, then the label", "input")
+            raise ShapeError("needs one label for each pair", "name the two features first, then the label", "input")
         return [()]
 
     def forward(self, call: Call) -> Tally:

@@ -4,14 +4,13 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from orchestrator.network.fillers import Filler, constant, named
-from orchestrator.network.layer import LAYERS, Call, Learner, Misfit, Slot, image_of
-from orchestrator.network.values import CountPair, Width
+from orchestrator.network.layer import LAYERS, Call, CountPair, ParameterizedLayer, ShapeError, Slot, Width, image_of
 from orchestrator.network.windows import Sweep, Windowed, padded
 from orchestrator.options import Count, Shape, mistake, shown
 from orchestrator.tf import Tensor, tf
 
 
-class Filters(Windowed, Learner):
+class Filters(Windowed, ParameterizedLayer):
     """What Convolution and Deconvolution have in common."""
 
     num_output: Width = Field(description="Output channels; `classes` is as many as the task needs.")
@@ -44,10 +43,10 @@ class Filters(Windowed, Learner):
         channels, *sizes = image_of(shapes[0])
         if channels % self.group or int(self.num_output) % self.group:
             message = f"cannot split {channels} input and {self.num_output} output channels into {self.group} groups"
-            raise Misfit(message, "choose a `group` that divides both", "group")
+            raise ShapeError(message, "choose a `group` that divides both", "group")
         result = tuple(map(self.output_size, sizes, self.reach, self.strides, self.pads))
         if min(result) < 1:
-            raise Misfit(
+            raise ShapeError(
                 f"shrinks its {shown(tuple(sizes))} input to nothing, with a {shown(self.reach)} kernel",
                 "use a smaller kernel, another `pad`, less stride or pooling before it, or larger images",
             )

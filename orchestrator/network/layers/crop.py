@@ -2,9 +2,8 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, Call, Layer, Misfit, axis_of, batched
+from orchestrator.network.layer import LAYERS, Call, Layer, ShapeError, Sizes, axis_of, batched
 from orchestrator.network.layout import runtime_axis
-from orchestrator.network.values import Sizes
 from orchestrator.options import Shape, Whole
 from orchestrator.tf import Tensor
 
@@ -24,7 +23,7 @@ class Crop(Layer):
         offsets = self.offset * (len(shape) - axis) if len(self.offset) == 1 else self.offset
         if len(offsets) != len(shape) - axis:
             message = f"has {len(offsets)} offsets for the {len(shape) - axis} axes that it cuts"
-            raise Misfit(message, "give one number, or one for each axis from `axis` on", "offset")
+            raise ShapeError(message, "give one number, or one for each axis from `axis` on", "offset")
         return (0,) * axis + offsets
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
@@ -32,7 +31,7 @@ class Crop(Layer):
         starts = self._starts(whole)
         result = (*whole[: self.axis], *like[self.axis :])
         if len(like) != len(whole) or any(map(lambda start, size, room: start + size > room, starts, result, whole)):
-            raise Misfit(
+            raise ShapeError(
                 f"cannot cut {batched(like)} out of {batched(whole)} at offset {list(self.offset)}",
                 "name the larger input first, and keep the offset plus the smaller size within it",
             )

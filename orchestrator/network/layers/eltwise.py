@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, MANY, Call, Layer, Misfit
-from orchestrator.network.values import Numbers
+from orchestrator.network.layer import LAYERS, MANY, Call, Layer, Numbers, ShapeError
 from orchestrator.options import Shape, one_of, shown
 from orchestrator.tf import Tensor, tf
 
@@ -24,14 +23,14 @@ class Eltwise(Layer):
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         if len(set(shapes)) > 1:
-            raise Misfit(
+            raise ShapeError(
                 "needs inputs of one shape, but gets " + " and ".join(shown(shape[1:]) for shape in shapes),
                 "match the branches' `pad`, `stride` and `num_output`; a 1×1 Convolution can adapt a shortcut",
                 "input",
             )
         if self.coeff and (self.operation != "SUM" or len(self.coeff) != len(shapes)):
             message = f"has {len(self.coeff)} `coeff` for the {self.operation} of {len(shapes)} inputs"
-            raise Misfit(message, "give one for each input, and only with SUM", "coeff")
+            raise ShapeError(message, "give one for each input, and only with SUM", "coeff")
         return [shapes[0]]
 
     def forward(self, call: Call) -> Tensor:

@@ -2,8 +2,8 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.judging import NORMALIZATION_HELP, Normalization, check_same_size, divisor, paired
 from orchestrator.network.layer import LAYERS, Call, Loss, Tally
+from orchestrator.network.losses import NORMALIZATION_HELP, Normalization, check_same_size, divisor, paired
 from orchestrator.options import Shape
 from orchestrator.tf import tf
 

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from orchestrator.network.judging import check_class_labels, nan_for_strays, row_count
 from orchestrator.network.layer import LAYERS, Call, Loss, Tally
 from orchestrator.network.layout import to_caffe
+from orchestrator.network.losses import check_class_labels, nan_for_strays, row_count
 from orchestrator.options import Shape, one_of
 from orchestrator.tf import tf
 

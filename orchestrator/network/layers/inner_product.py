@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.fillers import Filler, constant, named
-from orchestrator.network.layer import LAYERS, Call, Learner, Slot, axis_of
+from orchestrator.network.layer import LAYERS, Call, ParameterizedLayer, Slot, Width, axis_of
 from orchestrator.network.layout import reshape, to_caffe
-from orchestrator.network.values import Width
 from orchestrator.options import Shape, Whole
 from orchestrator.tf import Tensor, tf
 
 
 @LAYERS.register("InnerProduct")
-class InnerProduct(Learner):
+class InnerProduct(ParameterizedLayer):
     """A fully connected layer. It flattens its input in Caffe's order: channels, height, width."""
 
     num_output: Width = Field(description="The count of outputs; `classes` is as many as the task needs.")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from orchestrator.network.layer import LAYERS, Call, Misfit, image_of
+from orchestrator.network.layer import LAYERS, Call, ShapeError, image_of
 from orchestrator.network.windows import Sweep, Windowed, padded
 from orchestrator.options import Shape, mistake, one_of, shown
 from orchestrator.tf import Tensor, tf
@@ -49,13 +49,13 @@ class Pooling(Windowed):
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         sweeps = self.sweeps(shapes[0])
         if any(sweep.steps < 1 for sweep in sweeps):
-            raise Misfit(
+            raise ShapeError(
                 f"shrinks its {shown(shapes[0][2:])} input to nothing, with a {shown(self.kernel)} kernel",
                 "use a smaller kernel or `global_pooling: true`, less stride or pooling before it, or larger images",
             )
         if any(sweep.overhang >= sweep.kernel for sweep in sweeps):
             message = f"has a last window that misses its {shown(shapes[0][2:])} input, where Caffe gives junk"
-            raise Misfit(message, "add `round_mode: FLOOR`", "stride")
+            raise ShapeError(message, "add `round_mode: FLOOR`", "stride")
         return [(*shapes[0][:2], *(sweep.steps for sweep in sweeps))]
 
     def forward(self, call: Call) -> Tensor:

@@ -3,14 +3,14 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.fillers import Filler, constant
-from orchestrator.network.layer import LAYERS, Call, Learner, Slot, axis_of
+from orchestrator.network.layer import LAYERS, Call, ParameterizedLayer, Slot, axis_of
 from orchestrator.network.layers.scale import aligned
 from orchestrator.options import Shape
 from orchestrator.tf import Tensor, tf
 
 
 @LAYERS.register("PReLU")
-class PReLU(Learner):
+class PReLU(ParameterizedLayer):
     """A leaky ReLU that learns its slope."""
 
     filler: Filler = Field(constant(0.25), description="How the slopes start.")

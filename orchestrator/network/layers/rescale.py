@@ -4,9 +4,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, Call, Layer, Misfit
+from orchestrator.network.layer import LAYERS, Call, Layer, Numbers, ShapeError
 from orchestrator.network.layers.scale import aligned
-from orchestrator.network.values import Numbers
 from orchestrator.options import Shape
 from orchestrator.tf import Tensor, tf
 
@@ -28,7 +27,7 @@ class Rescale(Layer):
         channels = math.prod(shapes[0][1:2])
         for key in ("factor", "offset"):
             if (count := len(getattr(self, key))) not in (1, channels):
-                raise Misfit(f"has {count} `{key}` for {channels} channels", "give one, or one for each", key)
+                raise ShapeError(f"has {count} `{key}` for {channels} channels", "give one, or one for each", key)
         return [shapes[0]]
 
     def forward(self, call: Call) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, Call, Layer, Misfit, axis_of, batched
+from orchestrator.network.layer import LAYERS, Call, Layer, ShapeError, axis_of, batched
 from orchestrator.network.layout import reshape
 from orchestrator.options import Shape, Whole
 from orchestrator.tf import Tensor
@@ -26,7 +26,7 @@ class Flatten(Layer):
         start = axis_of(self.axis, shape, batch_allowed=True)
         end = axis_of(self.end_axis, shape, "end_axis", batch_allowed=True) + 1
         if end <= start:
-            raise Misfit("has an `end_axis` before its `axis`", "swap them", "end_axis")
+            raise ShapeError("has an `end_axis` before its `axis`", "swap them", "end_axis")
         return [(*shape[:start], math.prod(shape[start:end]), *shape[end:])]
 
     def forward(self, call: Call) -> Tensor:
@@ -49,21 +49,21 @@ class Reshape(Layer):
         old = shapes[0]
         start = self.axis if self.axis >= 0 else len(old) + self.axis + 1
         end = len(old) if self.num_axes == -1 else start + self.num_axes
-        misfit = Misfit(
+        mismatch = ShapeError(
             f"cannot give its {batched(old)} input the shape {list(self.shape)}",
             "begin with 0 for the batch, and keep each sample's count of values; one size may be -1",
             "shape",
         )
         if not 0 <= start <= end <= len(old) or 0 in self.shape[len(old) - start :] or self.shape.count(-1) > 1:
-            raise misfit
+            raise mismatch
         new = [*old[:start], *(size or old[start + index] for index, size in enumerate(self.shape)), *old[end:]]
         if -1 in new:
             # After a fixed first size that is not the batch's, the size of a sample would depend on the batch.
             if new[0] != -1 and old and new[0] % old[0]:
-                raise misfit
+                raise mismatch
             new[new.index(-1)] = math.prod(old) // -math.prod(new)
         if math.prod(new) != math.prod(old):
-            raise misfit
+            raise mismatch
         return [tuple(new)]
 
     def forward(self, call: Call) -> Tensor:

@@ -8,7 +8,7 @@ from orchestrator.tf import Tensor
 
 
 @LAYERS.register("Split")
-class Split(Layer):
+class SplitLayer(Layer):
     """Gives its input under each name in `output`. Several layers can read one input without it."""
 
     gives = (1, MANY)

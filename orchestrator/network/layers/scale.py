@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.fillers import Filler, constant
-from orchestrator.network.layer import LAYERS, Call, Learner, Misfit, Slot, axis_of, batched
+from orchestrator.network.layer import LAYERS, Call, ParameterizedLayer, ShapeError, Slot, axis_of, batched
 from orchestrator.network.layout import to_caffe, to_runtime
 from orchestrator.options import Shape, Whole
 from orchestrator.tf import Tensor, tf
@@ -20,7 +20,7 @@ def aligned(operand: Tensor, axis: int, rank: int) -> Tensor:
     return to_runtime(tf.reshape(operand, [1] * axis + [-1, *sizes[1:]] + [1] * (rank - axis - len(sizes))))
 
 
-class Broadcast(Learner):
+class Broadcast(ParameterizedLayer):
     axis: Whole = Field(1, description="The first axis of the input that the operand spans.")
     num_axes: Whole = Field(1, ge=-1, description="How many axes a learned operand spans; -1 is all the rest.")
 
@@ -33,10 +33,12 @@ class Broadcast(Learner):
         rest = shapes[0][axis_of(self.axis, shapes[0], batch_allowed=not learned) :]
         if given is None:
             if self.num_axes > len(rest):
-                raise Misfit(f"spans more axes than its {batched(shapes[0])} input has", "lower `num_axes`", "num_axes")
+                raise ShapeError(
+                    f"spans more axes than its {batched(shapes[0])} input has", "lower `num_axes`", "num_axes"
+                )
             return rest if self.num_axes == -1 else rest[: self.num_axes]
         if given != rest[: len(given)] or self.axis % len(shapes[0]):
-            raise Misfit(
+            raise ShapeError(
                 f"cannot lay its second input, {batched(given)}, over {batched(shapes[0])} from axis {self.axis}",
                 "set `axis: 0`, and give the second input the first one's leading sizes (Flatten turns N×C×1×1 to N×C)",
             )

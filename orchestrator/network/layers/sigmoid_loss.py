@@ -2,8 +2,8 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.judging import NORMALIZATION_HELP, Normalization, check_same_size, counted, divisor, paired
 from orchestrator.network.layer import LAYERS, Call, Loss, Tally
+from orchestrator.network.losses import NORMALIZATION_HELP, Normalization, check_same_size, counting, divisor, paired
 from orchestrator.options import Number, Shape, Whole
 from orchestrator.tf import tf
 
@@ -26,7 +26,7 @@ class SigmoidCrossEntropyLoss(Loss):
     def forward(self, call: Call) -> Tally:
         scores, targets = paired(call)
         targets = tf.stop_gradient(targets)
-        counts = counted(tf.cast(targets, tf.int32), self.ignore_label)
+        counts = counting(tf.cast(targets, tf.int32), self.ignore_label)
         if call.training and self.label_smoothing:
             targets = targets * (1 - self.label_smoothing) + self.label_smoothing / 2
         total = tf.reduce_sum(counts * tf.nn.sigmoid_cross_entropy_with_logits(targets, scores))

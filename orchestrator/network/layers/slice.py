@@ -3,9 +3,8 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, MANY, Call, Layer, Misfit, axis_of
+from orchestrator.network.layer import LAYERS, MANY, Call, Layer, ShapeError, Sizes, axis_of
 from orchestrator.network.layout import runtime_axis
-from orchestrator.network.values import Sizes
 from orchestrator.options import Shape, Whole
 from orchestrator.tf import Tensor, tf
 
@@ -25,15 +24,17 @@ class Slice(Layer):
         axis = axis_of(self.axis, shape)
         size = shape[axis]
         if not self.slice_point and size % parts:
-            raise Misfit(f"cannot cut {size} into {parts} equal parts", "say where to cut with `slice_point`", "output")
+            raise ShapeError(
+                f"cannot cut {size} into {parts} equal parts", "say where to cut with `slice_point`", "output"
+            )
         points = self.slice_point or range(size // parts, size, size // parts)
         sizes = [end - start for start, end in pairwise([0, *points, size])]
         if len(sizes) != parts:
             message = f"cuts its input into {len(sizes)} parts, but has {parts} output names"
-            raise Misfit(message, "name every part, as in `output: [left, right]`", "slice_point")
+            raise ShapeError(message, "name every part, as in `output: [left, right]`", "slice_point")
         if min(sizes) < 1:
             message = f"cannot cut an axis of {size} at {list(points)}"
-            raise Misfit(message, f"give rising points from 1 to {size - 1}", "slice_point")
+            raise ShapeError(message, f"give rising points from 1 to {size - 1}", "slice_point")
         return [(*shape[:axis], part, *shape[axis + 1 :]) for part in sizes]
 
     def forward(self, call: Call) -> list[Tensor]:

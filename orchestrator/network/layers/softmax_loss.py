@@ -3,16 +3,16 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.judging import (
+from orchestrator.network.layer import LAYERS, Call, Loss, Tally
+from orchestrator.network.losses import (
     NORMALIZATION_HELP,
     Normalization,
     check_class_labels,
     class_rows,
-    counted,
+    counting,
     divisor,
     nan_for_strays,
 )
-from orchestrator.network.layer import LAYERS, Call, Loss, Tally
 from orchestrator.options import Number, Shape, Whole
 from orchestrator.tf import tf
 
@@ -41,7 +41,7 @@ class SoftmaxWithLoss(Loss):
     def forward(self, call: Call) -> Tally:
         scores, labels = class_rows(call, self.axis)
         classes = scores.shape[1]
-        counts = counted(labels, self.ignore_label)
+        counts = counting(labels, self.ignore_label)
         targets = tf.one_hot(labels, classes)
         strays = nan_for_strays(targets, counts)
         if call.training and self.label_smoothing:

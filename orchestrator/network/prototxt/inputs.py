@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.formats.prototxt import Block
-from orchestrator.network.layer import LAYERS, Judge
+from orchestrator.network.layer import LAYERS, ScoringLayer
 from orchestrator.network.prototxt.keys import plain
 from orchestrator.options import Shape
 
@@ -93,11 +93,11 @@ def _for_each(values: list[Any], count: int) -> list[Any]:
 def field_names(data: Sequence[Block], computing: Sequence[Block]) -> dict[str, str]:
     """New names for blobs, so that the main input is `data` and the main label is `label`."""
     tops = [top for layer in data for top in layer.message.top]
-    judges = [layer.message for layer in computing if issubclass(LAYERS[layer.message.type], Judge)]
-    judged = [judge.bottom[-1] for judge in judges if judge.bottom and judge.bottom[-1] in tops]
+    scoring = [layer.message for layer in computing if issubclass(LAYERS[layer.message.type], ScoringLayer)]
+    scored = [scorer.bottom[-1] for scorer in scoring if scorer.bottom and scorer.bottom[-1] in tops]
     seconds = [top for layer in data if layer.message.type != "Input" for top in layer.message.top[1:2]]
     renamed: dict[str, str] = {}
-    for field, candidates in (("data", [top for top in tops if top != "label"]), ("label", judged + seconds)):
+    for field, candidates in (("data", [top for top in tops if top != "label"]), ("label", scored + seconds)):
         free = [top for top in candidates if top not in renamed and top != "data"]
         if field not in tops and free:
             renamed |= {free[0]: field, field: f"{field}_made"}

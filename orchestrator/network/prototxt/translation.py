@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 from orchestrator.errors import InputError, Key, Place, Problems
 from orchestrator.formats.prototxt import Block
-from orchestrator.network.layer import PHASES, Phase
+from orchestrator.network.layer import LAYERS, PHASES, Loss, Phase, ScoringLayer
 from orchestrator.network.parsing import DATA_TYPES
 from orchestrator.network.prototxt.inputs import DataLayer, field_names
-from orchestrator.network.prototxt.keys import ignored_fields, own_keys
+from orchestrator.network.prototxt.keys import ignored_fields, one_or_all, own_keys
 from orchestrator.network.prototxt.selection import Selection, read_net, select
-from orchestrator.network.prototxt.shortening import shortened, without_in_place
 from orchestrator.options import Shape
 
 _TRAINING_ONLY = ("lr_mult", "decay_mult", "weight_filler", "bias_filler", "filler", "propagate_down")
 """A separate test net may leave these out, and its layers are the training net's all the same."""
+Layers = dict[str, dict[str, Any]]
+"""Going in, every layer has its `input` and `output` as lists."""
 
 
 @dataclass(frozen=True)
@@ -142,3 +143,47 @@ def _free_key(name: str, taken: Mapping[str, Any], phase: str | None) -> str:
         number += 1
         key = f"{base}_{number}"
     return key
+
+
+def shortened(layers: Layers) -> Layers:
+    """Without the inputs and outputs that a pipeline file would assume anyway."""
+    needs_input = {key for phase in PHASES for key in _unusual_inputs(layers, phase)}
+    result = {}
+    for key, layer in layers.items():
+        short = layer | {"input": one_or_all(layer["input"]), "output": one_or_all(layer["output"])}
+        if key not in needs_input:
+            del short["input"]
+        if short["output"] in ([], layer.get("name", key)):
+            del short["output"]
+        result[key] = short
+    return result
+
+
+def _unusual_inputs(layers: Layers, phase: str) -> list[str]:
+    latest, latest_kind, unusual = "data", "", []
+    for key, layer in layers.items():
+        if layer.get("phase", phase) != phase:
+            continue
+        model = LAYERS[layer["type"]]
+        usual = [latest, "label"] if issubclass(model, ScoringLayer) else [latest]
+        if layer["input"] != usual or (issubclass(model, Loss) and model.activation == latest_kind):
+            unusual.append(key)
+        if model.gives[1] and not issubclass(model, ScoringLayer):
+            latest, latest_kind = (layer["output"] or [layer.get("name", key)])[0], layer["type"]
+    return unusual
+
+
+def without_in_place(layers: Layers) -> Layers:
+    """Names each in-place layer's output after the layer. Blobs that differ by phase keep their names."""
+    blobs = {name for layer in layers.values() for name in (*layer["input"], *layer["output"])}
+    by_phase = {name for layer in layers.values() if "phase" in layer for name in layer["output"]}
+    current: dict[str, str] = {}
+    result = {}
+    for key, layer in layers.items():
+        inputs, name = [current.get(each, each) for each in layer["input"]], layer.get("name", key)
+        in_place = len(layer["output"]) == 1 and layer["output"][0] in layer["input"]
+        if in_place and layer["output"][0] not in by_phase and name not in blobs:
+            current[layer["output"][0]] = name
+            blobs.add(name)
+        result[key] = layer | {"input": inputs, "output": [current.get(each, each) for each in layer["output"]]}
+    return result

@@ -14,7 +14,7 @@ from orchestrator.network.layers.convolution import Filters
 from orchestrator.network.layers.pooling import Pooling
 from orchestrator.network.layers.rescale import Rescale
 from orchestrator.network.layers.reshape import Reshape
-from orchestrator.network.weights import learners
+from orchestrator.network.weights import with_parameters
 from orchestrator.network.windows import Windowed
 from orchestrator.options import Shape
 
@@ -25,7 +25,7 @@ def saved_layers(network: Network, weights: Mapping[str, np.ndarray]) -> list[Sa
     """The layers that learn, as `write_caffemodel` takes them."""
     return [
         SavedLayer(node.name, node.layer.type, [weights[name] for name in node.parameters])
-        for node in learners(network)
+        for node in with_parameters(network)
     ]
 
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.data.dataset import Dataset
-from orchestrator.data.order import sample_indices
-from orchestrator.engine.devices import open_devices
-from orchestrator.engine.scoring import Scorer
+from orchestrator.data.dataset import Dataset, sample_indices
+from orchestrator.inference.devices import open_devices
+from orchestrator.inference.scoring import Scorer
 from orchestrator.pipeline.final_weights import final_weights
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.convert import datasets_of
@@ -36,26 +35,26 @@ class EvaluateStage(Stage):
     by_content = True
 
     def settings(self, plan: Plan) -> list[Any]:
-        scored = [plan.key("convert"), plan.ending_key, plan.name]
-        return [plan.key("train"), plan.labels.in_key(), scored, plan.result.sha256]
+        scored = [plan.key("convert"), plan.stop_key, plan.name]
+        return [plan.key("train"), plan.labels.in_key(), scored, plan.final.sha256]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         from orchestrator.report.write import write_report
 
         with tf.device(open_devices(context.device).local[0]), datasets_of(plan) as datasets:
-            scored, labels, trained = _score(plan, datasets, context.observer), datasets["train"].labels, plan.result
+            scored, labels, trained = _score(plan, datasets, context.observer), datasets["train"].labels, plan.final
             report = Report(
                 plan.name,
                 plan.task,
                 scored,
-                events=read_events(plan.train_folder, trained.ending.iterations),
+                events=read_events(plan.train_folder, trained.result.iterations),
                 findings=plan.findings,
                 network=plan.network.summary(),
                 samples=_as_the_network_sees(plan, datasets["train"]),
                 class_counts=None if labels is None else np.bincount(labels, minlength=len(plan.labels.names)).tolist(),
                 settings=plan.settings(),
                 monitor=plan.monitor,
-                best_iteration=trained.ending.best_iteration,
+                best_iteration=trained.result.best_iteration,
                 final_iteration=trained.iteration,
             )
             write_report(folder, report)

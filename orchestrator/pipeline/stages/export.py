@@ -18,7 +18,7 @@ class ExportStage(Stage):
     def settings(self, plan: Plan) -> list[Any]:
         data = plan.pipeline.data
         arrays = [data.colour, data.layout, DataSpec.of(plan.manifest).naming]
-        return [plan.train_key, plan.labels.in_key(), arrays, plan.result.sha256]
+        return [plan.train_key, plan.labels.in_key(), arrays, plan.final.sha256]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         model_of(plan, final_weights(plan)).save(folder)

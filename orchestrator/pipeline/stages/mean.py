@@ -6,12 +6,12 @@ from typing import Any
 from orchestrator.data.mean import mean_key, read_mean, write_mean
 from orchestrator.data.new_data import DataSpec
 from orchestrator.errors import InputError, Problem
-from orchestrator.model.folder import Model
+from orchestrator.inference.model import Model
 from orchestrator.network.graph import ignored_label
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.convert import datasets_of
 from orchestrator.pipeline.stages.stage import STAGES, Context, Stage
-from orchestrator.transform.preprocessing import Preprocessing
+from orchestrator.transforms.preprocessing import Preprocessing
 from orchestrator.workspace.snapshots import Arrays
 
 

@@ -9,27 +9,25 @@ from typing import Any
 from rich.filesize import decimal
 
 from orchestrator.data.options import SplitName
-from orchestrator.engine.devices import Cluster, open_devices
 from orchestrator.errors import InputError, Problem
+from orchestrator.inference.devices import Cluster, open_devices
 from orchestrator.network.key import network_in_key
 from orchestrator.options import keyed
-from orchestrator.pipeline.final_weights import read_result, snapshot_weights
-from orchestrator.pipeline.needs import require_memory, snapshot_bytes, training_bytes
+from orchestrator.pipeline.estimates import require_memory, snapshot_bytes, training_bytes
+from orchestrator.pipeline.final_weights import read_final_weights, snapshot_weights
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.convert import datasets_of
 from orchestrator.pipeline.stages.mean import preprocessing_of
 from orchestrator.pipeline.stages.stage import STAGES, TRAIN, Context, Stage
 from orchestrator.pipeline.summary import Summary
-from orchestrator.training.environment import first_environment, settle_environment
-from orchestrator.training.job import Job
-from orchestrator.training.ledger import Ledger
+from orchestrator.training.checkpoints import Checkpoints, first_environment, settle_environment
+from orchestrator.training.job import TrainingJob
 from orchestrator.training.loop import train
 from orchestrator.workspace.disk import WHAT_TO_FREE, free_bytes, require_space
-from orchestrator.workspace.endings import Ending, ending_path
 from orchestrator.workspace.files import write_text
 from orchestrator.workspace.journal import JOURNAL, damaged_lines, latest_metrics, read_events
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import all_runs
+from orchestrator.workspace.records import TrainingResult, all_runs, result_path
 from orchestrator.workspace.snapshots import weights_sha256
 
 _MANNER = ("display", "snapshot", "test_interval", "test_initialization", "average_loss", "xla", "deterministic")
@@ -59,14 +57,14 @@ class TrainStage(Stage):
         return plan.other_training or plan.train_key
 
     def result(self, plan: Plan) -> Any:
-        return [self.key(plan), plan.result.sha256]  # Runs with other ends share the folder.
+        return [self.key(plan), plan.final.sha256]  # Runs with other ends share the folder.
 
     def run(self, plan: Plan, context: Context) -> bool:
         """The caller holds the folder's lock."""
         prunes = not plan.trained or plan.pipeline.solver.keep_snapshots
         spared = _snapshots_of_others(plan, context.run_key) if prunes else set()
         if plan.trained:
-            _reuse(plan, plan.trained.ending, context.device, spared, context.observer)
+            _reuse(plan, plan.trained.result, context.device, spared, context.observer)
         else:
             _train(plan, context.device, spared, context.observer)
         return self.is_done(plan)
@@ -78,14 +76,14 @@ class TrainStage(Stage):
         return training_bytes(plan)
 
     def adopt(self, plan: Plan) -> Plan:
-        return plan if plan.trained else plan.with_result(read_result(plan))
+        return plan if plan.trained else plan.with_final_weights(read_final_weights(plan))
 
     def summarise(self, plan: Plan, summary: Summary, observer: Observer) -> None:
-        trained, folder = plan.result, plan.train_folder
-        for name, value in trained.ending.model_dump(include=set(Summary.model_fields)).items():
+        trained, folder = plan.final, plan.train_folder
+        for name, value in trained.result.model_dump(include=set(Summary.model_fields)).items():
             setattr(summary, name, value)
         summary.weights_sha256, summary.final_iteration = trained.sha256, trained.iteration
-        if trained.ending.iterations < plan.schedule.max_iter:
+        if trained.result.iterations < plan.schedule.max_iter:
             summary.reason = f"stopped early: no better {plan.monitor} in {plan.pipeline.solver.early_stop} validations"
         if damaged := damaged_lines(folder):
             observer.warn(f"The curves lack {damaged} damaged lines of {folder / JOURNAL}.")
@@ -97,8 +95,8 @@ def _train(plan: Plan, device: str, spared: Collection[int], observer: Observer)
     folder = plan.train_folder
     _check_disk(plan, observer)
     folder.mkdir(parents=True, exist_ok=True)
-    ledger = Ledger(folder, plan.schedule, plan.monitor, plan.maximise, observer, spared)
-    resumed = ledger.resume()
+    checkpoints = Checkpoints(folder, plan.schedule, plan.monitor, plan.maximise, observer, spared)
+    resumed = checkpoints.resume()
     threads = int(first_environment(folder).get("threads", 0)) if resumed else None
     devices = open_devices(device, threads)
     observer.note(f"Device: {devices.explanation}")
@@ -108,12 +106,12 @@ def _train(plan: Plan, device: str, spared: Collection[int], observer: Observer)
     if resumed:
         observer.note(f"Going on from the snapshot at iteration {resumed.iteration:,}.")
     start = resumed or plan.start.snapshot(plan.network, plan.pipeline.seed)
-    devices.from_chief({"key": plan.train_key + plan.ending_key, "iteration": start.iteration, "notes": start.notes})
+    devices.from_chief({"key": plan.train_key + plan.stop_key, "iteration": start.iteration, "notes": start.notes})
     with job_of(plan) as job:
-        final = train(job, devices, start, ledger, observer)
+        final = train(job, devices, start, checkpoints, observer)
     assert final is not None
-    best = ledger.best
-    ending = Ending(
+    best = checkpoints.best
+    result = TrainingResult(
         iterations=final.iteration,
         resumed_from=start.iteration,
         device=devices.kind,
@@ -123,7 +121,7 @@ def _train(plan: Plan, device: str, spared: Collection[int], observer: Observer)
         best_sha256=weights_sha256(snapshot_weights(plan, best.iteration)) if best else None,
         manner=_manner_of(plan),
     )
-    write_text(ending_path(folder, plan.ending_key), ending.model_dump_json(indent=1))
+    write_text(result_path(folder, plan.stop_key), result.model_dump_json(indent=1))
 
 
 def _manner_of(plan: Plan) -> dict[str, bool | int | str | None]:
@@ -132,18 +130,20 @@ def _manner_of(plan: Plan) -> dict[str, bool | int | str | None]:
     return {name: solver.get(name) for name in _MANNER}
 
 
-def _reuse(plan: Plan, ending: Ending, device: str, spared: Collection[int], observer: Observer) -> None:
+def _reuse(plan: Plan, result: TrainingResult, device: str, spared: Collection[int], observer: Observer) -> None:
     """All that a command does about a training that is already done."""
     if Cluster.from_environment().workers > 1:
         open_devices(device).from_chief(None)  # The other workers are waiting for the chief's word.
-    if changed := [f"solver.{name}" for name, now in _manner_of(plan).items() if ending.manner.get(name, now) != now]:
+    if changed := [f"solver.{name}" for name, now in _manner_of(plan).items() if result.manner.get(name, now) != now]:
         observer.note(
             f"This training was done with another {', '.join(changed)}. That is no reason to do it again, "
             "but force=train does."
         )
     if plan.pipeline.solver.keep_snapshots:
-        kept = {*spared, ending.best_iteration or ending.iterations}
-        Ledger(plan.train_folder, plan.schedule, plan.monitor, plan.maximise, observer, kept).prune(ending.iterations)
+        kept = {*spared, result.best_iteration or result.iterations}
+        Checkpoints(plan.train_folder, plan.schedule, plan.monitor, plan.maximise, observer, kept).prune(
+            result.iterations
+        )
 
 
 def _snapshots_of_others(plan: Plan, key: str) -> set[int]:
@@ -164,7 +164,7 @@ def assist(plan: Plan, device: str, observer: Observer) -> None:
     observer.note(f"Device: {devices.explanation}")
     word: dict[str, Any] = devices.from_chief({})
     if word:
-        if word["key"] != plan.train_key + plan.ending_key:
+        if word["key"] != plan.train_key + plan.stop_key:
             message = "this worker's pipeline or data differs from the chief's"
             raise InputError(Problem(message, "give every worker the same command and the same files"))
         placeholder = plan.start.snapshot(plan.network, plan.pipeline.seed)
@@ -174,9 +174,9 @@ def assist(plan: Plan, device: str, observer: Observer) -> None:
 
 
 @contextmanager
-def job_of(plan: Plan) -> Iterator[Job]:
+def job_of(plan: Plan) -> Iterator[TrainingJob]:
     with datasets_of(plan) as datasets:
-        yield Job(
+        yield TrainingJob(
             plan.pipeline.seed,
             plan.schedule,
             plan.network,

@@ -7,7 +7,7 @@ from orchestrator.registry import Registry
 
 
 @dataclass(frozen=True)
-class Curve:
+class PolicySettings:
     """The solver's settings that a policy may read, with every length in iterations."""
 
     max_iter: int
@@ -17,7 +17,7 @@ class Curve:
     stepvalue: tuple[int, ...]
 
 
-Factor = Callable[[int, Curve], float]
+Factor = Callable[[int, PolicySettings], float]
 
 
 @dataclass(frozen=True)

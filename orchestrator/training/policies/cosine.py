@@ -2,9 +2,9 @@
 
 import math
 
-from orchestrator.training.policies import Curve, policy
+from orchestrator.training.policies import PolicySettings, policy
 
 
 @policy("cosine", spans_run=True)
-def cosine(iteration: int, curve: Curve) -> float:
-    return (1 + math.cos(math.pi * iteration / curve.max_iter)) / 2
+def cosine(iteration: int, settings: PolicySettings) -> float:
+    return (1 + math.cos(math.pi * iteration / settings.max_iter)) / 2

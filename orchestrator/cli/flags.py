@@ -1,0 +1,110 @@
+"""The flags that several commands take: the workspace, the model, and how its data is read."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+WorkspaceOption = Annotated[Path, typer.Option("--workspace", help="Where the runs are stored.")]
+TrackingUriOption = Annotated[
+    str | None,
+    typer.Option("--tracking-uri", help="An MLflow server. Default: MLFLOW_TRACKING_URI, else the workspace's store."),
+]
+SnapshotOption = Annotated[
+    str | None,
+    typer.Option("--snapshot", metavar="best|ITER", help="Use a snapshot of the run instead of its final weights."),
+]
+DEFAULT_WORKSPACE = Path("workspace")
+
+
+if TYPE_CHECKING:
+    from orchestrator.inference.model import Model
+    from orchestrator.workspace.observer import Observer
+
+ModelArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL",
+        help="A run's id or its beginning, a pipeline's name, an exported folder, or a deploy prototxt with --weights.",
+    ),
+]
+WeightsOption = Annotated[Path | None, typer.Option("--weights", help="For a deploy prototxt: its .caffemodel.")]
+MeanOption = Annotated[
+    str | None, typer.Option("--mean", metavar="FILE|R,G,B", help="For a deploy prototxt: the mean to subtract.")
+]
+ScaleOption = Annotated[
+    str | None,
+    typer.Option("--scale", metavar="NUMBER", help="For a deploy prototxt: the factor after the mean, such as 1/255."),
+]
+LabelsOption = Annotated[Path | None, typer.Option("--labels", help="For a deploy prototxt: a file of class names.")]
+RootOption = Annotated[
+    Path | None, typer.Option("--root", help="Where the paths inside lists start. Default: the list's folder.")
+]
+DataOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--data",
+        metavar="KEY=VALUE",
+        help="A key of the `data` section, where this data differs from training's: layout=nhwc, keys.data=X, "
+        "columns.label=species, on_error=skip. May be repeated.",
+    ),
+]
+_KEYS = ("encoding", "layout", "colour", "columns", "keys", "on_error")
+
+
+def open_model(
+    name: str,
+    workspace: Path,
+    tracking_uri: str | None,
+    snapshot: str | None,
+    observer: "Observer",
+    *,
+    weights: Path | None,
+    mean: str | None,
+    scale: str | None,
+    labels: Path | None,
+) -> "Model":
+    from pydantic import ValidationError
+
+    from orchestrator.errors import InputError, Problem
+    from orchestrator.pipeline.locate import locate_model
+    from orchestrator.transforms.options import TransformOptions
+    from orchestrator.workspace.layout import Workspace
+
+    if weights is None:
+        if (mean, scale, labels) != (None, None, None):
+            message = "--mean, --scale and --labels are for a deploy prototxt with --weights"
+            raise InputError(Problem(message, "add --weights, or leave them out: a trained model has its own"))
+        return locate_model(name, Workspace.at(workspace), tracking_uri, snapshot, observer)
+
+    if snapshot is not None or not Path(name).is_file():
+        message = "--weights goes with the path of a deploy prototxt, and without --snapshot"
+        raise InputError(Problem(message, f"check that `{name}` is that file; a run or an export has its own weights"))
+    try:
+        factor = TransformOptions.model_validate({"scale": scale or 1}).scale
+    except ValidationError as error:
+        raise InputError(Problem(f"--scale: {error.errors()[0]['msg']}", "write 1, 0.017 or 1/255")) from None
+    from orchestrator.caffe.deploy import deploy_model
+
+    return deploy_model(Path(name), weights, mean, factor if scale else None, labels, observer)
+
+
+def data_settings(root: Path | None, assignments: list[str] | None) -> dict[str, Any]:
+    from orchestrator.config.validation import validate
+    from orchestrator.data.options import DataOptions
+    from orchestrator.errors import InputError, Problem, did_you_mean
+
+    given: dict[str, Any] = {} if root is None else {"root": root}
+    for assignment in assignments or ():
+        key, _, text = assignment.removeprefix("data.").partition("=")
+        name, _, inner = key.partition(".")
+        if name not in _KEYS:
+            raise InputError(Problem(f"--data does not take `{name}`", did_you_mean(name, _KEYS)))
+        if not text or bool(inner) != (name in ("columns", "keys")):
+            raise InputError(Problem(f"--data cannot use `{assignment}`", "write layout=nhwc, or keys.data=X"))
+        value = [word.strip() for word in text.strip("[]").split(",")] if "," in text else text
+        given[name] = given.get(name, {}) | {inner: value} if inner else value
+    options, problems = validate(DataOptions, {"train": Path(), **given}, ("data",))
+    if problems or options is None:
+        raise InputError(*problems)
+    return options.model_dump(include=set(given), exclude_unset=True)

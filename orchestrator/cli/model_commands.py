@@ -1,0 +1,176 @@
+"""The commands that use a trained model: `predict`, `evaluate` and `export`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.flags import (
+    DEFAULT_WORKSPACE,
+    DataOption,
+    LabelsOption,
+    MeanOption,
+    ModelArgument,
+    RootOption,
+    ScaleOption,
+    SnapshotOption,
+    TrackingUriOption,
+    WeightsOption,
+    WorkspaceOption,
+    data_settings,
+    open_model,
+)
+
+
+def predict(
+    model: ModelArgument,
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Images, folders, lists, stores or arrays.")],
+    top: Annotated[int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each input, with every score.")] = False,
+    layer: Annotated[
+        list[str] | None, typer.Option("--layer", metavar="NAME", help="Save this layer's values. May be repeated.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="FILE.npz", help="Where --layer saves; alone, saves the outputs.")
+    ] = None,
+    root: RootOption = None,
+    data_keys: DataOption = None,
+    snapshot: SnapshotOption = None,
+    weights: WeightsOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
+    labels: LabelsOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Predict with a trained model, as CSV on standard output.
+
+    An input that cannot be read is reported, the others are predicted, and the exit status is 2.
+    """
+    from orchestrator.data.kinds.image import Image
+    from orchestrator.errors import InputError, Problem, counted
+    from orchestrator.formats.images import is_image_name
+    from orchestrator.inference.predictions import check_printable, save_features, write_csv, write_json
+    from orchestrator.inference.predictor import Predictor
+    from orchestrator.options import shown
+    from orchestrator.tracking.console import Console
+    from orchestrator.workspace.outputs import refuse_replacing
+
+    if layer and out is None:
+        raise InputError(Problem("--layer needs a file for its values", "add `--out FILE.npz`"))
+    if out is not None and (top or as_json or out.suffix != ".npz"):
+        fix = "name a FILE.npz and leave out --top and --json; to keep what is printed, use `> FILE` instead"
+        raise InputError(Problem("--out saves arrays, in place of printing predictions", fix))
+    refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
+    console, settings = Console(), data_settings(root, data_keys)
+    found = open_model(
+        model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
+    )
+    predictor = Predictor(found, arrays_as_they_are=weights is not None, settings=settings)
+    unreadable = 0
+    kind = found.data.kind
+    is_unknown = isinstance(kind, Image) and kind.bits is None and kind.largest is None
+    if is_unknown and any(is_image_name(path.name) or path.is_dir() for path in inputs):
+        console.warn(
+            "This model was trained on floats, and an ordinary image file gives it values from 0 to 255. "
+            "If training's were scaled, give arrays that are scaled alike."
+        )
+
+    def report(problem: Problem) -> None:
+        nonlocal unreadable
+        unreadable += 1
+        console.note(str(problem))
+
+    if out is not None:
+        shapes = save_features(out, predictor.stream_layers(inputs, layer or predictor.outputs, report))
+        for name, shape in shapes.items():
+            console.note(f"Saved `{name}`, {shown(shape)}, in {out}.")
+    else:
+        check_printable(predictor.task, predictor.output_shape, top, as_json)
+        if others := predictor.outputs[:-1]:
+            console.note(f"Showing `{predictor.outputs[-1]}`. `--out FILE.npz` also saves {', '.join(others)}.")
+        sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name keeps its bytes.
+        write = write_json if as_json else write_csv
+        write(sys.stdout, predictor.stream(inputs, report), predictor.task, top)
+    if unreadable and settings.get("on_error") != "skip":
+        raise InputError(Problem(f"No prediction for {counted(unreadable, 'input')} that could not be read."))
+
+
+def evaluate(
+    model: ModelArgument,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="Labelled samples, in any form that `data.val` takes.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as one line of JSON.")] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="Where the report goes. Default: under WORKSPACE/evaluations."),
+    ] = None,
+    root: RootOption = None,
+    data_keys: DataOption = None,
+    snapshot: SnapshotOption = None,
+    weights: WeightsOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
+    labels: LabelsOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Score a model on other labelled data, matching classes by name, and write a report."""
+    from orchestrator.inference.predictions import json_line
+    from orchestrator.pipeline.evaluation import check_folder, score_data, write_evaluation
+    from orchestrator.tracking.console import Console
+    from orchestrator.workspace.files import content_key
+    from orchestrator.workspace.layout import Workspace
+    from orchestrator.workspace.outputs import REPORT_FILES, refuse_replacing
+    from orchestrator.workspace.snapshots import weights_sha256
+
+    if out is not None:
+        check_folder(out)
+    console, settings = Console(), data_settings(root, data_keys)
+    found = open_model(
+        model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
+    )
+    scored = score_data(found, data, settings, console)
+    key = content_key(weights_sha256(found.weights), str(data.resolve()))
+    folder = out or Workspace.at(workspace).root / "evaluations" / key
+    refuse_replacing([folder / name for name in REPORT_FILES], [data, labels], "give --out another folder")
+    write_evaluation(folder, f"{model} on {data}", found, scored)
+    if as_json:
+        result = {"format": 1, "samples": len(scored.names), "metrics": scored.metrics}
+        print(json_line(result | {"report": str(folder.resolve() / "report.html")}), end="")
+    else:
+        print(f"samples: {len(scored.names)}")
+        for name, value in scored.metrics.items():
+            print(f"{name}: {value:.6g}")
+    console.note(f"Report: {folder / 'report.html'}")
+
+
+def export(
+    model: ModelArgument,
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty folder, or an earlier export.")],
+    format_name: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="savedmodel, onnx, litert or caffe.")
+    ] = "savedmodel",
+    snapshot: SnapshotOption = None,
+    weights: WeightsOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
+    labels: LabelsOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Write a model for use elsewhere, and check it against the trained one."""
+    from orchestrator.inference.export import check_destination, export_model
+    from orchestrator.tracking.console import Console
+    from orchestrator.workspace.outputs import files_in, refuse_replacing
+
+    format_name = format_name.lower()
+    check_destination(format_name, out)
+    refuse_replacing([out, *files_in(out)], [model, weights, mean, labels], "name a new folder")
+    console = Console()
+    found = open_model(
+        model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
+    )
+    difference = export_model(found, format_name, out)
+    console.note(f"Exported to {out}; its outputs are within {difference:.1g} of the trained model's.")
+    console.note(f"{out / 'README.md'} shows how to use it.")

@@ -1,0 +1,109 @@
+"""Caffe's lists: a path and its labels on each line."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.data.cells import number_in
+from orchestrator.data.labelling import LabelEncoder
+from orchestrator.data.readers.paths import QUOTES, image_files, is_comment, is_file, root_for
+from orchestrator.data.readers.reader import READERS, Reader, Request
+from orchestrator.data.readers.tables import is_table, read_table
+from orchestrator.data.samples import Cells, Samples, WrittenLabels
+from orchestrator.formats.images import IMAGE_SUFFIXES
+from orchestrator.formats.text import read_text
+
+_DELIMITERS = "\t,;|，；"
+_SUFFIXES = "|".join(suffix[1:] for suffix in IMAGE_SUFFIXES)
+_AFTER_PATH = rf"(?=[\s{_DELIMITERS}]|$)"
+_QUOTED = re.compile(rf"[{QUOTES}](.+?)[{QUOTES}]{_AFTER_PATH}(.*)")
+_TO_SUFFIX = re.compile(rf"(.*\.(?:{_SUFFIXES})){_AFTER_PATH}(.*)", re.IGNORECASE)
+_TO_FIRST_SUFFIX = re.compile(rf"(.*?\.(?:{_SUFFIXES})){_AFTER_PATH}(.*)", re.IGNORECASE)
+_SEPARATOR = re.compile(rf"[\s{_DELIMITERS}]+")
+_ANY_SUFFIX = re.compile(rf"\w\.[A-Za-z]\w{{0,4}}[\s{_DELIMITERS}]+[-\d]")
+_REMARK = re.compile(r"\s#.*")
+_MAX_HEADING_LINES = 20
+_MAX_PATH = 4096
+
+
+@READERS.register("list")
+class ImageList(Reader):
+    """Text of any other kind; a table is told from a list by its content."""
+
+    precedence = 2
+
+    def recognises(self, path: Path, start: bytes) -> bool:
+        return path.is_file()
+
+    def read(self, path: Path, request: Request) -> Samples:
+        text = read_text(path, request.options.encoding)
+        if is_table(path, text, request):
+            return read_table(path, text, request)
+        root = root_for(path, request)
+        lines = [
+            (number, line)
+            for number, line in enumerate(map(str.strip, text.split("\n")), 1)
+            if line.strip(_DELIMITERS + " ") and not (is_comment(line) and not is_file(root, _split(line, root)[0]))
+        ]
+        heading = _heading_length([line for _, line in lines[:_MAX_HEADING_LINES]], root)
+        notes = [f"{path}:{number} is taken as a heading: {line[:80]}" for number, line in lines[:heading]]
+        lines = lines[heading:]
+        split = _split_label_first if lines and _has_label_first(lines[0][1], root) else _split
+        listed, codes, spellings = [], [], dict[str, int]()
+        for _, line in lines:
+            name, rest = split(line, root)
+            listed.append(name)
+            codes.append(spellings.setdefault(rest, len(spellings)))
+        values = [_cells(rest, request.task) for rest in spellings]
+        labels = WrittenLabels(values, np.array(codes, np.int32)) if any(map(any, values)) else None
+        names, files = image_files(root, listed, request.options.encoding)
+        numbers = np.array([number for number, _ in lines], np.int32)
+        return Samples(path, names, {"data": files}, labels, numbers, notes=notes)
+
+
+def _split(line: str, root: Path) -> tuple[str, str]:
+    """The path, and all that follows it."""
+    if match := (line[0] in QUOTES and _QUOTED.match(line)) or _TO_SUFFIX.match(line):
+        if "#" in match[1] and not is_file(root, match[1]):  # The remark after the label may name an image too.
+            match = _TO_FIRST_SUFFIX.match(line) or match
+        return match[1], match[2]
+    # Without an extension to go by, the path is the longest start of the line that is a file.
+    cuts = [separator.start() for separator in _SEPARATOR.finditer(line, 1, _MAX_PATH)] or [len(line)]
+    cut = next((cut for cut in [len(line), *reversed(cuts)] if is_file(root, line[:cut])), cuts[-1])
+    return line[:cut], line[cut:]
+
+
+def _split_label_first(line: str, root: Path) -> tuple[str, str]:
+    *label, name = _SEPARATOR.split(line, maxsplit=1)
+    return name.strip(QUOTES), "".join(label)
+
+
+def _has_label_first(line: str, root: Path) -> bool:
+    return not is_file(root, _split(line, root)[0]) and is_file(root, _split_label_first(line, root)[0])
+
+
+def _heading_length(lines: list[str], root: Path) -> int:
+    """Titles and a header come before the first line that could be a sample, even a missing one."""
+    suffixed = any(_TO_SUFFIX.match(line.replace('"', " ")) for line in lines)
+    for count, line in enumerate(lines):
+        name, rest = _split(line, root)
+        if _TO_SUFFIX.match(name) or _ANY_SUFFIX.search(line) or is_file(root, name):
+            return count
+        if not suffixed and number_in(_SEPARATOR.split(rest)[-1]) is not None:
+            return count
+    return 0
+
+
+def _cells(rest: str, task: LabelEncoder) -> Cells:
+    rest = _REMARK.sub("", rest).strip(" \u00a0\u3000")
+    if rest[:1] and rest[0] in _DELIMITERS:
+        cells = [cell.strip().strip(QUOTES) for cell in rest[1:].split(rest[0])]
+        if task.allows_blanks and len(cells) > 1:
+            return tuple(cells)  # A blank target keeps its place.
+        cells = [cell for cell in cells if cell]
+        if len(cells) != 1:
+            return tuple(cells)
+        rest = cells[0]
+    words = [word.strip(QUOTES).rstrip(",;") for word in rest.split()]
+    return (rest.strip(QUOTES),) if task.is_one_label(words) else tuple(words)

@@ -1,0 +1,107 @@
+"""From a path to its samples, through the reader that recognises it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator.data.labelling import LabelEncoder
+from orchestrator.data.options import DataOptions, Location, SplitName
+from orchestrator.data.samples import Samples
+from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.formats.images import is_image_name
+from orchestrator.registry import Registry
+from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.observer import Observer
+
+_START_BYTES = 4096
+_UNPACK = "unpack it, and give the folder"
+_NOT_SOURCES = {
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".7z", ".rar"), _UNPACK),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV"),
+    **dict.fromkeys((".pkl", ".pickle", ".pt"), "pickles are never loaded; save the arrays with numpy.savez"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    options: DataOptions
+    task: LabelEncoder
+    hashes: FileHashes
+    observer: Observer
+    split: SplitName = "train"
+    field: str = "data"
+    """The field that the source's samples become."""
+
+    @classmethod
+    def alone(cls, options: DataOptions, task: LabelEncoder, split: SplitName) -> "Request":
+        """Without a workspace or a console."""
+        return cls(options, task, FileHashes(None, writable=False), Observer(), split)
+
+
+class Reader(ABC):
+    precedence = 0
+    """Readers that know their own signature come before those that take any folder or any text."""
+
+    @abstractmethod
+    def recognises(self, path: Path, start: bytes) -> bool:
+        """`start` is a file's first kilobytes, and empty for a folder."""
+
+    @abstractmethod
+    def read(self, path: Path, request: Request) -> Samples: ...
+
+
+READERS: Registry[type[Reader]] = Registry("orchestrator.data.readers")
+
+
+def recognise(path: Path) -> str:
+    """The name of the reader for this path."""
+    start = b""
+    if not path.is_dir():
+        with path.open("rb") as file:
+            start = file.read(_START_BYTES)
+    fix = _NOT_SOURCES.get(path.suffix.lower())
+    if start and is_image_name(path.name):
+        fix = "this is one image: give its folder, or a list"
+    for name in sorted(READERS, key=lambda name: READERS[name].precedence):
+        reader = READERS[name]()
+        if not (fix and start and reader.precedence) and reader.recognises(path, start):
+            return name
+    message = "this is not a list, CSV, folder of classes, LMDB, LevelDB, HDF5, npz or IDX file"
+    raise InputError(Problem(message, fix or "", Place(path)))
+
+
+def read_samples(location: Location, request: Request) -> Samples:
+    if isinstance(location, Path):
+        return _read(location, request)
+    problems, parts = Problems(), {}
+    for name, path in location.items():
+        # A field that has a store of its own is not looked for in the others.
+        keys = {field: key for field, key in request.options.keys.items() if field == name or field not in location}
+        with problems.gather():
+            options = request.options.model_copy(update={"keys": keys})
+            parts[name] = _read(path, replace(request, options=options, field=name))
+    problems.raise_any()
+    first = parts.pop("data")
+    columns = dict(first.columns)
+    for name, part in parts.items():
+        if len(part) != len(first):
+            message = f"this store has {len(part):,} samples, and {first.origin} has {len(first):,}"
+            problems.add(Problem(message, "stores that are read in step need the same samples", Place(part.origin)))
+        columns[name] = part.columns["data"]
+    problems.raise_any()
+    return replace(first, columns=columns, labels=None if "label" in parts else first.labels)
+
+
+def _read(path: Path, request: Request) -> Samples:
+    try:
+        samples = READERS[recognise(path)]().read(path, request)
+    except (PermissionError, FileNotFoundError) as error:
+        raise InputError(Problem(f"cannot be read: {error.strerror}", place=Place(error.filename or path))) from None
+    if not len(samples):
+        raise InputError(Problem("there are no samples here", f"check `data.{request.split}`", Place(path)))
+    return samples
+
+
+def require_paths(*paths: Path | None) -> None:
+    if missing := [path for path in paths if path is not None and not path.exists()]:
+        raise InputError(*(Problem(f"{path} does not exist", "correct the path") for path in missing))

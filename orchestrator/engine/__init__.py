@@ -1,1 +1,0 @@
-"""Devices, running a graph, and scoring."""

@@ -1,0 +1,114 @@
+"""The note beside an export: what goes in, what comes out, and the lines that prepare an image as training did."""
+
+import textwrap
+from collections.abc import Mapping
+
+from orchestrator.formats.decoders import GROUND
+from orchestrator.formats.extras import Extras
+from orchestrator.formats.images import ImageReading
+from orchestrator.inference.deployed import Deployed, PlainInput
+from orchestrator.inference.model import Model
+from orchestrator.options import Shape
+
+_RANGES = {8: "from 0 to 255", 16: "from 0 to 65535", 32: "as in the training data"}
+_AT_DEPTH = {
+    8: "image = (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image",
+    16: "image = image.astype(np.float32) * (257 if image.dtype == np.uint8 else 1)",
+    32: "image = image.astype(np.float32)",
+}
+_OVER_GREY = f"""layers = cv2.imread("photo.jpg", cv2.IMREAD_UNCHANGED)
+if layers.ndim == 3 and layers.shape[2] == 4 and layers[..., 3].any():  # Transparent pixels are laid over grey.
+    opaque = np.iinfo(layers.dtype).max
+    alpha = layers[..., 3:] / np.float32(opaque)
+    image = np.rint(layers[..., :3] * alpha + {GROUND} / 255 * opaque * (1 - alpha)).astype(layers.dtype)"""
+_BANDS = """import cv2
+import numpy as np
+import tifffile
+
+height, width = {height}, {width}
+with tifffile.TiffFile("photo.tif") as file:  # Each page's bands, in turn.
+    pages = [page for page in file.pages if page.imagewidth == file.pages[0].imagewidth and not page.is_reduced]
+    pages = [np.moveaxis(page.asarray(squeeze=False), 4, 2) for page in pages]
+planes = []
+for image in np.concatenate([page.reshape(-1, *page.shape[3:]) for page in pages]):
+{fitting}
+    planes.append(image)
+batch = np.stack(planes * ({channels} // len(planes)), axis=2)[None].astype(np.float32)"""
+_RESIZE = {
+    "squash": "image = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)",
+    "crop": """scale = max(height / image.shape[0], width / image.shape[1])
+rows, columns = max(1, round(height / scale)), max(1, round(width / scale))
+top, left = (image.shape[0] - rows) // 2, (image.shape[1] - columns) // 2
+image = cv2.resize(image[top : top + rows, left : left + columns], (width, height), interpolation=cv2.INTER_LINEAR)""",
+    "pad": """scale = min(height / image.shape[0], width / image.shape[1])
+rows, columns = max(1, round(image.shape[0] * scale)), max(1, round(image.shape[1] * scale))
+top, left = (height - rows) // 2, (width - columns) // 2
+image = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_LINEAR)
+image = cv2.copyMakeBorder(image, top, height - rows - top, left, width - columns - left, cv2.BORDER_CONSTANT)""",
+}
+
+
+def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str]) -> str:
+    plain, reading, deployed = PlainInput(model), model.data.reading, Deployed(model)
+    if plain.is_image:
+        colour = {1: "Grey pixels", 3: "RGB pixels"}.get(plain.shape[2], "Pixels")
+        meaning = f"{colour} {_RANGES[reading.depth if reading else 32]}: height, width, channels."
+    else:
+        meaning = "Values as in the training data."
+    rows = [f"| input | `{plain.name}` | {_batch_of(plain.shape)} | {meaning} |"]
+    for name, blob in outputs.items():
+        meaning = deployed.task.meaning if name == "scores" else f"The blob `{blob}`, with channels first."
+        rows.append(f"| output | `{name}` | {_batch_of(deployed.shape_of(blob))} | {meaning} |")
+    if plain.is_image and reading:
+        preparation = image_lines(reading, plain.shape)
+    else:
+        preparation = 'import numpy as np\n\nbatch = np.load("samples.npy").astype(np.float32)'
+    table = "\n".join(rows)
+    reduced = (
+        "\nTraining decoded large JPEGs at a reduced size, so these lines give them slightly different pixels.\n"
+        if reading and reading.reduced_decoding
+        else ""
+    )
+    return f"""# A trained model, as {title}
+
+The mean, scale and crop are inside the model. Do not apply them again.
+
+| | name | float32, of shape | meaning |
+|---|---|---|---|
+{table}
+
+In this folder:
+
+```python
+{preparation}
+
+{usage}
+```
+{reduced}
+`orchestrator predict FOLDER INPUT` works on this folder too; it reads model.json and the .safetensors files.
+"""
+
+
+def image_lines(reading: ImageReading, shape: Shape) -> str:
+    """Python that makes `batch` of a file exactly as conversion does."""
+    height, width, channels = shape
+    if reading.extras & Extras.BANDS:
+        fitting = "\n".join([_AT_DEPTH[reading.depth], _RESIZE[reading.fit]])
+        return _BANDS.format(height=height, width=width, channels=channels, fitting=textwrap.indent(fitting, "    "))
+    flags = "cv2.IMREAD_COLOR" if channels == 3 else "cv2.IMREAD_GRAYSCALE"
+    lines = ["import cv2\nimport numpy as np\n", f"height, width = {height}, {width}"]
+    lines.append(f'image = cv2.imread("photo.jpg", {flags}{"" if reading.depth == 8 else " | cv2.IMREAD_ANYDEPTH"})')
+    if reading.whole:
+        lines.append(_OVER_GREY)
+        lines += ["    image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)"] * (channels == 1)
+    if reading.depth != 8 or reading.whole:
+        lines.append(_AT_DEPTH[reading.depth])
+    lines.append(_RESIZE[reading.fit])
+    if channels == 3:
+        lines.append("image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)")
+    lines.append(f"batch = image.reshape(1, height, width, {channels}).astype(np.float32)")
+    return "\n".join(lines)
+
+
+def _batch_of(shape: Shape) -> str:
+    return " × ".join(map(str, ("N", *shape)))

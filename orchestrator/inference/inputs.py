@@ -1,0 +1,229 @@
+"""Whatever is given to predict, as samples: listed by the readers, decoded in threads, a few ahead, and in order."""
+
+import itertools
+import math
+import os
+import zipfile
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from orchestrator.data.columns import Field, FileColumn, Item, blocks
+from orchestrator.data.kinds.kind import require_byte_range, sample_suffixes, squeezed
+from orchestrator.data.new_data import DataSpec, Settings
+from orchestrator.data.readers.reader import Request, read_samples
+from orchestrator.errors import InputError, Place, Problem, printable
+from orchestrator.formats.decoders import is_transparent, over_grey
+from orchestrator.formats.images import starts_as_image
+from orchestrator.inference.deployed import Deployed, swap_red_and_blue
+from orchestrator.inference.feed import input_among
+from orchestrator.options import Shape, shown
+from orchestrator.resources import cores
+from orchestrator.tasks.custom import AS_STORED
+
+_IN_A_TASK = 8
+_CHANNELS_OF_FILES = (1, 3, 4)
+_TYPICAL_IMAGE = Field((3, 256, 256), "uint8")
+
+
+class Sample(NamedTuple):
+    name: str
+    values: Mapping[str, Any]
+    """For each input of the network: an `Item`, and once it is decoded, an array."""
+    as_is: bool = False
+    """Neither to be decoded nor preprocessed."""
+
+
+class SampleReader:
+    def __init__(self, deployed: Deployed, arrays_as_they_are: bool, settings: Settings) -> None:
+        self._deployed, self._as_is, self._settings = deployed, arrays_as_they_are, settings
+        gives_a_map = sum(size > 1 for size in deployed.shape_of(deployed.output)[1:]) > 1
+        any_size = gives_a_map and deployed.model.preprocessing.fits_any_size
+        self._spec = deployed.model.data.for_new_data(settings, any_size)
+
+    def read(self, inputs: Iterable[tuple[str, Any]]) -> Generator[Sample | Problem, None, None]:
+        """Each input, with its name, is a path, a file's content, an array, or arrays by the network's input."""
+        listed = itertools.chain.from_iterable(itertools.starmap(self._listed, inputs))
+        pool = ThreadPoolExecutor(cores(), thread_name_prefix="decode")
+        pending: deque[Future[list[Sample | Problem]]] = deque()
+        try:
+            while some := list(itertools.islice(listed, _IN_A_TASK)):
+                pending.append(
+                    pool.submit(lambda some: [result for each in some for result in self._decoded(each)], some)
+                )
+                if len(pending) > 2 * cores():
+                    yield from pending.popleft().result()
+            for task in pending:
+                yield from task.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _decoded(self, sample: Sample | Problem) -> Sequence[Sample | Problem]:
+        if isinstance(sample, Problem) or sample.as_is:
+            return [sample]
+        values, data = dict(sample.values), input_among(sample.values)
+        try:
+            for name, item in values.items():
+                if kind := self._spec.kinds.get("data" if name == data else name):
+                    values[name] = kind.decode(Path(item).read_bytes() if isinstance(item, str) else item)
+        except (InputError, OSError) as error:
+            return _problems(sample.name, error)
+        return [sample._replace(values=values)]
+
+    def _listed(self, name: str, given: Any) -> Iterator[Sample | Problem]:
+        try:
+            if isinstance(given, bytes):
+                yield Sample(name, {self._deployed.only_input(): given})
+            elif isinstance(given, str | os.PathLike):
+                yield from self._at_path(Path(os.path.expanduser(given)))  # noqa: PTH111 - `~a.png` is a name.
+            else:
+                yield from self._in_arrays(name, given)
+        except (InputError, OSError) as error:
+            yield from _problems(name, error)
+
+    def _at_path(self, path: Path) -> Iterator[Sample]:
+        suffix = path.suffix.lower()
+        if suffix == ".npy" or (suffix == ".npz" and (self._as_is or len(self._deployed.graph.inputs) > 1)):
+            return self._in_arrays(str(path), _load_arrays(path))
+        data = self._deployed.only_input()
+        return (Sample(name, {data: item}) for name, item in items_at(path, self._spec, self._settings))
+
+    def _in_arrays(self, name: str, given: np.ndarray | Mapping[str, np.ndarray]) -> Iterator[Sample]:
+        wanted = self._deployed.graph.inputs
+        arrays = given if isinstance(given, Mapping) else {self._deployed.only_input(): given}
+        if not all(field in arrays for field in wanted):
+            message = f"the network reads {', '.join(wanted)}, and the arrays are named {', '.join(arrays)}"
+            raise InputError(Problem(message, "name an array after each input"))
+        data = None if self._as_is else "data" if "data" in wanted else self._deployed.only_input()
+        batches = {
+            field: _rows(np.asarray(arrays[field]), self._spec) if field == data else _batch(arrays[field], shape)
+            for field, shape in wanted.items()
+        }
+        counts = {len(batch) for batch in batches.values()}
+        if len(counts) > 1:
+            raise InputError(Problem("the arrays differ in length", "give each a row for each sample"))
+        for row in range(counts.pop()):
+            yield Sample(f"{name}[{row}]", {field: batch[row] for field, batch in batches.items()}, self._as_is)
+
+
+def items_at(path: Path, spec: DataSpec, settings: Settings) -> Iterator[tuple[str, Item]]:
+    """One file, or the samples of a folder, list, table or store, whatever their labels. Each has a name to show.
+
+    A path that is missing is given like any other, for the caller to report when it cannot read it.
+    """
+    if not path.exists() or _is_one_sample(path):
+        yield printable(str(path)), str(path)
+        return
+    request = Request.alone(spec.options_for(path, settings), AS_STORED, "test")
+    with closing(read_samples(path, request)) as samples:
+        column, in_folder = samples.columns["data"], samples.origin.is_dir()
+        faults = {} if isinstance(column, FileColumn) else column.faults()
+        for rows in blocks(len(samples), column.field or _TYPICAL_IMAGE):
+            rows = rows[~np.isin(rows, list(faults))]
+            for row, item in zip(rows.tolist(), column.items(rows), strict=True):
+                yield printable(item) if in_folder and isinstance(item, str) else samples.names[row], item
+        if faults:  # Last, so that they do not cost the sound ones.
+            raise InputError(*samples.problems(faults, "mend or remove these records"))
+
+
+def _is_one_sample(path: Path) -> bool:
+    if not path.is_file() or path.name.lower().endswith(sample_suffixes()):
+        return path.is_file()
+    with path.open("rb") as file:
+        return starts_as_image(file.read(16))
+
+
+def _load_arrays(path: Path) -> Any:
+    try:
+        loaded = np.load(path, mmap_mode="r")
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            return dict(loaded)
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        message = "the file is cut short, or holds objects, which are never loaded"
+        raise InputError(Problem(message, "save numbers with numpy.save or numpy.savez")) from None
+
+
+def _rows(array: np.ndarray, spec: DataSpec) -> np.ndarray:
+    """One sample or a batch, as a batch in a dataset's order of axes and colours."""
+    _require_numbers(array)
+    shape = spec.kind.shape
+    if spec.kind.is_image:
+        images = _without_alpha(_channels_last(array, spec), spec)
+        return (swap_red_and_blue(images) if spec.colour == "rgb" else images).transpose(0, 3, 1, 2)
+    for batch in (array, array[None]):
+        if batch.ndim and squeezed(batch.shape[1:]) == squeezed(shape):
+            return batch.reshape(-1, *shape)
+    raise _other_shape(array, shown((math.prod(shape),) if len(shape) == 3 else shape) + " values")
+
+
+def _channels_last(array: np.ndarray, spec: DataSpec) -> np.ndarray:
+    """Of the ways to read the axes, the one nearest to the model's shape; in a tie, training's layout."""
+    channels, height, width = spec.kind.shape
+    if array.ndim == 2:
+        readings = [array[None, :, :, None]]
+    elif array.ndim in (3, 4):
+        last = array if array.ndim == 4 else array[None]
+        first = last.transpose(0, 2, 3, 1)
+        readings = [last, first] if spec.layout == "nhwc" else [first, last]
+        readings += [array[..., None]] if array.ndim == 3 else []
+    else:
+        readings = []
+    like_files = _CHANNELS_OF_FILES if spec.reading and channels in (1, 3) else ()
+    possible = [images for images in readings if images.shape[3] in (channels, *like_files)]
+    if not possible:
+        raise _other_shape(array, f"images of {height}×{width} pixels with {channels} channel(s)")
+
+    def doubt(images: np.ndarray) -> tuple[bool, bool, bool]:
+        has_channels_for_a_side = min(images.shape[1:3]) in _CHANNELS_OF_FILES
+        return images.shape[1:3] != (height, width), has_channels_for_a_side, images.shape[3] != channels
+
+    return min(possible, key=doubt)
+
+
+def _without_alpha(images: np.ndarray, spec: DataSpec) -> np.ndarray:
+    """It is treated as a file's is."""
+    if images.shape[3] != 4 or spec.kind.shape[0] == 4:
+        return images
+    if not (spec.reading and spec.reading.whole):
+        return images[..., :3]
+    if images.dtype.kind != "u":
+        require_byte_range(images)
+        images = images.round().astype(np.uint8)
+    return over_grey(images[..., :3], images[..., 3]) if is_transparent(images[..., 3]) else images[..., :3]
+
+
+def _other_shape(array: np.ndarray, wanted: str) -> InputError:
+    message = f"this array has the shape {array.shape}, and the model takes {wanted}"
+    return InputError(Problem(message, "give one such sample, or a batch of them along the first axis"))
+
+
+def _batch(given: np.ndarray, shape: Shape) -> np.ndarray:
+    array = np.asarray(given)
+    _require_numbers(array)
+    if array.ndim not in (len(shape), len(shape) + 1):
+        message = f"this array has the shape {array.shape}, and the network takes N×{shown(shape)}"
+        raise InputError(Problem(message, "give it those axes, with channels first"))
+    return array if array.ndim > len(shape) else array[None]
+
+
+def _require_numbers(array: np.ndarray) -> None:
+    if array.dtype.kind not in "buif":
+        raise InputError(Problem(f"this array holds {array.dtype}, not numbers", "store it as integers or floats"))
+    if not array.size:
+        raise InputError(Problem(f"this array has the shape {array.shape}, so it is empty", "give it some samples"))
+
+
+def _problems(name: str, error: InputError | OSError) -> list[Problem]:
+    if isinstance(error, OSError):
+        path = Path(error.filename or name)
+        for_lists = "" if path == Path(name) else "; --root says where a list's paths start"
+        fix = f"it was looked for at {path.absolute()}{for_lists}"
+        return [Problem(f"cannot be read: {error.strerror}", fix, Place(name))]
+    return [Problem(problem.message, problem.fix, problem.place or Place(name)) for problem in error.problems]

@@ -1,0 +1,154 @@
+"""Prediction with a trained model, for the command line, Python and MLflow's server."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from numbers import Number
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from orchestrator.data.new_data import Settings
+from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.inference.deployed import Deployed
+from orchestrator.inference.inputs import Sample, SampleReader
+from orchestrator.inference.model import Model
+from orchestrator.inference.predictions import Predictions, require_same_shape
+from orchestrator.process import as_guest
+
+Input: TypeAlias = str | os.PathLike[str] | bytes | np.ndarray | Mapping[str, np.ndarray]
+Inputs: TypeAlias = Input | Iterable[Input]
+Report: TypeAlias = Callable[[Problem], None]
+
+
+class Predictor:
+    """A trained model. It prepares each input exactly as validation did."""
+
+    def __init__(self, model: Model, arrays_as_they_are: bool = False, settings: Settings | None = None) -> None:
+        self._deployed = Deployed(model)
+        self._reader = SampleReader(self._deployed, arrays_as_they_are, settings or {})
+        self.task = self._deployed.task
+        self.outputs = self._deployed.outputs
+        """The network's outputs by name. The last one gives `scores`."""
+        self.output_shape = self._deployed.shape_of(self._deployed.output)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Predictor: {self.task.labels.task}, {self._deployed.model.preprocessing.shape} to {self.output_shape}>"
+        )
+
+    @property
+    def classes(self) -> list[str]:
+        """The name of each column of `scores`."""
+        return self.task.output_names(self.output_shape[0] if self.output_shape else 1)
+
+    @as_guest()
+    def predict(self, inputs: Inputs, *, on_error: Literal["fail", "skip"] = "fail") -> Predictions:
+        """Predicts one input or several.
+
+        An input is the path of an image, folder, list, store or array file; an image file's content; or an array of
+        one sample or a batch. Images in arrays are RGB from 0 to 255, of any size, with channels first or last.
+
+        Raises `InputError` with every input that cannot be read, unless `on_error` is "skip".
+        """
+        if on_error not in ("fail", "skip"):
+            raise InputError(Problem(f"`on_error` is `{on_error}`", 'use "fail" or "skip"'))
+        problems = Problems()
+        names, values = _joined(self.stream_layers(inputs, self.outputs[-1:], problems.add))
+        if on_error == "fail":
+            problems.raise_any()
+        scores = values.get(self._deployed.output, np.empty((0, *self.output_shape), np.float32))
+        return self._predictions(names, scores, tuple(problems.found))
+
+    @as_guest()
+    def features(self, inputs: Inputs, layer: str) -> np.ndarray:
+        """A layer's or blob's values: a row for each sample, with channels first."""
+        problems, shape = Problems(), self._deployed.shape_of(layer)
+        _, values = _joined(self.stream_layers(inputs, [layer], problems.add))
+        problems.raise_any()
+        return values.get(layer, np.empty((0, *shape), np.float32))
+
+    def stream(self, inputs: Inputs, report: Report) -> Iterator[Predictions]:
+        """A batch at a time, so that memory does not grow. `report` is told of each input that cannot be read."""
+        for names, values in self.stream_layers(inputs, self.outputs[-1:], report):
+            yield self._predictions(names, values[self._deployed.output])
+
+    def stream_layers(
+        self, inputs: Inputs, layers: Sequence[str], report: Report
+    ) -> Iterator[tuple[list[str], dict[str, np.ndarray]]]:
+        """For each batch, the samples' names and these layers' values."""
+        for layer in layers:  # A wrong name is refused before anything is read.
+            self._deployed.shape_of(layer)
+        with closing(self._reader.read(_named(inputs))) as read:
+            for batch in self._batches(_reporting(read, report)):
+                first = batch[0]
+                stacked = {field: np.stack([sample.values[field] for sample in batch]) for field in first.values}
+                try:
+                    values = self._deployed.run(stacked, layers, first.as_is)
+                except InputError as error:  # The network cannot take this size.
+                    for sample, problem in itertools.product(batch, error.problems):
+                        report(Problem(problem.message, problem.fix, Place(sample.name)))
+                else:
+                    yield [sample.name for sample in batch], dict(zip(layers, values, strict=True))
+
+    def _batches(self, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
+        def kind(sample: Sample) -> tuple:
+            return sample.as_is, [values.shape for values in sample.values.values()]
+
+        for _, alike in itertools.groupby(samples, kind):
+            for first in alike:
+                rows = self._deployed.rows_at_once(sum(values.size for values in first.values.values()))
+                yield [first, *itertools.islice(alike, rows - 1)]  # noqa: B031
+
+    def _predictions(self, names: list[str], scores: np.ndarray, skipped: tuple[Problem, ...] = ()) -> Predictions:
+        labels = self.task.in_words(self.task.decide(scores)) if names else []
+        return Predictions(names, labels, scores, skipped)
+
+
+def _reporting(results: Iterable[Sample | Problem], report: Report) -> Iterator[Sample]:
+    for result in results:
+        if isinstance(result, Problem):
+            report(result)
+        else:
+            yield result
+
+
+def _joined(batches: Iterable[tuple[list[str], dict[str, np.ndarray]]]) -> tuple[list[str], dict[str, np.ndarray]]:
+    names: list[str] = []
+    parts: dict[str, list[np.ndarray]] = {}
+    for batch_names, layers in batches:
+        names += batch_names
+        for layer, values in layers.items():
+            parts.setdefault(layer, []).append(values)
+            require_same_shape(batch_names[0], values, parts[layer][0].shape[1:])
+    return names, {layer: np.concatenate(values) for layer, values in parts.items()}
+
+
+def _named(inputs: Any, name: str = "inputs") -> Iterator[tuple[str, Any]]:
+    """Each single input, by its path or else by its place in what was given."""
+    if isinstance(inputs, str | os.PathLike):
+        yield os.fspath(inputs), inputs
+    elif isinstance(inputs, bytes | Mapping):
+        yield name, inputs
+    elif hasattr(inputs, "__array__") or _starts_with_a_number(inputs):
+        try:
+            array = np.asarray(inputs)
+        except ValueError:
+            raise InputError(Problem("these rows differ in length", "give each every value", Place(name))) from None
+        # A column of a data frame may hold paths.
+        yield from _named(iter(array.ravel()), name) if array.dtype.kind in "OU" else [(name, array)]
+    elif isinstance(inputs, Iterable):
+        for index, item in enumerate(inputs):
+            yield from _named(item, f"{name}[{index}]")
+    else:
+        fix = "give a path, an image file's content, a NumPy array, or a list of them"
+        raise InputError(Problem(f"this {type(inputs).__name__} cannot be predicted", fix, Place(name)))
+
+
+def _starts_with_a_number(inputs: Any) -> bool:
+    while isinstance(inputs, list | tuple) and inputs:
+        inputs = inputs[0]
+        if isinstance(inputs, Number):
+            return True
+    return False
