@@ -50,9 +50,9 @@ def quiet_decoders() -> Iterator[None]:
 def opencv_errors() -> Iterator[None]:
     try:
         yield
-    except opencv().error as error:
-        # Only the text tells: OpenCV keeps `code` and `err` on the class, where another thread may overwrite them.
-        raise too_large() if "CV_IO_MAX_IMAGE" in str(error) else undecodable() from None
+    except opencv().error:  # It raises for a size that it will not allocate, and gives None for all else.
+        message = f"the image's header is damaged, or it is over the limit of {MAX_PIXELS // 10**6} megapixels"
+        raise InputError(Problem(message, "replace, shrink or tile it")) from None
 
 
 def is_heif(start: bytes) -> bool:

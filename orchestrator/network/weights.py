@@ -183,7 +183,9 @@ def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
 
 
 def hub_file(address: str, download: bool) -> Path | None:
-    """For `hf://owner/name`. A file that is cached is used without asking the Hub, so that a rerun is quick and gets the same weights."""
+    """For `hf://owner/name`.
+
+    A file that is cached is used without asking the Hub, so that a rerun is quick and gets the same weights."""
     import huggingface_hub
     from huggingface_hub import errors
 
