@@ -8,7 +8,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,8 +16,10 @@ from orchestrator.cli.exits import explained_exit
 from orchestrator.cli.flags import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption
 from orchestrator.cli.model_commands import evaluate, export, predict
 from orchestrator.cli.workspace_commands import clean, runs, ui
-from orchestrator.doctor.packages import Check
 from orchestrator.errors import InputError, Problem, printable
+
+if TYPE_CHECKING:
+    from orchestrator.doctor.packages import Check
 
 _CAFFE_SETTINGS: dict[str, Any] = {
     "add_help_option": False,
@@ -55,7 +57,7 @@ def doctor(workspace: WorkspaceOption = DEFAULT_WORKSPACE, tracking_uri: Trackin
     _show(itertools.chain(check_storage(Workspace.at(workspace), tracking_uri), check_tensorflow()))
 
 
-def _show(checks: Iterable[Check]) -> None:
+def _show(checks: Iterable["Check"]) -> None:
     failed = False
     for check in checks:
         print(check, flush=True)

@@ -11,7 +11,6 @@ from orchestrator.inference.deployed import Deployed
 from orchestrator.inference.model import Model
 from orchestrator.inference.scoring import Scorer
 from orchestrator.options import shown
-from orchestrator.report.write import Report
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.outputs import REPORT
@@ -72,6 +71,6 @@ def check_folder(out: Path) -> None:
 
 
 def write_evaluation(folder: Path, title: str, model: Model, scored: ScoredSplit) -> None:
-    from orchestrator.report.write import write_report
+    from orchestrator.report.write import Report, write_report
 
     write_report(folder, Report(title, model.task, {SPLIT: scored}, network=model.network.summary()))

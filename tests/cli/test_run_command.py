@@ -34,6 +34,16 @@ def refusal(line):
     return str(caught.value)
 
 
+def test_a_dry_run_loads_no_slow_library(tmp_path):
+    script = "import sys; from orchestrator.cli.run import main; main(); print(*sys.modules)"
+    arguments = [f"pipeline={write_project(tmp_path)}", "dry_run=true"]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    slow = {"tensorflow", "mlflow", "matplotlib", "pandas", "pyarrow", "scipy", "sklearn"}
+    assert "numpy" in done.stdout.split() and slow.isdisjoint(done.stdout.split())
+
+
 def test_help_lists_the_keys_groups_and_pipelines_without_loading_a_library(tmp_path):
     script = "import sys; from orchestrator.cli.run import main; main(); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", script, "--help"], cwd=tmp_path, capture_output=True, text=True)

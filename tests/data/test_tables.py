@@ -1,10 +1,6 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
-from tests.conftest import ROOT
 from tests.data.making import converted, findings, manifest_of, refusal, scanned, write_list
 
 
@@ -64,13 +60,6 @@ def test_lines_are_counted_through_blank_rows_comments_and_cells_of_several_line
 def test_cells_are_kept_as_they_are_typed(folder):
     path = table(folder, """path,label\n0.png,None\n'1.png', "a, b"\n2.png,="true"\n""")
     assert sorted(manifest_of(path).labels.names) == ["None", "a, b", "true"]
-
-
-def test_a_plain_list_loads_no_library_for_tables(tmp_path):
-    script = "import sys; from tests.data.making import manifest_of; manifest_of(sys.argv[1]); print(*sys.modules)"
-    command = [sys.executable, "-c", script, write_list(tmp_path, [0, 1])]
-    loaded = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split()
-    assert {"pandas", "pyarrow"}.isdisjoint(loaded)
 
 
 def test_one_hot_columns_name_the_classes(folder):

@@ -16,7 +16,6 @@ from orchestrator.pipeline.stages.mean import preprocessing_of
 from orchestrator.pipeline.stages.stage import STAGES, Context, Stage
 from orchestrator.pipeline.summary import Summary
 from orchestrator.randomness import Randomness
-from orchestrator.report.write import Report
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tf import tf
 from orchestrator.training.failures import explaining_device_errors
@@ -39,7 +38,7 @@ class EvaluateStage(Stage):
         return [plan.key("train"), plan.labels.in_key(), scored, plan.final.sha256]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
-        from orchestrator.report.write import write_report
+        from orchestrator.report.write import Report, write_report
 
         with tf.device(open_devices(context.device).local[0]), datasets_of(plan) as datasets:
             scored, labels, trained = _score(plan, datasets, context.observer), datasets["train"].labels, plan.final
