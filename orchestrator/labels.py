@@ -27,5 +27,8 @@ class LabelMap(Options):
     units: Units | None = Field(default=None, exclude=True)
     """Where the network may learn the labels at another scale. A network that does so keeps them itself."""
 
+    learned: dict[str, Any] = Field(default_factory=dict)
+    """Whatever else the task has learned from the training samples, as plain JSON."""
+
     def in_key(self) -> dict[str, Any]:
         return keyed(self, always=("labels", "names", "shape"))

@@ -31,9 +31,14 @@ class Project:
         for number in range(45):
             path = folder / "samples" / GRADES[number % 3] / f"{number}.readings"
             path.parent.mkdir(parents=True, exist_ok=True)
-            np.savetxt(path, 1000 * (number % 3 + random.uniform(0, 0.2, 4)))
+            np.savetxt(path, [*1000 * (number % 3 + random.uniform(0, 0.2, 4)), 0, 0])
+        rows = "".join(
+            f"{path.relative_to(folder / 'samples')},{path.parent.name}\n"
+            for path in sorted(folder.glob("samples/*/*"))
+        )
+        (folder / "table.csv").write_text(f"probe,grade\n{rows}")
         content = {
-            "data": {"train": "samples", "task": "grades"},
+            "data": {"train": "table.csv", "root": "samples", "task": "grades"},
             "transform": {"scale": 1},  # So that it learns only if the kind has scaled its thousands.
             "network": {"layers": {"fc": {"type": "InnerProduct", "num_output": "classes"}}},
             "solver": {"max_iter": 150, "batch_size": 12, "base_lr": 0.1},
@@ -75,6 +80,7 @@ def test_the_kind_is_fitted_to_training_alone_and_travels_with_the_model(project
     assert kept["unit"] == pytest.approx(
         max(np.loadtxt(project.folder / "samples" / name).max() for name in trained_on)
     )
+    assert (kept["shape"], kept["used"]) == ([6], 4)
     rows = list(csv.DictReader(project.output("predict", "exported", "samples/C/2.readings", "samples/A").splitlines()))
     assert [row["grade"] for row in rows] == ["C"] + ["A"] * 15
 

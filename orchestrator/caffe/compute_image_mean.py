@@ -11,8 +11,7 @@ from orchestrator.caffe.tools import ComputeImageMean
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.mean_file import write_binaryproto
 from orchestrator.options import shown
-from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.files import replacing
+from orchestrator.workspace.files import explaining_full_disk, replacing
 from orchestrator.workspace.outputs import files_in, refuse_replacing
 
 _FILES_BETWEEN_LINES = 10_000

@@ -24,8 +24,7 @@ from orchestrator.formats.images import ImageReading, encode_image
 from orchestrator.formats.leveldb_store import LevelDbWriter
 from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
 from orchestrator.options import Shape, shown
-from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.files import partial_beside
+from orchestrator.workspace.files import explaining_full_disk, partial_beside
 
 _IMAGES_IN_A_TASK = 25
 _FILES_BETWEEN_LINES = 1000

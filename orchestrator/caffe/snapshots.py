@@ -16,8 +16,7 @@ from orchestrator.network.prototxt.writing import saved_layers
 from orchestrator.pipeline.plan import Plan
 from orchestrator.training.policies import POLICIES
 from orchestrator.training.schedule import Schedule
-from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.files import replacing
+from orchestrator.workspace.files import explaining_full_disk, replacing
 from orchestrator.workspace.snapshots import Snapshot
 
 KINDS = ("caffemodel", "solverstate")

@@ -11,7 +11,7 @@ from orchestrator.inference.devices import Cluster
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.pipeline.summary import RunFailed, Summary
-from orchestrator.workspace.disk import explaining_full_disk
+from orchestrator.workspace.files import explaining_full_disk
 from orchestrator.workspace.observer import Observer
 
 

@@ -42,7 +42,7 @@ from orchestrator.formats.arrays import MemoryArray
 from orchestrator.formats.datum import Packing
 from orchestrator.formats.lmdb_store import data_file
 from orchestrator.rows import picked
-from orchestrator.workspace.disk import require_space
+from orchestrator.workspace.files import require_space
 from orchestrator.workspace.hashes import DIGEST
 from orchestrator.workspace.observer import Observer
 

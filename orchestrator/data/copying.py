@@ -26,7 +26,7 @@ from orchestrator.data.stores import (
     plain_bytes,
     read_index,
 )
-from orchestrator.data.unreadable import faults_among
+from orchestrator.data.unreadable import reason_of
 from orchestrator.data.workers import TRAY_BYTES, Workers, ended_abruptly
 from orchestrator.errors import InputError, Problem
 from orchestrator.formats.arrays import map_file
@@ -142,11 +142,14 @@ def copy_split(
     faults: Faults = {}
     waiting = _Waiting(split, numbers, jobs)
     for positions, outcomes in _outcomes(split, jobs, workers, tally):
-        rows, found = split.rows[positions], Faults()
+        sound = np.ones(len(positions), bool)
         for results in outcomes.values():
-            found |= faults_among(split.samples, rows, results)
-        faults |= found
-        sound = ~np.isin(rows, list(found))
+            for slot, error in enumerate(results):
+                if isinstance(error, InputError):
+                    row = int(split.rows[positions[slot]])
+                    if isinstance(error, MismatchError):
+                        raise split.samples.failure(row, error)
+                    faults[row], sound[slot] = reason_of(error), False
         waiting.add(
             positions[sound], {name: list(itertools.compress(results, sound)) for name, results in outcomes.items()}
         )

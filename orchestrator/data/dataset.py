@@ -38,7 +38,7 @@ class Dataset:
             stored or {}
         )
         self._targets = split.targets.values if split.targets else None
-        self.fields = {field: kind.field for field, kind in self._kinds.items()}
+        self.fields = {field: kind.output for field, kind in self._kinds.items()}
         if self._targets is not None:
             self.fields["label"] = Field(self._targets.shape[1:], self._targets.dtype.name)
 

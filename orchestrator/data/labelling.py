@@ -9,7 +9,7 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 
 from orchestrator.data.cells import is_blank, not_a_number, number_in, uses_decimal_comma
-from orchestrator.data.columns import Faults, FileColumn
+from orchestrator.data.columns import Column, Faults, FileColumn
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
@@ -42,7 +42,8 @@ class Labelling:
     map: LabelMap
     targets: Mapping[SplitName, Targets]
     """Without the splits that have no labels, or whose labels stay in a column."""
-    in_columns: tuple[SplitName, ...] = ()
+    columns: Mapping[SplitName, Column] = field(default_factory=dict)
+    """Labels that are read batch by batch, as a field with a kind: a source's own column, or one of listed files."""
     findings: list[Finding] = field(default_factory=list)
     column_shape: Shape | None = None
     """Where labels that stay in a column are read as floats of this shape, and not as they are stored."""
@@ -66,7 +67,7 @@ class LabelEncoder(ABC):
         """Takes the splits that have labels. `known` is a trained model's map, which they are then matched to."""
 
     def fit(self, targets: Targets) -> Self:
-        """With what it learns from the training samples alone, once validation is held out."""
+        """With what it learns from the training samples alone. Only what is in its `labels` is kept."""
         return self
 
     def is_one_label(self, words: Sequence[str]) -> bool:

@@ -47,14 +47,14 @@ class Manifest:
 
     @property
     def fields(self) -> dict[str, Field]:
-        fields = {name: kind.field for name, kind in self.kinds.items()}
+        fields = {name: kind.output for name, kind in self.fitted_kinds("train").items()}
         if targets := self.labelling.targets.get("train"):
             fields["label"] = Field(targets.values.shape[1:], targets.values.dtype.name)
         return fields
 
     @property
     def val_fields(self) -> dict[str, Field]:
-        return self.fields | {name: kind.field for name, kind in self.val_kinds.items()}
+        return self.fields | {name: kind.output for name, kind in self.fitted_kinds("val").items()}
 
     def kinds_of(self, split: SplitName) -> Kinds:
         return self.kinds if split == "train" else self.val_kinds
@@ -104,8 +104,8 @@ def make_manifest(
     labelling = None
     with problems.gather():
         labelling = label_splits(sources, data, task, task.labels if trained else None)
-    in_columns = labelling.in_columns if labelling else ()
-    sources = {name: _without_labels(samples, name in in_columns) for name, samples in sources.items()}
+    label_columns = labelling.columns if labelling else {}
+    sources = {name: _with_label_column(samples, label_columns.get(name)) for name, samples in sources.items()}
     if any(len(faults[name]) == len(samples) for name, samples in sources.items()):
         problems.raise_any()
     findings = [finding for samples in sources.values() for finding in samples.findings]
@@ -149,9 +149,9 @@ def _read_sources(names: Sequence[SplitName], request: Request, problems: Proble
     return sources
 
 
-def _without_labels(samples: Samples, keep_column: bool) -> Samples:
-    columns: dict[str, Column] = dict(samples.columns)
-    if not keep_column and "label" in columns:
+def _with_label_column(samples: Samples, column: Column | None) -> Samples:
+    columns = samples.columns | {"label": column} if column else dict(samples.columns)
+    if column is None and "label" in columns:
         columns.pop("label").close()
     return replace(samples, columns=columns, labels=None)
 

@@ -114,8 +114,9 @@ def sound_splits(
             digests, faults = _hashed(samples, hashes, observer, blanks_allowed=manifest.task.allows_blanks)
             faults |= manifest.faults[name]
             for field, kind in manifest.kinds_of(name).items():
-                if kind.new_data and not kind.is_ready(samples.columns[field]):  # No conversion follows, to try it.
-                    faults |= undecodable_rows(samples, field, faults, kind.decode, observer)
+                if kind.new_data:  # No conversion follows, to try it.
+                    rows = kind.doubtful(samples.columns[field], samples.sound_rows(faults))
+                    faults |= undecodable_rows(samples, field, rows, kind.decode, observer)
             if faults and (manifest.options.on_error == "fail" or len(faults) == len(samples)):
                 problems.add(*fault_problems(samples, with_damaged(samples, faults, manifest.convert, observer), name))
             skipped += skipped_from(samples, faults)

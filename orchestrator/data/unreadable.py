@@ -1,7 +1,6 @@
 """Telling the user of samples that cannot be read."""
 
 import functools
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass
@@ -106,26 +105,29 @@ def with_damaged(samples: Samples, faults: Faults, options: ConvertOptions, obse
         first = samples.problems({min(faults): faults[min(faults)]}, "")[0]
         observer.warn(f"{first}. Checking the other files, to name all at once.")
     read = functools.partial(kind_of(FieldColumns("data", [(samples, faults)], options)).read, options=options)
-    return faults | undecodable_rows(samples, "data", faults, read, observer)
+    return faults | undecodable_rows(samples, "data", samples.sound_rows(faults), read, observer)
 
 
 def undecodable_rows(
-    samples: Samples, field: str, known: Faults, decode: Callable[[Any], np.ndarray], observer: Observer
+    samples: Samples, field: str, rows: np.ndarray, decode: Callable[[Any], np.ndarray], observer: Observer
 ) -> Faults:
-    """Tries every sample that has no `known` fault."""
-    column, rows = samples.columns[field], samples.sound_rows(known)
+    column, errors = samples.columns[field], list[InputError | None]()
     if len(rows) <= _TASK_FILES:
         with quiet_decoders():
-            return faults_among(samples, rows, _errors(decode, column.items(rows)))
-    faults, batches = Faults(), deque(np.split(rows, range(_TASK_FILES, len(rows), _TASK_FILES)))
-    with Workers(len(rows)) as workers, observer.progress("Checking samples", len(rows)) as advance:
-        try:
-            for errors in workers.map(functools.partial(_errors, decode), map(column.items, list(batches))):
-                faults |= faults_among(samples, batches.popleft(), errors)
-                advance(len(errors))
-        except BrokenExecutor:
-            raise ended_abruptly(samples.names[batches[0][0]]) from None
-    return faults
+            errors = _errors(decode, column.items(rows)) if len(rows) else []
+    else:
+        batches = np.split(rows, range(_TASK_FILES, len(rows), _TASK_FILES))
+        with Workers(len(rows)) as workers, observer.progress("Checking samples", len(rows)) as advance:
+            try:
+                for found in workers.map(functools.partial(_errors, decode), map(column.items, batches)):
+                    errors += found
+                    advance(len(found))
+            except BrokenExecutor:
+                raise ended_abruptly(samples.names[rows[len(errors)]]) from None
+    mismatches = [error for error in errors if isinstance(error, MismatchError)]
+    if len(mismatches) == len(samples):  # Then one message says it all.
+        raise samples.failure(0, mismatches[0])
+    return {row: reason_of(error) for row, error in zip(rows.tolist(), errors, strict=True) if error}
 
 
 def _errors(decode: Callable[[Any], np.ndarray], items: Sequence[Item]) -> list[InputError | None]:
@@ -138,14 +140,6 @@ def _errors(decode: Callable[[Any], np.ndarray], items: Sequence[Item]) -> list[
     return errors
 
 
-def faults_among(samples: Samples, rows: np.ndarray, outcomes: Sequence[object]) -> Faults:
-    """Of the rows whose outcome is an error. One that no skipping can mend is raised."""
-    faults = Faults()
-    for slot, error in enumerate(outcomes):
-        if isinstance(error, MismatchError):
-            raise samples.failure(int(rows[slot]), error)
-        if isinstance(error, InputError):
-            problem = error.problems[0]
-            has_own_fix = problem.fix and problem.kind != DAMAGED
-            faults[int(rows[slot])] = f"{problem.message}; {problem.fix}" if has_own_fix else problem.message
-    return faults
+def reason_of(error: InputError) -> str:
+    problem = error.problems[0]
+    return f"{problem.message}; {problem.fix}" if problem.fix and problem.kind != DAMAGED else problem.message

@@ -16,7 +16,7 @@ from orchestrator.resources import cores
 from orchestrator.tf import tf
 from orchestrator.tracking import local
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.disk import free_bytes
+from orchestrator.workspace.files import free_bytes
 from orchestrator.workspace.layout import Workspace
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")

@@ -12,9 +12,7 @@ from orchestrator.inference.deployed import Deployed
 from orchestrator.inference.exports.format import FORMATS, Format
 from orchestrator.inference.model import DESCRIPTION, Model
 from orchestrator.tf import native_logs_hidden, tf
-from orchestrator.transforms.preprocessing import Preprocessing
-from orchestrator.workspace.disk import explaining_full_disk
-from orchestrator.workspace.files import partial_beside
+from orchestrator.workspace.files import explaining_full_disk, partial_beside
 
 FORMAT = 1
 MARK = "export.json"
@@ -63,7 +61,7 @@ def _mark(name: str) -> bytes:
 
 
 def _written_and_checked(export: Format, name: str) -> float:
-    samples = trial_samples(export.model.preprocessing)
+    samples = _trial_samples(export.model)
     deployed = Deployed(export.model)
     # On the CPU, since a GPU may multiply with fewer digits than the tolerance allows.
     with tf.device("/CPU:0"), native_logs_hidden():
@@ -89,9 +87,11 @@ def _difference(found: np.ndarray, expected: np.ndarray) -> float:
     return float(np.abs(found - expected).max() / max(1, np.abs(expected).max()))
 
 
-def trial_samples(preprocessing: Preprocessing) -> np.ndarray:
+def _trial_samples(model: Model) -> np.ndarray:
     """Noise around the mean, from faint to strong: strong noise alone can saturate a softmax and hide a fault."""
-    random = np.random.default_rng(0)
+    random, kind, preprocessing = np.random.default_rng(0), model.data.kind, model.preprocessing
+    if not kind.keeps_shape:  # The mean is that of transformed samples.
+        return np.abs(random.normal(size=(3, *kind.shape))).astype(kind.dtype)
     shape, dtype = preprocessing.shape, np.dtype(preprocessing.dtype)
     along_channels = (-1, *[1] * (len(shape) - 1))
     if preprocessing.std is not None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orchestrator.data.columns import Field, FileColumn, Item, blocks
-from orchestrator.data.kinds.kind import require_byte_range, sample_suffixes, squeezed
+from orchestrator.data.kinds.kind import is_sample_name, require_byte_range, squeezed
 from orchestrator.data.new_data import DataSpec, Settings
 from orchestrator.data.readers.reader import Request, read_samples
 from orchestrator.errors import InputError, Place, Problem, printable
@@ -132,7 +132,7 @@ def items_at(path: Path, spec: DataSpec, settings: Settings) -> Iterator[tuple[s
 
 
 def _is_one_sample(path: Path) -> bool:
-    if not path.is_file() or path.name.lower().endswith(sample_suffixes()):
+    if not path.is_file() or is_sample_name(path.name):
         return path.is_file()
     with path.open("rb") as file:
         return starts_as_image(file.read(16))

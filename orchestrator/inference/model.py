@@ -107,7 +107,9 @@ class Model:
             largest = float(np.abs(mean).max() + 3 * std.max()) if kind.largest is None else kind.largest
             kinds["data"] = kind.model_copy(update={"largest": largest})
         data = DataSpec(kinds, given.array_colour, given.array_layout, given.naming)
-        preprocessing = Preprocessing(description.transform, kind.shape, kind.dtype, mean, std, given.pictures)
+        preprocessing = Preprocessing(
+            description.transform, kind.output.shape, kind.output.dtype, mean, std, given.pictures
+        )
         network = Network.from_definition(description.network, task_of)
         if weights is None:
             weights = _read_arrays(folder / WEIGHTS, sha256 or description.sha256.get(WEIGHTS))

@@ -50,11 +50,11 @@ class Network:
         if definition.get("format") != FORMAT:
             message = f"this network was saved in format {definition.get('format')}, and this version reads {FORMAT}"
             raise InputError(Problem(message, "upgrade orchestrator"))
-        classes = tuple(map(str, range(definition["classes"])))
+        classes, learned = tuple(map(str, range(definition["classes"]))), definition.get("learned", {})
         return bind_network(
             LayerSource(parse_layers(dict(definition["layers"]))),
             {name: tuple(shape) for name, shape in definition["inputs"].items()},
-            task_of(LabelMap(task=definition["task"], labels=classes, shape=definition["label"])),
+            task_of(LabelMap(task=definition["task"], labels=classes, shape=definition["label"], learned=learned)),
             definition["batch_size"],
             definition["label_smoothing"],
             definition["units"] and Units(*definition["units"]),
@@ -166,6 +166,7 @@ def bind_network(
         "classes": len(task.labels.labels or task.labels.names),
         "label": list(task.labels.shape),
         "units": units and list(units),
+        **({"learned": task.labels.learned} if task.labels.learned else {}),
         "batch_size": batch_size,
         "label_smoothing": smoothing,
     }

@@ -49,18 +49,15 @@ class Checked:
     pictures: Mapping[str, Shape]
     """The fields that move with the image."""
 
-    def fitted(self, task: Task) -> "Checked":
-        """With the network for a task that has learned from the training samples."""
-        inputs = {name: tuple(shape) for name, shape in self.network.definition["inputs"].items()}
-        network = build_network(
-            self.pipeline.network, inputs, _as_cropped(task, inputs), self.pipeline.solver.batch_size
-        )
-        return replace(self, network=network)
-
 
 def check(document: Document, hashes: FileHashes, observer: Observer, extras: Extras = Extras.NONE) -> Checked:
     """Raises an InputError whose problems have keys, for the document to place."""
     return _Checker(document).check(functools.partial(make_manifest, hashes=hashes, observer=observer, extras=extras))
+
+
+def check_fitted(document: Document, manifest: Manifest) -> Checked:
+    """Again, with the network for what was learned from the training samples."""
+    return _Checker(document).check(lambda *_: manifest)
 
 
 class _Checker:

@@ -18,7 +18,7 @@ from orchestrator.inference.scoring import metrics_of
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.options import Shape, each_text
-from orchestrator.pipeline.checking import check
+from orchestrator.pipeline.checking import check, check_fitted
 from orchestrator.pipeline.examples import with_examples
 from orchestrator.pipeline.input_scale import InputCheck
 from orchestrator.pipeline.leaks import decoded_leaks, inherited_leaks
@@ -119,7 +119,7 @@ class Plan:
     def lineage(self) -> str:
         """The same for runs that differ only in their length."""
         stage = stage_table()[TRAIN]
-        return content_key(stage.format, *stage.settings(self))
+        return content_key(stage.format, *stage.sources(self), *stage.settings(self))
 
     @property
     def train_key(self) -> str:
@@ -208,19 +208,21 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
         labels = checked.manifest.labels
         return resolve_start(checked.pipeline, checked.network, labels, workspace, hashes, pinned, writable)
 
-    start = start_with(document.pinned_runs)  # Its mistakes come before the wait for the data.
+    # Where the shapes are settled, its mistakes come before the wait for the data.
+    is_settled = all(kind.keeps_shape for kind in checked.manifest.kinds.values())
+    start = start_with(document.pinned_runs) if is_settled else None
     scanned = scan(checked.manifest, hashes, observer)
     if scanned.unforeseen:
         checked = check(document, hashes, Observer(), scanned.unforeseen)
         scanned = scan(checked.manifest, hashes, Observer())
     hashes.save()
-    pipeline = checked.pipeline
-    if scanned.manifest.task != checked.manifest.task:
-        checked = checked.fitted(task_of(scanned.manifest.labels))
+    if not is_settled or scanned.manifest.task != checked.manifest.task:
+        checked = check_fitted(document, scanned.manifest)
+    start = start or start_with(document.pinned_runs)
     plan = Plan(
         document,
         workspace,
-        pipeline,
+        checked.pipeline,
         scanned,
         checked.network,
         start,
@@ -254,7 +256,7 @@ def _check_samples(plan: Plan) -> None:
     is_doubtful = has_preset_mean and kind.dtype != "uint8"
     train = splits["train"]
     if (expected or is_doubtful) and len(sample := kind.sample(train.samples.columns["data"], train.rows)):
-        given = given_mean(pipeline.mean, kind.field)
+        given = given_mean(pipeline.mean, kind.output)
         inputs = InputCheck(kind.transform(sample), kind.bits, given, pipeline.mean.std, pipeline.transform.scale)
         if is_doubtful:
             inputs.require_preset_mean_to_fit()

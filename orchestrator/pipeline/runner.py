@@ -26,7 +26,7 @@ from orchestrator.pipeline.summary import RunFailed, StageSummary, Summary, Tria
 from orchestrator.tracking.contents import id_of
 from orchestrator.tracking.publish import following, publish
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.disk import explaining_full_disk, free_bytes, require_space
+from orchestrator.workspace.files import explaining_full_disk, free_bytes, require_space
 from orchestrator.workspace.layout import KEY, Workspace
 from orchestrator.workspace.locks import claiming, holding
 from orchestrator.workspace.lookup import mark_reported

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.data.columns import FileColumn
+from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.labelling import OTHER_TASK, label_splits
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.readers.arrays import looks_channels_last
@@ -19,7 +20,6 @@ from orchestrator.data.unreadable import likely_root
 from orchestrator.errors import InputError, Place, Problem, listing
 from orchestrator.formats.array_files import npz_names, open_npz
 from orchestrator.formats.hdf5 import dataset_names, open_dataset
-from orchestrator.formats.images import is_image_name
 from orchestrator.tasks.custom import AS_STORED
 from orchestrator.tasks.task import TASKS, task_named, task_names, task_of
 
@@ -60,7 +60,7 @@ def _split_of(path: Path) -> SplitName | None:
 
 def _candidates(folder: Path) -> Iterator[Path]:
     """Lists first: a folder beside a list of its name holds that list's images."""
-    entries = [Path(entry.path) for entry in visible(folder) if not is_image_name(entry.name)]
+    entries = [Path(entry.path) for entry in visible(folder) if not is_sample_name(entry.name)]
     for path in sorted(entries, key=lambda path: path.suffix.lower() not in _LISTS):
         with contextlib.suppress(InputError, OSError):
             is_other_text = recognise(path) == "list" and path.suffix.lower() not in _LISTS

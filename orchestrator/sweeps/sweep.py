@@ -19,7 +19,7 @@ from orchestrator.sweeps.trials import Candidate
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
-from orchestrator.workspace.disk import explaining_full_disk
+from orchestrator.workspace.files import explaining_full_disk
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.locks import holding
 from orchestrator.workspace.lookup import mark_reported

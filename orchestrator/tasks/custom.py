@@ -53,7 +53,8 @@ class Custom(Task):
         else:
             dtype = "int32"
         targets = {name: Targets(values.astype(dtype), values.astype(dtype)) for name, values in written.items()}
-        return Labelling(label_map, targets, tuple(name for name in splits if name not in written))
+        columns = {name: samples.columns["label"] for name, samples in splits.items() if name not in written}
+        return Labelling(label_map, targets, columns)
 
     def width(self, layer: Layer) -> int:
         return len(self.labels.labels or self.labels.names)

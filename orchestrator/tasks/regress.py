@@ -58,10 +58,10 @@ class Regress(Task):
                 if titles and sorted(titles) == sorted(names):
                     values = values[:, [titles.index(title) for title in names]]
                 targets[name] = Targets(values, values)
-        in_columns = tuple(name for name in read if name not in targets)
+        columns = {name: splits[name].columns["label"] for name in read if name not in targets}
         units = Units([0], [1]) if "train" in targets else None
         label_map = LabelMap(task=self.labels.task, labels=names, names=names, shape=shape, units=units)
-        return Labelling(label_map, targets, in_columns, column_shape=shape)
+        return Labelling(label_map, targets, columns, column_shape=shape)
 
     def fit(self, targets: Targets) -> Self:
         return replace(self, labels=self.labels.model_copy(update={"units": units_of(targets.values[:])}))

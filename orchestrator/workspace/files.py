@@ -1,19 +1,27 @@
-"""Writing files so that a kill or a full disk leaves the old content, never half of the new."""
+"""Writing files so that a kill or a full disk leaves the old content; and a full disk, foreseen or explained."""
 
+import errno
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from rich.filesize import decimal
 
-from orchestrator.errors import InputError, Place, Problem
+from orchestrator.errors import InputError, Place, Problem, RunError
 
 PARTIAL = ".partial"
 Stored = TypeVar("Stored", bound=BaseModel)
+_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+WHAT_TO_FREE = (
+    "free some space and give the same command again, which goes on from where it was. `orchestrator clean` shows "
+    "what the workspace can spare, `solver.keep_snapshots` bounds snapshots, and `workspace=DIR` uses another disk"
+)
 
 
 def partial_beside(path: Path) -> Path:
@@ -66,5 +74,23 @@ def content_key(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def size_on_disk(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free
+
+
+def require_space(path: Path, needed: int, purpose: str) -> None:
+    if (free := free_bytes(path)) < needed:
+        message = f"not enough disk space: {purpose} needs {decimal(needed)}, and {path} has {decimal(free)} free"
+        raise RunError(Problem(message, WHAT_TO_FREE))
+
+
+@contextmanager
+def explaining_full_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _FULL:
+            raise
+        raise RunError(
+            Problem(f"the disk is full: writing in {path} failed ({error.strerror})", WHAT_TO_FREE)
+        ) from error

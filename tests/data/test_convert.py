@@ -17,7 +17,6 @@ from orchestrator.data.options import ConvertOptions
 from orchestrator.errors import RunError
 from orchestrator.formats.datum import decode_datum
 from orchestrator.formats.lmdb_store import reading_lmdb
-from orchestrator.workspace.files import size_on_disk
 from orchestrator.workspace.observer import Observer
 from tests.conftest import ROOT
 from tests.data.making import converted, findings, manifest_of, pixels, refusal, save_image, scanned, write_list
@@ -227,3 +226,7 @@ def test_workers_end_with_their_parent_and_print_nothing(stop):
         assert b"Traceback" not in parent.communicate(timeout=60)[1]  # It ends when the workers have closed its pipes.
     assert workers
     assert parent.returncode == (130 if stop == signal.SIGINT else -signal.SIGKILL)
+
+
+def size_on_disk(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.new_data import DataSpec, open_labelled
@@ -55,3 +56,13 @@ def test_a_table_gives_the_columns_that_the_model_was_trained_on(tmp_path):
     (tmp_path / "new.csv").write_text("b,price,a\n2,9,1\n")
     ((_, row),) = items_at(tmp_path / "new.csv", replace(SPEC, naming={"columns": {"features": ["a", "b"]}}), {})
     assert row.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("size", [4, 6])
+def test_samples_that_the_model_refuses_are_all_named_or_left_out(tmp_path, size):
+    values = np.float32([pixels(number, (3, size, size)) for number in range(40)])
+    values[3, 0, 0, 0], values[37] = 255.4, values[37] / 255
+    np.savez(tmp_path / "new.npz", data=values, label=np.ones(40, int))
+    refused = refusal(opened, tmp_path / "new.npz")
+    assert "row 3: these values go from" in refused and "row 37: " in refused
+    assert len(open_labelled(tmp_path / "new.npz", ANIMALS, SPEC, {"on_error": "skip"}, Observer())) == 38

@@ -113,3 +113,13 @@ def test_a_group_stays_on_one_side_of_the_fraction(folder):
         train, val = ({row // 4 for row in result.splits[split].rows} for split in ("train", "val"))
         assert train and val and not train & val
         assert "leak" not in findings(result)
+
+
+def test_a_quote_that_is_open_for_megabytes_is_shown_at_its_line(folder):
+    text = 'path,label\n0.png,a\n1.png,"b\n' + "2.png,a\n" * 1_200_000
+    assert "table.csv:3: " in refusal(manifest_of, table(folder, text))
+
+
+def test_a_space_is_dropped_before_a_quote_and_kept_inside_one(folder):
+    path = table(folder, 'path,label\n0.png,"a, "",b"\n1.png, """c"""\n')
+    assert sorted(manifest_of(path).labels.names) == ['"c"', 'a, ",b']

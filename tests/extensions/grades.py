@@ -1,5 +1,7 @@
 """A task: ordered grades, written as letters, learned as one number and rounded."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from orchestrator.data.labelling import Labelling, Targets
@@ -17,6 +19,9 @@ class Grades(Task):
             targets[name] = Targets(ranks, ranks)
         return Labelling(LabelMap(task="grades", labels=names, names=names, shape=(1,)), targets)
 
+    def fit(self, targets):
+        return replace(self, labels=self.labels.model_copy(update={"learned": {"top": float(targets.values.max())}}))
+
     @property
     def metrics(self):
         return {"exact": Metric("Exactly right", rises=True, is_share=True)}
@@ -28,7 +33,7 @@ class Grades(Task):
         return {"exact": counts["exact"][0] / counts["exact"][1]}
 
     def decide(self, scores):
-        return scores.round().clip(0, len(self.labels.names) - 1)
+        return scores.round().clip(0, self.labels.learned["top"])
 
     def rows_in_words(self, rows):
         return [self.labels.names[int(rank)] for (rank,) in rows]

@@ -1,5 +1,6 @@
 """What every kind of field is. A new one is a file in this package with a subclass that registers itself."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext, suppress
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pydantic
 
-from orchestrator.data.columns import Column, Fault, Faults, Field, FileColumn, read_item
+from orchestrator.data.columns import Column, Fault, Faults, Field, FileColumn, blocks, read_item
 from orchestrator.data.options import ConvertOptions
 from orchestrator.data.samples import Samples
 from orchestrator.errors import DAMAGED, Finding, InputError, Place, Problem
@@ -26,7 +27,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = 32, 2**23
 
 
 class MismatchError(InputError):
-    """The sample is sound, but the settings or the model do not suit it, so `on_error: skip` must not hide it."""
+    """The sample is sound, but does not suit the settings or the model. A training never skips it."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,10 @@ class FieldKind(Options):
     """The first kind that recognises a field takes it."""
     suffixes: ClassVar[tuple[str, ...]] = ()
     """Of the files that hold one sample each, and that `read` can read."""
+    format: ClassVar[int] = 1
+    """Raise it when the same samples must be decoded, fitted or transformed otherwise."""
+    keeps_shape: ClassVar[bool] = True
+    """False where `output` is known only after the fit."""
 
     shape: Shape
     dtype: str
@@ -160,8 +165,13 @@ class FieldKind(Options):
 
     @property
     def field(self) -> Field:
-        """New data for a model of bytes may have fractions."""
+        """Of a decoded sample. New data for a model of bytes may have fractions."""
         return Field(self.shape, "float32" if self.new_data else self.dtype)
+
+    @property
+    def output(self) -> Field:
+        """Of a transformed sample, which the mean and the network are made for."""
+        return self.field
 
     @property
     def bits(self) -> int | None:
@@ -175,7 +185,7 @@ class FieldKind(Options):
 
     def in_key(self) -> list[Any]:
         """All that decides what is stored for a given content."""
-        return [self.name, keyed(self)]
+        return [self.name, self.format, keyed(self)]
 
     def for_new_data(self, any_size: bool = False) -> Self:
         return self.model_validate(self.model_dump() | {"new_data": True, "any_size": any_size})
@@ -184,9 +194,23 @@ class FieldKind(Options):
 
     def is_ready(self, column: Column) -> bool:
         """Whether the column's values need at most a cast and a reshaping."""
-        stored = column.field
-        must_be_checked = self.new_data and self.dtype == "uint8"
-        return stored is not None and self._fits(stored.shape) and not (must_be_checked and stored.dtype != "uint8")
+        return column.field is not None and self._fits(column.field.shape)
+
+    def doubtful(self, column: Column, rows: np.ndarray) -> np.ndarray:
+        """Those of the rows that `decode` may refuse. Arrays that are ready are quickly sifted by their range."""
+        if column.field is None or not self.is_ready(column):
+            return rows
+        found = []
+        for positions in blocks(len(rows), column.field):
+            values = column.take(rows[positions]).reshape(len(positions), -1)
+            found.append(rows[positions][self._is_unusual(values)])
+        return np.concatenate([rows[:0], *found])
+
+    def _is_unusual(self, rows: np.ndarray) -> np.ndarray:
+        if self.dtype != "uint8" or rows.dtype == np.uint8:
+            return np.zeros(len(rows), bool)
+        high = rows.max(axis=1)
+        return np.asarray((rows.min(axis=1) < 0) | (high > 255) | (high <= 1))
 
     def stays_in(self, column: Column) -> bool:
         """Whether training reads the user's own store."""
@@ -244,7 +268,7 @@ class FieldKind(Options):
         return {}
 
     def transform(self, batch: Tensor) -> Tensor:
-        """Applies what `fit` learned to decoded samples, and keeps their shape and type.
+        """Applies what `fit` learned to decoded samples.
 
         `batch` is an array, or a tensor in an export, so use the operators that both have.
         """
@@ -258,9 +282,14 @@ def kind_of(columns: FieldColumns) -> type[FieldKind]:
     return next(kind for kind in sorted(KINDS.values(), key=lambda kind: kind.order) if kind.recognises(columns))
 
 
+@functools.cache
 def sample_suffixes() -> tuple[str, ...]:
     """Of the files that hold one sample of some kind."""
     return tuple(suffix for kind in KINDS.values() for suffix in kind.suffixes)
+
+
+def is_sample_name(name: str) -> bool:
+    return name.lower().endswith(sample_suffixes())
 
 
 def require_byte_range(values: np.ndarray) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.data.columns import FileColumn
-from orchestrator.data.kinds.kind import sample_suffixes
+from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.names import PackedNames, natural
 from orchestrator.data.options import SplitName
 from orchestrator.data.readers.reader import READERS, Reader, Request
@@ -41,7 +41,7 @@ def _is_stage_folder(path: Path) -> bool:
 
 def walk(folder: Path) -> Iterator[tuple[str, bool]]:
     """Each file's path from `folder`, in natural order, and whether it is a sample. Follows links, but not loops."""
-    real, suffixes = folder.resolve(), sample_suffixes()
+    real = folder.resolve()
     around = {str(real), *map(str, real.parents)}
     for entry in visible(folder):
         seen = set(around)  # Two classes may link to one folder, which the audit then reports.
@@ -49,7 +49,7 @@ def walk(folder: Path) -> Iterator[tuple[str, bool]]:
         while pending:
             entry, name = pending.pop()
             if not _is_folder(entry):
-                yield name, name.lower().endswith(suffixes) or _holds_image(entry)
+                yield name, is_sample_name(name) or _holds_image(entry)
             elif (target := os.path.realpath(entry.path)) not in seen and not _is_workspace(Path(target)):
                 seen.add(target)
                 pending += [(inner, f"{name}/{inner.name}") for inner in reversed(visible(entry.path))]

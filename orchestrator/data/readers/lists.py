@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.data.cells import number_in
+from orchestrator.data.kinds.kind import sample_suffixes
 from orchestrator.data.labelling import LabelEncoder
-from orchestrator.data.readers.paths import QUOTES, image_files, is_comment, is_file, root_for
+from orchestrator.data.readers.paths import QUOTES, is_comment, is_file, listed_files, root_for
 from orchestrator.data.readers.reader import READERS, Reader, Request
 from orchestrator.data.readers.tables import is_table, read_table
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
-from orchestrator.formats.images import IMAGE_SUFFIXES
 from orchestrator.formats.text import read_text
 
 _DELIMITERS = "\t,;|，；"
-_SUFFIXES = "|".join(suffix[1:] for suffix in IMAGE_SUFFIXES)
+_SUFFIXES = "|".join(re.escape(suffix[1:]) for suffix in sample_suffixes())
 _AFTER_PATH = rf"(?=[\s{_DELIMITERS}]|$)"
 _QUOTED = re.compile(rf"[{QUOTES}](.+?)[{QUOTES}]{_AFTER_PATH}(.*)")
 _TO_SUFFIX = re.compile(rf"(.*\.(?:{_SUFFIXES})){_AFTER_PATH}(.*)", re.IGNORECASE)
@@ -57,7 +57,7 @@ class ImageList(Reader):
             codes.append(spellings.setdefault(rest, len(spellings)))
         values = [_cells(rest, request.task) for rest in spellings]
         labels = WrittenLabels(values, np.array(codes, np.int32)) if any(map(any, values)) else None
-        names, files = image_files(root, listed, request.options.encoding)
+        names, files = listed_files(root, listed, request.options.encoding)
         numbers = np.array([number for number, _ in lines], np.int32)
         return Samples(path, names, {"data": files}, labels, numbers, notes=notes)
 

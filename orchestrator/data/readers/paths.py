@@ -32,7 +32,7 @@ def is_file(root: Path, name: str) -> bool:
     return os.path.isfile(os.path.join(root, tidy(name)))  # noqa: PTH113, PTH118 - quick, and never raises.
 
 
-def image_files(root: Path, listed: list[str], encoding: str | None) -> tuple[PackedNames, FileColumn]:
+def listed_files(root: Path, listed: list[str], encoding: str | None) -> tuple[PackedNames, FileColumn]:
     names = [name if name.isascii() else _as_on_disk(root, name, encoding) for name in map(tidy, listed)]
     # Caffe glues the root to the path, so its lists may start their paths with a slash.
     if names and names[0].startswith("/") and not is_file(root, names[0]) and is_file(root, names[0].lstrip("/")):

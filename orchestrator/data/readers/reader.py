@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import DataOptions, Location, SplitName
 from orchestrator.data.samples import Samples
 from orchestrator.errors import InputError, Place, Problem, Problems
-from orchestrator.formats.images import is_image_name
 from orchestrator.registry import Registry
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
@@ -60,7 +60,7 @@ def recognise(path: Path) -> str:
         with path.open("rb") as file:
             start = file.read(_START_BYTES)
     fix = _NOT_SOURCES.get(path.suffix.lower())
-    if start and is_image_name(path.name):
+    if start and is_sample_name(path.name):
         fix = "this is one image: give its folder, or a list"
     for name in sorted(READERS, key=lambda name: READERS[name].precedence):
         reader = READERS[name]()

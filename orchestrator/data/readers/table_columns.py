@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 
 from orchestrator.data.cells import FLAGS, clean, whole_in
+from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.labelling import OTHER_TASK
 from orchestrator.data.options import Columns
 from orchestrator.data.readers.reader import Request
 from orchestrator.errors import InputError, Place, Problem, did_you_mean, listing
-from orchestrator.formats.images import is_image_name
 
 PATH_TITLES = {
     "path",
@@ -105,7 +105,7 @@ def assign_roles(header: list[str], rows: list[list[str]], place: Place, request
 
 
 def _path_column(titles: list[str], cells: list[list[str]], header: list[str], place: Place) -> int | None:
-    images = [column for column, values in enumerate(cells) if any(map(is_image_name, values))]
+    images = [column for column, values in enumerate(cells) if any(map(is_sample_name, values))]
     usual = [column for column, title in enumerate(titles) if title in PATH_TITLES]
     candidates = [column for column in images if column in usual] or images or usual
     if len(candidates) > 1:

@@ -12,15 +12,15 @@ import numpy as np
 
 from orchestrator.data.cells import clean, not_a_number, number_in, uses_decimal_comma
 from orchestrator.data.columns import ArrayColumn, Column, Faults
+from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.names import Names, RowNames
 from orchestrator.data.options import Columns
-from orchestrator.data.readers.paths import image_files, is_comment, root_for
+from orchestrator.data.readers.paths import is_comment, listed_files, root_for
 from orchestrator.data.readers.reader import Request
 from orchestrator.data.readers.table_columns import KNOWN_TITLES, PATH_TITLES, Roles, assign_roles, folded
 from orchestrator.data.samples import Cells, Samples, WrittenLabels, group_hashes
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.arrays import MemoryArray
-from orchestrator.formats.images import is_image_name
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
@@ -94,7 +94,7 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
     names: Names
     data: Column
     if roles.path is not None:
-        names, data = image_files(root_for(path, request), listed, request.options.encoding)
+        names, data = listed_files(root_for(path, request), listed, request.options.encoding)
     else:
         values = np.frombuffer(features, np.float32).reshape(len(lines), len(roles.features))
         names, data = RowNames(path.name, len(lines)), ArrayColumn(MemoryArray(values, path.name))
@@ -109,7 +109,7 @@ def read_table(path: Path, text: str, request: Request) -> Samples:
 
 def _holds_a_row(cell: str, delimiter: str, roles: Roles) -> bool:
     cells = cell.split("\n")[1].split(delimiter)
-    fits = len(cells) == roles.width and (roles.path is None or is_image_name(cells[roles.path].strip()))
+    fits = len(cells) == roles.width and (roles.path is None or is_sample_name(cells[roles.path].strip()))
     return fits or len(cell) > _LONGEST_CELL
 
 
@@ -140,7 +140,8 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
                 yield line, cells
             line += 1 + joined.count("\n")
     except pyarrow.ArrowInvalid:
-        raise InputError(Problem("a row is too long to be read", "close its quotes", Place(path))) from None
+        line = text.replace('""', "").rpartition('"')[0].count("\n") + 1
+        raise InputError(Problem("a row is too long to be read", "close its quotes", Place(path, line))) from None
 
 
 def _parsed(text: str, delimiter: str) -> Iterator[tuple[str, ...]]:
@@ -171,7 +172,7 @@ def _parsed(text: str, delimiter: str) -> Iterator[tuple[str, ...]]:
         )
 
     if ' "' in text:  # pyarrow takes a quote after a space for part of the cell.
-        text = re.sub(rf'(?m)(^|{re.escape(delimiter)}) +"(?!"[^{re.escape(delimiter)}\n])', r'\1"', text)
+        text = re.sub(rf'(?m)(^|{re.escape(delimiter)}) *("(?:[^"]++|"")*+")', r"\1\2", text)
     usual = of_width(text + "\n", _usual_width([line.split(delimiter) for line in _head(text).split("\n")]))
     others = {width: of_width("\n".join(rows) + "\n", width) for width, rows in aside.items()}
     for number in itertools.count(1):
@@ -184,7 +185,7 @@ def _is_remark(cells: list[str]) -> bool:
     """#1.png is a file, #12 a number and #DIV/0! a mistake. NumPy writes a header as a comment."""
     if not is_comment(cells[0]) or any(folded(cell) in KNOWN_TITLES for cell in cells[1:]):
         return False
-    return cells[0].startswith(("# ", "// ")) or not (any(cells[1:]) or is_image_name(cells[0]))
+    return cells[0].startswith(("# ", "// ")) or not (any(cells[1:]) or is_sample_name(cells[0]))
 
 
 def _head(text: str) -> str:
@@ -213,7 +214,7 @@ def _delimiter(path: Path, text: str) -> str:
 
     def merit(delimiter: str) -> tuple[int, int]:
         rows = [cells for _, cells in _preview(path, text, delimiter) if len(cells) > 1]
-        return sum(any(map(is_image_name, cells)) for cells in rows), len(rows)
+        return sum(any(map(is_sample_name, cells)) for cells in rows), len(rows)
 
     present = [delimiter for delimiter in _DELIMITERS if delimiter in text] or ["\t"]
     return max(present, key=merit) if len(present) > 1 else present[0]
@@ -223,7 +224,7 @@ def _named_header(rows: list[list[str]], request: Request) -> int | None:
     asked = request.options.columns
     titles = KNOWN_TITLES | {folded(title) for title in (asked.path or "", *asked.label, *asked.features) if title}
     for position, cells in enumerate(rows):
-        if any(map(is_image_name, cells)):
+        if any(map(is_sample_name, cells)):
             return None
         filled = sum(map(bool, cells))
         if any(folded(cell) in titles for cell in cells) and filled >= min(2, _usual_width(rows)):
@@ -237,7 +238,7 @@ def _header(rows: list[list[str]], request: Request) -> tuple[list[str], int]:
     """The titles, if there are any, and the position of the first sample."""
     if (position := _named_header(rows, request)) is not None:
         return rows[position], position + 1
-    with_image = (position for position, cells in enumerate(rows) if any(map(is_image_name, cells)))
+    with_image = (position for position, cells in enumerate(rows) if any(map(is_sample_name, cells)))
     numeric = (
         position
         for position, cells in enumerate(rows)

@@ -29,7 +29,6 @@ _SAMPLES_SHOWN = 32
 @STAGES.register("evaluate")
 class EvaluateStage(Stage):
     inputs = ("convert", "mean", "train")
-    before = ("export",)
     format = 2
     by_content = True
 

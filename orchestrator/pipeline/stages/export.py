@@ -12,7 +12,7 @@ from orchestrator.pipeline.stages.stage import STAGES, Context, Stage
 
 @STAGES.register("export")
 class ExportStage(Stage):
-    inputs = ("mean", "train")
+    inputs = ("mean", "train", "evaluate")  # It does not read the report, but is the last.
     by_content = True
 
     def settings(self, plan: Plan) -> list[Any]:

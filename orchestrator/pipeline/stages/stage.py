@@ -38,7 +38,7 @@ class Stage:
     inputs: ClassVar[tuple[str, ...]] = ()
     """The stages whose folders it reads."""
     before: ClassVar[tuple[str, ...]] = ()
-    """Stages that must wait for it, though they do not name it."""
+    """Stages that read its folder too, though they do not name it. Its `result` then enters their keys."""
     format: ClassVar[int] = 1
     """Raise it when the same input must give another result, so that old folders are not taken for new."""
     by_content: ClassVar[bool] = False
@@ -52,11 +52,16 @@ class Stage:
 
     def key(self, plan: "Plan") -> str:
         """The name of its folder."""
-        inputs = () if self.by_content else (stage_table()[name].result(plan) for name in self.inputs)
-        return content_key(self.format, *inputs, *self.settings(plan))
+        return content_key(self.format, *self.sources(plan), *self.settings(plan))
+
+    def sources(self, plan: "Plan") -> list[Any]:
+        """The results of the stages that it reads."""
+        named = () if self.by_content else self.inputs
+        read = (stage for stage in stage_table().values() if stage.name in named or self.name in stage.before)
+        return [result for stage in read if (result := stage.result(plan)) is not None]
 
     def result(self, plan: "Plan") -> Any:
-        """What it stands for in the keys of the stages that read it."""
+        """What it stands for in the keys of the stages that read it. None where it changes nothing for them."""
         return plan.key(self.name)
 
     def build(self, plan: "Plan", folder: Path, context: Context) -> None:
@@ -108,11 +113,15 @@ def stage_table() -> Mapping[str, Stage]:
 
 @functools.cache
 def _in_order(names: tuple[str, ...]) -> dict[str, Stage]:
-    order = graphlib.TopologicalSorter({name: STAGES[name].inputs for name in names})
-    for name in names:
-        for later in STAGES[name].before:
-            order.add(later, name)
-    return {name: STAGES[name](name) for name in order.static_order()}
+    waits_for = {
+        name: [*STAGES[name].inputs, *(other for other in names if name in STAGES[other].before)] for name in names
+    }
+    order, needs_weights = list(graphlib.TopologicalSorter(waits_for).static_order()), {TRAIN}
+    for name in order:
+        if needs_weights.intersection(waits_for[name]):
+            needs_weights.add(name)
+    # A stage comes after training only if it has to.
+    return {name: STAGES[name](name) for name in sorted(order, key=needs_weights.__contains__)}
 
 
 def data_stages() -> list[Stage]:

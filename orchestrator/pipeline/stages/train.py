@@ -23,8 +23,7 @@ from orchestrator.pipeline.summary import Summary
 from orchestrator.training.checkpoints import Checkpoints, first_environment, settle_environment
 from orchestrator.training.job import TrainingJob
 from orchestrator.training.loop import train
-from orchestrator.workspace.disk import WHAT_TO_FREE, free_bytes, require_space
-from orchestrator.workspace.files import write_text
+from orchestrator.workspace.files import WHAT_TO_FREE, free_bytes, require_space, write_text
 from orchestrator.workspace.journal import JOURNAL, damaged_lines, latest_metrics, read_events
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import TrainingResult, all_runs, result_path
@@ -36,6 +35,7 @@ _MANNER = ("display", "snapshot", "test_interval", "test_initialization", "avera
 @STAGES.register(TRAIN)
 class TrainStage(Stage):
     inputs = ("convert", "mean")
+    by_content = True
 
     def settings(self, plan: Plan) -> list[Any]:
         """All that changes the weights and their curves, but for the run's length."""
