@@ -40,7 +40,7 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    """One file as it is written. `composition.compose` lays overrides on it, and resolves its interpolations."""
+    """One file as it is written. `composition.resolved` lays overrides on it, and resolves its interpolations."""
     file = read_yaml(path)
     return Document(printable(path.stem), path.absolute(), given(file.content), file.places, file.problems)
 

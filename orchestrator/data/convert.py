@@ -127,7 +127,7 @@ def left_out(folder: Path) -> dict[str, list[int]]:
 
 
 def _data_index(folder: Path, name: str) -> Path | None:
-    return next(filter(Path.exists, (index_file(folder, field) for field in (f"{name}_lmdb", f"{name}.h5"))), None)
+    return next(filter(Path.exists, (index_file(folder, store) for store in (f"{name}_lmdb", f"{name}.h5"))), None)
 
 
 def stored_checksums(folder: Path, name: str) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from orchestrator.data.columns import Field, Item, read_item
+from orchestrator.data.columns import Item, read_item
 from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.options import SplitName
@@ -34,13 +34,13 @@ class Dataset:
         self._kinds = {
             field: kind for field, kind in manifest.fitted_kinds(name).items() if field in split.samples.columns
         }
-        self._takes = {field: _from_source(split, field, kind) for field, kind in self._kinds.items()} | dict(
-            stored or {}
-        )
+        stored = stored or {}
+        self._takes = {
+            field: stored.get(field) or _from_source(split, field, kind) for field, kind in self._kinds.items()
+        }
         self._targets = split.targets.values if split.targets else None
         self.fields = {field: kind.output for field, kind in self._kinds.items()}
-        if self._targets is not None:
-            self.fields["label"] = Field(self._targets.shape[1:], self._targets.dtype.name)
+        self.fields |= {"label": split.targets.field} if split.targets else {}
 
     def __len__(self) -> int:
         return len(self.names)

@@ -9,7 +9,7 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 
 from orchestrator.data.cells import is_blank, not_a_number, number_in, uses_decimal_comma
-from orchestrator.data.columns import Column, Faults, FileColumn
+from orchestrator.data.columns import Column, Faults, Field, FileColumn
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
@@ -35,6 +35,10 @@ class Targets:
     """As `LabelMap` describes."""
     stored: Rows
     """As a store holds them: the user's own numbers, where there are such."""
+
+    @property
+    def field(self) -> Field:
+        return Field(self.values.shape[1:], self.values.dtype.name)
 
 
 @dataclass(frozen=True)

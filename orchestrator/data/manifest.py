@@ -1,7 +1,8 @@
 """The manifest: samples and labels, each field's kind, and every mistake that shows without decoding them all."""
 
+import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.data.columns import Column, Faults, Field
@@ -38,8 +39,16 @@ class Manifest:
     val_kinds: Kinds
     """For val and test. They differ only where fields are taken as stored: Caffe's phases may each have a size."""
     findings: list[Finding]
-    learned: Mapping[str, dict[str, Any]] = field(default_factory=dict)
-    """By the kinds that learn something from the training samples."""
+    train: Split | None = None
+    """Once validation is held out."""
+
+    @functools.cached_property
+    def learned(self) -> dict[str, dict[str, Any]]:
+        """By the kinds that learn something. It reads samples, which a cached run or a dry run should not wait for."""
+        if (train := self.train) is None:
+            return {}
+        found = {name: kind.fit(train.samples.columns[name], train.rows) for name, kind in self.kinds.items()}
+        return {name: values for name, values in found.items() if values}
 
     @property
     def labels(self) -> LabelMap:
@@ -47,14 +56,25 @@ class Manifest:
 
     @property
     def fields(self) -> dict[str, Field]:
-        fields = {name: kind.output for name, kind in self.fitted_kinds("train").items()}
-        if targets := self.labelling.targets.get("train"):
-            fields["label"] = Field(targets.values.shape[1:], targets.values.dtype.name)
-        return fields
+        targets = self.labelling.targets.get("train")
+        return self._outputs("train") | ({"label": targets.field} if targets else {})
 
     @property
     def val_fields(self) -> dict[str, Field]:
-        return self.fields | {name: kind.output for name, kind in self.fitted_kinds("val").items()}
+        return self.fields | self._outputs("val")
+
+    def _outputs(self, split: SplitName) -> dict[str, Field]:
+        kinds = self.kinds_of(split).items()
+        return {name: (kind if kind.keeps_shape else self.fitted_kinds(split)[name]).output for name, kind in kinds}
+
+    @property
+    def naming(self) -> dict[str, Any]:
+        """The columns and array names that a model must remember. Groups matter only to a validation fraction."""
+        columns = self.sources["train"].chosen or self.options.columns
+        return {
+            "columns": columns.model_dump(mode="json", exclude={"group"}, exclude_defaults=True),
+            "keys": {name: key for name, key in self.options.keys.items() if name != "group"},
+        }
 
     def kinds_of(self, split: SplitName) -> Kinds:
         return self.kinds if split == "train" else self.val_kinds
@@ -66,10 +86,8 @@ class Manifest:
         return {name: kind.model_copy(update=self.learned.get(name)) for name, kind in self.kinds_of(split).items()}
 
     def fit(self, train: Split) -> "Manifest":
-        """With what the task and each kind learn from the training samples, once validation is held out."""
-        learned = {name: kind.fit(train.samples.columns[name], train.rows) for name, kind in self.kinds.items()}
-        task = self.task.fit(train.targets) if train.targets else self.task
-        return replace(self, task=task, learned={name: values for name, values in learned.items() if values})
+        """The task and each kind learn from these samples alone."""
+        return replace(self, task=self.task.fit(train.targets) if train.targets else self.task, train=train)
 
     def close(self) -> None:
         for samples in self.sources.values():

@@ -42,7 +42,7 @@ class DataSpec:
     layout: Literal["nchw", "nhwc"] = "nchw"
     """The order of the axes in the arrays that the user trained on."""
     naming: Mapping[str, Any] = field(default_factory=dict)
-    """The `data.columns` and `data.keys` that training read. Groups matter only to a validation fraction."""
+    """The `data.columns` and `data.keys` that training read."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
@@ -50,12 +50,7 @@ class DataSpec:
         kinds = {
             name: kind for name, kind in manifest.fitted_kinds("val").items() if name in {"data", *manifest.learned}
         }
-        columns = manifest.sources["train"].chosen or data.columns
-        naming = {
-            "columns": columns.model_dump(mode="json", exclude={"group"}, exclude_defaults=True),
-            "keys": {name: key for name, key in data.keys.items() if name != "group"},
-        }
-        return cls(kinds, data.colour, data.layout or "nchw", naming)
+        return cls(kinds, data.colour, data.layout or "nchw", manifest.naming)
 
     @property
     def kind(self) -> FieldKind:
@@ -66,6 +61,10 @@ class DataSpec:
         """How image files are read, for a model that could have been trained on them."""
         reading = self.kind.reading if isinstance(self.kind, Image) else None
         return reading if reading and (reading.channels in (1, 3) or reading.extras & Extras.BANDS) else None
+
+    def by_input(self, data: str) -> Kinds:
+        """The kinds, for a network whose name for `data` may be another."""
+        return {data if name == "data" else name: kind for name, kind in self.kinds.items()}
 
     def for_new_data(self, given: Settings, any_size: bool = False) -> Self:
         kinds = {name: kind.for_new_data(any_size and name == "data") for name, kind in self.kinds.items()}

@@ -118,7 +118,9 @@ def sound_splits(
                     rows = kind.doubtful(samples.columns[field], samples.sound_rows(faults))
                     faults |= undecodable_rows(samples, field, rows, kind.decode, observer)
             if faults and (manifest.options.on_error == "fail" or len(faults) == len(samples)):
-                problems.add(*fault_problems(samples, with_damaged(samples, faults, manifest.convert, observer), name))
+                is_tried = manifest.kinds["data"].new_data
+                every_fault = faults if is_tried else with_damaged(samples, faults, manifest.convert, observer)
+                problems.add(*fault_problems(samples, every_fault, name))
             skipped += skipped_from(samples, faults)
             whole = Split(samples, np.arange(len(samples)), digests, manifest.labelling.targets.get(name))
             splits[name] = whole.without(list(faults))

@@ -38,6 +38,10 @@ class Deployed:
             raise InputError(Problem(message, "`orchestrator predict` takes an .npz with an array for each of them"))
         return next(iter(self.graph.inputs))
 
+    def data_input(self) -> str:
+        """The one that is preprocessed."""
+        return "data" if "data" in self.graph.inputs else self.only_input()
+
     def shape_of(self, blob: str) -> Shape:
         """For one sample, by a blob's or a layer's name."""
         return self.graph.blobs[self.blob_of(blob)].shape[1:]
@@ -64,8 +68,7 @@ class Deployed:
         given = inputs if isinstance(inputs, Mapping) else {self.only_input(): inputs}
         batch = {name: np.asarray(values, np.float32) for name, values in given.items()}
         if not as_is:
-            data = "data" if "data" in batch else self.only_input()
-            kinds = {data if name == "data" else name: kind for name, kind in self.model.data.kinds.items()}
+            kinds = self.model.data.by_input(self.data_input())
             batch |= {name: kind.transform(batch[name]) for name, kind in kinds.items() if name in batch}
         keys = list(map(self.blob_of, blobs))
         found = self._scorer.forward(self._weights, batch, keys, as_is=as_is).blobs

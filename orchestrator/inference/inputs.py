@@ -66,10 +66,10 @@ class SampleReader:
     def _decoded(self, sample: Sample | Problem) -> Sequence[Sample | Problem]:
         if isinstance(sample, Problem) or sample.as_is:
             return [sample]
-        values, data = dict(sample.values), input_among(sample.values)
+        values, kinds = dict(sample.values), self._spec.by_input(input_among(sample.values))
         try:
             for name, item in values.items():
-                if kind := self._spec.kinds.get("data" if name == data else name):
+                if kind := kinds.get(name):
                     values[name] = kind.decode(Path(item).read_bytes() if isinstance(item, str) else item)
         except (InputError, OSError) as error:
             return _problems(sample.name, error)
@@ -99,7 +99,7 @@ class SampleReader:
         if not all(field in arrays for field in wanted):
             message = f"the network reads {', '.join(wanted)}, and the arrays are named {', '.join(arrays)}"
             raise InputError(Problem(message, "name an array after each input"))
-        data = None if self._as_is else "data" if "data" in wanted else self._deployed.only_input()
+        data = None if self._as_is else self._deployed.data_input()
         batches = {
             field: _rows(np.asarray(arrays[field]), self._spec) if field == data else _batch(arrays[field], shape)
             for field, shape in wanted.items()

@@ -102,10 +102,10 @@ class Model:
         given, mean, std = description.input, statistics.get("mean"), statistics.get("std")
         saved = {"data": given.model_extra or {}, **given.others}
         kinds = {name: _read_kind(settings, folder) for name, settings in saved.items()}
-        if (kind := kinds["data"]).bits is None and isinstance(kind, Image) and mean is not None and std is not None:
-            # Release 1.0 did not record the range of floats.
-            largest = float(np.abs(mean).max() + 3 * std.max()) if kind.largest is None else kind.largest
-            kinds["data"] = kind.model_copy(update={"largest": largest})
+        kind = kinds["data"]
+        lacks_range = isinstance(kind, Image) and kind.bits is None and kind.largest is None  # As in release 1.0.
+        if lacks_range and mean is not None and std is not None:
+            kinds["data"] = kind.model_copy(update={"largest": float(np.abs(mean).max() + 3 * std.max())})
         data = DataSpec(kinds, given.array_colour, given.array_layout, given.naming)
         preprocessing = Preprocessing(
             description.transform, kind.output.shape, kind.output.dtype, mean, std, given.pictures

@@ -118,8 +118,7 @@ class Plan:
     @functools.cached_property
     def lineage(self) -> str:
         """The same for runs that differ only in their length."""
-        stage = stage_table()[TRAIN]
-        return content_key(stage.format, *stage.sources(self), *stage.settings(self))
+        return content_key(*stage_table()[TRAIN].key_parts(self))
 
     @property
     def train_key(self) -> str:
@@ -248,7 +247,7 @@ def _with_data_keys(plan: Plan) -> Plan:
 
 
 def _check_samples(plan: Plan) -> None:
-    network, pipeline, kind = plan.network, plan.pipeline, plan.manifest.fitted_kinds("train")["data"]
+    network, pipeline, kind = plan.network, plan.pipeline, plan.manifest.kinds["data"]
     graphs, splits = {"train": network.train, "val": network.test}, plan.scan.splits
     plan.task.check_labels(network, [(graphs[name], split) for name, split in splits.items() if name in graphs])
     expected = plan.start.pretrained and plan.start.pretrained.expects
@@ -256,6 +255,7 @@ def _check_samples(plan: Plan) -> None:
     is_doubtful = has_preset_mean and kind.dtype != "uint8"
     train = splits["train"]
     if (expected or is_doubtful) and len(sample := kind.sample(train.samples.columns["data"], train.rows)):
+        kind = plan.manifest.fitted_kinds("train")["data"]
         given = given_mean(pipeline.mean, kind.output)
         inputs = InputCheck(kind.transform(sample), kind.bits, given, pipeline.mean.std, pipeline.transform.scale)
         if is_doubtful:

@@ -167,7 +167,7 @@ def provenance(plan: Plan) -> dict[str, str]:
 
 
 def _command() -> str:
-    """As it was typed: the `run` command rewrites sys.argv for Hydra. A calling program's arguments are its own."""
+    """As it was typed. A calling program's arguments are its own."""
     if is_guest():
         return API_COMMAND
     program, *arguments = sys.orig_argv[1:] or sys.orig_argv

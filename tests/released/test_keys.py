@@ -79,3 +79,10 @@ def test_a_reworded_finding_changes_no_key():
 def test_what_is_only_shown_or_kept_changes_no_key():
     shown = {"display": 7, "snapshot": 3, "keep_snapshots": 1, "test_batch_size": 5, "test_interval": 2}
     assert keys_of(planned("folders", solver=shown, tracking={"tags": {"by": "me"}})) == keys_of(planned("folders"))
+
+
+def test_the_keys_do_not_wait_for_a_fit_that_keeps_the_shape():
+    plan = planned("hdf5")
+    keys_of(plan)
+    assert "learned" not in vars(plan.manifest)
+    assert 0.9 < plan.manifest.learned["data"]["largest"] < 1

@@ -102,9 +102,9 @@ class Image(FieldKind):
         return 16 if self.reading.depth == 16 else super().bits
 
     @property
-    def _unscaled_above(self) -> float:
+    def _unscaled_above(self) -> float | None:
         """A model of fractions takes whole numbers above this for an ordinary image's."""
-        return 8 * self.largest if self.largest and self.largest <= _LARGEST_FRACTION else math.inf
+        return 8 * self.largest if self.new_data and self.largest and self.largest <= _LARGEST_FRACTION else None
 
     def in_key(self) -> list[Any]:
         released = [self.shape, self.dtype, self.reading.in_key(), self.resizes, self.greys, self.encoded]
@@ -114,8 +114,12 @@ class Image(FieldKind):
         is_narrow = self.bits == 16 and column.field is not None and column.field.dtype == "uint8"
         return super().is_ready(column) and not is_narrow
 
+    def _checks_range(self, dtype: str) -> bool:
+        return super()._checks_range(dtype) or self._unscaled_above is not None
+
     def _is_unusual(self, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(super()._is_unusual(rows) | (rows.max(axis=1) > self._unscaled_above))
+        limit = self._unscaled_above
+        return super()._is_unusual(rows) if limit is None else np.asarray(rows.max(axis=1) > limit)
 
     def stays_in(self, column: Column) -> bool:
         as_wanted = column.encoded and self.source_shape is not None and self.source_shape[1:] == self.shape[1:]
@@ -158,7 +162,7 @@ class Image(FieldKind):
 
     def _at_depth(self, values: np.ndarray, from_file: bool) -> np.ndarray:
         """A file's type states its range, and so do bytes. An array of any other type is taken at its values."""
-        if self.new_data and values.max() > self._unscaled_above and not (values % 1).any():
+        if (limit := self._unscaled_above) and values.max() > limit and not (values % 1).any():
             trained = f"the model was trained on floats up to about {self.largest:.2g}"
             message = f"these values reach {values.max():g}, and {trained}"
             raise MismatchError(Problem(message, "give arrays that are scaled as its training data was"))

@@ -111,7 +111,7 @@ class FieldKind(Options):
     suffixes: ClassVar[tuple[str, ...]] = ()
     """Of the files that hold one sample each, and that `read` can read."""
     format: ClassVar[int] = 1
-    """Raise it when the same samples must be decoded, fitted or transformed otherwise."""
+    """Raise it when the same samples must be decoded, fitted or transformed otherwise. `in_key` must hold it."""
     keeps_shape: ClassVar[bool] = True
     """False where `output` is known only after the fit."""
 
@@ -200,15 +200,16 @@ class FieldKind(Options):
         """Those of the rows that `decode` may refuse. Arrays that are ready are quickly sifted by their range."""
         if column.field is None or not self.is_ready(column):
             return rows
-        found = []
-        for positions in blocks(len(rows), column.field):
+        found = [rows[:0]]
+        for positions in blocks(len(rows), column.field) if self._checks_range(column.field.dtype) else ():
             values = column.take(rows[positions]).reshape(len(positions), -1)
             found.append(rows[positions][self._is_unusual(values)])
-        return np.concatenate([rows[:0], *found])
+        return np.concatenate(found)
+
+    def _checks_range(self, dtype: str) -> bool:
+        return self.dtype == "uint8" != dtype
 
     def _is_unusual(self, rows: np.ndarray) -> np.ndarray:
-        if self.dtype != "uint8" or rows.dtype == np.uint8:
-            return np.zeros(len(rows), bool)
         high = rows.max(axis=1)
         return np.asarray((rows.min(axis=1) < 0) | (high > 255) | (high <= 1))
 

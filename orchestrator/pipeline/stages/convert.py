@@ -22,7 +22,7 @@ class ConvertStage(Stage):
         return conversion_settings(plan.scan, plan.pipeline.convert)
 
     def key(self, plan: Plan) -> str:
-        return content_key(self.name, self.format, *self.sources(plan), *self.settings(plan))  # As in release 1.0.
+        return content_key(self.name, *self.key_parts(plan))  # With its name, as in release 1.0.
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         earlier = [] if context.force else [other for other in folder.parent.iterdir() if other != folder]

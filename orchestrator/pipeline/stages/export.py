@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from orchestrator.data.new_data import DataSpec
 from orchestrator.pipeline.final_weights import exported, final_weights
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.mean import model_of
@@ -17,7 +16,7 @@ class ExportStage(Stage):
 
     def settings(self, plan: Plan) -> list[Any]:
         data = plan.pipeline.data
-        arrays = [data.colour, data.layout, DataSpec.of(plan.manifest).naming]
+        arrays = [data.colour, data.layout, plan.manifest.naming]
         return [plan.train_key, plan.labels.in_key(), arrays, plan.final.sha256]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:

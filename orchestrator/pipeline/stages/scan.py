@@ -19,7 +19,7 @@ class ScanStage(Stage):
         return [scan.stored_key, scan.fingerprints, plan.labels.in_key(), found]
 
     def key(self, plan: Plan) -> str:
-        return content_key(self.name, self.format, *self.sources(plan), *self.settings(plan))  # As in release 1.0.
+        return content_key(self.name, *self.key_parts(plan))  # With its name, as in release 1.0.
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         plan.scan.save(folder)

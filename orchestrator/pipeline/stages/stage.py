@@ -52,13 +52,14 @@ class Stage:
 
     def key(self, plan: "Plan") -> str:
         """The name of its folder."""
-        return content_key(self.format, *self.sources(plan), *self.settings(plan))
+        return content_key(*self.key_parts(plan))
 
-    def sources(self, plan: "Plan") -> list[Any]:
-        """The results of the stages that it reads."""
+    def key_parts(self, plan: "Plan") -> list[Any]:
+        """Its format, the results of the stages that it reads, and its settings."""
         named = () if self.by_content else self.inputs
         read = (stage for stage in stage_table().values() if stage.name in named or self.name in stage.before)
-        return [result for stage in read if (result := stage.result(plan)) is not None]
+        results = [result for stage in read if (result := stage.result(plan)) is not None]
+        return [self.format, *results, *self.settings(plan)]
 
     def result(self, plan: "Plan") -> Any:
         """What it stands for in the keys of the stages that read it. None where it changes nothing for them."""
