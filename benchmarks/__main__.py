@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import conversion, fashion, fine_tuning, growth, kills, repeats, startup, store_size, training
+from benchmarks import conversion, fashion, fine_tuning, growth, kills, repeats, startup, store_size, tables, training
 from benchmarks.workloads import WORKLOADS
 
 SPEED = {
@@ -17,6 +17,8 @@ SPEED = {
     "fashion": fashion.main,
     "store_size": store_size.main,
     "fine_tuning": fine_tuning.main,
+    "tables": tables.main,
+    "million_rows": tables.million_rows,
 }
 
 

@@ -36,6 +36,8 @@ class Problem:
     """For code that treats some mistakes apart. Messages are for people, and may be reworded."""
     meant: Key = ()
     """For a mistyped key, the one that the fix suggests, so that it is not reported as missing too."""
+    count: int = 1
+    """How many samples it stands for."""
 
     def __str__(self) -> str:
         where = self.place or ".".join(map(str, self.key))

@@ -1,4 +1,4 @@
-"""What a network's outputs mean."""
+"""What a network's outputs mean, and its inputs where they are a table's columns."""
 
 from typing import Any, NamedTuple
 
@@ -12,6 +12,22 @@ class Units(NamedTuple):
 
     centre: list[float]
     spread: list[float]
+    shift: list[float] | None = None
+    """Where those two are of log(target + shift)."""
+
+    def as_json(self) -> list[list[float]]:
+        return [part for part in self if part is not None]
+
+
+class TableInput(NamedTuple):
+    """A table as it reaches the network: numbers, and after them any categories' indices."""
+
+    field: str
+    quantiles: list[list[float]]
+    """Of each number in training, evenly spaced from near its least to near its greatest."""
+    deviations: list[float]
+    categories: list[int]
+    """How many indices each has."""
 
 
 class LabelMap(Options):
@@ -27,6 +43,8 @@ class LabelMap(Options):
     units: Units | None = Field(default=None, exclude=True)
     """Where the network may learn the labels at another scale. A network that does so keeps them itself."""
 
+    log_units: Units | None = Field(default=None, exclude=True)
+    """The same for their logarithms, where they are skewed."""
     learned: dict[str, Any] = Field(default_factory=dict)
     """Whatever else the task has learned from the training samples, as plain JSON."""
 

@@ -1,5 +1,6 @@
 """The base class and value types of every section of the pipeline file."""
 
+import glob
 import math
 import os
 import re
@@ -91,6 +92,13 @@ def anchored(value: Any) -> Path:
         return folder / path.expanduser()
     except RuntimeError:  # ~name is no user's home, so it is a file's name.
         return folder / path
+
+
+def matching(path: Path) -> list[Path]:
+    """The path if it exists, and else the files that a `*` in its name stands for."""
+    if os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long.
+        return [path]
+    return list(path.parent.glob("*".join(map(glob.escape, re.split(r"\*+", path.name))))) if "*" in path.name else []
 
 
 def existing(value: Any) -> Path:

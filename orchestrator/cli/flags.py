@@ -49,7 +49,19 @@ DataOption = Annotated[
         "columns.label=species, on_error=skip. May be repeated.",
     ),
 ]
-_KEYS = ("encoding", "layout", "colour", "columns", "keys", "on_error")
+_KEYS = (
+    "encoding",
+    "layout",
+    "colour",
+    "columns",
+    "keys",
+    "on_error",
+    "decimal",
+    "date_order",
+    "sheet",
+    "blank_label",
+    "unsure_label",
+)
 
 
 def open_model(
@@ -102,7 +114,9 @@ def data_settings(root: Path | None, assignments: list[str] | None) -> dict[str,
             raise InputError(Problem(f"--data does not take `{name}`", did_you_mean(name, _KEYS)))
         if not text or bool(inner) != (name in ("columns", "keys")):
             raise InputError(Problem(f"--data cannot use `{assignment}`", "write layout=nhwc, or keys.data=X"))
-        value = [word.strip() for word in text.strip("[]").split(",")] if "," in text else text
+        value = [word.strip() for word in text.strip("[]").split(",")] if "," in text and inner else text
+        if inner.startswith("types."):
+            inner, value = "types", given.get(name, {}).get("types", {}) | {inner.removeprefix("types."): value}
         given[name] = given.get(name, {}) | {inner: value} if inner else value
     options, problems = validate(DataOptions, {"train": Path(), **given}, ("data",))
     if problems or options is None:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import itertools
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orchestrator.cli.exits import explained_exit
-from orchestrator.cli.flags import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption
+from orchestrator.cli.flags import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption, data_settings
 from orchestrator.cli.model_commands import evaluate, export, predict
 from orchestrator.cli.workspace_commands import clean, runs, ui
 from orchestrator.errors import InputError, Problem, printable
@@ -21,6 +22,7 @@ from orchestrator.errors import InputError, Problem, printable
 if TYPE_CHECKING:
     from orchestrator.doctor.packages import Check
 
+_PIPELINE = Path("pipeline.yaml")
 _CAFFE_SETTINGS: dict[str, Any] = {
     "add_help_option": False,
     "context_settings": {"ignore_unknown_options": True, "allow_extra_args": True},
@@ -29,16 +31,29 @@ _CAFFE_SETTINGS: dict[str, Any] = {
 
 
 def init(
-    data: Annotated[
-        Path, typer.Argument(help="A folder of classes, a folder with train and val, a list, a CSV, a store or arrays.")
-    ],
-    out: Annotated[Path, typer.Option("--out", help="The pipeline file to write.")] = Path("pipeline.yaml"),
+    data: Annotated[Path, typer.Argument(help="A folder as it was downloaded, a table, a list, a store or arrays.")],
+    out: Annotated[Path, typer.Option("--out", help="The pipeline file to write.")] = _PIPELINE,
+    label: Annotated[
+        list[str] | None,
+        typer.Option("--label", metavar="COLUMN", help="The column to predict, by title or number. May be repeated."),
+    ] = None,
+    data_keys: Annotated[
+        list[str] | None,
+        typer.Option("--data", metavar="KEY=VALUE", help="A key of the `data` section, such as decimal=comma."),
+    ] = None,
 ) -> None:
     """Look at some data, and write a commented pipeline file that suits it."""
+    from orchestrator.scaffold.draft import Draft
     from orchestrator.scaffold.starter import write_starter
 
-    out = out.expanduser()
-    print(f"Found {write_starter(data.expanduser(), out)}")
+    flags = [*(word for key in data_keys or () for word in ("--data", key)), *["--out", str(out)] * (out != _PIPELINE)]
+    path, out, keys = Path(os.path.abspath(data.expanduser())), out.expanduser(), data_settings(None, data_keys)  # noqa: PTH100
+    columns = {
+        key: list(value) if isinstance(value, tuple) else value for key, value in keys.pop("columns", {}).items()
+    }
+    labels = label or columns.pop("label", [])
+    draft = Draft(path, path if path.is_dir() else path.parent, out, labels, flags, keys=keys, columns=columns)
+    print("Found " + "\n".join(write_starter(draft)))
     print(printable(f"Wrote {out}. To train:\n  run {shlex.quote(f'pipeline={out}')}"))
 
 

@@ -25,7 +25,9 @@ from orchestrator.cli.flags import (
 
 def predict(
     model: ModelArgument,
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Images, folders, lists, stores or arrays.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT", help="Images, folders, lists, tables, stores or arrays.")
+    ],
     top: Annotated[int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each input, with every score.")] = False,
     layer: Annotated[
@@ -49,7 +51,7 @@ def predict(
     An input that cannot be read is reported, the others are predicted, and the exit status is 2.
     """
     from orchestrator.data.kinds.image import Image
-    from orchestrator.errors import InputError, Problem, counted
+    from orchestrator.errors import Finding, InputError, Problem, counted
     from orchestrator.formats.images import is_image_name
     from orchestrator.inference.predictions import check_printable, save_features, write_csv, write_json
     from orchestrator.inference.predictor import Predictor
@@ -77,10 +79,10 @@ def predict(
             "If training's were scaled, give arrays that are scaled alike."
         )
 
-    def report(problem: Problem) -> None:
+    def report(told: Problem | Finding) -> None:
         nonlocal unreadable
-        unreadable += 1
-        console.note(str(problem))
+        unreadable += told.count if isinstance(told, Problem) else 0
+        console.note(str(told) if isinstance(told, Problem) else told.message)
 
     if out is not None:
         shapes = save_features(out, predictor.stream_layers(inputs, layer or predictor.outputs, report))

@@ -8,6 +8,7 @@ from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import SplitName
 from orchestrator.data.samples import MAX_FILES
 from orchestrator.data.split import Split, content_ids, fits_datum
+from orchestrator.data.tables.leaks import label_leaks
 from orchestrator.errors import Finding, counted, listing
 from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap
@@ -39,7 +40,7 @@ def audit(splits: Splits, task: LabelEncoder) -> list[Finding]:
         findings += _imbalance(classes, task.labels)
     if train.targets and fits_datum(train):
         findings += _sorted(train.targets.values[:])
-    return findings
+    return [*findings, *label_leaks(train, task)]
 
 
 def unread_pixels(splits: Splits, whole: bool) -> Iterator[Finding]:

@@ -12,7 +12,17 @@ _GROUPED = re.compile(
     r"[+-]?[1-9][0-9]{0,2}(?P<mark>[., '’])[0-9]{3}(?:(?P=mark)[0-9]{3})*(?:(?!(?P=mark))[.,][0-9]+)?"
 )
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060"))
+MISSING = {"", "?", "na", "nan", "n/a", "#n/a", "#na", "<na>", "nat", "null", "\\n"}
+"""In a table's column of any type."""
+NO_NUMBER = MISSING | {"-", "--", "–", "—", ".", "..", "none", "nil", "n.a.", "n.d.", "nd", "missing", "unknown"}
 _PLACEHOLDERS = {"", "?", "-", "–", "—", "nan", "n/a", "#n/a", "null"}
+UNSURE, BLANK = -1, -2
+_MARKS = (
+    FLAGS
+    | dict.fromkeys("xyt✓✔", 1)
+    | dict.fromkeys("nf", 0)
+    | dict.fromkeys(("-1", "?", "unsure", "uncertain"), UNSURE)
+)
 _MAX_NUMBER_LENGTH = 60
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("’"): ord("'")}
 _ENDING = re.compile(r"(?<=[\w)]) ?[.,。、]$")
@@ -29,10 +39,17 @@ def clean(cell: str) -> str:
 def is_blank(cell: str, among_numbers: bool = False) -> bool:
     """NA and None can be the names of classes, but not numbers."""
     folded = cell.strip().casefold()
-    return folded in _PLACEHOLDERS or (among_numbers and folded in ("na", "none"))
+    return folded in _PLACEHOLDERS or (among_numbers and folded in NO_NUMBER)
 
 
-def _plain(cell: str) -> str:
+def flag_in(cell: str) -> int | None:
+    """In a column for one class: 1 or 0, `UNSURE`, `BLANK`, or None for any other word."""
+    word = canonical(cell).casefold()
+    return _MARKS.get(word, BLANK if is_blank(word, among_numbers=True) else None)
+
+
+def narrowed(cell: str) -> str:
+    """Full-width digits and the minus sign as ASCII's."""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).translate(_INVISIBLE).replace("−", "-")
     return cell.strip()
@@ -40,7 +57,7 @@ def _plain(cell: str) -> str:
 
 def number_in(cell: str, decimal_comma: bool = False) -> float | None:
     """None for what is no number, and for what is ambiguous: 1,234 without `decimal_comma`, and 1.234 with it."""
-    cell = _plain(cell)
+    cell = narrowed(cell)
     if len(cell) > _MAX_NUMBER_LENGTH:
         return None
     if unclear := _THOUSANDS_OR_DECIMALS.fullmatch(cell):
@@ -61,13 +78,13 @@ def uses_decimal_comma(cells: Iterable[str]) -> bool:
 
 
 def not_a_number(cell: str) -> str:
-    if unclear := _THOUSANDS_OR_DECIMALS.fullmatch(_plain(cell)):
+    if unclear := _THOUSANDS_OR_DECIMALS.fullmatch(narrowed(cell)):
         return f"the {'comma' if unclear[1] == ',' else 'point'} in `{cell}` could mark thousands or decimals"
     return f"`{cell[:80]}` is not a number"
 
 
 def whole_in(cell: str) -> int | None:
-    cell = _plain(cell)
+    cell = narrowed(cell)
     if cell.isascii() and cell.isdigit() and len(cell) <= _MAX_NUMBER_LENGTH:
         return int(cell)
     number = number_in(cell)

@@ -38,6 +38,8 @@ class Fault(StrEnum):
     MISSING = "the file is missing"
     EMPTY = "the file is empty"
     NOT_FINITE = "the sample holds NaN or infinity"
+    NO_LABEL = "the row has no label"
+    TOTAL = "the row is a total of others"
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Column(ABC):
     """Whether training can read it where it is."""
     encoded = False
     """Whether it is a store of nothing but image files."""
+    extras: np.ndarray | None = None
+    """Each image file's `Extras`, once `digests` has read it."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -116,21 +120,19 @@ class Column(ABC):
 
 class FileColumn(Column):
     def __init__(self, root: Path, names: PackedNames) -> None:
-        self.root, self._prefix, self._names = root, os.path.join(root, ""), names  # noqa: PTH118
+        self.root, self._prefix, self.names = root, os.path.join(root, ""), names  # noqa: PTH118
         self._looks: np.ndarray | None = None
         """From `faults`, for `digests`, which would otherwise ask the file system about every file again."""
-        self.extras = np.zeros(len(names), np.uint8)
-        """Each file's `Extras`, once `digests` has read it."""
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self.names)
 
     def path(self, row: int) -> str:
         return self._paths([row])[0]
 
     def _paths(self, rows: Iterable[int]) -> list[str]:
         prefix = self._prefix
-        return [name if name[:1] == "/" else prefix + name for name in self._names.at_rows(rows, "surrogateescape")]
+        return [name if name[:1] == "/" else prefix + name for name in self.names.at_rows(rows, "surrogateescape")]
 
     def files(self) -> list[str]:
         return self._paths(range(len(self)))

@@ -72,10 +72,11 @@ def decoding(split: Split, kind: FieldKind, items: Callable[[np.ndarray], Sequen
 
 
 def _from_source(split: Split, name: str, kind: FieldKind) -> Take:
-    column, rows, field = split.samples.columns[name], split.rows, kind.field
+    column, rows = split.samples.columns[name], split.rows
     if not kind.is_ready(column):
         return decoding(split, kind, lambda positions: column.items(rows[positions]))
-    return lambda positions: column.take(rows[positions]).astype(field.dtype, copy=False).reshape(-1, *field.shape)
+    take = kind.taking(column)
+    return lambda positions: take(rows[positions])
 
 
 def sample_indices(

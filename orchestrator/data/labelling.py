@@ -11,7 +11,8 @@ import numpy as np
 from orchestrator.data.cells import is_blank, not_a_number, number_in, uses_decimal_comma
 from orchestrator.data.columns import Column, Faults, Field, FileColumn
 from orchestrator.data.options import DataOptions, SplitName
-from orchestrator.data.samples import Samples, WrittenLabels
+from orchestrator.data.samples import Samples, WrittenLabels, also_in
+from orchestrator.data.tables.titles import quoted
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.options import Shape
@@ -24,6 +25,7 @@ OTHER_TASK = "other task"
 """The kind of problem that labels have when they are sound, but for another task."""
 MAX_IN_MEMORY = 256
 """Values of one sample's label. Larger ones are read batch by batch."""
+_IN_NAMES = "if the paths hold them, `data.label_pattern` says where"
 _MAX_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -63,6 +65,10 @@ class LabelEncoder(ABC):
     """Whether fields reach the network's own loss layers just as they are stored, with labels or without."""
     allows_blanks: ClassVar[bool] = False
     """Whether part of a label may be missing, as NaN."""
+    may_be_empty: ClassVar[bool] = False
+    """Whether a row with nothing for its label has one all the same."""
+    amounts: ClassVar[bool] = False
+    """Whether labels are amounts, which can be blended and may be too large."""
     exclusive: ClassVar[bool] = False
     """Whether a label picks one of the classes, so that a table's column of words can be it, and two cannot."""
 
@@ -108,9 +114,11 @@ def label_splits(splits: Splits, options: DataOptions, task: LabelEncoder, known
 
 def _where_labels_go(samples: Samples) -> str:
     if samples.lines is not None:
-        return "write a label after each path of a list, or give a table a column named `label`"
+        return f"write a label after each path of a list, or name a table's in `data.columns.label`; {_IN_NAMES}"
     if samples.origin.is_dir() and isinstance(samples.columns["data"], FileColumn):
-        return "give a folder with a subfolder for each class; if this is one class, that is the folder above"
+        if tables := sorted(path.name for path in samples.origin.iterdir() if path.suffix in (".csv", ".jsonl")):
+            return f"if {tables[0]} has them, name that file in place of its folder"
+        return f"give a folder with a subfolder for each class, which may be the one above; {_IN_NAMES}"
     return (
         "HDF5 and npz need an array named `label` (or named in `data.keys`), IDX a labels file beside the images, and "
         "others a store of labels: {data: images_lmdb, label: labels_lmdb}"
@@ -123,11 +131,11 @@ def has_labels(samples: Samples) -> bool:
 
 def _all_alike(samples: Samples) -> bool:
     """A test set's one label is a placeholder."""
-    if samples.labels is not None:
+    if samples.labels is not None and samples.labels.numbers is None:
         return len(set(samples.labels.values)) == 1
-    if math.prod(label_shape(samples)) > MAX_IN_MEMORY:
+    if samples.labels is None and math.prod(label_shape(samples)) > MAX_IN_MEMORY:
         return False
-    values = label_array(samples)
+    values = numbers_in(samples, True, "") if samples.labels else label_array(samples)
     return bool((values == values[0]).all() or np.isnan(values).all())
 
 
@@ -152,6 +160,16 @@ def faults_of(labels: WrittenLabels, reasons: Mapping[int, str]) -> Faults:
     return {row: reasons[code] for row, code in zip(rows.tolist(), labels.codes[rows].tolist(), strict=True)}
 
 
+def label_problems(samples: Samples, faults: Faults, fix: str, kind: str = "") -> list[Problem]:
+    """One for each line of a list, and one for a table's column."""
+    if not (faults and samples.labels and samples.labels.titles):
+        return samples.problems(faults, fix, kind)
+    first, *others = sorted(faults)
+    more = also_in([samples.place(row).line for row in others])
+    column = f"in the {'column' if len(samples.labels.titles) == 1 else 'columns'} {quoted(samples.labels.titles)}"
+    return [Problem(f"{column}, {faults[first]}{more}", fix, samples.place(first), kind=kind)]
+
+
 def usual_width(labels: WrittenLabels) -> int:
     widths = np.array([len(cells) for cells in labels.values])[labels.codes]
     return int(np.bincount(widths[widths > 0], minlength=2)[1:].argmax()) + 1
@@ -161,6 +179,8 @@ def numbers_in(samples: Samples, blanks_allowed: bool, fix: str) -> np.ndarray:
     """Written labels as (samples, numbers), with NaN for a blank."""
     labels = samples.labels
     assert labels is not None
+    if labels.numbers is not None:
+        return labels.numbers
     width, reasons = usual_width(labels), {}
     decimal_comma = uses_decimal_comma(cell for cells in labels.values for cell in cells)
     table = np.full((len(labels.values), width), np.nan)
@@ -176,7 +196,7 @@ def numbers_in(samples: Samples, blanks_allowed: bool, fix: str) -> np.ndarray:
             elif not blanks_allowed:
                 reasons[code] = NO_LABEL
     if reasons:
-        raise InputError(*samples.problems(faults_of(labels, reasons), fix))
+        raise InputError(*label_problems(samples, faults_of(labels, reasons), fix))
     return table[labels.codes]
 
 

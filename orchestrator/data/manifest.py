@@ -3,25 +3,30 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from orchestrator.data.columns import Column, Faults, Field
 from orchestrator.data.kinds.array import Array
 from orchestrator.data.kinds.kind import FieldColumns, FieldKind, kind_of
+from orchestrator.data.kinds.table import Table
 from orchestrator.data.labelling import LabelEncoder, Labelling, label_splits
 from orchestrator.data.options import ConvertOptions, DataOptions, SplitName
 from orchestrator.data.readers.reader import Request, read_samples
 from orchestrator.data.samples import Samples
 from orchestrator.data.split import Split
+from orchestrator.data.tables.column import Feature, TableColumn
+from orchestrator.data.tables.titles import SPLIT_WORDS
 from orchestrator.data.unreadable import fault_problems, with_damaged
-from orchestrator.errors import Finding, InputError, Place, Problem, Problems
+from orchestrator.errors import Finding, InputError, Place, Problem, Problems, counted
 from orchestrator.formats.extras import Extras
-from orchestrator.labels import LabelMap
+from orchestrator.labels import LabelMap, TableInput
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
 
 Kinds = Mapping[str, FieldKind]
 """By the field's name."""
+_ONLY_FOR_TRAINING = {"group", "ignore", "split", "types"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,17 @@ class Manifest:
         return {name: values for name, values in found.items() if values}
 
     @property
+    def is_settled(self) -> bool:
+        """Whether the fields have their final shapes."""
+        return self.train is not None or all(kind.keeps_shape for kind in self.kinds.values())
+
+    @property
+    def table(self) -> TableInput | None:
+        """For a network that is made to fit a table's columns."""
+        tables = ((name, kind) for name, kind in self.kinds.items() if isinstance(kind, Table))
+        return next((kind.model_copy(update=self.learned.get(name)).described(name) for name, kind in tables), None)
+
+    @property
     def labels(self) -> LabelMap:
         return self.task.labels
 
@@ -69,11 +85,12 @@ class Manifest:
 
     @property
     def naming(self) -> dict[str, Any]:
-        """The columns and array names that a model must remember. Groups matter only to a validation fraction."""
+        """What a model must remember to read new data alike."""
         columns = self.sources["train"].chosen or self.options.columns
         return {
-            "columns": columns.model_dump(mode="json", exclude={"group"}, exclude_defaults=True),
+            "columns": columns.model_dump(mode="json", exclude=_ONLY_FOR_TRAINING, exclude_defaults=True),
             "keys": {name: key for name, key in self.options.keys.items() if name != "group"},
+            **self.options.model_dump(mode="json", include={"shape", "label_pattern"}, exclude_none=True),
         }
 
     def kinds_of(self, split: SplitName) -> Kinds:
@@ -103,6 +120,7 @@ def make_manifest(
     *,
     extras: Extras = Extras.NONE,
     trained: Kinds | None = None,
+    sheets: dict[Path, Any] | None = None,
 ) -> Manifest:
     """With `hashes`, a store that has not changed is not read again. `extras` are those that a scan has found.
 
@@ -111,6 +129,7 @@ def make_manifest(
     problems = Problems()
     names: tuple[SplitName, ...] = ("val",) if trained else ("train", "val", "test")
     request = Request(data, task, hashes or FileHashes(None, writable=False), observer or Observer())
+    request = replace(request, features=features_of(trained or {}), sheets=sheets)
     sources = _read_sources(names, request, problems)
     faults = {name: samples.faults() for name, samples in sources.items()}
     stopping = any(faults.values()) and data.on_error == "fail"
@@ -159,12 +178,30 @@ def _read_sources(names: Sequence[SplitName], request: Request, problems: Proble
             continue
         train = sources.get("train")
         if train and location == data.train and data.root_of(split) == data.root:
-            sources[split] = replace(train, findings=[], notes=[])
+            sources[split] = replace(train, findings=[], notes=[], left_out=(), parts={})
             continue
         options = data.model_copy(update={"columns": train.chosen}) if train and train.chosen else data
+        features = features_of(train.columns) if train else request.features
         with problems.gather():
-            sources[split] = read_samples(location, replace(request, options=options, split=split))
-    return sources
+            sources[split] = read_samples(location, replace(request, options=options, split=split, features=features))
+    return _with_parts(sources, data) if "train" in sources else sources
+
+
+def features_of(fields: Mapping[str, Column | FieldKind]) -> dict[str, Sequence[Feature]]:
+    return {name: each.features for name, each in fields.items() if isinstance(each, TableColumn | Table)}
+
+
+def _with_parts(sources: dict[SplitName, Samples], data: DataOptions) -> dict[SplitName, Samples]:
+    """The rows that train's split column gives to the others, where those name nothing else."""
+    train = sources["train"]
+    for split, part in train.parts.items():
+        if getattr(data, split) == data.train or (split not in sources and getattr(data, split) != 0):
+            sources[split] = part
+        else:
+            message = f"`data.{split}` is given, so train's own {counted(len(part), f'{split} row')} are left out."
+            train.findings.append(Finding("ignored", len(part), message))
+    sources["train"] = replace(train, parts={})
+    return {split: sources[split] for split in SPLIT_WORDS if split in sources}
 
 
 def _with_label_column(samples: Samples, column: Column | None) -> Samples:

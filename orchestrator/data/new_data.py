@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, TypeAlias
 from orchestrator.data.dataset import Dataset
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.kinds.kind import FieldKind
+from orchestrator.data.kinds.table import Table
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.manifest import Kinds, Manifest, make_manifest
 from orchestrator.data.options import ConvertOptions, DataOptions
@@ -24,7 +25,6 @@ from orchestrator.workspace.observer import Observer
 Settings: TypeAlias = Mapping[str, Any]
 """Keys of the `data` section, where new data differs from training's."""
 
-_TABLES = (".csv", ".tsv")
 _FIX = (
     "mend or remove these samples; paths in a list start from its folder, or from the root if one is given. "
     "`--data on_error=skip` leaves them out"
@@ -57,6 +57,16 @@ class DataSpec:
         return self.kinds["data"]
 
     @property
+    def table(self) -> Table | None:
+        """The main input, or the one beside the images, if that is a table's columns."""
+        return next((kind for kind in self.kinds.values() if isinstance(kind, Table)), None)
+
+    @property
+    def titles(self) -> list[str]:
+        """Of the columns that a table must have, beside any images."""
+        return list(self.naming.get("columns", {}).get("features", ()))
+
+    @property
     def reading(self) -> ImageReading | None:
         """How image files are read, for a model that could have been trained on them."""
         reading = self.kind.reading if isinstance(self.kind, Image) else None
@@ -75,9 +85,12 @@ class DataSpec:
     def options_for(self, path: Path, given: Settings) -> DataOptions:
         """The `data` section that reads this source."""
         require_paths(path, given.get("root"))
-        # A plain list has no header in which to look up the columns.
-        columns = self.naming.get("columns", {}) if path.suffix.lower() in _TABLES else {}
+        return self.options(given).model_copy(update={"train": path, "val": path})
+
+    def options(self, given: Settings) -> DataOptions:
+        columns = self.naming.get("columns", {})
         settings = {
+            **self.naming,
             "colour": self.colour,
             # Stating nchw would turn off the check for arrays that look channels-last.
             "layout": "nhwc" if self.layout == "nhwc" else None,
@@ -85,7 +98,7 @@ class DataSpec:
             "columns": columns | given.get("columns", {}),
             "keys": self.naming.get("keys", {}) | given.get("keys", {}),
         }
-        return DataOptions(train=path, val=path, **settings)
+        return DataOptions(train=Path(), **settings)
 
 
 def open_labelled(path: Path, task: LabelEncoder, spec: DataSpec, given: Settings, observer: Observer) -> Dataset:
@@ -100,8 +113,22 @@ def open_labelled(path: Path, task: LabelEncoder, spec: DataSpec, given: Setting
             replace(each, fix=_FIX) if each.kind in (UNREADABLE, WRONG_ROOT) else each for each in error.problems
         )
         raise InputError(*reworded) from None
+    val = splits["val"]
+    surprises = (
+        each
+        for name, kind in kinds.items()
+        if name in val.samples.columns
+        for each in kind.surprises(val.samples.columns[name], val.rows)
+    )
+    told = [finding for finding in val.samples.findings if finding.kind in ("unlabelled", "total_row")]
+    for line in (
+        *(finding.message for finding in (*told, *surprises)),
+        *(f"Left out: {each}" for each in val.samples.unread),
+    ):
+        observer.warn(line)
+    skipped = skipped[len(val.samples.left_out) :]
     for sample in skipped[:MAX_PROBLEMS]:
         observer.warn(f"Left out: {Place(path, sample.line)}: {sample.name}: {sample.reason}")
     if len(skipped) > MAX_PROBLEMS:
         observer.warn(f"Left out: {len(skipped) - MAX_PROBLEMS:,} more like these")
-    return Dataset(manifest, "val", splits["val"])
+    return Dataset(manifest, "val", val)

@@ -22,11 +22,16 @@ from orchestrator.options import (
     anchored,
     as_list,
     existing,
+    matching,
     mistake,
     one_of,
+    spelled,
 )
 
 SplitName = Literal["train", "val", "test"]
+ColumnType = Literal["number", "category", "date"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Meaning = Annotated[Literal["absent", "present", "ignore"], BeforeValidator(lambda value: _meaning(value))]
 Location = Path | dict[str, Path]
 """One source, or a store for each field."""
 _FRACTION = re.compile(r"(?P<number>\d*[.,]?\d+) *(?:(?P<percent>%)|/ *(?P<parts>[1-9]\d*))?", re.ASCII)
@@ -34,7 +39,7 @@ _FRACTION = re.compile(r"(?P<number>\d*[.,]?\d+) *(?:(?P<percent>%)|/ *(?P<parts
 
 def _location(value: Any) -> Location:
     if not isinstance(value, Mapping):
-        return existing(value)
+        return anchored(value) if matching(anchored(value)) else existing(value)
     if "data" not in value:
         raise mistake("a mapping of stores needs one named `data`", "write {data: images_lmdb, label: labels_lmdb}")
     return {str(field): existing(path) for field, path in value.items()}
@@ -89,25 +94,61 @@ def _size(value: Any) -> tuple[int, int]:
     return sizes[0], sizes[1]
 
 
+def _meaning(value: Any) -> str:
+    return spelled({"0": "absent", "1": "present"}.get(str(value), value), ("absent", "present", "ignore"))
+
+
+def _decimal(value: Any) -> str:
+    return spelled({"point": ".", "dot": ".", "comma": ","}.get(str(value).casefold(), value), (".", ","))
+
+
+def _types(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        raise mistake("types are a mapping by title", "write {postcode: category, sold: date}")
+    return {_words(title)[0]: kind for title, kind in value.items() if kind is not None}
+
+
+def _pattern(value: str) -> str:
+    try:
+        groups = re.compile(value).groups
+    except (re.error, RecursionError, OverflowError) as error:
+        raise mistake(f"this is no regular expression: {error}", "write one such as '^([a-z]+)_'") from None
+    if groups != 1:
+        raise mistake(f"the pattern has {groups} groups", "put brackets around the label alone, as in '^([a-z]+)_'")
+    return value
+
+
+Title = Annotated[str, BeforeValidator(lambda value: _words([value])[0], json_schema_input_type=str | int)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_words, json_schema_input_type=str | list[str | int])]
 
 
 class Columns(Options):
-    path: str | None = Field(None, description="The column of image paths. Default: the one that holds image names.")
+    path: Title | None = Field(
+        None, description="The column of image paths, or of their ids. Default: the one that holds image names."
+    )
     label: Words = Field(
         (), description="The column of labels, or a list of them. Default: `label` or `class`, else all the others."
     )
-    group: str | None = Field(
+    group: Title | None = Field(
         None, description="Rows that share this column's value stay on one side of a fraction. Default: `group`."
     )
     features: Words = Field(
-        (), description="In a table without images, the columns of input numbers. Default: all the others."
+        (),
+        description="The input columns. Default: all the others but ids, constants and free text. "
+        "Beside images they are a second input, and there are none by default.",
     )
+    ignore: Words = Field((), description="Columns to leave out.")
+    split: Title | None = Field(
+        None, description="The column whose values name train, val and test. Default: one that plainly does."
+    )
+    types: Annotated[
+        dict[str, Annotated[ColumnType, one_of("number", "category", "date")]], BeforeValidator(_types)
+    ] = Field({}, description="By title: number, category or date. Default: as the column's cells show.")
 
 
 class DataOptions(Options):
     train: Annotated[Location, BeforeValidator(_location)] = Field(
-        description="The training samples: a list, CSV, class folders, LMDB, LevelDB, HDF5, npz or IDX. "
+        description="The training samples: a list, table, class folders, LMDB, LevelDB, HDF5, npz or IDX. "
         "A mapping such as {data: images_lmdb, label: labels_lmdb} reads several stores in step."
     )
     val: Annotated[Location | float, BeforeValidator(_location_or_fraction)] = Field(
@@ -136,7 +177,29 @@ class DataOptions(Options):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
         None, description="The encoding of lists, CSV and class files, such as gbk. Default: detected."
     )
-    columns: Columns = Field(default_factory=Columns, description="Which columns of a CSV or TSV hold what.")
+    columns: Columns = Field(default_factory=Columns, description="Which columns of a table hold what.")
+    decimal: Annotated[Literal[".", ","], BeforeValidator(_decimal)] | None = Field(
+        None, description="A table's decimal mark, where the file itself leaves it open."
+    )
+    date_order: Annotated[DateOrder, one_of("dmy", "mdy", "ymd")] | None = Field(
+        None, description="How to read a date such as 01/02/03, where the file itself leaves it open."
+    )
+    sheet: Title | None = Field(None, description="The sheet of a workbook. Default: the fullest.")
+    shape: Annotated[tuple[Count, ...], Field(min_length=2, max_length=3)] | None = Field(
+        None, description="Reads a table's numbers as an image's pixels: [height, width] or [channels, height, width]."
+    )
+    label_pattern: Annotated[str, AfterValidator(_pattern)] | None = Field(
+        None,
+        description="For images without labels: a regular expression whose one group finds the label in each path.",
+    )
+    blank_label: Meaning | None = Field(
+        None,
+        description="Under `multilabel`, what a blank means in a class's column. "
+        "Default: `absent` where the columns have no 0, else `ignore`: it counts in no loss and no score.",
+    )
+    unsure_label: Meaning | None = Field(
+        None, description="The same for -1. Default: `absent` where the columns have no 0 or blank, else `ignore`."
+    )
     keys: dict[str, str] = Field(
         {},
         description="For HDF5 and npz, the array behind each field, such as {data: X, label: y}. `group` keeps rows "
@@ -182,6 +245,12 @@ class ConvertOptions(Options):
     )
     reduced_decoding: bool = Field(
         False, description="Decode large JPEGs at 1/2, 1/4 or 1/8 size before resizing: faster, but pixels differ."
+    )
+
+    categories: Annotated[Literal["one_hot", "index"], one_of("one_hot", "index")] = Field(
+        "one_hot",
+        description="How a table's categories reach the network: a 0 or 1 for each, or as indices after all the "
+        "numbers, for an Embed layer.",
     )
 
     @model_validator(mode="after")

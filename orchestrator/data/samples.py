@@ -1,6 +1,6 @@
 """What a source holds, before its labels mean anything."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,9 +9,10 @@ import xxhash
 
 from orchestrator.data.cells import canonical, likeness
 from orchestrator.data.columns import Column, Faults, FileColumn
-from orchestrator.data.names import Names, RowNames
-from orchestrator.data.options import Columns
-from orchestrator.errors import Finding, InputError, Place, Problem
+from orchestrator.data.names import Names, PackedNames
+from orchestrator.data.options import Columns, SplitName
+from orchestrator.errors import Finding, InputError, Place, Problem, listing
+from orchestrator.options import matching
 
 MAX_PROBLEMS = 100
 MAX_FILES = 100
@@ -31,12 +32,28 @@ class WrittenLabels:
     """The columns' names."""
     are_names: bool = False
     """Folders' names are never junk, whatever the others look like."""
+    numbers: np.ndarray | None = None
+    """In place of `values`, where a table has read them as amounts: a row for each sample."""
+
+    def only(self, rows: np.ndarray) -> "WrittenLabels":
+        if self.numbers is not None:
+            return replace(self, codes=np.arange(len(rows)), numbers=self.numbers[rows])
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return replace(self, values=[self.values[code] for code in used.tolist()], codes=codes)
 
     @classmethod
     def of(cls, rows: Iterable[Cells], titles: Cells = (), are_names: bool = False) -> "WrittenLabels":
         known: dict[Cells, int] = {}
         codes = np.fromiter((known.setdefault(cells, len(known)) for cells in rows), np.int32)
         return cls(list(known), codes, titles, are_names)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str
+    source: str
+    line: int | None
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,12 @@ class Samples:
     """The columns that were read from a table, for the other splits to follow."""
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    left_out: Sequence[Skipped] = ()
+    """A table's rows that are not among these."""
+    unread: Sequence[Problem] = ()
+    """Why, for those that `on_error: skip` has left out."""
+    parts: Mapping[SplitName, "Samples"] = field(default_factory=dict)
+    """The rows that a split column gives to val and test."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -81,12 +104,12 @@ class Samples:
         return np.delete(np.arange(len(self)), list(faults))
 
     def _problem(self, row: int, reason: str) -> Problem:
-        if not isinstance(self.names, RowNames):
+        if isinstance(self.names, PackedNames):
             return Problem(f"{self.names[row]}: {reason}", place=self.place(row))
         return Problem(f"row {row}: {reason}" if self.lines is None else reason, place=self.place(row))
 
     def files(self, *, images: bool) -> Iterator[Path | str]:
-        yield self.origin
+        yield from matching(self.origin)
         for column in self.columns.values():
             if images or not isinstance(column, FileColumn):
                 yield from column.files()
@@ -102,3 +125,8 @@ def group_hashes(groups: Iterable[str]) -> np.ndarray:
     first = {likeness(group): group for group in sorted(set(written), reverse=True)}
     hashes = {group: xxhash.xxh3_64_intdigest(first[likeness(group)].encode()) for group in set(written)}
     return np.fromiter(map(hashes.__getitem__, written), np.uint64)
+
+
+def also_in(lines: Sequence[int | None]) -> str:
+    """For a message that stands for several rows."""
+    return f"; so too in {'line' if len(lines) == 1 else 'lines'} {listing(lines, 5)}" if lines else ""

@@ -14,12 +14,12 @@ from orchestrator.data.audit import audit, merged, unread_pixels
 from orchestrator.data.columns import Fault, Faults
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.options import SplitName
-from orchestrator.data.samples import Samples
+from orchestrator.data.samples import Samples, Skipped
 from orchestrator.data.split import Split, content_ids, divided
 from orchestrator.data.unreadable import (
-    Skipped,
     fault_problems,
     skipped_from,
+    skipped_in_key,
     undecodable_rows,
     unreadable_finding,
     with_damaged,
@@ -84,7 +84,7 @@ class Scan:
 def scan(manifest: Manifest, hashes: FileHashes, observer: Observer) -> Scan:
     options, convert = manifest.options, manifest.convert
     splits, skipped = sound_splits(manifest, hashes, observer)
-    if isinstance(options.val, float) and options.val:
+    if isinstance(options.val, float) and options.val and "val" not in splits:
         train, val = divided(splits.pop("train"), manifest.task, options.val, options.split_seed)
         splits = {"train": train, "val": val, **splits}
     unread = unread_pixels(splits, convert.pixels == "all")
@@ -96,7 +96,7 @@ def scan(manifest: Manifest, hashes: FileHashes, observer: Observer) -> Scan:
         name: [_fingerprint(split, split.targets.stored if split.targets else None), _names_key(split)]
         for name, split in splits.items()
     }
-    stored_key = content_key(stored, [one.in_key() for one in skipped])
+    stored_key = content_key(stored, [skipped_in_key(one) for one in skipped])
     extras = Extras(int(np.bitwise_or.reduce(np.concatenate([split.extras for split in splits.values()]))))
     unforeseen = manifest.kinds["data"].unforeseen(extras, convert)
     return Scan(manifest.fit(splits["train"]), splits, skipped, findings, fingerprints, stored_key, unforeseen)
@@ -121,7 +121,7 @@ def sound_splits(
                 is_tried = manifest.kinds["data"].new_data
                 every_fault = faults if is_tried else with_damaged(samples, faults, manifest.convert, observer)
                 problems.add(*fault_problems(samples, every_fault, name))
-            skipped += skipped_from(samples, faults)
+            skipped += [*samples.left_out, *skipped_from(samples, faults)]
             whole = Split(samples, np.arange(len(samples)), digests, manifest.labelling.targets.get(name))
             splits[name] = whole.without(list(faults))
     problems.raise_any()

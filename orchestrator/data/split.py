@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.data.columns import FileColumn
 from orchestrator.data.labelling import LabelEncoder, Targets
 from orchestrator.data.names import PickedNames
 from orchestrator.data.samples import Samples
@@ -39,7 +38,7 @@ class Split:
     def extras(self) -> np.ndarray:
         """For each sample, the `Extras` of its image file."""
         column = self.samples.columns["data"]
-        return column.extras[self.rows] if isinstance(column, FileColumn) else np.zeros(len(self), np.uint8)
+        return np.zeros(len(self), np.uint8) if column.extras is None else column.extras[self.rows]
 
     def only(self, positions: np.ndarray) -> "Split":
         targets = self.targets and Targets(

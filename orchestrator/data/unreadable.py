@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ import numpy as np
 from orchestrator.data.columns import Fault, Faults, FileColumn, Item, read_item
 from orchestrator.data.kinds.kind import FieldColumns, MismatchError, kind_of
 from orchestrator.data.options import ConvertOptions, SplitName
-from orchestrator.data.readers.paths import is_file
-from orchestrator.data.samples import MAX_FILES, Samples
+from orchestrator.data.readers.paths import names_files, near_files
+from orchestrator.data.samples import MAX_FILES, Samples, Skipped
 from orchestrator.data.workers import Workers, ended_abruptly
-from orchestrator.errors import DAMAGED, Finding, InputError, Problem, counted
+from orchestrator.errors import DAMAGED, Finding, InputError, Problem, counted, listing
 from orchestrator.formats.decoders import quiet_decoders
 from orchestrator.formats.text import csv_writer
 from orchestrator.workspace.observer import Observer
@@ -35,15 +35,8 @@ _IN_KEYS: dict[str, str] = {
 """The words that release 1.0 hashed, which stay when a message is reworded."""
 
 
-@dataclass(frozen=True)
-class Skipped:
-    name: str
-    source: str
-    line: int | None
-    reason: str
-
-    def in_key(self) -> dict[str, Any]:
-        return asdict(self) | {"reason": _IN_KEYS.get(self.reason, self.reason)}
+def skipped_in_key(sample: Skipped) -> dict[str, Any]:
+    return asdict(sample) | {"reason": _IN_KEYS.get(sample.reason, sample.reason)}
 
 
 def skipped_from(samples: Samples, faults: Faults) -> list[Skipped]:
@@ -53,6 +46,7 @@ def skipped_from(samples: Samples, faults: Faults) -> list[Skipped]:
 
 
 def unreadable_finding(skipped: Sequence[Skipped]) -> list[Finding]:
+    skipped = [sample for sample in skipped if sample.reason not in (Fault.NO_LABEL, Fault.TOTAL)]  # Told by their own.
     if not skipped:
         return []
     message = (
@@ -77,6 +71,9 @@ def fault_problems(samples: Samples, faults: Faults, split: SplitName) -> list[P
     hints = []
     if not samples.names[missing[0]].isascii():
         hints.append("if the names above are garbled, set `data.encoding`, such as gbk")
+    if len(near := near_files(files.root, samples.names[missing[0]])) > 1:
+        fix = f"{listing(near)} could each be meant: write the extension or the folder too"
+        return samples.problems({missing[0]: faults[missing[0]]}, fix, UNREADABLE)
     if len(missing) < len(samples) or len(samples) == 1:
         return samples.problems(faults, "; ".join([f"paths start from {files.root}", *hints, _FIX]), UNREADABLE)
     key = "data.root" if split == "train" else f"data.{split}_root"
@@ -94,7 +91,7 @@ def likely_root(root: Path, listing: Path, name: str) -> Path | None:
         *listing.absolute().parents[:3],
         *(inner for folder in near for inner in folder.iterdir()),
     ]
-    return next((folder for folder in candidates if is_file(folder, name)), None)
+    return next((folder for folder in candidates if names_files(folder, [name])), None)
 
 
 def with_damaged(samples: Samples, faults: Faults, options: ConvertOptions, observer: Observer) -> Faults:

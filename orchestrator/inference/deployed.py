@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from orchestrator.data.kinds.kind import FieldKind
+from orchestrator.data.tables.column import FEATURES
+from orchestrator.data.tables.titles import quoted
 from orchestrator.errors import InputError, Problem, did_you_mean
 from orchestrator.inference.model import Model
 from orchestrator.inference.scoring import Scorer
@@ -33,6 +36,9 @@ class Deployed:
         self._scorer = Scorer(model.network, model.preprocessing)
 
     def only_input(self) -> str:
+        if len(self.graph.inputs) > 1 and (table := self.model.data.table):
+            message = f"this model reads the columns {quoted(table.titles)} beside each image"
+            raise InputError(Problem(message, "give a table or a data frame that has them, and the images' paths"))
         if len(self.graph.inputs) > 1:
             message = f"this network reads {', '.join(self.graph.inputs)}, and one image or array gives only one"
             raise InputError(Problem(message, "`orchestrator predict` takes an .npz with an array for each of them"))
@@ -84,10 +90,23 @@ class PlainInput:
     """What exports and the served model take: float32, channels last, RGB, neither cropped nor scaled."""
 
     model: Model
+    field: str = "data"
+
+    @classmethod
+    def all_of(cls, model: Model) -> dict[str, "PlainInput"]:
+        """By the network's input."""
+        deployed = Deployed(model)
+        if model.data.table and deployed.graph.inputs.keys() == {"data", FEATURES}:
+            return {field: cls(model, field) for field in ("data", FEATURES)}
+        return {deployed.only_input(): cls(model)}
+
+    @property
+    def kind(self) -> FieldKind:
+        return self.model.data.kinds[self.field]
 
     @property
     def is_image(self) -> bool:
-        return self.model.data.kind.is_image
+        return self.kind.is_image
 
     @property
     def name(self) -> str:
@@ -95,7 +114,7 @@ class PlainInput:
 
     @property
     def shape(self) -> Shape:
-        shape = self.model.data.kind.shape
+        shape = self.kind.shape
         if self.is_image:
             return (*shape[1:], shape[0])
         return (math.prod(shape),) if len(shape) == 3 else shape
@@ -108,7 +127,9 @@ class PlainInput:
 
     def preprocessed(self, batch: Tensor) -> Tensor:
         """The network's input."""
-        kind, preprocessing = self.model.data.kind, self.model.preprocessing
+        kind, preprocessing = self.kind, self.model.preprocessing
+        if self.field != "data":
+            return kind.transform(batch)
         if not self.is_image:
             return preprocessing.apply(kind.transform(tf.reshape(batch, (-1, *kind.shape))))
         images = tf.gather(batch, [2, 1, 0], axis=3) if self.shape[2] == 3 else batch

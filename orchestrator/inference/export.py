@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from orchestrator.data.kinds.table import Table
 from orchestrator.errors import InputError, OrchestratorError, Place, Problem, RunError, did_you_mean, missing_extra
-from orchestrator.inference.deployed import Deployed
+from orchestrator.inference.deployed import Deployed, PlainInput
+from orchestrator.inference.exports.columns import ExportedColumns
 from orchestrator.inference.exports.format import FORMATS, Format
 from orchestrator.inference.model import DESCRIPTION, Model
 from orchestrator.tf import native_logs_hidden, tf
@@ -47,6 +49,8 @@ def export_model(model: Model, name: str, out: Path) -> float:
             difference = _written_and_checked(export, name)
             model.save(partial)
             _write_names(model, partial / "labels.txt")
+            if model.data.table:
+                ExportedColumns(model.data.table).write_mapping(partial)
             (partial / "README.md").write_text(export.note(), encoding="utf-8")
             (out / MARK).write_bytes(_mark(name))
             _move_up(partial)
@@ -61,7 +65,7 @@ def _mark(name: str) -> bytes:
 
 
 def _written_and_checked(export: Format, name: str) -> float:
-    samples = _trial_samples(export.model)
+    samples = {name: _trial_samples(plain) for name, plain in PlainInput.all_of(export.model).items()}
     deployed = Deployed(export.model)
     # On the CPU, since a GPU may multiply with fewer digits than the tolerance allows.
     with tf.device("/CPU:0"), native_logs_hidden():
@@ -87,9 +91,11 @@ def _difference(found: np.ndarray, expected: np.ndarray) -> float:
     return float(np.abs(found - expected).max() / max(1, np.abs(expected).max()))
 
 
-def _trial_samples(model: Model) -> np.ndarray:
+def _trial_samples(plain: PlainInput) -> np.ndarray:
     """Noise around the mean, from faint to strong: strong noise alone can saturate a softmax and hide a fault."""
-    random, kind, preprocessing = np.random.default_rng(0), model.data.kind, model.preprocessing
+    random, kind, preprocessing = np.random.default_rng(0), plain.kind, plain.model.preprocessing
+    if isinstance(kind, Table):
+        return ExportedColumns(kind).trial_values(random)
     if not kind.keeps_shape:  # The mean is that of transformed samples.
         return np.abs(random.normal(size=(3, *kind.shape))).astype(kind.dtype)
     shape, dtype = preprocessing.shape, np.dtype(preprocessing.dtype)

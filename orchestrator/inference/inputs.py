@@ -5,26 +5,28 @@ import math
 import os
 import zipfile
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from orchestrator.data.columns import Field, FileColumn, Item, blocks
-from orchestrator.data.kinds.kind import is_sample_name, require_byte_range, squeezed
+from orchestrator.data.columns import Column, Field, FileColumn, Item, blocks
+from orchestrator.data.kinds.kind import FieldKind, is_sample_name, require_byte_range, squeezed
+from orchestrator.data.kinds.table import Table
 from orchestrator.data.new_data import DataSpec, Settings
-from orchestrator.data.readers.reader import Request, read_samples
-from orchestrator.errors import InputError, Place, Problem, printable
+from orchestrator.data.samples import Samples
+from orchestrator.data.tables.column import TableColumn
+from orchestrator.errors import Finding, InputError, Place, Problem, printable
 from orchestrator.formats.decoders import is_transparent, over_grey
 from orchestrator.formats.images import starts_as_image
 from orchestrator.inference.deployed import Deployed, swap_red_and_blue
 from orchestrator.inference.feed import input_among
-from orchestrator.options import Shape, shown
+from orchestrator.inference.sources import file_source, frame_source, is_frame
+from orchestrator.options import Shape, matching, shown
 from orchestrator.resources import cores
-from orchestrator.tasks.custom import AS_STORED
 
 _IN_A_TASK = 8
 _CHANNELS_OF_FILES = (1, 3, 4)
@@ -37,6 +39,11 @@ class Sample(NamedTuple):
     """For each input of the network: an `Item`, and once it is decoded, an array."""
     as_is: bool = False
     """Neither to be decoded nor preprocessed."""
+    row: int | None = None
+    """Its position in a data frame."""
+
+
+Read: TypeAlias = Sample | Problem | Finding
 
 
 class SampleReader:
@@ -46,11 +53,11 @@ class SampleReader:
         any_size = gives_a_map and deployed.model.preprocessing.fits_any_size
         self._spec = deployed.model.data.for_new_data(settings, any_size)
 
-    def read(self, inputs: Iterable[tuple[str, Any]]) -> Generator[Sample | Problem, None, None]:
-        """Each input, with its name, is a path, a file's content, an array, or arrays by the network's input."""
+    def read(self, inputs: Iterable[tuple[str, Any]]) -> Generator[Read, None, None]:
+        """Each named input is a path, a file's content, an array, arrays by the network's input, or a frame."""
         listed = itertools.chain.from_iterable(itertools.starmap(self._listed, inputs))
         pool = ThreadPoolExecutor(cores(), thread_name_prefix="decode")
-        pending: deque[Future[list[Sample | Problem]]] = deque()
+        pending: deque[Future[list[Read]]] = deque()
         try:
             while some := list(itertools.islice(listed, _IN_A_TASK)):
                 pending.append(
@@ -63,37 +70,70 @@ class SampleReader:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _decoded(self, sample: Sample | Problem) -> Sequence[Sample | Problem]:
-        if isinstance(sample, Problem) or sample.as_is:
+    def _decoded(self, sample: Read) -> Sequence[Read]:
+        if not isinstance(sample, Sample) or sample.as_is:
             return [sample]
         values, kinds = dict(sample.values), self._spec.by_input(input_among(sample.values))
         try:
             for name, item in values.items():
-                if kind := kinds.get(name):
+                if isinstance(item, Decoded):
+                    values[name] = item.values
+                elif kind := kinds.get(name):
                     values[name] = kind.decode(Path(item).read_bytes() if isinstance(item, str) else item)
         except (InputError, OSError) as error:
             return _problems(sample.name, error)
         return [sample._replace(values=values)]
 
-    def _listed(self, name: str, given: Any) -> Iterator[Sample | Problem]:
+    def _listed(self, name: str, given: Any) -> Iterator[Read]:
         try:
             if isinstance(given, bytes):
                 yield Sample(name, {self._deployed.only_input(): given})
             elif isinstance(given, str | os.PathLike):
                 yield from self._at_path(Path(os.path.expanduser(given)))  # noqa: PTH111 - `~a.png` is a name.
+            elif is_frame(given):
+                yield from self._in_source(frame_source(name, given, self._spec, self._settings))
             else:
                 yield from self._in_arrays(name, given)
         except (InputError, OSError) as error:
             yield from _problems(name, error)
 
-    def _at_path(self, path: Path) -> Iterator[Sample]:
+    def _at_path(self, path: Path) -> Iterator[Read]:
         suffix = path.suffix.lower()
         if suffix == ".npy" or (suffix == ".npz" and (self._as_is or len(self._deployed.graph.inputs) > 1)):
             return self._in_arrays(str(path), _load_arrays(path))
-        data = self._deployed.only_input()
-        return (Sample(name, {data: item}) for name, item in items_at(path, self._spec, self._settings))
+        if not matching(path) or _is_one_sample(path):  # One that is missing is reported when it cannot be read.
+            return iter([Sample(printable(str(path)), {self._deployed.only_input(): str(path)})])
+        return self._in_source(file_source(path, self._spec, self._settings))
 
-    def _in_arrays(self, name: str, given: np.ndarray | Mapping[str, np.ndarray]) -> Iterator[Sample]:
+    def _in_source(self, samples: Samples) -> Iterator[Read]:
+        """Whatever their labels."""
+        inputs, kinds = self._deployed.graph.inputs, self._spec.kinds
+        fields = (
+            {name: name for name in inputs}
+            if inputs.keys() <= samples.columns.keys()
+            else {self._deployed.only_input(): "data"}
+        )
+        with closing(samples):
+            column, in_folder = samples.columns["data"], samples.origin.is_dir()
+            faults = {} if isinstance(column, FileColumn) else column.faults()
+            takes = {name: _taking(samples.columns[field], kinds.get(field)) for name, field in fields.items()}
+            for rows in blocks(len(samples), column.field or _TYPICAL_IMAGE):
+                rows = rows[~np.isin(rows, list(faults))]
+                for row, *items in zip(rows.tolist(), *(take(rows) for take in takes.values()), strict=True):
+                    name = (
+                        printable(column.path(row))
+                        if in_folder and isinstance(column, FileColumn)
+                        else samples.names[row]
+                    )
+                    position = None if samples.lines is None else int(samples.lines[row]) - 1
+                    yield Sample(name, dict(zip(fields, items, strict=True)), row=position)
+            # Last, so that they do not cost the sound ones.
+            yield from (*samples.problems(faults, "mend or remove these records"), *samples.unread)
+            yield from (finding for finding in samples.findings if finding.kind == "total_row")
+            for field in (each for each in fields.values() if each in kinds):
+                yield from kinds[field].surprises(samples.columns[field], np.arange(len(samples)))
+
+    def _in_arrays(self, name: str, given: np.ndarray | Mapping[str, np.ndarray]) -> Iterator[Read]:
         wanted = self._deployed.graph.inputs
         arrays = given if isinstance(given, Mapping) else {self._deployed.only_input(): given}
         if not all(field in arrays for field in wanted):
@@ -107,28 +147,24 @@ class SampleReader:
         counts = {len(batch) for batch in batches.values()}
         if len(counts) > 1:
             raise InputError(Problem("the arrays differ in length", "give each a row for each sample"))
+        if isinstance(table := self._spec.kind, Table) and table.is_numeric and data:
+            column = TableColumn(table.features, batches[data], {})
+            yield from table.surprises(column, np.arange(len(column)))
         for row in range(counts.pop()):
             yield Sample(f"{name}[{row}]", {field: batch[row] for field, batch in batches.items()}, self._as_is)
 
 
-def items_at(path: Path, spec: DataSpec, settings: Settings) -> Iterator[tuple[str, Item]]:
-    """One file, or the samples of a folder, list, table or store, whatever their labels. Each has a name to show.
+class Decoded(NamedTuple):
+    """A table's row, which its column has decoded."""
 
-    A path that is missing is given like any other, for the caller to report when it cannot read it.
-    """
-    if not path.exists() or _is_one_sample(path):
-        yield printable(str(path)), str(path)
-        return
-    request = Request.alone(spec.options_for(path, settings), AS_STORED, "test")
-    with closing(read_samples(path, request)) as samples:
-        column, in_folder = samples.columns["data"], samples.origin.is_dir()
-        faults = {} if isinstance(column, FileColumn) else column.faults()
-        for rows in blocks(len(samples), column.field or _TYPICAL_IMAGE):
-            rows = rows[~np.isin(rows, list(faults))]
-            for row, item in zip(rows.tolist(), column.items(rows), strict=True):
-                yield printable(item) if in_folder and isinstance(item, str) else samples.names[row], item
-        if faults:  # Last, so that they do not cost the sound ones.
-            raise InputError(*samples.problems(faults, "mend or remove these records"))
+    values: np.ndarray
+
+
+def _taking(column: Column, kind: FieldKind | None) -> Callable[[np.ndarray], Sequence[Item | Decoded]]:
+    if kind is None or not isinstance(column, TableColumn):
+        return column.items
+    take = kind.taking(column)
+    return lambda rows: list(map(Decoded, take(rows)))
 
 
 def _is_one_sample(path: Path) -> bool:
@@ -154,6 +190,8 @@ def _rows(array: np.ndarray, spec: DataSpec) -> np.ndarray:
     """One sample or a batch, as a batch in a dataset's order of axes and colours."""
     _require_numbers(array)
     shape = spec.kind.shape
+    if isinstance(spec.kind, Table) and not spec.kind.is_numeric:
+        spec.kind.decode(array)  # It says what the model takes instead.
     if spec.kind.is_image:
         images = _without_alpha(_channels_last(array, spec), spec)
         return (swap_red_and_blue(images) if spec.colour == "rgb" else images).transpose(0, 3, 1, 2)

@@ -11,9 +11,13 @@ from pydantic import ConfigDict, Field
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from orchestrator.data.kinds.array import Array
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.kinds.kind import KINDS, FieldKind
+from orchestrator.data.kinds.table import Table
 from orchestrator.data.new_data import DataSpec
+from orchestrator.data.tables.column import Feature
+from orchestrator.data.tables.encoding import Encoding
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
@@ -106,6 +110,13 @@ class Model:
         lacks_range = isinstance(kind, Image) and kind.bits is None and kind.largest is None  # As in release 1.0.
         if lacks_range and mean is not None and std is not None:
             kinds["data"] = kind.model_copy(update={"largest": float(np.abs(mean).max() + 3 * std.max())})
+        if (
+            isinstance(kind, Array)
+            and (titles := given.naming.get("columns", {}).get("features"))
+            and len(kind.shape) == 1
+            and len(titles) == kind.shape[0]
+        ):
+            kinds["data"] = _table_of_release_one(titles, mean)
         data = DataSpec(kinds, given.array_colour, given.array_layout, given.naming)
         preprocessing = Preprocessing(
             description.transform, kind.output.shape, kind.output.dtype, mean, std, given.pictures
@@ -117,6 +128,12 @@ class Model:
             if name not in weights or weights[name].shape != tuple(parameter.shape):
                 raise _damaged(folder, f"its weights lack `{name}` of shape {tuple(parameter.shape)}")
         return cls(network, data, preprocessing, description.labels, weights)
+
+
+def _table_of_release_one(titles: list[str], mean: np.ndarray | None) -> Table:
+    """It kept a table's titles, and its columns' means, which can fill blanks."""
+    fills = np.zeros(len(titles)) if mean is None else mean
+    return Table.of([Feature(title=title) for title in titles], encoding=Encoding(fills=tuple(fills.tolist())))
 
 
 def is_model_folder(path: Path) -> bool:

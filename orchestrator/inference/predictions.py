@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import Finding, InputError, Problem
 from orchestrator.formats.text import csv_writer
 from orchestrator.options import Shape, shown
 from orchestrator.rows import in_blocks
@@ -44,6 +44,10 @@ class Predictions:
     scores: np.ndarray
     skipped: tuple[Problem, ...] = ()
     """The inputs that could not be read, under `on_error="skip"`."""
+    findings: tuple[Finding, ...] = ()
+    """A table's unseen categories and new blanks, counted by column."""
+    rows: tuple[int | None, ...] = ()
+    """For the rows of a data frame, their positions in it."""
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -4,22 +4,25 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from numbers import Number
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from orchestrator.data.new_data import Settings
-from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.inference.deployed import Deployed
-from orchestrator.inference.inputs import Sample, SampleReader
+from orchestrator.inference.inputs import Read, Sample, SampleReader
 from orchestrator.inference.model import Model
 from orchestrator.inference.predictions import Predictions, require_same_shape
+from orchestrator.inference.sources import as_frame
 from orchestrator.process import as_guest
 
-Input: TypeAlias = str | os.PathLike[str] | bytes | np.ndarray | Mapping[str, np.ndarray]
+Input: TypeAlias = str | os.PathLike[str] | bytes | np.ndarray | Mapping[str, Any]
 Inputs: TypeAlias = Input | Iterable[Input]
-Report: TypeAlias = Callable[[Problem], None]
+Report: TypeAlias = Callable[[Problem | Finding], None]
+Scored: TypeAlias = tuple[list[Sample], dict[str, np.ndarray]]
 
 
 class Predictor:
@@ -49,24 +52,30 @@ class Predictor:
 
         An input is the path of an image, folder, list, store or array file; an image file's content; or an array of
         one sample or a batch. Images in arrays are RGB from 0 to 255, of any size, with channels first or last.
-
+        A model of a table also takes a data frame, or rows as dicts.
         Raises `InputError` with every input that cannot be read, unless `on_error` is "skip".
         """
         if on_error not in ("fail", "skip"):
             raise InputError(Problem(f"`on_error` is `{on_error}`", 'use "fail" or "skip"'))
-        problems = Problems()
-        names, values = _joined(self.stream_layers(inputs, self.outputs[-1:], problems.add))
+        told: list[Problem | Finding] = []
+        samples, values = _joined(self._stream(inputs, self.outputs[-1:], told.append))
+        problems = Problems(each for each in told if isinstance(each, Problem))
         if on_error == "fail":
             problems.raise_any()
         scores = values.get(self._deployed.output, np.empty((0, *self.output_shape), np.float32))
-        return self._predictions(names, scores, tuple(problems.found))
+        return replace(
+            self._predictions([name for name, _ in samples], scores),
+            skipped=tuple(problems.found),
+            findings=tuple(each for each in told if isinstance(each, Finding)),
+            rows=tuple(row for _, row in samples),
+        )
 
     @as_guest()
     def features(self, inputs: Inputs, layer: str) -> np.ndarray:
         """A layer's or blob's values: a row for each sample, with channels first."""
-        problems, shape = Problems(), self._deployed.shape_of(layer)
-        _, values = _joined(self.stream_layers(inputs, [layer], problems.add))
-        problems.raise_any()
+        told, shape = list[Problem | Finding](), self._deployed.shape_of(layer)
+        _, values = _joined(self._stream(inputs, [layer], told.append))
+        Problems(each for each in told if isinstance(each, Problem)).raise_any()
         return values.get(layer, np.empty((0, *shape), np.float32))
 
     def stream(self, inputs: Inputs, report: Report) -> Iterator[Predictions]:
@@ -78,9 +87,12 @@ class Predictor:
         self, inputs: Inputs, layers: Sequence[str], report: Report
     ) -> Iterator[tuple[list[str], dict[str, np.ndarray]]]:
         """For each batch, the samples' names and these layers' values."""
+        return (([sample.name for sample in batch], values) for batch, values in self._stream(inputs, layers, report))
+
+    def _stream(self, inputs: Inputs, layers: Sequence[str], report: Report) -> Iterator[Scored]:
         for layer in layers:  # A wrong name is refused before anything is read.
             self._deployed.shape_of(layer)
-        with closing(self._reader.read(_named(inputs))) as read:
+        with closing(self._reader.read(_named(inputs, has_columns=bool(self._deployed.model.data.titles)))) as read:
             for batch in self._batches(_reporting(read, report)):
                 first = batch[0]
                 stacked = {field: np.stack([sample.values[field] for sample in batch]) for field in first.values}
@@ -90,7 +102,7 @@ class Predictor:
                     for sample, problem in itertools.product(batch, error.problems):
                         report(Problem(problem.message, problem.fix, Place(sample.name)))
                 else:
-                    yield [sample.name for sample in batch], dict(zip(layers, values, strict=True))
+                    yield batch, dict(zip(layers, values, strict=True))
 
     def _batches(self, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
         def kind(sample: Sample) -> tuple:
@@ -101,34 +113,37 @@ class Predictor:
                 rows = self._deployed.rows_at_once(sum(values.size for values in first.values.values()))
                 yield [first, *itertools.islice(alike, rows - 1)]  # noqa: B031
 
-    def _predictions(self, names: list[str], scores: np.ndarray, skipped: tuple[Problem, ...] = ()) -> Predictions:
+    def _predictions(self, names: list[str], scores: np.ndarray) -> Predictions:
         labels = self.task.in_words(self.task.decide(scores)) if names else []
-        return Predictions(names, labels, scores, skipped)
+        return Predictions(names, labels, scores)
 
 
-def _reporting(results: Iterable[Sample | Problem], report: Report) -> Iterator[Sample]:
+def _reporting(results: Iterable[Read], report: Report) -> Iterator[Sample]:
     for result in results:
-        if isinstance(result, Problem):
-            report(result)
-        else:
+        if isinstance(result, Sample):
             yield result
+        else:
+            report(result)
 
 
-def _joined(batches: Iterable[tuple[list[str], dict[str, np.ndarray]]]) -> tuple[list[str], dict[str, np.ndarray]]:
-    names: list[str] = []
+def _joined(batches: Iterable[Scored]) -> tuple[list[tuple[str, int | None]], dict[str, np.ndarray]]:
+    """Each sample's name and row, and each layer's values."""
+    names: list[tuple[str, int | None]] = []
     parts: dict[str, list[np.ndarray]] = {}
-    for batch_names, layers in batches:
-        names += batch_names
+    for batch, layers in batches:
+        names += [(sample.name, sample.row) for sample in batch]
         for layer, values in layers.items():
             parts.setdefault(layer, []).append(values)
-            require_same_shape(batch_names[0], values, parts[layer][0].shape[1:])
+            require_same_shape(batch[0].name, values, parts[layer][0].shape[1:])
     return names, {layer: np.concatenate(values) for layer, values in parts.items()}
 
 
-def _named(inputs: Any, name: str = "inputs") -> Iterator[tuple[str, Any]]:
+def _named(inputs: Any, name: str = "inputs", has_columns: bool = False) -> Iterator[tuple[str, Any]]:
     """Each single input, by its path or else by its place in what was given."""
     if isinstance(inputs, str | os.PathLike):
         yield os.fspath(inputs), inputs
+    elif has_columns and (frame := as_frame(inputs)) is not None:
+        yield name, frame
     elif isinstance(inputs, bytes | Mapping):
         yield name, inputs
     elif hasattr(inputs, "__array__") or _starts_with_a_number(inputs):
@@ -136,11 +151,16 @@ def _named(inputs: Any, name: str = "inputs") -> Iterator[tuple[str, Any]]:
             array = np.asarray(inputs)
         except ValueError:
             raise InputError(Problem("these rows differ in length", "give each every value", Place(name))) from None
+        array = (
+            array.astype(float)
+            if array.dtype == object and all(isinstance(each, Number | None) for each in array.flat)
+            else array
+        )
         # A column of a data frame may hold paths.
         yield from _named(iter(array.ravel()), name) if array.dtype.kind in "OU" else [(name, array)]
     elif isinstance(inputs, Iterable):
         for index, item in enumerate(inputs):
-            yield from _named(item, f"{name}[{index}]")
+            yield from _named(item, f"{name}[{index}]", has_columns)
     else:
         fix = "give a path, an image file's content, a NumPy array, or a list of them"
         raise InputError(Problem(f"this {type(inputs).__name__} cannot be predicted", fix, Place(name)))

@@ -1,7 +1,9 @@
-"""The model as MLflow's pyfunc flavour: encoded images of any size, or arrays, to labels and scores."""
+"""The model as MLflow's pyfunc flavour: encoded images of any size, rows by name, or arrays, to labels and scores."""
 
 import base64
 import binascii
+import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,16 +12,20 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
-from mlflow.types.schema import Array, ColSpec, DataType, Schema, TensorSpec
+from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema, TensorSpec
 
-from orchestrator.errors import InputError
+from orchestrator.data.tables.column import FEATURES
+from orchestrator.errors import InputError, Problem
 from orchestrator.formats.images import encode_image
 from orchestrator.inference.deployed import Deployed, PlainInput
 from orchestrator.inference.model import Model
+from orchestrator.inference.predictions import Predictions
 from orchestrator.inference.predictor import Predictor
+from orchestrator.inference.sources import as_frame
 from orchestrator.tasks.task import as_cell, shortest
 
 IMAGE = "image"
+_MOST_REASONS = 5
 
 
 def _takes_files(model: Model) -> bool:
@@ -30,40 +36,80 @@ def _takes_files(model: Model) -> bool:
 
 
 def signature(model: Model) -> ModelSignature:
-    deployed = Deployed(model)
+    deployed, table = Deployed(model), model.data.table
     scores = DataType.double
     for _ in deployed.shape_of(deployed.output):
         scores = Array(scores)
+    outputs = Schema([ColSpec(DataType.string, "label"), ColSpec(scores, "scores")])
+    if table is model.data.kind and table.is_numeric:  # No schema lets both an array and columns by name through.
+        return ModelSignature(None, outputs)
+    if table:  # A stated type would refuse whole numbers for floats, or a column of nothing but blanks.
+        image = [ColSpec(DataType.binary, IMAGE)] * (table is not model.data.kind)
+        return ModelSignature(Schema([*image, *(ColSpec(AnyType(), title) for title in table.titles)]), outputs)
     if _takes_files(model):
-        given = ColSpec(DataType.binary, IMAGE)
-    else:
-        given = TensorSpec(np.dtype(np.float32), (-1, *PlainInput(model).shape))
-    return ModelSignature(Schema([given]), Schema([ColSpec(DataType.string, "label"), ColSpec(scores, "scores")]))
+        return ModelSignature(Schema([ColSpec(DataType.binary, IMAGE)]), outputs)
+    return ModelSignature(Schema([TensorSpec(np.dtype(np.float32), (-1, *PlainInput(model).shape))]), outputs)
 
 
 def example(model: Model) -> Any:
-    """A grey image, or a sample of zeros."""
-    if _takes_files(model):
-        return pd.DataFrame({IMAGE: [encode_image(np.full(model.preprocessing.shape, 128, np.uint8), "png")]})
-    return np.zeros((1, *PlainInput(model).shape), np.float32)
+    """A grey image, a usual row, or a sample of zeros."""
+    table, columns = model.data.table, dict[str, list[Any]]()
+    if table is not model.data.kind and (table or _takes_files(model)):
+        channels, *size = model.preprocessing.shape
+        columns[IMAGE] = [encode_image(np.full((3 if channels == 3 else 1, *size), 128, np.uint8), "png")]
+    columns |= {title: [cell] for title, cell in table.usual_row().items()} if table else {}
+    return pd.DataFrame(columns) if columns else np.zeros((1, *PlainInput(model).shape), np.float32)
 
 
 class Served:
     def __init__(self, model: Model) -> None:
         self._model = model
         # Its arrays are as exports take them, however the training data was laid out.
-        self._predictor = Predictor(model, settings={"colour": "rgb", "layout": "nhwc"})
+        settings: dict[str, Any] = {"colour": "rgb", "layout": "nhwc"}
+        if FEATURES in model.data.kinds:
+            settings["columns"] = {"path": IMAGE}
+        self._predictor = Predictor(model, settings=settings)
 
     def predict(self, given: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
+            if self._model.data.table and (frame := as_frame(given)) is not None:
+                return self._answer_rows(frame)
             if _takes_files(self._model):
-                predictions = self._predictor.predict([_decoded(content) for content in given[IMAGE]])
-            else:
-                predictions = self._predictor.predict(given)
+                return _answers(self._predictor.predict([_decoded(content) for content in given[IMAGE]]))
+            return _answers(self._predictor.predict(_numbers(given) if self._model.data.table else given))
         except InputError as error:  # The server answers with this one's message and status 400.
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        labels = [str(as_cell(label)) for label in predictions.labels]
-        return pd.DataFrame({"label": labels, "scores": [shortest(row.scores) for row in predictions]})
+
+    def _answer_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A row that cannot be read has no label, and the reason in a further column."""
+        if len(frame) == 1 and all(np.ndim(cell) for cell in frame.iloc[0]):  # MLflow's form of lists of text.
+            frame = frame.explode(list(frame.columns))
+        if FEATURES in self._model.data.kinds:
+            frame = frame.assign(**{IMAGE: [_decoded(content) for content in frame[IMAGE]]})
+        predictions = self._predictor.predict(frame, on_error="skip")
+        if predictions.skipped and not len(predictions):
+            raise InputError(*predictions.skipped)
+        for finding in predictions.findings:
+            logging.getLogger(__name__).warning(finding.message)
+        answers = _answers(predictions)
+        if predictions.skipped:
+            answers = answers.set_axis(list(predictions.rows)).astype(object).reindex(range(len(frame)))
+            reasons = " ".join(f"{each.place}: {each.message}." for each in predictions.skipped[:_MOST_REASONS])
+            answers = answers.where(answers.notna(), None).assign(error=np.where(answers["label"].isna(), reasons, ""))
+        return answers
+
+
+def _numbers(given: Any) -> np.ndarray:
+    """With no schema, text could come in too, and would be taken for a path on the server."""
+    try:
+        return np.asarray(given["data"] if isinstance(given, Mapping) else given, np.float64)
+    except (ValueError, TypeError):
+        raise InputError(Problem("this is not rows of numbers", "send the columns by name, or an array")) from None
+
+
+def _answers(predictions: Predictions) -> pd.DataFrame:
+    labels = [str(as_cell(label)) for label in predictions.labels]
+    return pd.DataFrame({"label": labels, "scores": shortest(predictions.scores)})
 
 
 def _decoded(content: bytes) -> bytes:

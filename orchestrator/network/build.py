@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean
-from orchestrator.labels import LabelMap, Units
+from orchestrator.labels import LabelMap, TableInput, Units
 from orchestrator.network.advice import advice
 from orchestrator.network.binding import Binder, Parameters
 from orchestrator.network.graph import Blob, Graph, Parameter, needed_for
@@ -58,6 +58,7 @@ class Network:
             definition["batch_size"],
             definition["label_smoothing"],
             definition["units"] and Units(*definition["units"]),
+            definition.get("huber_delta", 0),
         )
 
     def summary(self) -> list[Row]:
@@ -75,22 +76,40 @@ def check_wiring(raw_layers: Mapping[str, Any], input_names: Collection[str] | N
     return list(map(LayerSource({}).placed, wiring_problems(raw_layers, input_names or ("data", "label"))))
 
 
-def build_network(options: NetworkOptions, inputs: Mapping[str, Shape], task: Objective, batch_size: int) -> Network:
-    """`inputs` has the shape of one sample of each field."""
+def build_network(
+    options: NetworkOptions,
+    inputs: Mapping[str, Shape],
+    task: Objective,
+    batch_size: int,
+    table: TableInput | None = None,
+) -> Network:
+    """`inputs` has the shape of one sample of each field. One of them may be a `table`."""
     if not task.as_stored:
         inputs = {**inputs, "label": task.labels.shape}
-    source = rewritten(read_source(options), task, options.freeze, options.label_smoothing)
-    units = _units(options, source, task.labels.units)
-    network = bind_network(source, inputs, task, batch_size, options.label_smoothing, units)
+    source = rewritten(read_source(options, table), task, options.freeze, options.label_smoothing)
+    huber = (
+        options.huber_delta
+        if options.huber_delta is not None or not options.preset
+        else PRESETS[options.preset]().huber_delta
+    )
+    huber = (huber or 0) if task.labels.units else 0
+    units = _units(options, source, task.labels, bool(huber))
+    network = bind_network(source, inputs, task, batch_size, options.label_smoothing, units, huber)
     _check_trainable(network, options)
     more = advice(network.train, dict(network.parameters), options.weights is not None, options.freeze)
     return replace(network, notes=[*network.notes, *more])
 
 
-def _units(options: NetworkOptions, source: LayerSource, units: Units | None) -> Units | None:
+def _units(options: NetworkOptions, source: LayerSource, labels: LabelMap, for_median: bool) -> Units | None:
+    """A logarithm keeps the median, and would move the mean."""
+    units = (labels.log_units if for_median else None) or labels.units
     own_loss = any(isinstance(layer, Loss) or any(layer.loss_weight or ()) for layer in source.layers.values())
     if units and not own_loss:
-        return units if (needs_scaling(units) if options.scale_targets is None else options.scale_targets) else None
+        return (
+            units
+            if (for_median or needs_scaling(units) if options.scale_targets is None else options.scale_targets)
+            else None
+        )
     if options.scale_targets:
         message = "`scale_targets` needs `data.task: regress`, no loss layer, and a vector of targets"
         raise InputError(Problem(message, "remove the key, or the loss layer", key=("network", "scale_targets")))
@@ -137,6 +156,7 @@ def bind_network(
     batch_size: int,
     smoothing: float = 0,
     units: Units | None = None,
+    huber_delta: float = 0,
 ) -> Network:
     written = {key: written_form(layer) for key, layer in source.layers.items()}
     problems = Problems(map(source.placed, wiring_problems(written, inputs)))
@@ -152,7 +172,7 @@ def bind_network(
         problems.add(*binder.problems)
         if binder.whole:
             with problems.gather():
-                task.add_head(head := Head(binder, units, smoothing))
+                task.add_head(head := Head(binder, units, {"label_smoothing": smoothing, "huber_delta": huber_delta}))
                 graphs[phase] = binder.graph(head.printed, head.accuracy)
                 notes += head.notes
     problems.raise_any()
@@ -165,7 +185,8 @@ def bind_network(
         "task": task.labels.task,
         "classes": len(task.labels.labels or task.labels.names),
         "label": list(task.labels.shape),
-        "units": units and list(units),
+        "units": units and units.as_json(),
+        **({"huber_delta": huber_delta} if huber_delta else {}),
         **({"learned": task.labels.learned} if task.labels.learned else {}),
         "batch_size": batch_size,
         "label_smoothing": smoothing,

@@ -37,8 +37,9 @@ def needs_scaling(units: Units) -> bool:
 class Head:
     """One phase's graph with the user's layers bound. A task adds layers, and sets `predictions` and `accuracy`."""
 
-    def __init__(self, binder: Binder, units: Units | None, smoothing: float) -> None:
-        self.binder, self._units, self._smoothing = binder, units, smoothing
+    def __init__(self, binder: Binder, units: Units | None, loss_keys: Mapping[str, Any]) -> None:
+        """`loss_keys` are for a loss that is added, as far as it has them."""
+        self.binder, self._units, self._loss_keys = binder, units, loss_keys
         self.unread = binder.unread()
         self.printed = sorted(blob.name for blob in self.unread)
         """The net's own outputs, and the loss."""
@@ -77,8 +78,8 @@ class Head:
         label, in_units = self._rescaled(self._units, scores) if self._units else (self.label, scores)
         # A weighted blob that never sees the label is a regulariser, beside which the task's loss is still needed.
         if not self._uses_label(*map(self.binder.find, self.binder.loss_weights)):
-            smoothing = {"label_smoothing": self._smoothing} if "label_smoothing" in LAYERS[kind].model_fields else {}
-            added = self.add("loss", kind, scores, label, **keys, **smoothing)
+            more = {key: value for key, value in self._loss_keys.items() if key in LAYERS[kind].model_fields}
+            added = self.add("loss", kind, scores, label, **keys, **more)
             self.printed = sorted({*self.printed, added.name} - {self.end.name if self.end else ""})
         return in_units
 
@@ -126,7 +127,18 @@ class Head:
         """The label as the network learns it, and the scores as the user reads them."""
         factors = [1 / spread for spread in units.spread]
         offsets = [-centre * factor for centre, factor in zip(units.centre, factors, strict=True)]
-        sizes = [f"{centre:g} ± {spread:g}" for centre, spread in zip(*units, strict=True)]
+        if units.shift:
+            self.notes.append(
+                "The targets are skewed, so their logarithms are learned. The loss is on that scale; predictions and "
+                "errors are in your units (`network.huber_delta`)."
+            )
+            label = self.add("log_label", "Log", self.add("shifted_label", "Rescale", self.label, offset=units.shift))
+            logs = self.add("log_prediction", "Rescale", scores, factor=units.spread, offset=units.centre)
+            prediction = self.add(
+                "prediction", "Rescale", self.add("exp", "Exp", logs), offset=[-each for each in units.shift]
+            )
+            return self.add("scaled_label", "Rescale", label, factor=factors, offset=offsets), prediction
+        sizes = [f"{centre:g} ± {spread:g}" for centre, spread in zip(units.centre, units.spread, strict=True)]
         self.notes.append(
             f"The targets ({', '.join(sizes[:4])}{', ...' * (len(sizes) > 4)}) are learned at mean 0 and deviation 1. "
             "The loss is on that scale; predictions and errors are in your units (`network.scale_targets`)."

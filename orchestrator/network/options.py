@@ -132,6 +132,11 @@ class NetworkOptions(Options):
         description="Under `task: regress`, learn each target at mean 0 and deviation 1, and predict in its own units. "
         "Default: where the targets are far from that scale and the network has no loss layer.",
     )
+    huber_delta: Annotated[Number, Field(ge=0)] | None = Field(
+        None,
+        description="Under `task: regress`, errors beyond so many deviations count by their size, and skewed targets "
+        "are learned as logarithms. The model then aims at the median; with 0, at the mean. Default: 0; `tabular` 0.1.",
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -16,7 +16,7 @@ Mappings = Mapping[str, Mapping[str, Any]]
 
 DATA_TYPES = ("Data", "ImageData", "HDF5Data", "MemoryData", "DummyData", "Input")
 UNSUPPORTED_TYPES = (
-    *("BatchReindex", "Embed", "Filter", "HDF5Output", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit"),
+    *("BatchReindex", "Filter", "HDF5Output", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit"),
     *("MultinomialLogisticLoss", "Parameter", "RNN", "SPP", "WindowData"),
 )
 _OTHER_NAMES = {

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from orchestrator.errors import InputError, Key, Place, Problem
-from orchestrator.network.layer import Layer
+from orchestrator.labels import TableInput
+from orchestrator.network.layer import Layer, ParameterizedLayer
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parsing import Mappings, overlaid, parse_layers
 from orchestrator.network.presets import PRESETS
 
 LAYERS_KEY = ("network", "layers")
+_SECOND_WIDTH = 64
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,49 @@ class LayerSource:
         return replace(problem, place=place, key=(*LAYERS_KEY, *problem.key))
 
 
-def read_source(options: NetworkOptions) -> LayerSource:
+def read_source(options: NetworkOptions, table: TableInput | None = None) -> LayerSource:
+    source = _as_written(options, table)
+    return _joined(source, table.field) if table and table.field != "data" else source
+
+
+def _as_written(options: NetworkOptions, table: TableInput | None) -> LayerSource:
     if options.preset:
-        return source_of(PRESETS[options.preset]().layers, options.layers)
+        preset = PRESETS[options.preset]()
+        if preset.for_table and not (table and table.field == "data"):
+            fix = "use `mlp` for arrays, and another preset for images; it joins any columns beside them itself"
+            raise InputError(
+                Problem(f"`{options.preset}` is for a table without images", fix, key=("network", "preset"))
+            )
+        return source_of(preset.for_table(table) if preset.for_table and table else preset.layers, options.layers)
     if options.prototxt:
         from orchestrator.network.prototxt import read_prototxt
 
         net = read_prototxt(options.prototxt)
         return replace(source_of(net.layers, options.layers, net.places), notes=net.notes)
     return LayerSource(options.layers)
+
+
+def _joined(source: LayerSource, second: str) -> LayerSource:
+    """Unless a layer reads the second input, it gets a hidden layer of its own, and joins the rest before the head."""
+    keys, layers = list(source.layers), source.layers
+    if any(second in (layer.input or ()) for layer in layers.values()):
+        return source
+    head = next((key for key in reversed(keys) if isinstance(layers[key], ParameterizedLayer)), None)
+    if head is None or layers[head].type != "InnerProduct":
+        fix = f"end in an InnerProduct, or give a Concat `{second}` as one of its inputs"
+        raise InputError(Problem("no layer reads the columns beside the images", fix, key=("network",)))
+    at, flat, own = keys.index(head), f"{second}_beside", f"{second}_relu"
+    added = parse_layers(
+        {
+            flat: {"type": "Flatten", "input": layers[head].input},
+            f"{second}_fc": {"type": "InnerProduct", "input": second, "num_output": _SECOND_WIDTH},
+            own: {"type": "ReLU"},
+            f"{second}_joined": {"type": "Concat", "input": [flat, own]},
+        }
+    )
+    rest = {key: layers[key] for key in keys[at:]} | {head: layers[head].model_copy(update={"input": None})}
+    note = f"The columns beside the images join the network before `{head}`."
+    return replace(source, layers={key: layers[key] for key in keys[:at]} | added | rest, notes=[*source.notes, note])
 
 
 def source_of(base: Mappings, changes: Mappings, places: Mapping[Key, Place] | None = None) -> LayerSource:

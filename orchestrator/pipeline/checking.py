@@ -45,7 +45,8 @@ class Checked:
     pipeline: Pipeline
     """With its defaults filled in."""
     manifest: Manifest
-    network: Network
+    network: Network | None
+    """None if it does not suit shapes that the fit may yet change."""
     pictures: Mapping[str, Shape]
     """The fields that move with the image."""
 
@@ -117,13 +118,16 @@ class _Checker:
             problems.add(*_unequal_sizes(manifest, mean, transform))
             with problems.gather():
                 pictures = _pictures(manifest, transform)
-        solver = self._solver(brought.get("solver", {}))
+        solver = self._solver(brought.get("solver", {}), validates=not data or data.val != 0)
         tracking = self._validated(TrackingOptions, "tracking")
 
         task = task_of(manifest.labels) if manifest else None
         inputs = self._inputs(fields, transform)
         inputs |= {name: cropped_shape(shape, transform) for name, shape in pictures.items() if transform}
-        network = self._network(network_options, inputs, task, solver.batch_size if solver else 1)
+        is_faultless = not problems.found
+        network = self._network(network_options, inputs, task, solver.batch_size if solver else 1, manifest)
+        if is_faultless and manifest and not manifest.is_settled:
+            problems.found.clear()
         if solver and network and data and task:
             solver = self._monitored(solver, network, task, validates=data.val != 0)
             with problems.gather():
@@ -131,7 +135,7 @@ class _Checker:
         problems.raise_any()
 
         assert seed and data and convert and mean and transform and network_options and solver and tracking
-        assert manifest and network
+        assert manifest
         pipeline = Pipeline.model_construct(
             seed=seed.seed,
             data=data,
@@ -161,7 +165,9 @@ class _Checker:
         self._problems.add(*found)
         return options
 
-    def _solver(self, brought: dict[str, Any]) -> SolverOptions | None:
+    def _solver(self, brought: dict[str, Any], validates: bool) -> SolverOptions | None:
+        validates &= self._own("solver").get("test_interval") != 0
+        brought = {key: value for key, value in brought.items() if validates or key != "early_stop"}
         laid = defaults.solver(self._own("solver"), brought, self._document.overridden)
         solver = self._validated(SolverOptions, "solver", laid)
         if solver:
@@ -179,7 +185,12 @@ class _Checker:
         return inputs
 
     def _network(
-        self, options: NetworkOptions | None, inputs: dict[str, Shape], task: Task | None, batch_size: int
+        self,
+        options: NetworkOptions | None,
+        inputs: dict[str, Shape],
+        task: Task | None,
+        batch_size: int,
+        manifest: Manifest | None,
     ) -> Network | None:
         written = self._own("network").get("layers")
         written = written if isinstance(written, dict) else {}
@@ -191,7 +202,7 @@ class _Checker:
             )
             found = Problems()
             with found.gather():
-                return build_network(options, inputs, tried, batch_size)
+                return build_network(options, inputs, tried, batch_size, manifest.table if manifest else None)
             # Without the data, only what is wrong with a layer itself is certain.
             self._problems.add(*(problem for problem in found.found if task or len(problem.key) > 2))
         elif written and not self._own("network").keys() & {"preset", "prototxt"}:

@@ -205,10 +205,11 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
 
     def start_with(pinned: Mapping[str, str]) -> Start:
         labels = checked.manifest.labels
+        assert checked.network
         return resolve_start(checked.pipeline, checked.network, labels, workspace, hashes, pinned, writable)
 
     # Where the shapes are settled, its mistakes come before the wait for the data.
-    is_settled = all(kind.keeps_shape for kind in checked.manifest.kinds.values())
+    is_settled = checked.manifest.is_settled
     start = start_with(document.pinned_runs) if is_settled else None
     scanned = scan(checked.manifest, hashes, observer)
     if scanned.unforeseen:
@@ -218,6 +219,7 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
     if not is_settled or scanned.manifest.task != checked.manifest.task:
         checked = check_fitted(document, scanned.manifest)
     start = start or start_with(document.pinned_runs)
+    assert checked.network
     plan = Plan(
         document,
         workspace,
@@ -254,8 +256,8 @@ def _check_samples(plan: Plan) -> None:
     has_preset_mean = pipeline.network.preset and pipeline.mean.values and "mean" not in plan.document.content
     is_doubtful = has_preset_mean and kind.dtype != "uint8"
     train = splits["train"]
+    kind = plan.manifest.fitted_kinds("train")["data"] if expected or is_doubtful else kind
     if (expected or is_doubtful) and len(sample := kind.sample(train.samples.columns["data"], train.rows)):
-        kind = plan.manifest.fitted_kinds("train")["data"]
         given = given_mean(pipeline.mean, kind.output)
         inputs = InputCheck(kind.transform(sample), kind.bits, given, pipeline.mean.std, pipeline.transform.scale)
         if is_doubtful:

@@ -1,150 +1,59 @@
-"""The `data` section that suits a path: its splits, root, class file, arrays and task."""
+"""The `data` section that suits a path: what the layouts make of it, and then the task, the types and the classes."""
 
-import contextlib
-import math
 import re
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
 
-from orchestrator.data.columns import FileColumn
-from orchestrator.data.kinds.kind import is_sample_name
+import numpy as np
+
 from orchestrator.data.labelling import OTHER_TASK, label_splits
-from orchestrator.data.options import DataOptions, SplitName
-from orchestrator.data.readers.arrays import looks_channels_last
-from orchestrator.data.readers.folders import SPLIT_WORDS, visible
-from orchestrator.data.readers.paths import is_file
-from orchestrator.data.readers.reader import Request, read_samples, recognise, require_paths
+from orchestrator.data.manifest import features_of
+from orchestrator.data.readers.reader import read_samples, require_paths
 from orchestrator.data.samples import Samples
-from orchestrator.data.unreadable import likely_root
-from orchestrator.errors import InputError, Place, Problem, listing
-from orchestrator.formats.array_files import npz_names, open_npz
-from orchestrator.formats.hdf5 import dataset_names, open_dataset
-from orchestrator.tasks.custom import AS_STORED
+from orchestrator.data.tables.numbers import Shows, is_currency
+from orchestrator.data.tables.roles import assign_roles
+from orchestrator.data.tables.sheet import Sheet
+from orchestrator.data.tables.titles import folded, quoted, words_in
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.scaffold.draft import BY_FOLDER, LAYOUTS, Draft, shortened
+from orchestrator.scaffold.survey import CLASS_FILES
 from orchestrator.tasks.task import TASKS, task_named, task_names, task_of
 
-_CLASS_FILES = ("classes.txt", "synset_words.txt", "labels.txt", "class_names.txt", "categories.txt")
-_LISTS = (".txt", ".csv", ".tsv", ".lst", ".list")
-_ARRAY_NAMES = {
-    "data": ("data", "x", "images", "image", "features", "inputs", "x_train", "train_x", "train_images", "arr_0"),
-    "label": ("label", "labels", "y", "target", "targets", "y_train", "train_y", "train_labels", "arr_1"),
-}
-_ROOT_KEYS = {"train": "root", "val": "val_root", "test": "test_root"}
-
-Section = dict[str, Any]
+_MOST_CLASSES = 20
+"""Of whole numbers, under a title that does not say that they are classes."""
+_CLASS_WORDS = {"label", "labels", "class", "category", "id", "code", "digit", "species", "type", "cluster"}
+_MOST_TYPES_WRITTEN = 200
+_BAD_ROWS = 0.05
 
 
-def discover(path: Path) -> tuple[Section, Samples]:
-    """Also gives the training samples."""
-    require_paths(path)
-    splits = _splits(path.absolute())
-    section: Section = dict(splits.items(), **_array_settings(splits["train"]))
-    for split, location in splits.items():
-        if root := _root(location, section, split):
-            section[_ROOT_KEYS[split]] = root
-    section["task"], train = _task(section)
-    for file in (splits["train"].with_name(name) for name in _CLASS_FILES):
-        with contextlib.suppress(InputError):
-            if file.is_file() and file not in splits.values():
-                label_splits({"train": train}, DataOptions(**section, classes=file), task_named(section["task"]))
-                return {**section, "classes": file}, train
-    return section, train
+def discover(draft: Draft) -> Samples:
+    """Completes the draft, and gives the training samples."""
+    require_paths(draft.given)
+    for each in sorted(LAYOUTS.values(), key=lambda each: each.order):
+        each.apply(draft)
+    if draft.labels and "label" not in draft.columns and draft.labels != [BY_FOLDER]:
+        message = f"--label names a table's column, and there is no {quoted(draft.labels)} here"
+        raise InputError(Problem(message, "leave out --label", Place(shortened(draft.sources["train"]))))
+    draft.keys["task"], train = _task(draft)
+    _skip_few_bad_rows(draft, train)
+    _write_types(draft, train)
+    _find_class_file(draft, train)
+    return train
 
 
-def _split_of(path: Path) -> SplitName | None:
-    words = re.findall(r"t10k|[a-z]+", path.name.lower())
-    if "labels" in words and "idx" in words:
-        return None
-    return next((split for split, names in SPLIT_WORDS.items() if set(words) & set(names)), None)
-
-
-def _candidates(folder: Path) -> Iterator[Path]:
-    """Lists first: a folder beside a list of its name holds that list's images."""
-    entries = [Path(entry.path) for entry in visible(folder) if not is_sample_name(entry.name)]
-    for path in sorted(entries, key=lambda path: path.suffix.lower() not in _LISTS):
-        with contextlib.suppress(InputError, OSError):
-            is_other_text = recognise(path) == "list" and path.suffix.lower() not in _LISTS
-            if not is_other_text and not path.name.lower().startswith(("readme", "licen")):
-                yield path
-
-
-def _holds_classes(path: Path) -> bool:
-    return recognise(path) != "folders" or any(entry.is_dir() for entry in visible(path))
-
-
-def _splits(path: Path) -> dict[SplitName, Path]:
-    is_folder = recognise(path) == "folders"
-    inside = list(_candidates(path)) if is_folder else []
-    # A folder of pictures of trains is a class, not a split.
-    train = next((one for one in inside if _split_of(one) == "train" and _holds_classes(one)), None)
-    if train is None and is_folder:
-        plain = [one for one in inside if recognise(one) == "folders"]
-        others = [one for one in inside if one not in plain and not _split_of(one)]
-        others = [one for one in others if one.name not in _CLASS_FILES] or others
-        if len(plain) < 2:
-            train = next(iter(others or [one for one in plain if _holds_classes(one)]), None)
-    train = train or path
-    splits: dict[SplitName, Path] = {"train": train}
-    if _split_of(train) == "train":
-        for other in _candidates(train.parent):
-            if (split := _split_of(other)) and (train != path or _stem(other) == _stem(train)):
-                splits.setdefault(split, other)
-    return {split: splits[split] for split in SPLIT_WORDS if split in splits}
-
-
-def _stem(path: Path) -> list[str]:
-    """A name without its word for the split."""
-    split_words = {word for words in SPLIT_WORDS.values() for word in words}
-    return [word for word in re.findall(r"t10k|[a-z]+|[0-9]+", path.name.lower()) if word not in split_words]
-
-
-def _array_settings(path: Path) -> Section:
-    source = recognise(path)
-    if source not in ("hdf5", "npz"):
-        return {}
-    names, open_array = (dataset_names(path), open_dataset) if source == "hdf5" else (npz_names(path), open_npz)
-    by_folded = {name.lower(): name for name in names}
-    keys = {
-        field: next((by_folded[name] for name in usual if name in by_folded), field)
-        for field, usual in _ARRAY_NAMES.items()
-    }
-    unclaimed = [name for name in names if name not in keys.values()]
-    if len(names) == 2:  # Whatever they are called, the one with more values is the input.
-        unclaimed.sort(key=lambda name: -math.prod(open_array(path, name).shape))
-        keys = {field: name if name in names else unclaimed.pop(0) for field, name in keys.items()}
-    elif len(names) > 2 and not set(keys.values()) <= set(names):
-        fix = "write the pipeline file by hand, with the two in `data.keys`, such as {data: X, label: y}"
-        message = f"it is not clear which arrays are the input and the label: {listing(names, 20)}"
-        raise InputError(Problem(message, fix, Place(path)))
-    section: Section = {}
-    if renamed := {field: name for field, name in keys.items() if name != field}:
-        section["keys"] = renamed
-    if keys["data"] in names and looks_channels_last(open_array(path, keys["data"]).shape):
-        section["layout"] = "nhwc"
-    return section
-
-
-def _root(path: Path, section: Section, split: SplitName) -> Path | None:
-    """Where a list's paths start, if not where they would by default."""
-    if recognise(path) != "list":
-        return None
-    samples = read_samples(path, Request.alone(DataOptions(**section), AS_STORED, split))
-    files = samples.columns["data"]
-    if not isinstance(files, FileColumn):
-        return None
-    # val/ may hold files with the same names as train/, so a list's own folder comes first.
-    name, usual = samples.names[0], (path.with_suffix(""), files.root)
-    root = next((folder for folder in usual if is_file(folder, name)), None) or likely_root(files.root, path, name)
-    return None if root == files.root else root
-
-
-def _task(section: Section) -> tuple[str, Samples]:
-    """The first that the labels fit. If none does, the complaint is the one about classes."""
-    errors, options = [], DataOptions(**section)
-    for task in (task_named(name) for name in task_names() if not TASKS[name].as_stored):
+def _task(draft: Draft) -> tuple[str, Samples]:
+    """The first that the labels fit. If none does, the complaint is the first one's."""
+    errors, tasks = [], [task_named(name) for name in task_names() if not TASKS[name].as_stored]
+    if (sheet := draft.sheet(draft.train)) and "label" in draft.columns:
+        columns = assign_roles(sheet, draft.request()).labels
+        if _are_amounts(sheet, columns):
+            tasks = [task for task in tasks if task.amounts]
+        elif len(columns) == 1 and _are_tags(sheet, columns[0]):
+            tasks = [task for task in tasks if task.may_be_empty]
+    for task in tasks:
+        request = draft.request("train", task)
         try:
-            train = read_samples(section["train"], Request.alone(options, task, "train"))
-            labels = label_splits({"train": train}, options, task).map
+            train = read_samples(draft.sources["train"], request)
+            labels = label_splits({"train": train}, request.options, task).map
         except InputError as error:
             errors.append(error)
             if all(problem.kind != OTHER_TASK for problem in errors[0].problems):
@@ -154,3 +63,57 @@ def _task(section: Section) -> tuple[str, Samples]:
             return labels.task, train
         errors.append(InputError(Problem("the labels fit no `data.task`", place=Place(train.origin), kind=OTHER_TASK)))
     raise errors[0]
+
+
+def _are_amounts(sheet: Sheet, columns: list[int]) -> bool:
+    readings = sheet.numbers(columns)
+    values = np.concatenate([each.values for each in readings])
+    distinct = np.unique(values[~np.isnan(values)])
+    if (
+        len(distinct) < 2
+        or any(2 * len(each.rows(Shows.WORD)) > len(sheet) for each in readings)
+        or set(distinct[:4]) <= {-1, 0, 1}
+    ):
+        return False
+    if (distinct % 1).any() or any(is_currency(unit) for each in readings for unit in each.units):
+        return True
+    is_titled = not sheet.has_header or _CLASS_WORDS.intersection(words_in(sheet.titles[columns[0]])[-1:])
+    if is_titled or any(each.shown & Shows.CODE.value for each in readings):
+        return False
+    return len(columns) > 1 or len(distinct) > min(_MOST_CLASSES, max(5, len(sheet) / 3))
+
+
+def _are_tags(sheet: Sheet, column: int) -> bool:
+    """`cat dog` is two names where each also stands alone, and `golden retriever` is one."""
+    cells = [tuple(re.split("[ ,]+", word)) for word in sheet.words(column)[0] if word and word[0] not in "[{"]
+    alone, several = {words[0] for words in cells if len(words) == 1}, [words for words in cells if len(words) > 1]
+    if folded(sheet.titles[column]) == "tags" and len(cells) > len({word for words in cells for word in words}):
+        return True
+    return bool(several) and 2 * sum(alone.issuperset(words) for words in several) > len(several)
+
+
+def _skip_few_bad_rows(draft: Draft, train: Samples) -> None:
+    """Each is named here, and in every run."""
+    if train.unread and "on_error" not in draft.keys:
+        if sum(problem.count for problem in train.unread) > max(1, _BAD_ROWS * len(train)):
+            raise InputError(*train.unread)
+        draft.keys["on_error"] = "skip"
+    draft.notes += [f"Left out: line {each.place and each.place.line}: {each.message}." for each in train.unread]
+
+
+def _write_types(draft: Draft, train: Samples) -> None:
+    features = next(iter(features_of(train.columns).values()), ())
+    is_wide = len(features) > _MOST_TYPES_WRITTEN
+    if types := {each.title: each.type for each in features if not is_wide or each.type != "number"}:
+        draft.columns["types"] = types
+
+
+def _find_class_file(draft: Draft, train: Samples) -> None:
+    homes = dict.fromkeys([draft.sources["train"].parent, draft.folder])
+    for file in (home / name for home in homes for name in CLASS_FILES):
+        if "classes" not in draft.keys and file.is_file() and file not in {*draft.sources.values(), *draft.used}:
+            with suppress(InputError):
+                task = task_named(draft.keys["task"])
+                options = draft.request().options.model_copy(update={"classes": file})
+                label_splits({"train": train}, options, task)
+                draft.keys["classes"] = file

@@ -17,7 +17,7 @@ from orchestrator.tasks.section import (
     ScoredSplit,
     Section,
     Share,
-    Table,
+    TextTable,
     first_few,
     like_a_constant,
 )
@@ -133,11 +133,11 @@ class ClassTask(Task):
             axis=1
         )
 
-    def _commonest_answers(self, scores: Rows) -> Table:
+    def _commonest_answers(self, scores: Rows) -> TextTable:
         names, counts = self.output_names(scores.shape[1]), self.decisions(scores)
         commonest = np.argsort(-counts, kind="stable")[:_MOST_ANSWERS]
         rows = [[names[index], f"{counts[index]:,}"] for index in commonest if counts[index]]
-        return Table("The commonest predictions", "predictions.csv has each sample's", ["Class", "Predicted"], rows)
+        return TextTable("The commonest predictions", "predictions.csv has each sample's", ["Class", "Predicted"], rows)
 
 
 def best_few(task: Task, scores: np.ndarray, top: int) -> list[list[dict[str, Any]]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.data.cells import canonical, is_blank, number_in, whole_in
+from orchestrator.data.cells import canonical, flag_in, is_blank, number_in, whole_in
 from orchestrator.data.labelling import (
     MAX_IN_MEMORY,
     NO_LABEL,
@@ -18,6 +18,7 @@ from orchestrator.data.labelling import (
     faults_of,
     for_each,
     label_array,
+    label_problems,
     label_shape,
     usual_width,
 )
@@ -48,6 +49,10 @@ class _Words:
     """Indices into `words`: (samples,) or (samples, labels)."""
     one_hot: bool = False
 
+    @property
+    def are_flags(self) -> bool:
+        return self.codes.ndim > 1 and set(self.words) == {"0", "1"}
+
     def counts(self) -> dict[str, int]:
         return dict(zip(self.words, np.bincount(self.codes.ravel(), minlength=len(self.words)).tolist(), strict=True))
 
@@ -63,6 +68,11 @@ class Classify(ClassTask):
     def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
         listed = options.classes is not None or known is not None
         read = for_each(splits, lambda samples: _from_text(samples, listed) if samples.labels else _from_array(samples))
+        if any(words.one_hot for words in read.values()) and (
+            other := next((name for name, words in read.items() if words.are_flags), None)
+        ):
+            message = "some rows here have several 1s or none, and those of another split have one each"
+            raise InputError(Problem(message, _FOR_SEVERAL, Place(splits[other].origin), kind=OTHER_TASK))
         shape = common_shape(splits, {name: words.codes.shape[1:] for name, words in read.items()}, known)
         everywhere = {word for words in read.values() for word in words.words}
         numbering = number_classes(read["train"].counts() if "train" in read else {}, everywhere, options, known)
@@ -75,7 +85,9 @@ class Classify(ClassTask):
             faults = {where[0]: words.words[words.codes[tuple(where)]] for where in unknown.tolist()}
             reasons = {word: numbering.unknown(word) for word in list(dict.fromkeys(faults.values()))[:200]}
             faults = {row: reasons.get(word, word) for row, word in faults.items()}
-            problems.add(*splits[name].problems(faults, "correct the labels, or list every class in `data.classes`"))
+            problems.add(
+                *label_problems(splits[name], faults, "correct the labels, or list every class in `data.classes`")
+            )
             targets[name] = Targets(values, np.array(own_numbers, np.int32)[values] if storable else values)
         if len(numbering.labels) < 2 and options.renumber and not known:
             message = f"every training sample has the label `{numbering.labels[0]}`, so there is nothing to tell apart"
@@ -84,7 +96,6 @@ class Classify(ClassTask):
                     message,
                     "give samples of two classes or more, or another `data.task`",
                     Place(splits["train"].origin),
-                    kind=OTHER_TASK,
                 )
             )
         problems.raise_any()
@@ -92,6 +103,9 @@ class Classify(ClassTask):
         if any(words.one_hot for words in read.values()):
             message = "Each label is a row with a single 1, so the class is the position of that 1."
             findings.append(Finding("renumbered", len(numbering.labels), message))
+        if "train" in read and read["train"].are_flags:
+            message = f"Some labels have several 1s among 0s, or none, so each place gets a softmax; {_FOR_SEVERAL}."
+            findings.append(Finding("several_ones", shape[0], message))
         names = numbering.names if listed else _as_folders_spell(numbering.names, splits["train"])
         label_map = LabelMap(task=self.labels.task, labels=numbering.labels, names=names, shape=shape)
         return Labelling(label_map, targets, findings=findings)
@@ -101,7 +115,7 @@ class Classify(ClassTask):
 
     def is_plausible(self, samples: int) -> bool:
         words = self.labels.labels
-        are_flags = self.labels.shape and words == ("0", "1")
+        are_flags = self.labels.shape and all(flag_in(word) is not None for word in words)
         are_amounts = len(words) > max(20, samples / 2) and words[0].lstrip("-").isdigit()
         return not (are_flags or are_amounts)
 
@@ -239,32 +253,44 @@ def _from_text(samples: Samples, listed: bool) -> _Words:
     labels = samples.labels
     assert labels is not None
     width = usual_width(labels)
+    if width > 1 and (ones := _single_ones(labels, width)) is not None:
+        hot = _distinct(ones[labels.codes], one_hot=True)
+        titles = [canonical(labels.titles[int(word)]) for word in hot.words] if labels.titles else hot.words
+        return _Words(titles, hot.codes, one_hot=True)
     reasons, fixes = ({}, []) if labels.are_names else _mistakes(labels, width, listed)
     if reasons:
         faults = faults_of(labels, reasons)
         if len(faults) > len(samples) / 2:  # The task is wrong, not the lines.
             faults = dict([min(faults.items())])
         kind = OTHER_TASK if {_FOR_SEVERAL, _FOR_NUMBERS}.intersection(fixes) else ""
-        raise InputError(*samples.problems(faults, "; ".join(fixes), kind))
+        raise InputError(*label_problems(samples, faults, "; ".join(fixes), kind))
     words: dict[str, int] = {}
     table = np.array([[words.setdefault(canonical(cell), len(words)) for cell in cells] for cells in labels.values])
-    if width > 1 and set(words) == {"0", "1"} and ((ones := table == words["1"]).sum(axis=1) == 1).all():
-        hot = _distinct(ones.argmax(axis=1)[labels.codes], one_hot=True)
-        titles = [canonical(labels.titles[int(word)]) for word in hot.words] if labels.titles else hot.words
-        return _Words(titles, hot.codes, one_hot=True)
     return _Words(list(words), (table[:, 0] if width == 1 else table).astype(np.int32)[labels.codes])
+
+
+def _single_ones(labels: WrittenLabels, width: int) -> np.ndarray | None:
+    """Where each label has its 1, if each has one among 0s, blanks or -1s."""
+    found = []
+    for cells in labels.values:
+        flags = list(map(flag_in, cells))
+        if len(cells) != width or flags.count(1) != 1 or None in flags or not (labels.titles or set(flags) == {0, 1}):
+            return None
+        found.append(flags.index(1))
+    return np.array(found)
 
 
 def _mistakes(labels: WrittenLabels, width: int, listed: bool) -> tuple[dict[int, str], list[str]]:
     """Names among numbers are junk, unless the classes are listed; then the list decides."""
     numeric = np.array([all(number_in(cell) is not None for cell in cells) for cells in labels.values])
     among_numbers = not listed and numeric[labels.codes].mean() >= 0.5
-    reasons, fixes = {}, dict[str, None]()
+    reasons, fixes, has_plus = {}, dict[str, None](), ("+",) in labels.values
+    are_flags = width > 1 and all(flag_in(cell) is not None for cells in labels.values for cell in cells)
     for code, cells in enumerate(labels.values):
         fractions = [cell for cell in cells if number_in(cell) is not None and whole_in(cell) is None]
-        if not cells or any(map(is_blank, cells)):
+        if not cells or any(is_blank(cell) and not (cell == "-" and has_plus) for cell in cells):
             reasons[code] = NO_LABEL + (f" (`{cells[0]}`)" if len(cells) == 1 and cells[0] else "")
-            fixes["give each sample its label"] = None
+            fixes[_FOR_SEVERAL if are_flags else "give each sample its label"] = None
         elif len(cells) != width:
             reasons[code] = f"there are {len(cells)} labels, where most samples have {width}"
             fixes[_FOR_SEVERAL] = None

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from orchestrator.data.cells import FLAGS, canonical, clean, is_blank, number_in
+from orchestrator.data.cells import BLANK, FLAGS, UNSURE, canonical, clean, flag_in, is_blank, number_in
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.labelling import (
     NO_LABEL,
@@ -18,15 +19,17 @@ from orchestrator.data.labelling import (
     faults_of,
     for_each,
     label_array,
+    label_problems,
     usual_width,
 )
 from orchestrator.data.numbering import Numbering, number_classes
 from orchestrator.data.options import DataOptions
 from orchestrator.data.readers.paths import QUOTES
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
-from orchestrator.errors import InputError, Place, Problem
+from orchestrator.errors import Finding, InputError, Place, Problem
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
+from orchestrator.network.head import Head
 from orchestrator.rows import WIDE, Rows, SparseRows, column_sums, picked
 from orchestrator.tasks.classes import ClassTask, cut_down
 from orchestrator.tasks.section import PerClass, Section
@@ -34,6 +37,9 @@ from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Metric
 
 THRESHOLD = 0.5
 """The probability above which a class is present."""
+IGNORED = 255
+"""In a label: whether the class is present is not known."""
+_MEANINGS = {"absent": 0, "present": 1, "ignore": IGNORED}
 _MARKS = re.compile("[;|,，；、]")
 _FIX = "`data.task: multilabel` takes a 0 or 1 for each class, or names; for one class in a sample use `classify`"
 
@@ -41,6 +47,7 @@ _FIX = "`data.task: multilabel` takes a 0 or 1 for each class, or names; for one
 @dataclass(frozen=True)
 class _Flags:
     values: np.ndarray
+    """0, 1, `UNSURE` or `BLANK`."""
     titles: Cells = ()
 
 
@@ -48,7 +55,7 @@ class _Flags:
 class Multilabel(ClassTask):
     """A label is a 0 or 1 for each class, and the output a probability for each."""
 
-    order = 1
+    order, may_be_empty = 1, True
     losses, activation = ("SigmoidCrossEntropyLoss", "EuclideanLoss"), "Sigmoid"
     meaning = "For each line of labels.txt, the probability that it applies."
 
@@ -67,12 +74,43 @@ class Multilabel(ClassTask):
             numbering = number_classes(tags.get("train", {}), set().union(*tags.values()), options, known)
         else:
             numbering = _column_classes(flags["train"], names)
+        meanings, findings = _meanings(flags.values(), options, known)
+        read |= {name: _Flags(_settled(own.values, meanings), own.titles) for name, own in flags.items()}
         by_samples = {id(splits[name]): labels for name, labels in read.items()}
         values = for_each(splits, lambda samples: _as_flags(by_samples[id(samples)], samples, numbering))
         shape = common_shape(splits, {name: table.shape[1:] for name, table in values.items()}, known)
-        label_map = LabelMap(task=self.labels.task, labels=numbering.labels, names=numbering.names, shape=shape)
+        label_map = LabelMap(
+            task=self.labels.task, labels=numbering.labels, names=numbering.names, shape=shape, learned=meanings
+        )
+        if (
+            known
+            and any(IGNORED in own.values for own in read.values() if isinstance(own, _Flags))
+            and not self.ignores
+        ):
+            message = "some labels here are blank or unsure, and the model was trained without such"
+            raise InputError(Problem(message, "say what they mean, as with `--data blank_label=absent`"))
         targets = {name: Targets(table, table) for name, table in values.items()}
-        return Labelling(label_map, targets, findings=list(numbering.findings))
+        return Labelling(label_map, targets, findings=[*numbering.findings, *findings])
+
+    @property
+    def ignores(self) -> bool:
+        return "ignore" in self.labels.learned.values()
+
+    def add_head(self, head: Head) -> None:
+        own = head.label_loss
+        if self.ignores and own and getattr(own.layer, "ignore_label", None) != IGNORED:
+            fix = f"use a SigmoidCrossEntropyLoss with `ignore_label: {IGNORED}`, or remove the layer"
+            raise InputError(head.binder.source.problem(own.key, "would learn the blank and unsure labels", fix))
+        super().add_head(head)
+
+    def loss_settings(self) -> Mapping[str, Any]:
+        return {"ignore_label": IGNORED} if self.ignores else {}
+
+    def is_right(self, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return np.asarray(super().is_right(scores, truth) | (truth == IGNORED))
+
+    def is_plausible(self, samples: int) -> bool:
+        return len(self.labels.names) > 1
 
     def is_one_label(self, words: Sequence[str]) -> bool:
         """`encode` divides it, by one rule for all splits."""
@@ -84,17 +122,17 @@ class Multilabel(ClassTask):
         return False
 
     def class_counts(self, values: Rows) -> np.ndarray:
-        return column_sums(np.asarray, values)
+        return column_sums(lambda block: block == 1, values)
 
     def as_written(self, values: np.ndarray) -> Iterable[str]:
-        return (";".join(self.labels.labels[index] for index in np.flatnonzero(row)) for row in values)
+        return (";".join(self.labels.labels[index] for index in np.flatnonzero(row == 1)) for row in values)
 
     @property
     def metrics(self) -> dict[str, Metric]:
         return {"f1": Metric("F1", True), "macro_f1": Metric("Macro F1", True), "accuracy": ACCURACY}
 
     def count(self, scores: np.ndarray, truth: np.ndarray) -> Counts:
-        said, present = self.decide(scores.reshape(len(truth), -1)) == 1, truth == 1
+        said, present = (self.decide(scores.reshape(len(truth), -1)) == 1) & (truth != IGNORED), truth == 1
         return {
             "hits": (said & present).sum(axis=0),
             "actual": present.sum(axis=0),
@@ -127,15 +165,16 @@ class Multilabel(ClassTask):
 
     def rows_in_words(self, rows: np.ndarray) -> list[Label]:
         names = self.output_names(rows.shape[1])
-        return [[names[index] for index in np.flatnonzero(row)] for row in rows]
+        return [[names[index] for index in np.flatnonzero(row == 1)] for row in rows]
 
     def compare(self, section: Section, classes: PerClass, scores: Rows, truth: Rows) -> tuple[int, int]:
         hits, actual = classes.hits.sum(), classes.actual
         # Guessing without looking, however often, has the class's share as its precision.
-        by_chance = (classes.predicted * actual).sum() / len(truth)
+        known = column_sums(lambda block: block != IGNORED, truth)
+        by_chance = (classes.predicted * actual / np.maximum(known, 1)).sum()
         if actual.any() and hits <= by_chance + 0.05 * (actual.sum() - by_chance):
             section.like_guessing = "On validation, it finds the classes no more often than guessing would."
-        return int((actual + classes.predicted).sum() - 2 * hits), int(np.minimum(actual, len(truth) - actual).sum())
+        return int((actual + classes.predicted).sum() - 2 * hits), int(np.minimum(actual, known - actual).sum())
 
 
 def _tag_counts(labels: WrittenLabels) -> Counter[str]:
@@ -143,6 +182,33 @@ def _tag_counts(labels: WrittenLabels) -> Counter[str]:
     for cells, count in zip(labels.values, np.bincount(labels.codes, minlength=len(labels.values)), strict=True):
         counts.update(dict.fromkeys(cells, int(count)))
     return counts
+
+
+def _meanings(
+    flags: Collection[_Flags], options: DataOptions, known: LabelMap | None
+) -> tuple[dict[str, str], list[Finding]]:
+    """What a blank and -1 stand for, of those that occur."""
+    counts = {mark: sum(int((own.values == mark).sum()) for own in flags) for mark in (0, BLANK, UNSURE)}
+    usual = {
+        BLANK: ("blank_label", "blank labels", options.blank_label, counts[0] or counts[UNSURE]),
+        UNSURE: ("unsure_label", "unsure labels (-1)", options.unsure_label, counts[0]),
+    }
+    meanings, sentences = dict(known.learned if known else {}), []
+    for mark, (key, word, given, has_no) in usual.items():
+        if counts[mark]:
+            meanings[key] = given or meanings.get(key) or ("ignore" if has_no else "absent")
+            if not given and meanings[key] == "ignore":
+                sentences.append(
+                    f"Left out of the loss and the scores: {counts[mark]:,} {word}; `data.{key}` gives them a meaning."
+                )
+    ignored = sum(counts[mark] for mark, (key, *_) in usual.items() if meanings.get(key) == "ignore")
+    return meanings, [Finding("unknown_label", ignored, " ".join(sentences))] if sentences else []
+
+
+def _settled(values: np.ndarray, meanings: Mapping[str, str]) -> np.ndarray:
+    """Negative marks count from the end."""
+    blank, unsure = (_MEANINGS[meanings.get(key, "ignore")] for key in ("blank_label", "unsure_label"))
+    return np.array([0, 1, blank, unsure], np.uint8)[values] if values.dtype == np.int8 else values
 
 
 def _column_classes(train: _Flags, names: tuple[str, ...]) -> Numbering:
@@ -160,9 +226,10 @@ def _read(samples: Samples, spaces_divide: bool) -> _Flags | WrittenLabels:
         values = label_array(samples)
         if values.ndim > 2:
             raise InputError(Problem(f"each label has the shape {values.shape[1:]}", _FIX, Place(samples.origin)))
-        if len(wrong := np.argwhere((values != 0) & (values != 1))):
+        is_nan = np.isnan(values)
+        if len(wrong := np.argwhere((values != 0) & (values != 1) & (values != UNSURE) & ~is_nan)):
             raise InputError(*samples.problems({int(wrong[0, 0]): f"{values[tuple(wrong[0])]:g} is not 0 or 1"}, _FIX))
-        return _Flags(values.astype(np.uint8))
+        return _Flags(np.where(is_nan, np.int8(BLANK), values).astype(np.int8))
     in_columns = len(labels.titles) > 1
     rows = [cells if in_columns else _divided(cells, spaces_divide and not labels.are_names) for cells in labels.values]
     labels = WrittenLabels(
@@ -176,7 +243,7 @@ def _read(samples: Samples, spaces_divide: bool) -> _Flags | WrittenLabels:
         words <= set(FLAGS)
         or (numbers and one_width)
         or (usual_width(labels) > 2 and flag_share[labels.codes].mean() > 0.5)
-        or (in_columns and words & set(FLAGS))
+        or (in_columns and (words & set(FLAGS) or all(flag_in(word) is not None for word in words)))
     ):
         return _flags(labels, samples)
     return WrittenLabels([tuple(word for word in cells if not is_blank(word)) for cells in labels.values], labels.codes)
@@ -192,11 +259,11 @@ def _flags(labels: WrittenLabels, samples: Samples) -> _Flags:
     for code, cells in enumerate(labels.values):
         if len(cells) != width:
             reasons[code] = f"there are {len(cells)} labels, where most samples have {width}" if cells else NO_LABEL
-        elif wrong := [cell for cell in cells if cell.casefold() not in FLAGS]:
-            reasons[code] = f"`{wrong[0][:80]}` is not 0 or 1" if wrong[0] else NO_LABEL
+        elif wrong := [cell for cell in cells if flag_in(cell) is None]:
+            reasons[code] = f"`{wrong[0][:80]}` is not 0 or 1"
     if reasons:
-        raise InputError(*samples.problems(faults_of(labels, reasons), _FIX))
-    table = np.array([[FLAGS[cell.casefold()] for cell in cells] for cells in labels.values], np.uint8)
+        raise InputError(*label_problems(samples, faults_of(labels, reasons), _FIX))
+    table = np.array([[flag_in(cell) for cell in cells] for cells in labels.values], np.int8)
     return _Flags(table[labels.codes], tuple(map(clean, labels.titles)))
 
 
@@ -217,7 +284,7 @@ def _as_flags(labels: _Flags | WrittenLabels, samples: Samples, numbering: Numbe
                 reasons[code] = numbering.unknown(word)
     if reasons:
         fix = "correct the labels, or list every class in `data.classes`"
-        raise InputError(*samples.problems(faults_of(labels, reasons), fix))
+        raise InputError(*label_problems(samples, faults_of(labels, reasons), fix))
     shape, places = (len(labels.values), len(numbering.labels)), tuple(np.array(list(present), int).reshape(-1, 2).T)
     if shape[1] > WIDE:
         return picked(SparseRows((np.ones(len(present), np.uint8), places), shape=shape), labels.codes)

@@ -29,6 +29,8 @@ from orchestrator.tasks.section import CLEARLY, PerTarget, ScoredSplit, Section,
 from orchestrator.tasks.task import TASKS, Counts, Metric, Task, is_map, shortest
 
 _MOST_TARGETS = 100
+_SKEWED = 1
+"""The third standard moment."""
 _FIX = (
     "`data.task: regress` takes numbers such as 1234.5, and an empty cell or `nan` for a blank; names need `classify`"
 )
@@ -40,7 +42,6 @@ class Regress(Task):
 
     order, amounts, allows_blanks = 2, True, True
     losses = ("EuclideanLoss", "SigmoidCrossEntropyLoss")
-    loss_settings: ClassVar[Mapping[str, Any]] = {"normalization": "VALID", "ignore_blank": True}
     layer_settings: ClassVar[Mapping[str, Any]] = {"ignore_blank": True}
     meaning = "The predicted targets, as the training data gave them."
 
@@ -64,11 +65,15 @@ class Regress(Task):
         return Labelling(label_map, targets, columns, column_shape=shape)
 
     def fit(self, targets: Targets) -> Self:
-        return replace(self, labels=self.labels.model_copy(update={"units": units_of(targets.values[:])}))
+        units = {"units": units_of(targets.values[:]), "log_units": _log_units(targets.values[:])}
+        return replace(self, labels=self.labels.model_copy(update=units))
 
     @property
     def may_be_positions(self) -> bool:
         return True
+
+    def loss_settings(self) -> Mapping[str, Any]:
+        return {"normalization": "VALID", "ignore_blank": True}
 
     def described(self) -> str:
         names = self.labels.names
@@ -157,6 +162,22 @@ def units_of(targets: np.ndarray) -> Units:
         centres.append(round(float(centre), digits))
         spreads.append(round(float(spread), digits))
     return Units(centres, spreads)
+
+
+def _log_units(targets: np.ndarray) -> Units | None:
+    """For targets that are never negative, and each have a long tail. The shift keeps the least from weighing most."""
+    shifts = []
+    for column in targets.T.astype(np.float64) if targets.ndim == 2 else ():
+        known = column[~np.isnan(column)]
+        if (
+            len(known) < 3
+            or known.min() < 0
+            or np.mean((known - known.mean()) ** 3) <= _SKEWED * known.std() ** 3
+            or not np.ptp(known)
+        ):
+            return None
+        shifts.append(float(f"{np.median(known[known > 0]):.2g}"))
+    return units_of(np.log(targets + np.array(shifts)))._replace(shift=shifts) if shifts else None
 
 
 def _targets(samples: Samples) -> np.ndarray | None:

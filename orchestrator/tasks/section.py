@@ -34,7 +34,7 @@ class Figure(NamedTuple):
     note: str = ""
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     note: str
     header: list[str]
@@ -123,7 +123,7 @@ class Section:
     classes: PerClass | None = None
     confusions: Confusions | None = None
     targets: PerTarget | None = None
-    tables: list[Table] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
     examples_title: str = ""
     examples: list[Example] = field(default_factory=list)
     accuracy: Share | None = None

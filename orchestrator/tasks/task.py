@@ -47,13 +47,10 @@ class Task(LabelEncoder):
     """`init` takes the first task that suits the labels."""
     losses: ClassVar[tuple[str, ...]] = ("EuclideanLoss",)
     """The types of loss layer that a network may bring. Where it brings none, it gets the first."""
-    loss_settings: ClassVar[Mapping[str, Any]] = {}
     layer_settings: ClassVar[Mapping[str, Any]] = {}
     """For every layer of the user's that has these keys."""
     activation: ClassVar[str | None] = None
     """The layer from the scores to the prediction. Default: that of the network's own loss, if it has one."""
-    amounts: ClassVar[bool] = False
-    """Whether labels are amounts, which can be blended and may be too large."""
     meaning: ClassVar[str] = "The network's output, with channels first as in Caffe."
     """For an export's README."""
 
@@ -76,7 +73,7 @@ class Task(LabelEncoder):
         return f"{counted(len(self.labels.names), 'class', 'classes')}: {self._listed_names()}"
 
     def _listed_names(self) -> str:
-        return listing((name[:30] for name in self.labels.names), 10)
+        return listing((name if len(name) <= 40 else f"{name[:37]}..." for name in self.labels.names), 10)
 
     # The head and the loss
 
@@ -88,6 +85,10 @@ class Task(LabelEncoder):
         """What `num_output: classes` means. With a label for each pixel, a convolution gives each pixel's share."""
         per_pixel = layer.type != "InnerProduct" and len(self.labels.shape) >= 2
         return math.prod(self.output_shape[:-2] if per_pixel else self.output_shape)
+
+    def loss_settings(self) -> Mapping[str, Any]:
+        """For the loss layer that it adds."""
+        return {}
 
     def add_head(self, head: Head) -> None:
         binder, end, own, name = head.binder, head.end, head.label_loss, self.labels.task
@@ -105,7 +106,7 @@ class Task(LabelEncoder):
         activation = self.activation or (own.layer.activation if own and isinstance(own.layer, Loss) else None)
         scores = binder.before(end, activation)
         scores = scores if scores.shape[1:] == self.output_shape else self.reshaped(head, scores)
-        in_units = head.add_loss(self.losses[0], scores, **self.loss_settings)
+        in_units = head.add_loss(self.losses[0], scores, **self.loss_settings())
         head.accuracy = self.add_accuracy(head, scores)
         head.predictions = [head.activated(in_units, activation)]
 

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.new_data import DataSpec, open_labelled
 from orchestrator.formats.images import ImageReading
-from orchestrator.inference.inputs import items_at
+from orchestrator.inference.sources import file_source
 from orchestrator.labels import LabelMap
 from orchestrator.tasks.task import task_of
 from orchestrator.workspace.observer import Observer
@@ -17,6 +17,11 @@ from tests.data.making import converted, pixels, refusal, save_image, write_datu
 
 ANIMALS = task_of(LabelMap(task="classify", labels=("1", "2", "3"), names=("cat", "dog", "owl")))
 SPEC = DataSpec({"data": Image.of(ImageReading(size=(4, 4)))})
+
+
+def items_at(path, spec, settings):
+    samples = file_source(path, spec, settings)
+    return list(zip(samples.names, samples.columns["data"].items(np.arange(len(samples))), strict=True))
 
 
 def opened(path, spec=SPEC):
@@ -43,13 +48,11 @@ def test_inputs_come_from_files_folders_lists_and_stores(tmp_path):
     folder = write_list(tmp_path / "photos", [0, 0]).parent
     (folder / "train.txt").write_text("0.png\ngone.png junk\n")
     store = write_datums(tmp_path / "db", [pixels(5), b"an image file"])
-    found = [
-        each for path in (folder / "1.png", folder, folder / "train.txt", store) for each in items_at(path, SPEC, {})
-    ]
-    assert [Path(path).name for _, path in found[:5]] == ["1.png", "0.png", "1.png", "0.png", "gone.png"]
-    assert [name for name, _ in found[2:]] == [str(folder / "1.png"), "0.png", "gone.png", "00000000", "00000001"]
-    assert (found[5][1] == pixels(5)).all()
-    assert found[6][1] == b"an image file"
+    found = [each for path in (folder, folder / "train.txt", store) for each in items_at(path, SPEC, {})]
+    assert [Path(path).name for _, path in found[:4]] == ["0.png", "1.png", "0.png", "gone.png"]
+    assert [name for name, _ in found[2:]] == ["0.png", "gone.png", "00000000", "00000001"]
+    assert (found[4][1] == pixels(5)).all()
+    assert found[5][1] == b"an image file"
 
 
 def test_a_table_gives_the_columns_that_the_model_was_trained_on(tmp_path):

@@ -195,6 +195,8 @@ CASES = [
     ),
     sigmoid_loss("", Values(ROWS, "ties"), labels(ROWS, 2)),
     sigmoid_loss("ignore_label: 2 normalization: VALID", IMAGE, labels((2, 168), 3)),
+    Case("Embed", "embed_param { num_output: 3 input_dim: 4 }", labels(ROWS, 4), gradient=False),
+    Case("Embed", "embed_param { num_output: 2 input_dim: 5 bias_term: false }", labels((2, 3, 4), 5), gradient=False),
     Case("EuclideanLoss", "", IMAGE, IMAGE),
     Case("EuclideanLoss", "loss_weight: 2", IMAGE, (2, 168)),
     Case("HingeLoss", "", ROWS, labels((3,), 5)),

@@ -60,7 +60,7 @@ network: {layers: {conv: {type: Convolution, num_output: classes, kernel_size: 1
     "hdf5": f"data: {{train: arrays.h5}}\nmean: {{kind: none}}\n{HEAD}",
     "lmdb": f"data: {{train: lmdb, val: 0}}\n{HEAD}",
     "floats under lenet": "data: {train: arrays.h5}\nnetwork: {preset: lenet}",
-    "weights": """data: {train: table.csv, columns: {label: kind}}
+    "weights": """data: {train: table.csv, columns: {label: kind, features: [a, b, c]}}
 network:
   weights: start.safetensors
   freeze: fc1

@@ -1,4 +1,4 @@
-"""Numbers of one shape, taken as they are: vectors, a table's features, and fields beside the input."""
+"""Numbers of one shape, taken as they are: vectors, and fields beside the input."""
 
 from typing import Any
 

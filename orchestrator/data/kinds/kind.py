@@ -217,6 +217,11 @@ class FieldKind(Options):
         """Whether training reads the user's own store."""
         return column.in_place and self.is_ready(column)
 
+    def taking(self, column: Column) -> Callable[[np.ndarray], np.ndarray]:
+        """For a column that is ready, a function from rows to their decoded samples."""
+        field = self.field
+        return lambda rows: column.take(rows).astype(field.dtype, copy=False).reshape(-1, *field.shape)
+
     def decode(self, content: bytes | np.ndarray) -> np.ndarray:
         """One sample, from a file's content or an array in Caffe's order. An error's message goes after its name."""
         if isinstance(content, bytes) and self.new_data and not self.suffixes:
@@ -274,6 +279,10 @@ class FieldKind(Options):
         `batch` is an array, or a tensor in an export, so use the operators that both have.
         """
         return batch
+
+    def surprises(self, column: Column, rows: np.ndarray) -> list[Finding]:
+        """What these rows of new data have that training lacked, and that gets an answer all the same."""
+        return []
 
 
 KINDS: Registry[type[FieldKind]] = Registry("orchestrator.data.kinds")

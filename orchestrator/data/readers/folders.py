@@ -7,9 +7,9 @@ from pathlib import Path
 from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.names import PackedNames, natural
-from orchestrator.data.options import SplitName
 from orchestrator.data.readers.reader import READERS, Reader, Request
 from orchestrator.data.samples import MAX_FILES, Samples, WrittenLabels
+from orchestrator.data.tables.titles import SPLIT_WORDS
 from orchestrator.errors import Finding, InputError, Place, Problem, counted, listing, printable
 from orchestrator.formats.images import starts_as_image
 from orchestrator.workspace.cache import MANIFEST
@@ -18,11 +18,6 @@ from orchestrator.workspace.layout import KEY, Workspace
 from orchestrator.workspace.outputs import REPORT, REPORT_FILES
 
 _NOT_DATA = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "__pycache__"}
-SPLIT_WORDS: dict[SplitName, tuple[str, ...]] = {
-    "train": ("train", "training"),
-    "val": ("val", "valid", "validation", "dev"),
-    "test": ("test", "testing", "t10k"),
-}
 
 
 def visible(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -30,7 +25,7 @@ def visible(folder: Path | str) -> list[os.DirEntry[str]]:
         shown = [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _NOT_DATA]
     if any(entry.name == REPORT for entry in shown):  # Its plots are no samples.
         shown = [entry for entry in shown if entry.name not in REPORT_FILES]
-    if _is_workspace(Path(folder).absolute().parent):  # The user's train/ is ours too.
+    if is_workspace(Path(folder).absolute().parent):  # The user's train/ is ours too.
         shown = [entry for entry in shown if not _is_stage_folder(Path(entry.path))]
     return sorted(shown, key=lambda entry: natural(entry.name))
 
@@ -49,8 +44,8 @@ def walk(folder: Path) -> Iterator[tuple[str, bool]]:
         while pending:
             entry, name = pending.pop()
             if not _is_folder(entry):
-                yield name, is_sample_name(name) or _holds_image(entry)
-            elif (target := os.path.realpath(entry.path)) not in seen and not _is_workspace(Path(target)):
+                yield name, is_sample_name(name) or holds_image(entry)
+            elif (target := os.path.realpath(entry.path)) not in seen and not is_workspace(Path(target)):
                 seen.add(target)
                 pending += [(inner, f"{name}/{inner.name}") for inner in reversed(visible(entry.path))]
 
@@ -62,7 +57,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _holds_image(entry: os.DirEntry[str]) -> bool:
+def holds_image(entry: os.DirEntry[str]) -> bool:
     try:
         if not entry.is_file():
             return False
@@ -72,7 +67,7 @@ def _holds_image(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _is_workspace(folder: Path) -> bool:
+def is_workspace(folder: Path) -> bool:
     return (folder / "locks").is_dir() and Workspace(folder).exists()
 
 
@@ -106,7 +101,8 @@ class ClassFolders(Reader):
         findings = [_ignored(others, "not images", path)] if others else []
         labels = None
         in_classes = [name for name in images if "/" in name]
-        if in_classes and (len(in_classes) == len(images) or request.split != "test"):
+        is_by_name = request.options.label_pattern and len({name.partition("/")[0] for name in in_classes}) < 2
+        if in_classes and not is_by_name and (len(in_classes) == len(images) or request.split != "test"):
             if loose := [name for name in images if "/" not in name]:
                 findings.append(_ignored(loose, "in no class's folder", path))
             images = in_classes
@@ -126,7 +122,7 @@ def _ignored(names: list[str], reason: str, folder: Path) -> Finding:
 
 
 def _empty_classes(path: Path, classes: list[str]) -> list[Finding]:
-    folders = [entry for entry in visible(path) if _is_folder(entry) and not _is_workspace(Path(entry.path))]
+    folders = [entry for entry in visible(path) if _is_folder(entry) and not is_workspace(Path(entry.path))]
     empty = tuple(sorted({printable(entry.name) for entry in folders} - set(classes)))
     message = f"Folders without images are not classes: {listing(empty)}."
     return [Finding("ignored", len(empty), message, empty[:MAX_FILES])] if empty else []

@@ -8,7 +8,7 @@ import numpy as np
 from orchestrator.data.cells import number_in
 from orchestrator.data.kinds.kind import sample_suffixes
 from orchestrator.data.labelling import LabelEncoder
-from orchestrator.data.readers.paths import QUOTES, is_comment, is_file, listed_files, root_for
+from orchestrator.data.readers.paths import QUOTES, is_comment, is_file, listed_files, names_files, root_for
 from orchestrator.data.readers.reader import READERS, Reader, Request
 from orchestrator.data.readers.tables import is_table, read_table
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
@@ -22,6 +22,7 @@ _TO_SUFFIX = re.compile(rf"(.*\.(?:{_SUFFIXES})){_AFTER_PATH}(.*)", re.IGNORECAS
 _TO_FIRST_SUFFIX = re.compile(rf"(.*?\.(?:{_SUFFIXES})){_AFTER_PATH}(.*)", re.IGNORECASE)
 _SEPARATOR = re.compile(rf"[\s{_DELIMITERS}]+")
 _ANY_SUFFIX = re.compile(rf"\w\.[A-Za-z]\w{{0,4}}[\s{_DELIMITERS}]+[-\d]")
+_NUMBERS = re.compile(rf"(?:[\s{_DELIMITERS}]++[-+.0-9eE]++)++")
 _REMARK = re.compile(r"\s#.*")
 _MAX_HEADING_LINES = 20
 _MAX_PATH = 4096
@@ -37,9 +38,11 @@ class ImageList(Reader):
         return path.is_file()
 
     def read(self, path: Path, request: Request) -> Samples:
+        if path in (request.sheets or ()):
+            return read_table(path, request)
         text = read_text(path, request.options.encoding)
         if is_table(path, text, request):
-            return read_table(path, text, request)
+            return read_table(path, request, text)
         root = root_for(path, request)
         lines = [
             (number, line)
@@ -57,9 +60,9 @@ class ImageList(Reader):
             codes.append(spellings.setdefault(rest, len(spellings)))
         values = [_cells(rest, request.task) for rest in spellings]
         labels = WrittenLabels(values, np.array(codes, np.int32)) if any(map(any, values)) else None
-        names, files = listed_files(root, listed, request.options.encoding)
+        files = listed_files(root, listed, request.options)
         numbers = np.array([number for number, _ in lines], np.int32)
-        return Samples(path, names, {"data": files}, labels, numbers, notes=notes)
+        return Samples(path, files.names, {"data": files}, labels, numbers, notes=notes)
 
 
 def _split(line: str, root: Path) -> tuple[str, str]:
@@ -70,7 +73,9 @@ def _split(line: str, root: Path) -> tuple[str, str]:
         return match[1], match[2]
     # Without an extension to go by, the path is the longest start of the line that is a file.
     cuts = [separator.start() for separator in _SEPARATOR.finditer(line, 1, _MAX_PATH)] or [len(line)]
-    cut = next((cut for cut in [len(line), *reversed(cuts)] if is_file(root, line[:cut])), cuts[-1])
+    cut = next((cut for cut in [len(line), *reversed(cuts)] if is_file(root, line[:cut])), None)
+    # Else the file has one that the list leaves out, and the labels are the last word, or all the last numbers.
+    cut = cut or next((cut for cut in cuts if _NUMBERS.fullmatch(line, cut)), cuts[-1])
     return line[:cut], line[cut:]
 
 
@@ -88,7 +93,7 @@ def _heading_length(lines: list[str], root: Path) -> int:
     suffixed = any(_TO_SUFFIX.match(line.replace('"', " ")) for line in lines)
     for count, line in enumerate(lines):
         name, rest = _split(line, root)
-        if _TO_SUFFIX.match(name) or _ANY_SUFFIX.search(line) or is_file(root, name):
+        if _TO_SUFFIX.match(name) or _ANY_SUFFIX.search(line) or names_files(root, [name]):
             return count
         if not suffixed and number_in(_SEPARATOR.split(rest)[-1]) is not None:
             return count

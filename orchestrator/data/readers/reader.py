@@ -1,23 +1,33 @@
 """From a path to its samples, through the reader that recognises it."""
 
+import dataclasses
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import DataOptions, Location, SplitName
-from orchestrator.data.samples import Samples
+from orchestrator.data.samples import Samples, WrittenLabels
+from orchestrator.data.tables.column import Feature
 from orchestrator.errors import InputError, Place, Problem, Problems
+from orchestrator.options import matching
 from orchestrator.registry import Registry
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
+
+if TYPE_CHECKING:
+    from orchestrator.data.tables.sheet import Sheet
 
 _START_BYTES = 4096
 _UNPACK = "unpack it, and give the folder"
 _NOT_SOURCES = {
     **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".7z", ".rar"), _UNPACK),
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV"),
+    **dict.fromkeys((".xls", ".ods"), "save the sheet as xlsx or CSV"),
     **dict.fromkeys((".pkl", ".pickle", ".pt"), "pickles are never loaded; save the arrays with numpy.savez"),
 }
 
@@ -31,11 +41,17 @@ class Request:
     split: SplitName = "train"
     field: str = "data"
     """The field that the source's samples become."""
+    features: Mapping[str, Sequence[Feature]] = dataclasses.field(default_factory=dict)
+    """By field, the columns that training has, for a table to be read alike."""
+    labelled: bool = True
+    """False in prediction, which reads no labels."""
+    sheets: "dict[Path, Sheet] | None" = None
+    """The tables that have been read, for a caller that looks at one several times."""
 
     @classmethod
-    def alone(cls, options: DataOptions, task: LabelEncoder, split: SplitName) -> "Request":
+    def alone(cls, options: DataOptions, task: LabelEncoder, split: SplitName, **more: Any) -> "Request":
         """Without a workspace or a console."""
-        return cls(options, task, FileHashes(None, writable=False), Observer(), split)
+        return cls(options, task, FileHashes(None, writable=False), Observer(), split, **more)
 
 
 class Reader(ABC):
@@ -56,7 +72,7 @@ READERS: Registry[type[Reader]] = Registry("orchestrator.data.readers")
 def recognise(path: Path) -> str:
     """The name of the reader for this path."""
     start = b""
-    if not path.is_dir():
+    if not path.is_dir() and matching(path) in ([], [path]):
         with path.open("rb") as file:
             start = file.read(_START_BYTES)
     fix = _NOT_SOURCES.get(path.suffix.lower())
@@ -66,7 +82,7 @@ def recognise(path: Path) -> str:
         reader = READERS[name]()
         if not (fix and start and reader.precedence) and reader.recognises(path, start):
             return name
-    message = "this is not a list, CSV, folder of classes, LMDB, LevelDB, HDF5, npz or IDX file"
+    message = "this is not a list, table, folder of classes, LMDB, LevelDB, HDF5, npz or IDX file"
     raise InputError(Problem(message, fix or "", Place(path)))
 
 
@@ -97,11 +113,27 @@ def _read(path: Path, request: Request) -> Samples:
         samples = READERS[recognise(path)]().read(path, request)
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(Problem(f"cannot be read: {error.strerror}", place=Place(error.filename or path))) from None
+    if request.options.label_pattern and request.labelled:
+        samples = _labelled_by_name(samples, request)
     if not len(samples):
         raise InputError(Problem("there are no samples here", f"check `data.{request.split}`", Place(path)))
     return samples
 
 
+def _labelled_by_name(samples: Samples, request: Request) -> Samples:
+    if samples.labels or not isinstance(samples.columns["data"], FileColumn):
+        return samples
+    pattern = re.compile(request.options.label_pattern or "")
+    found = [match[1] if (match := pattern.search(name)) else None for name in samples.names]
+    if request.split == "test" and not any(found):
+        return samples
+    if faults := {
+        row: "`data.label_pattern` finds no label in this name" for row, label in enumerate(found) if not label
+    }:
+        raise InputError(*samples.problems(faults, "correct the pattern, or the names"))
+    return replace(samples, labels=WrittenLabels.of(((label or "",) for label in found), are_names=True))
+
+
 def require_paths(*paths: Path | None) -> None:
-    if missing := [path for path in paths if path is not None and not path.exists()]:
+    if missing := [path for path in paths if path is not None and not matching(path)]:
         raise InputError(*(Problem(f"{path} does not exist", "correct the path") for path in missing))

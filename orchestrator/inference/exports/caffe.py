@@ -1,14 +1,17 @@
 """Caffe 1.0's own files. Its tools subtract a mean and do no more, so the scale is the net's first layer."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from google.protobuf import text_format
 
+from orchestrator.data.tables.column import FEATURES
 from orchestrator.formats.caffe_schema import LayerParameter, NetParameter
 from orchestrator.formats.caffemodel import SavedLayer, write_caffemodel
 from orchestrator.formats.mean_file import read_mean_file, write_binaryproto
 from orchestrator.inference.deployed import Deployed
+from orchestrator.inference.exports.columns import ENCODING_LINES, ExportedColumns
 from orchestrator.inference.exports.format import FORMATS, Format
 from orchestrator.inference.exports.note import image_lines
 from orchestrator.network.executor import run_graph
@@ -47,20 +50,23 @@ class Caffe(Format):
 
     def _put_first(self, net: Any, layer: Any) -> None:
         """Not in place, or each forward pass would scale the input once more."""
-        data = Deployed(self.model).only_input()
+        data = Deployed(self.model).data_input()
         for later in net.layer[1:]:
             for blobs in (later.bottom, later.top):
                 blobs[:] = [_SCALING if name == data else name for name in blobs]
         layer.MergeFrom(LayerParameter(name=_SCALING, bottom=[data], top=[_SCALING]))
         net.layer.insert(1, layer)
 
-    def run(self, samples: np.ndarray) -> list[np.ndarray]:
+    def run(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         net = read_prototxt(self.folder / NET)
         network = build_caffe_net(net, net.input_shapes, 1)
         weights = load_pretrained(self.folder / WEIGHTS, network).weights
+        kinds = self.model.data.by_input(data := Deployed(self.model).data_input())
+        others = {name: kinds[name].transform(values) for name, values in inputs.items()}
+        samples = others.pop(data)
         centred = samples - read_mean_file(self.folder / MEAN).reshape(samples.shape[1:])
         batch = tf.constant(centred[(..., *self._crop)], tf.float32)
-        done = run_graph(network.deploy, weights, {"data": to_runtime(batch)})
+        done = run_graph(network.deploy, weights, {"data": to_runtime(batch), **others})
         return [done.blob(name).numpy() for name in Deployed(self.model).outputs]
 
     @property
@@ -70,13 +76,20 @@ class Caffe(Format):
 
     def note(self) -> str:
         preprocessing, deployed = self.model.preprocessing, Deployed(self.model)
-        shape, reading, data = preprocessing.shape, self.model.data.reading, deployed.only_input()
+        shape, reading, data = preprocessing.shape, self.model.data.reading, deployed.data_input()
         is_colour = len(shape) == 3 and shape[0] == 3
         if reading:
             loading = image_lines(reading, (*shape[1:], shape[0]))
             loading += f"\nbatch = batch.transpose(0, 3, 1, 2){'[:, ::-1]' * is_colour}"
         else:
             loading = f'import numpy as np\n\nbatch = np.load("samples.npy").reshape(-1, *{shape})'
+        listed = second = ""
+        if table := self.model.data.table:
+            columns = ExportedColumns(table)
+            lines, listed = f"{columns.lines(by_name=False)}\n{ENCODING_LINES}", f"\n{columns.listed(by_name=False)}\n"
+            loading = f"{lines}\nbatch = encoded" if table is self.model.data.kind else f"{loading}\n\n{lines}"
+            second = f'\nnet.blobs["{FEATURES}"].data[...] = encoded' * (table is not self.model.data.kind)
+            listed += "Caffe has no layer that fills blanks or encodes dates, so the lines below do.\n"
         crop = "".join(f", {part.start}:{part.stop}" for part in self._crop)
         cropping = f"\nbatch = batch[:{crop}]" * (shape != preprocessing.output_shape)
         return f"""# A trained model, as Caffe's files
@@ -84,7 +97,7 @@ class Caffe(Format):
 The net's input `{data}` is N × {shown(preprocessing.output_shape)}: the values{", in BGR order," * is_colour}
 less the mean in {MEAN}{", cropped in the centre" * bool(cropping)}.
 The scale is inside the net; do not apply it again. The result is the blob `{deployed.output}`.
-
+{listed}
 In this folder:
 
 ```python
@@ -98,7 +111,7 @@ batch = batch - mean.reshape{shape}{cropping}
 
 net = caffe.Net("{NET}", caffe.TEST, weights="{WEIGHTS}")
 net.blobs["{data}"].reshape(*batch.shape)
-net.blobs["{data}"].data[...] = batch
+net.blobs["{data}"].data[...] = batch{second}
 scores = net.forward()["{deployed.output}"]
 ```
 

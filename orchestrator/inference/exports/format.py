@@ -1,7 +1,8 @@
 """What an export format must do. Each registers itself in `FORMATS`, from a file of this package."""
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from orchestrator.inference.deployed import Deployed, PlainInput
+from orchestrator.inference.exports.columns import ExportedColumns
 from orchestrator.inference.exports.note import usage_note
 from orchestrator.inference.model import Model
 from orchestrator.network.executor import run_graph
@@ -29,8 +31,8 @@ class Format(ABC):
         """Writes the format's own files. The model folder's and the class names are written for it."""
 
     @abstractmethod
-    def run(self, samples: np.ndarray) -> list[np.ndarray]:
-        """Reads those files back, and gives each of `Deployed.outputs` for a batch of decoded samples."""
+    def run(self, samples: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """Reads those files back, and gives each of `Deployed.outputs` for decoded samples, by the network's input."""
 
     @abstractmethod
     def note(self) -> str:
@@ -42,15 +44,23 @@ class TracedFormat(Format):
 
     title: ClassVar[str]
     usage: ClassVar[str]
-    """Python that sets `scores` from `batch`, in the export's folder. {input} is the name of the input."""
+    """Python that sets `scores`, in the export's folder. {inputs} stands for a dict of them, {batch} for one alone."""
+    takes_text: ClassVar[bool] = False
 
     @abstractmethod
-    def run_plain(self, batch: np.ndarray) -> Mapping[str, np.ndarray]:
-        """The written files' outputs by name."""
+    def run_plain(self, inputs: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        """The written files' outputs, by name as their inputs are."""
 
-    @property
-    def input(self) -> PlainInput:
-        return PlainInput(self.model)
+    @functools.cached_property
+    def inputs(self) -> dict[str, PlainInput]:
+        return PlainInput.all_of(self.model)
+
+    @functools.cached_property
+    def named_columns(self) -> ExportedColumns | None:
+        """Where each is an input of its own, in place of `values`."""
+        table = self.model.data.table
+        is_array = table is self.model.data.kind and table is not None and table.is_numeric
+        return ExportedColumns(table) if table and self.takes_text and not is_array else None
 
     @property
     def outputs(self) -> dict[str, str]:
@@ -63,13 +73,15 @@ class TracedFormat(Format):
         return {name: self.model.weights[name] for name in self.model.network.deploy.parameters}
 
     @property
-    def input_spec(self) -> Any:
-        return tf.TensorSpec((None, *self.input.shape), tf.float32, self.input.name)
+    def input_specs(self) -> list[Any]:
+        return [tf.TensorSpec((None, *plain.shape), tf.float32, plain.name) for plain in self.inputs.values()]
 
-    def compute(self, batch: Tensor, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        deployed = Deployed(self.model)
-        inputs = {deployed.only_input(): self.input.preprocessed(batch)}
-        done = run_graph(deployed.graph, weights, inputs)
+    def compute(self, batches: Sequence[Tensor], weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """`batches` are as `input_specs`."""
+        pairs = zip(self.inputs.items(), batches, strict=True)
+        done = run_graph(
+            self.model.network.deploy, weights, {name: plain.preprocessed(batch) for (name, plain), batch in pairs}
+        )
         return {name: done.blob(blob) for name, blob in self.outputs.items()}
 
     def module(self) -> Any:
@@ -78,15 +90,25 @@ class TracedFormat(Format):
         variables = {name: tf.Variable(values, trainable=False) for name, values in self.weights.items()}
         module = tf.Module()
         module.weights = list(variables.values())
-        module.__call__ = tf.function(lambda batch: self.compute(batch, variables), [self.input_spec], autograph=False)
+        module.__call__ = self.function(module, variables)
         return module
 
-    def run(self, samples: np.ndarray) -> list[np.ndarray]:
-        outputs = self.run_plain(self.input.from_samples(samples))
+    def function(self, module: Any, weights: Mapping[str, Tensor]) -> Any:
+        if len(self.inputs) == 1:
+            return tf.function(lambda batch: self.compute([batch], weights), self.input_specs, autograph=False)
+        return tf.function(
+            lambda pixels, values: self.compute([pixels, values], weights), self.input_specs, autograph=False
+        )
+
+    def run(self, samples: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        inputs = {plain.name: plain.from_samples(samples[name]) for name, plain in self.inputs.items()}
+        if self.named_columns:
+            inputs |= self.named_columns.by_name(inputs.pop("values"))
+        outputs = self.run_plain(inputs)
         return [np.asarray(outputs[name]) for name in self.outputs]
 
     def note(self) -> str:
-        return usage_note(self.model, self.title, self.usage.format(input=self.input.name), self.outputs)
+        return usage_note(self.model, self.title, self.usage, self.outputs, by_name=self.named_columns is not None)
 
 
 FORMATS: Registry[type[Format]] = Registry("orchestrator.inference.exports")

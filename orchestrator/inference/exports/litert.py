@@ -17,14 +17,14 @@ class LiteRT(TracedFormat):
     usage = """from ai_edge_litert.interpreter import Interpreter
 
 runner = Interpreter("model.tflite").get_signature_runner()
-scores = runner({input}=batch)["scores"]"""
+scores = runner(**{inputs})["scores"]"""
 
     def write(self) -> None:
         module = self.module()
         converter = tf.lite.TFLiteConverter.from_concrete_functions([module.__call__.get_concrete_function()], module)
         (self.folder / FILE).write_bytes(converter.convert())
 
-    def run_plain(self, batch: np.ndarray) -> Mapping[str, np.ndarray]:
+    def run_plain(self, inputs: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
         from ai_edge_litert.interpreter import Interpreter
 
-        return dict(Interpreter(str(self.folder / FILE)).get_signature_runner()(**{self.input.name: batch}))
+        return dict(Interpreter(str(self.folder / FILE)).get_signature_runner()(**inputs))

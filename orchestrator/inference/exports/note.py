@@ -7,6 +7,7 @@ from orchestrator.formats.decoders import GROUND
 from orchestrator.formats.extras import Extras
 from orchestrator.formats.images import ImageReading
 from orchestrator.inference.deployed import Deployed, PlainInput
+from orchestrator.inference.exports.columns import ExportedColumns
 from orchestrator.inference.model import Model
 from orchestrator.options import Shape
 
@@ -48,14 +49,18 @@ image = cv2.copyMakeBorder(image, top, height - rows - top, left, width - column
 }
 
 
-def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str]) -> str:
+def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str], by_name: bool) -> str:
     plain, reading, deployed = PlainInput(model), model.data.reading, Deployed(model)
     if plain.is_image:
         colour = {1: "Grey pixels", 3: "RGB pixels"}.get(plain.shape[2], "Pixels")
         meaning = f"{colour} {_RANGES[reading.depth if reading else 32]}: height, width, channels."
     else:
         meaning = "Values as in the training data."
-    rows = [f"| input | `{plain.name}` | {_batch_of(plain.shape)} | {meaning} |"]
+    columns = ExportedColumns(model.data.table) if model.data.table else None
+    only_columns = model.data.table is model.data.kind
+    rows = [] if only_columns else [f"| input | `{plain.name}` | {_batch_of(plain.shape)} | {meaning} |"]
+    if columns and not by_name:
+        rows.append(f"| input | `values` | {_batch_of(columns.table.shape)} | The columns below, in their order. |")
     for name, blob in outputs.items():
         meaning = deployed.task.meaning if name == "scores" else f"The blob `{blob}`, with channels first."
         rows.append(f"| output | `{name}` | {_batch_of(deployed.shape_of(blob))} | {meaning} |")
@@ -63,7 +68,14 @@ def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str])
         preparation = image_lines(reading, plain.shape)
     else:
         preparation = 'import numpy as np\n\nbatch = np.load("samples.npy").astype(np.float32)'
-    table = "\n".join(rows)
+    table, given = "\n".join(rows), [] if only_columns else [f'"{plain.name}": batch']
+    if columns:
+        preparation = columns.lines(by_name) if only_columns else f"{preparation}\n\n{columns.lines(by_name)}"
+        given.append("**columns" if by_name else '"values": values')
+        table += "\n\n" + "Each column is an input of its own, with N values.\n\n" * by_name + columns.listed(by_name)
+    inputs = "columns" if given == ["**columns"] else f"{{{', '.join(given)}}}"
+    usage = usage.format(inputs=inputs, batch=inputs if by_name else "values" if columns else "batch")
+    inside = "The columns' encoding is" if only_columns else "The mean, scale and crop are"
     reduced = (
         "\nTraining decoded large JPEGs at a reduced size, so these lines give them slightly different pixels.\n"
         if reading and reading.reduced_decoding
@@ -71,7 +83,7 @@ def usage_note(model: Model, title: str, usage: str, outputs: Mapping[str, str])
     )
     return f"""# A trained model, as {title}
 
-The mean, scale and crop are inside the model. Do not apply them again.
+{inside} inside the model. Do not apply {"it" if only_columns else "them"} again.
 
 | | name | float32, of shape | meaning |
 |---|---|---|---|

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from orchestrator.labels import TableInput
 from orchestrator.registry import Registry
 
 Layers = dict[str, dict[str, Any]]
@@ -15,6 +16,9 @@ class Preset(NamedTuple):
     """Other sections, as a pipeline file would write them."""
     with_caffemodel: str | None = None
     """The choice of scales, where published caffemodels need another than the preset's."""
+    for_table: Callable[[TableInput], Layers] | None = None
+    """Where the layers are made for a table's columns. `layers` are then only an example."""
+    huber_delta: float = 0
 
 
 PRESETS: Registry[Callable[[], Preset]] = Registry(__name__)

@@ -1,0 +1,288 @@
+"""A table's titles and the rows that are samples: without its headings, blank rows, comments and row of units."""
+
+import functools
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orchestrator.data.cells import clean, is_blank
+from orchestrator.data.kinds.kind import is_sample_name
+from orchestrator.data.options import DataOptions
+from orchestrator.data.readers.tables import WORKBOOKS, is_json, parquet_files
+from orchestrator.data.tables.numbers import Readings, read_numbers
+from orchestrator.data.tables.titles import KNOWN_TITLES, folded
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.formats.delimited import read_delimited
+from orchestrator.formats.delimiters import SPACES, delimiter_of, first_rows, usual_width
+from orchestrator.formats.grid import Grid, as_flags, as_texts, distinct_texts
+from orchestrator.formats.parquet import read_parquet
+from orchestrator.formats.records import read_json, read_workbook
+from orchestrator.formats.text import read_text
+
+_PREVIEW_ROWS, _PREVIEW_COLUMNS = 50, 200
+_LAST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    titles: list[str]
+    """Each is another. Without a header, they count from 1."""
+    has_header: bool
+    place: Place
+    """Of the header."""
+    grid: Grid
+    """Of the same columns."""
+    rows: np.ndarray
+    """Those of the grid that are below the header and not blank."""
+    notes: list[str]
+    files: Sequence[Path] = ()
+    twice: Collection[str] = ()
+    """The titles that several columns had."""
+    _numbers: dict[int, Readings] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @functools.cached_property
+    def lines(self) -> np.ndarray:
+        return self.grid.lines[self.rows]
+
+    @functools.cached_property
+    def _by_title(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for column, title in enumerate(self.titles):
+            found[folded(title)].append(column)
+        return dict(found)
+
+    def column(self, title: str) -> int | None:
+        """By its title in any case and spacing. A title that is wanted must be only one column's."""
+        found = self._by_title.get(folded(title), [])
+        found = [column for column in found if self.titles[column] == clean(title)] or found
+        if len(found) > 1:
+            raise InputError(Problem(f"{len(found)} columns are named `{title}`", "rename all but one", self.place))
+        return found[0] if found else None
+
+    def cells(self, column: int) -> pa.Array:
+        cells, rows = self.grid.columns[column], self.rows
+        is_stretch = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+        return cells.slice(rows[0], len(rows)) if is_stretch else cells.take(rows)
+
+    def first_texts(self, column: int) -> list[str]:
+        """Those that are not blank."""
+        cells = self.grid.columns[column].take(self.rows[:_PREVIEW_ROWS])
+        return list(filter(None, as_texts(cells).to_pylist()))
+
+    def words(self, column: int) -> tuple[list[str], np.ndarray]:
+        return distinct_texts(self.cells(column))
+
+    def numbers(self, columns: Sequence[int]) -> list[Readings]:
+        if new := [column for column in columns if column not in self._numbers]:
+            self._numbers.update(zip(new, read_numbers([self.cells(column) for column in new]), strict=True))
+        return [self._numbers[column] for column in columns]
+
+    def without(self, positions: Collection[int]) -> "Sheet":
+        return replace(self, rows=np.delete(self.rows, list(positions)), _numbers={}) if len(positions) else self
+
+
+def open_sheet(path: Path, options: DataOptions, text: str | None = None) -> Sheet:
+    """`text` is the file's, where that has been read."""
+    if files := parquet_files(path):
+        return sheet_of(path, read_parquet(files), files=files)
+    asked = options.columns
+    known = KNOWN_TITLES | {folded(title) for title in (asked.path or "", *asked.label, *asked.features)}
+    known = {title for title in known if title and not title.isdigit()}
+    if path.suffix.lower() in WORKBOOKS:
+        return sheet_of(path, read_workbook(path, options.sheet), known)
+    text = read_text(path, options.encoding) if text is None else text
+    if is_json(path, text):
+        return sheet_of(path, read_json(path, text))
+    delimiter = delimiter_of(text, is_sample_name)
+    delimiter = delimiter or (SPACES if _is_spaced(text, known) else "\t")
+    grid = read_delimited(path, text, delimiter)
+    header = _header(_first_rows(grid), len(grid.columns), known)[0]
+    if (width := _filled_width(header)) > len(grid.columns):  # Most rows leave out their last, blank cells.
+        grid = read_delimited(path, text, delimiter, width)
+    return sheet_of(path, grid, known)
+
+
+def _is_spaced(text: str, known: Collection[str]) -> bool:
+    """Or else it is one column, whose title may have a space."""
+    return usual_width(text, SPACES)[1] > 1 and not any(folded(row[0]) in known for row in first_rows(text, "\t")[:5])
+
+
+def sheet_of(path: Path, grid: Grid, known: Collection[str] = (), files: Sequence[Path] = ()) -> Sheet:
+    """A row with one of the `known` titles is the header."""
+    notes, width = list(grid.notes), len(grid.columns)
+    if grid.titles is not None:
+        header, rows, place = grid.titles, np.arange(len(grid.lines)), Place(path)
+    else:
+        first = _first_rows(grid)
+        header, at, start = _header(first, width, known)
+        notes += [f"{path}:{grid.lines[row]} is taken as a heading" for row in first if row < start and row != at]
+        place = Place(path, int(grid.lines[at if header else start]) if first else None)
+        rows = np.arange(start, len(grid.lines))
+        rows = np.setdiff1d(rows, _no_samples(grid, rows, header), assume_unique=True)
+        if len(header) == width - 1 and len(rows) and grid.columns[-1][int(rows[0])].as_py():
+            header = ["", *header]  # R writes no title over the rows' names.
+    titles = [clean(title) for title in (*header, *[""] * width)[:width]] if header else []
+    if titles and grid.titles is None:
+        titles[0] = titles[0].removeprefix("# ")
+    twice = {title for title, count in Counter(titles).items() if title and count > 1}
+    titles = _distinct(titles) or [str(number + 1) for number in range(width)]
+    sheet = Sheet(path, titles, bool(header), place, grid, rows, notes, files or [path], twice)
+    if grid.titles is None:
+        sheet = _without_footer(_without_units(sheet) if header else sheet)
+    if not len(sheet):
+        raise InputError(Problem("there are no samples below the header", place=Place(path)))
+    return sheet
+
+
+def _distinct(titles: list[str]) -> list[str]:
+    """As pandas names them, so that its frame of this file has the same titles."""
+    seen, found = Counter[str](), []
+    for position, title in enumerate(titles):
+        found.append(f"{title}.{seen[title]}" if title and seen[title] else title or f"Unnamed: {position}")
+        seen[title] += 1
+    return found
+
+
+def is_untitled(title: str) -> bool:
+    return title.startswith("Unnamed: ")
+
+
+def _row(grid: Grid, row: int) -> list[str]:
+    return list(grid.ragged.get(row) or (column[row].as_py() for column in grid.columns))
+
+
+def _filled_width(cells: Sequence[str]) -> int:
+    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def _first_rows(grid: Grid) -> dict[int, list[str]]:
+    """Without blank rows and comments."""
+    rows = np.arange(len(grid.lines))
+    count = max(6, min(_PREVIEW_ROWS, _PREVIEW_ROWS * _PREVIEW_COLUMNS // len(grid.columns)))
+    rows = np.setdiff1d(rows, _no_samples(grid, rows, []), assume_unique=True)[:count]
+    picked = pa.array(rows)
+    cells = zip(*(column.take(picked).to_pylist() for column in grid.columns), strict=True)
+    return {row: list(grid.ragged.get(row, own)) for row, own in zip(rows.tolist(), cells, strict=True)}
+
+
+def _no_samples(grid: Grid, rows: np.ndarray, header: list[str]) -> list[int]:
+    """Blank rows, comments, and the header again, as in files that were joined."""
+    blank, first = rows, grid.columns[0].take(rows)
+    for column in grid.columns:
+        if len(blank):
+            blank = blank[as_flags(pc.equal(column.take(blank), ""))]
+    found = [row for row in blank.tolist() if not any(grid.ragged.get(row, ()))]
+    found += [
+        row
+        for row in rows[as_flags(pc.match_substring_regex(first, "^(#|// )"))].tolist()
+        if _is_remark(_row(grid, row))
+    ]
+    if filled := next((position for position, title in enumerate(header[: len(grid.columns)], 1) if title), 0):
+        again = rows[as_flags(pc.equal(grid.columns[filled - 1].take(rows), header[filled - 1]))]
+        found += [row for row in again.tolist() if _row(grid, row) == header]
+    return found
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """#1.png is a file, #12 a number and #DIV/0! a mistake. NumPy writes a header as a comment."""
+    if any(folded(cell) in KNOWN_TITLES for cell in cells[1:]):
+        return False
+    return cells[0].startswith(("# ", "// ")) or not (any(cells[1:]) or is_sample_name(cells[0]))
+
+
+def _is_value(cell: str) -> bool:
+    """Loosely: a number, an amount or a date."""
+    return re.match(r"[-+(]?[$€£¥]? ?[.,]?\d[\d.,:/ T+eE-]*\W{0,2}$", cell) is not None
+
+
+def _header(rows: Mapping[int, list[str]], width: int, known: Collection[str]) -> tuple[list[str], int, int]:
+    """The titles, if there are any, their row, and the row of the first sample."""
+    filled = {row: sum(map(bool, cells)) for row, cells in rows.items()}
+    usual = statistics.median_high(filled.values()) if rows else 0
+    full = [row for row in rows if filled[row] >= min(2, width) and 2 * filled[row] > usual]
+    for row in full:
+        cells = rows[row]
+        if any(map(is_sample_name, cells)):
+            break
+        if any(folded(cell) in known for cell in cells):
+            return cells, row, row + 1
+        if sum(map(_is_value, cells)) * 2 > filled[row] > 2:
+            break
+    # A heading may have a few cells too, such as a date beside its caption.
+    full = [
+        row for row in full if _filled_width(rows[row]) >= min(usual, 3) or row >= full[-1] or _is_sample(rows, row)
+    ] or full
+    if not full:
+        return [], -1, next(iter(rows), 0)
+    if _is_sample(rows, full[0]):
+        return [], -1, min(row for row in rows if row == full[0] or any(map(is_sample_name, rows[row])))
+    return rows[full[0]], full[0], full[0] + 1
+
+
+def _is_sample(rows: Mapping[int, list[str]], row: int) -> bool:
+    """Or else a header: its cells are words over columns of values, or at least do not come again below."""
+    cells, below = rows[row][:_PREVIEW_COLUMNS], [others for later, others in rows.items() if later > row]
+    if any(map(is_sample_name, rows[row])):
+        return True
+    if (
+        len(cells) > 2
+        and cells[1:] in ([str(n) for n in range(first, first + len(cells) - 1)] for first in (0, 1))
+        and cells[0] in ("", "0")
+    ):
+        return False  # pandas numbers the columns that have no titles.
+    fits = False
+    for position, cell in enumerate(cells):
+        under = [
+            others[position] for others in below if len(others) > position and not is_blank(others[position], True)
+        ]
+        if is_blank(cell, among_numbers=True):
+            continue
+        if (
+            not _is_value(cell)
+            and under
+            and sum(_is_value(each) or is_sample_name(each) for each in under) > len(under) / 2
+        ):
+            return False
+        fits |= _is_value(cell) or cell in under
+    return fits
+
+
+def _without_units(sheet: Sheet) -> Sheet:
+    """A first row that has words over the columns of numbers, and nothing that the other rows have."""
+    if len(sheet) < 4:
+        return sheet
+    picked, units = pa.array(sheet.rows[:_PREVIEW_ROWS]), 0
+    for column in sheet.grid.columns[:_PREVIEW_COLUMNS]:
+        first, *others = column.take(picked).to_pylist()
+        if is_blank(first):
+            continue
+        if first in others or first.startswith("#") or is_sample_name(first) or re.match(r"\W{0,3}\d(?!/)", first):
+            return sheet
+        units += sum(map(_is_value, others)) > len(others) / 2 and not is_blank(first, among_numbers=True)
+    if not units:
+        return sheet
+    note = f"{sheet.path}:{sheet.lines[0]} is taken as the columns' units"
+    return replace(sheet.without([0]), notes=[*sheet.notes, note])
+
+
+def _without_footer(sheet: Sheet) -> Sheet:
+    """Last lines of one cell each, such as `Source: census`, below a table of three columns or more."""
+    count = 0
+    while len(sheet.titles) > 2 and count < min(_LAST_ROWS, len(sheet) - 1):
+        first, *others = _row(sheet.grid, int(sheet.rows[-1 - count]))
+        if any(others) or is_sample_name(first) or _is_value(first):
+            break
+        count += 1
+    notes = [f"{sheet.path}:{line} is taken as a footnote" for line in sheet.lines[len(sheet) - count :]]
+    return replace(sheet.without(range(len(sheet) - count, len(sheet))), notes=sheet.notes + notes) if count else sheet

@@ -1,0 +1,103 @@
+"""For tables. Eight networks share their weights, differ only in their factors, and are averaged, as in TabM."""
+
+import numpy as np
+
+from orchestrator.labels import TableInput
+from orchestrator.network.presets import PRESETS, Layers, Preset, Sections, layer
+
+_MEMBERS, _WIDTH, _EMBEDDING = 8, 64, 4
+_MOST_WITH_STEPS, _MOST_WITH_MEMBERS = 128, 2000
+"""Numbers. A wider table would take too long, and its columns each say less."""
+_FARTHEST, _STEP_HEIGHT = 10, 0.3
+
+
+@PRESETS.register("tabular")
+def tabular() -> Preset:
+    defaults: Sections = {
+        "convert": {"categories": "index"},
+        "mean": {"kind": "none"},
+        "solver": {
+            "type": "AdamW",
+            "base_lr": 0.03,
+            "weight_decay": 0.3,
+            "lr_policy": "cosine",
+            "warmup": 30,
+            "batch_size": 128,
+            "test_batch_size": 1024,
+            "max_iter": 1500,
+            "test_interval": 50,
+            "early_stop": 20,
+        },
+    }
+    example = TableInput("data", [[0.0, 1.0]], [1.0], [2])
+    return Preset(_layers(example), defaults, for_table=_layers, huber_delta=0.1)
+
+
+def _layers(table: TableInput) -> Layers:
+    count = len(table.deviations)
+    members = _MEMBERS if count <= _MOST_WITH_MEMBERS else 2
+    # In training, each member is a sample of its own, with its own loss.
+    on_label = {"input": "label", "output": "label", "phase": "train"}
+    layers = {
+        "label_row": layer("Reshape", axis=1, num_axes=0, shape=[1], **on_label),
+        "label_copies": layer("Tile", tiles=members, **on_label),
+        "member_labels": layer("Flatten", axis=0, end_axis=1, **on_label),
+    }
+    parts = ["numbers"] * bool(count) + ["categories"] * bool(table.categories)
+    layers["columns"] = layer("Slice", input="data", output=parts, slice_point=[count] * (len(parts) - 1))
+    layers |= _numbers(table) if count else {}
+    layers |= _categories(table.categories) if table.categories else {}
+    own = {"num_axes": 2, "filler": {"type": "gaussian"}, "decay_mult": 0}
+    hidden = {"num_output": _WIDTH, "axis": 2, "decay_mult": [1, 0]}
+    scores = {"num_output": "classes", "axis": 2, "decay_mult": [1, 0]}
+    return layers | {
+        "joined": layer("Concat", input=[f"{part}_encoded" for part in parts]),
+        "row": layer("Reshape", shape=[0, 1, -1]),
+        "members": layer("Tile", tiles=members),
+        "input_factors": layer("Scale", **own),
+        "fc1": layer("InnerProduct", **hidden),
+        "relu1": layer("ReLU"),
+        "drop1": layer("Dropout", dropout_ratio=0.1),
+        "fc2": layer("InnerProduct", **hidden),
+        "relu2": layer("ReLU"),
+        "drop2": layer("Dropout", dropout_ratio=0.1),
+        "output_factors": layer("Scale", **own),
+        "fc3": layer("InnerProduct", weight_filler={"type": "gaussian", "std": 0.01}, **scores),
+        "linear": layer("InnerProduct", input="row", weight_filler=0, **scores),
+        "linear_copies": layer("Tile", tiles=members),
+        "sum": layer("Eltwise", input=["fc3", "linear_copies"]),
+        "member_scores": layer("Flatten", axis=0, end_axis=1, phase="train"),
+        "stacked": layer("Reshape", axis=1, num_axes=0, shape=[1], phase="test"),
+        "average": layer("Pooling", pool="AVE", kernel_size=[members, 1], phase="test"),
+        "scores": layer("Flatten", phase="test"),
+    }
+
+
+def _numbers(table: TableInput) -> Layers:
+    """Each about its median, with outliers pulled in; and as soft steps between its quantiles, as a tree cuts it."""
+    quantiles, deviations = np.array(table.quantiles), np.array(table.deviations)
+    count, edges = len(deviations), quantiles.T if len(deviations) <= _MOST_WITH_STEPS else quantiles.T[:1]
+    centres = np.vstack([np.median(quantiles, axis=1), (edges[1:] + edges[:-1]) / 2])
+    widths = np.vstack([_FARTHEST * deviations, (edges[1:] - edges[:-1]) / 2])
+    factors = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 1e-6 * np.abs(centres))
+    return {
+        "copies": layer("Tile", input="numbers", tiles=len(centres)),
+        "centred": layer("Rescale", offset=(-centres).ravel().tolist()),
+        "scaled": layer("Rescale", factor=factors.ravel().tolist()),
+        "bounded": layer("TanH"),
+        "heights": layer("Rescale", factor=[_FARTHEST] * count + [_STEP_HEIGHT] * (centres.size - count)),
+        "by_column": layer("Reshape", shape=[0, len(centres), count]),
+        # With the weights' decay, one factor for each column lets training switch off those that do not help.
+        "relevance": layer("Scale", axis=2, lr_mult=2, decay_mult=1 / 3),
+        "numbers_encoded": layer("Flatten"),
+    }
+
+
+def _categories(sizes: list[int]) -> Layers:
+    """One Embed holds all the columns' vectors, each column's after the one before."""
+    start = {"type": "gaussian", "std": 0.1}
+    return {
+        "indices": layer("Rescale", input="categories", offset=np.cumsum([0, *sizes[:-1]]).tolist()),
+        "embed": layer("Embed", input_dim=sum(sizes), num_output=_EMBEDDING, bias_term=False, weight_filler=start),
+        "categories_encoded": layer("Flatten"),
+    }

@@ -1,0 +1,1 @@
+"""The ways in which data lies on a disk. Each file registers one, and they take turns on a draft."""

@@ -1,0 +1,133 @@
+"""Which of a table's columns are the label: those of `--label`, or those that plainly are."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.data.cells import flag_in
+from orchestrator.data.options import DataOptions
+from orchestrator.data.readers.folders import visible
+from orchestrator.data.readers.reader import recognise
+from orchestrator.data.tables.pictures import holds_arrays
+from orchestrator.data.tables.roles import assign_roles, is_bookkeeping
+from orchestrator.data.tables.sheet import Sheet, open_sheet
+from orchestrator.data.tables.splits import is_about_splits
+from orchestrator.data.tables.titles import LABEL_TITLES, folded, quoted, words_in
+from orchestrator.data.tables.types import typed_columns
+from orchestrator.data.tables.unused import why_unused
+from orchestrator.errors import InputError
+from orchestrator.scaffold.draft import Draft, layout
+from orchestrator.scaffold.survey import is_submission
+
+_PLAIN_TITLES = {"label", "labels", "target", "class", "y", "outcome", "classname", "标签"}
+_COLUMNS_TRIED = 1000
+
+
+@layout(75)
+def label_columns(draft: Draft) -> None:
+    sheet = draft.sheet(draft.train)
+    if draft.labels and (
+        sheet or any(recognise(path) == "list" for path in draft.sources.values() if path in _with_columns(draft))
+    ):
+        draft.columns["label"] = list(draft.labels)
+    sheet = draft.sheet(draft.train)
+    if not sheet:
+        return
+    roles = assign_roles(sheet, draft.request(labelled=False))
+    free = [c for c in sorted([*roles.others, *roles.labels]) if not is_bookkeeping(sheet, c) and c not in draft.inputs]
+    arrays = [column for column in free[:_COLUMNS_TRIED] if holds_arrays(sheet, column)]
+    has_images = roles.path is not None or bool(draft.inputs) or len(arrays) == 1
+    free = [c for c in free if not is_about_splits(sheet.titles[c]) and (roles.path is not None or [c] != arrays)]
+    lacking = _lacking_in_test(draft, sheet, free)
+    labels = roles.labels if draft.labels else _plain(draft, sheet, free, lacking, has_images)
+    if not labels and free:
+        raise _candidates(draft, sheet, free, has_images)
+    titles = [sheet.titles[column] for column in labels]
+    draft.columns |= {"label": titles[0] if len(titles) == 1 else titles} if titles else {}
+    for column in labels[:1]:
+        draft.keys |= (
+            {"classes": list(names)}
+            if len(set(names := sheet.grid.class_names.get(column, ()))) == len(names) > 0
+            else {}
+        )
+    if roles.split is not None:
+        draft.columns["split"] = sheet.titles[roles.split]
+    unusable = free if draft.inputs else [] if has_images else lacking
+    if ignored := [sheet.titles[column] for column in unusable if column not in labels]:
+        draft.columns["ignore"] = [*draft.columns.get("ignore", ()), *ignored]
+        draft.notes.append(
+            f"Left out: {quoted(ignored, 20)} ({'beside the pixels' if draft.inputs else 'the test set lacks them'})."
+        )
+
+
+def _with_columns(draft: Draft) -> list[Path]:
+    """The lists that have something after their paths."""
+    return [
+        path
+        for split, path in draft.sources.items()
+        if split in draft.roots
+        and len(open_sheet(path, DataOptions(train=path, encoding=draft.keys.get("encoding"))).titles) > 1
+    ]
+
+
+def _lacking_in_test(draft: Draft, sheet: Sheet, free: list[int]) -> list[int]:
+    test = draft.sheet(draft.sources.get("test"))
+    if not test or not (sheet.has_header and test.has_header):
+        return []
+    return [column for column in free if test.column(sheet.titles[column]) is None]
+
+
+def _plain(draft: Draft, sheet: Sheet, free: list[int], lacking: list[int], has_images: bool) -> list[int]:
+    if (asked := _asked_by_submission(draft, sheet, free)) or len(lacking) == 1:
+        return asked or lacking
+    usual = _PLAIN_TITLES | set(LABEL_TITLES) if has_images else _PLAIN_TITLES
+    titled = [column for column in free if folded(sheet.titles[column]) in usual]
+    if "x" in map(folded, sheet.titles) and (has_images or titled[-1:] != free[-1:]):  # Then y is a coordinate.
+        titled = [column for column in titled if folded(sheet.titles[column]) != "y"]
+    titled = [column for column in titled if folded(sheet.titles[column]) in ("label", "labels", "target")] or titled
+    titled = titled or [column for column in free[-1:] if folded(sheet.titles[column]) in LABEL_TITLES]
+    titled = titled or [column for column in free if {"label", "target"}.intersection(words_in(sheet.titles[column]))]
+    if len(titled) == 1 or (has_images and len(free) == 1):
+        return titled or free
+    flags = [column for column in free[:_COLUMNS_TRIED] if _holds_flags(sheet, column)]
+    if has_images and len(flags) > 1:
+        return flags
+    if lacking and set(lacking) <= set(flags):
+        return lacking
+    words = [column for column, each in zip(free, sheet.numbers(free), strict=True) if np.isnan(each.values).all()]
+    if not sheet.has_header and has_images and not words:
+        return free
+    is_at_an_end = not sheet.has_header and len(words) == 1 and words[0] in (free[0], free[-1])
+    return words if is_at_an_end and len(sheet.words(words[0])[0]) <= len(sheet) / 2 else []
+
+
+def _asked_by_submission(draft: Draft, sheet: Sheet, free: list[int]) -> list[int]:
+    for path in (Path(entry.path) for entry in visible(draft.folder)):
+        with suppress(InputError):
+            if is_submission(path) and (sample := draft.sheet(path)):
+                columns = [column for title in sample.titles[1:] if (column := sheet.column(title)) in free]
+                return (
+                    [column for column in columns if column is not None]
+                    if len(columns) == len(sample.titles) - 1
+                    else []
+                )
+    return []
+
+
+def _holds_flags(sheet: Sheet, column: int) -> bool:
+    words = sheet.words(column)[0]
+    return len(words) < 12 and any(words) and all(flag_in(word) is not None for word in words)
+
+
+def _candidates(draft: Draft, sheet: Sheet, free: list[int], has_images: bool) -> InputError:
+    tried = list(dict.fromkeys([free[-1], *free[:_COLUMNS_TRIED]]))
+    typed = dict(zip(tried, typed_columns(sheet, tried, draft.request().options), strict=True))
+    usable = [c for c, each in typed.items() if each.feature.type != "date" and not why_unused(each, ())] or tried
+    titles = [sheet.titles[column] for column in usable]
+    readings = [["--label", title] for title in titles]
+    if has_images and len(usable) > 1 and all(typed[column].feature.type == "number" for column in usable):
+        readings.insert(0, [word for column in sorted(usable) for word in ("--label", sheet.titles[column])])
+    return draft.several(
+        f"it is not plain which column is the label: {quoted(titles, 30)}", readings, "--label may be repeated"
+    )
