@@ -100,9 +100,7 @@ def million_rows(scratch: Path, rounds: int) -> None:
         began = time.perf_counter()
         process = subprocess.Popen(command, cwd=scratch, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
-        print(
-            f"{command[1]}: status {status}, {time.perf_counter() - began:.0f} s, {usage.ru_maxrss / 1e6:.2f} GB at most"
-        )
+        print(f"{command[1]}: status {status}, {time.perf_counter() - began:.0f} s, {usage.ru_maxrss / 1e6:.2f} GB")
 
 
 def write_million(folder: str) -> None:

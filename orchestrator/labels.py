@@ -24,10 +24,11 @@ class TableInput(NamedTuple):
 
     field: str
     quantiles: list[list[float]]
-    """Of each number in training, evenly spaced from near its least to near its greatest."""
+    """Of each number in training, from near its least to near its greatest."""
     deviations: list[float]
     categories: list[int]
     """How many indices each has."""
+    rows: int = 0
 
 
 class LabelMap(Options):

@@ -135,7 +135,7 @@ class NetworkOptions(Options):
     huber_delta: Annotated[Number, Field(ge=0)] | None = Field(
         None,
         description="Under `task: regress`, errors beyond so many deviations count by their size, and skewed targets "
-        "are learned as logarithms. The model then aims at the median; with 0, at the mean. Default: 0; `tabular` 0.1.",
+        "are learned as logarithms. The model then aims at the median; with 0, at the mean. Default: 0; `tabular` 0.3.",
     )
 
     @model_validator(mode="after")

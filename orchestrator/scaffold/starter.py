@@ -116,16 +116,16 @@ def _write(draft: Draft, out: Path) -> list[str]:
 def _table_solver(rows: int, task: Task) -> dict[str, Any]:
     """More rows get larger batches and more of them, and need less decay: it should act over a few epochs."""
     batch = 128 if rows < 20_000 else 256 if rows < 200_000 else 512
-    iterations = 500 * round(min(max(12 * rows / batch, 1500), 8000) / 500)
-    rate = 0.03 if rows < 10_000 else 0.015
-    decay = float(f"{min(0.3, batch / (rate * 4 * rows)):.1g}")
+    iterations = 200 * round(min(max(15 * rows / batch, min(rows / 2, 1200), 400), 8000) / 200)
+    rate = 0.03 if rows < 20_000 else 0.015
+    decay = float(f"{min(1, batch / (rate * 2.5 * rows)):.1g}")
     monitor = "val/mae" if task.amounts else "val/loss"
     return {
         "rate": rate,
         "decay": decay,
         "batch": batch,
         "iterations": iterations,
-        "interval": iterations // 25,
+        "interval": iterations // 40,
         "monitor": monitor,
     }
 

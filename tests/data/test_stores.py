@@ -6,6 +6,7 @@ import sys
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from orchestrator.data.columns import Field
@@ -75,7 +76,14 @@ def write_folders(folder):
     return folder
 
 
+def write_parquet(folder):
+    images = [{"bytes": encode_image(planes, "png"), "path": None} for planes in GREY]
+    pd.DataFrame({"image": images, "label": LABELS}).to_parquet(folder / "x.parquet", row_group_size=2)
+    return folder / "x.parquet"
+
+
 FORMS = {
+    "parquet": ("table", False, write_parquet),
     "list": ("list", False, lambda at: write_list(at, LABELS, shape=(1, 6, 8))),
     "folders": ("folders", False, write_folders),
     "lmdb": ("lmdb", True, lambda at: write_datums(at / "db", GREY, LABELS)),

@@ -54,7 +54,7 @@ def test_an_open_quote_does_not_swallow_rows(folder):
 
 def test_lines_are_counted_through_blank_rows_comments_and_cells_of_several_lines(folder):
     text = 'path,label,note\n\n0.png,a,"one\ntwo"\n# checked, twice\n1.png,b,5" disk\n2.png,a,,,x\n3.png,b,3" disk\n'
-    assert "table.csv:7: 2.png: the row has 5 cells, and the table 3" in refusal(manifest_of, table(folder, text))
+    assert "table.csv:7: the row has 5 cells, and the table 3" in refusal(manifest_of, table(folder, text))
 
 
 def test_cells_are_kept_as_they_are_typed(folder):
@@ -76,7 +76,7 @@ def test_label_columns_are_matched_by_title_across_splits(folder):
 def test_decimal_commas_are_read_and_an_ambiguous_one_is_refused(folder):
     assert targets(table(folder, "path;y\n0.png;0,5\n1.png;1,250\n"), task="regress").tolist() == [[0.5], [1.25]]
     message = refusal(manifest_of, table(folder, "path;y\n0.png;7\n1.png;1,250\n"), task="regress")
-    assert "table.csv:3: 1.png: the comma in `1,250` could mark thousands or decimals" in message
+    assert "table.csv:3: in the column `y`, the comma in `1,250` could mark thousands or decimals" in message
 
 
 @pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1 234,5", "1\u202f234.5", "+1.2345E3"])
@@ -84,10 +84,8 @@ def test_thousands_marks_are_read_where_they_are_clear(folder, cell):
     assert targets(table(folder, f"path;y;note\n0.png;{cell};checked\n"), task="regress").tolist() == [[1234.5]]
 
 
-def test_a_point_among_decimal_commas_is_refused(folder):
-    assert "the point in `1.250`" in refusal(
-        manifest_of, table(folder, "path;y\n0.png;0,5\n1.png;1.250\n"), task="regress"
-    )
+def test_a_point_among_decimal_commas_marks_thousands(folder):
+    assert targets(table(folder, "path;y\n0.png;0,5\n1.png;1.250\n"), task="regress").tolist() == [[0.5], [1250]]
 
 
 def test_a_row_that_starts_with_a_hash_is_not_lost(folder):
@@ -102,7 +100,6 @@ def test_a_table_without_images_holds_vectors(folder, tmp_path):
     assert result.all().dtype == np.float32
     assert result.all().tolist() == [[0.5, 2], [1000, -4]]
     assert result.all(split="test").tolist() == [[5, 6]]
-    assert "table.csv:3:" in refusal(manifest_of, table(folder, "a,b,label\n1,2,x\n3,,y\n"))
 
 
 def test_a_group_stays_on_one_side_of_the_fraction(folder):

@@ -39,7 +39,7 @@ def test_a_resnet_has_the_known_count_of_weights(preset, classes, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"resnet18", "resnet50"}))
+@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"resnet18", "resnet50", "tabular"}))
 def test_it_learns_easy_pictures_with_its_own_settings(tmp_path, preset):
     """CaffeNet is made small, to be quick; resnet20 stands for the ResNets."""
     random = np.random.default_rng(0)

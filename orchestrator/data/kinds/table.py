@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from pydantic import ConfigDict, field_serializer
+from pydantic import field_serializer
 
 from orchestrator.data.columns import Column, Field
 from orchestrator.data.kinds.array import Array
@@ -21,7 +21,7 @@ from orchestrator.labels import TableInput
 from orchestrator.rows import column_sums
 from orchestrator.tf import Tensor
 
-_QUANTILES = np.linspace(0.005, 0.995, 9)
+_QUANTILES = np.linspace(0.005, 0.995, 13)
 _VALUES_FOR_QUANTILES = 2**23
 
 
@@ -37,10 +37,7 @@ class Table(FieldKind):
     one_hot: bool = unsaved(True)
     is_main: bool = unsaved(True)
     """Or else a second input, beside images."""
-    seen: np.ndarray | None = unsaved(None)
-    """Some training rows, as the network gets them."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True)
+    statistics: TableInput | None = unsaved(None)
 
     @field_serializer("features")
     def _briefly(self, features: tuple[Feature, ...]) -> list[dict[str, Any]]:
@@ -131,20 +128,21 @@ class Table(FieldKind):
         if self.one_hot:
             return {"encoding": encoding}
         seen = encoding.apply(self.model_copy(update={"encoding": encoding}).sample(column, rows))
-        return {"encoding": encoding, "seen": seen[:, : encoding.number_count]}
+        numbers = np.asfortranarray(seen[:, : encoding.number_count]).T
+        sizes = [len(names) + 1 for names in encoding.categories.values()]
+        deviations = numbers.std(axis=1, dtype=np.float64).tolist()
+        return {
+            "encoding": encoding,
+            "statistics": TableInput("", list(map(_quantiles, numbers)), deviations, sizes, len(rows)),
+        }
 
     def transform(self, batch: Tensor) -> Tensor:
         return self.encoding.apply(batch) if self.encoding else batch
 
     def described(self, field: str) -> TableInput:
         """Only with `categories: index` does it have the numbers' statistics."""
-        if self.encoding is None or self.seen is None:
-            return TableInput(field, [[0.0] * len(_QUANTILES)] * self.output.shape[0], [0.0] * self.output.shape[0], [])
-        quantiles = (
-            np.quantile(self.seen, _QUANTILES, axis=0, method="nearest").T if self.seen.size else np.zeros((0, 0))
-        )
-        sizes = [len(names) + 1 for names in self.encoding.categories.values()]
-        return TableInput(field, quantiles.tolist(), self.seen.std(axis=0, dtype=np.float64).tolist(), sizes)
+        count = self.output.shape[0]
+        return (self.statistics or TableInput("", [[0.0]] * count, [0.0] * count, []))._replace(field=field)
 
     def usual_row(self) -> dict[str, float | str]:
         """Each column's median, or its commonest category."""
@@ -180,6 +178,13 @@ class Table(FieldKind):
             for kind, counts, what, more in told
             if counts
         ]
+
+
+def _quantiles(values: np.ndarray) -> list[float]:
+    """A value weighs as the root of its count, or a column that is mostly 0 would have all its quantiles there."""
+    distinct, counts = np.unique(values, return_counts=True)
+    reached = np.cumsum(np.sqrt(counts))
+    return list(distinct[np.searchsorted(reached, _QUANTILES * reached[-1])].tolist())
 
 
 def _by_column(counts: Mapping[str, int], remarks: Mapping[str, str]) -> str:

@@ -29,6 +29,7 @@ _WRITTEN = re.compile(
     r" ?(?P<after>(?:[^\W\d_]|[%‰°$€£¥₹₩₽])(?:[^\W\d_]|[/°.·% ]){0,14}[23]?)?(?P<closing>\)?)"
 )
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[., '’])(?:[0-9]{2,3}(?P=mark))*[0-9]{3}(?:(?!(?P=mark))[.,][0-9]+)?")
+_POWERS = 10.0 ** np.arange(17)
 _LONGEST = 60
 OTHER_MARK = {".": ",", ",": "."}
 
@@ -116,17 +117,29 @@ def _finite(values: np.ndarray, shows: np.ndarray) -> Readings:
 
 def _read(cells: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
     """Also each cell's unit, counted from 1, and those units."""
+    lengths = pc.binary_length(cells).to_numpy()
+    point, comma = (pc.find_substring(cells, mark).to_numpy() for mark in ".,")
 
-    def has(pattern: str) -> np.ndarray:
-        return as_flags(pc.match_substring_regex(cells, pattern))
+    def has(pattern: str, may_have: np.ndarray) -> np.ndarray:
+        """A pattern is slow, so it is tried only where it can match."""
+        found = np.zeros(len(cells), np.uint8)
+        if len(rows := np.flatnonzero(may_have)):
+            found[rows] = as_flags(pc.match_substring_regex(cells.take(rows), pattern))
+        return found
 
-    is_simple, has_comma = pc.match_substring_regex(cells, _SIMPLE), has(",")
-    simple = pc.if_else(is_simple, pc.replace_substring(cells, ",", ".") if has_comma.any() else cells, None)
-    values = np.array(simple.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    shows = has(r"\.").view(np.uint8) | has_comma.view(np.uint8) << 1
-    shows = shows << 2 * has(_DOUBTFUL).view(np.uint8) | has(_CODE).view(np.uint8) * np.uint8(Shows.CODE)
+    simple, is_simple = pc.replace_substring(cells, ",", ".") if (comma >= 0).any() else cells, lengths > 0
+    try:
+        numbers = pc.if_else(is_simple, simple, None).cast(pa.float64())
+    except pa.ArrowInvalid:
+        is_simple = has(_SIMPLE, is_simple).view(bool)
+        numbers = pc.if_else(is_simple, simple, None).cast(pa.float64())
+    values, mark = np.array(numbers.to_numpy(zero_copy_only=False)), np.maximum(point, comma)
+    shows = (point >= 0).view(np.uint8) | (comma >= 0).view(np.uint8) << 1
+    shows <<= 2 * has(_DOUBTFUL, (mark > 0) & (lengths - mark == 4))
+    may_be_code = (mark < 0) & ((lengths > 16) | ((lengths > 1) & (np.abs(values) < _POWERS[lengths.clip(1, 17) - 1])))
+    shows |= has(_CODE, may_be_code) * np.uint8(Shows.CODE)
     unit_of, units = np.zeros(len(cells), np.int32), dict[str, int]()
-    if len(rest := np.flatnonzero(~as_flags(is_simple))):  # Each distinct one of these is read once, in Python.
+    if len(rest := np.flatnonzero(~is_simple)):  # Each distinct one of these is read once, in Python.
         words, codes = distinct_texts(cells.take(rest))
         own_values, own_shows, own_units = zip(*map(_written, words), strict=True)
         values[rest], shows[rest] = np.array(own_values)[codes], np.array(own_shows)[codes]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pyarrow.compute as pc
 
+from orchestrator.data.tables.numbers import Readings, Shows
 from orchestrator.data.tables.sheet import Sheet
 from orchestrator.formats.grid import as_flags, is_numeric
 
@@ -27,15 +28,7 @@ def total_rows(sheet: Sheet) -> list[int]:
 
     def sums_up(row: int, parts: np.ndarray) -> list[bool]:
         """For each column in which the row has a number other than 0."""
-        return [
-            any(
-                math.isclose(np.nansum(values[parts]), values[row], rel_tol=2e-3)
-                for values in map(each.with_decimal, ".,")
-            )
-            and bool(np.count_nonzero(each.values[parts]) > 1)
-            for each in numbers
-            if abs(each.values[row]) > 0
-        ]
+        return [_is_sum(each, row, parts) for each in numbers if abs(each.values[row]) > 0]
 
     plain, found, start = np.flatnonzero(~titled), [], 0
     is_rare = titled.sum() <= _MOST_AT_THE_END and len(plain) > 1
@@ -47,6 +40,14 @@ def total_rows(sheet: Sheet) -> list[int]:
             break
         start = row + 1
     if len(sheet) >= _FEWEST_ROWS and not titled[-1]:
-        agreeing = sums_up(len(sheet) - 1, plain[:-1])
-        found += [len(sheet) - 1] * (len(agreeing) > 1 and all(agreeing))
+        filled = [each for each in numbers if abs(each.values[-1]) > 0]
+        is_total = len(filled) > 1 and all(_is_sum(each, -1, plain[:-1]) for each in filled)
+        found += [len(sheet) - 1] * is_total
     return found
+
+
+def _is_sum(column: Readings, row: int, parts: np.ndarray) -> bool:
+    """Whichever the decimal mark turns out to be."""
+    marks = ".," if column.shown & (Shows.DOUBTFUL_POINT | Shows.DOUBTFUL_COMMA).value else "."
+    sums = ((np.nansum(values[parts]), values[row]) for values in map(column.with_decimal, marks))
+    return any(math.isclose(*pair, rel_tol=2e-3) for pair in sums) and bool(np.count_nonzero(column.values[parts]) > 1)

@@ -1,14 +1,18 @@
-"""For tables. Eight networks share their weights, differ only in their factors, and are averaged, as in TabM."""
+"""For tables. Up to eight networks share their weights, differ in their factors, and are averaged, as in TabM."""
 
 import numpy as np
 
 from orchestrator.labels import TableInput
 from orchestrator.network.presets import PRESETS, Layers, Preset, Sections, layer
 
-_MEMBERS, _WIDTH, _EMBEDDING = 8, 64, 4
-_MOST_WITH_STEPS, _MOST_WITH_MEMBERS = 128, 2000
+_MOST_MEMBERS, _EMBEDDING = 8, 4
+_WORK = 10**9
+"""Input values that all members together see in a usual training: about half a minute on two cores."""
+_MANY_ROWS = 20_000
+_MOST_WITH_STEPS = 128
 """Numbers. A wider table would take too long, and its columns each say less."""
-_FARTHEST, _STEP_HEIGHT = 10, 0.3
+_FARTHEST = 10
+"""Deviations from the median."""
 
 
 @PRESETS.register("tabular")
@@ -19,23 +23,26 @@ def tabular() -> Preset:
         "solver": {
             "type": "AdamW",
             "base_lr": 0.03,
-            "weight_decay": 0.3,
+            "weight_decay": 0.5,
             "lr_policy": "cosine",
             "warmup": 30,
             "batch_size": 128,
             "test_batch_size": 1024,
-            "max_iter": 1500,
-            "test_interval": 50,
+            "max_iter": 1000,
+            "test_interval": 25,
             "early_stop": 20,
         },
     }
     example = TableInput("data", [[0.0, 1.0]], [1.0], [2])
-    return Preset(_layers(example), defaults, for_table=_layers, huber_delta=0.1)
+    return Preset(_layers(example), defaults, for_table=_layers, huber_delta=0.3)
 
 
 def _layers(table: TableInput) -> Layers:
     count = len(table.deviations)
-    members = _MEMBERS if count <= _MOST_WITH_MEMBERS else 2
+    inputs = count * (len(table.quantiles[0]) if 0 < count <= _MOST_WITH_STEPS else 1) + _EMBEDDING * len(
+        table.categories
+    )
+    members = int(np.clip(_WORK / (inputs * max(150_000, 20 * table.rows)), 2, _MOST_MEMBERS))
     # In training, each member is a sample of its own, with its own loss.
     on_label = {"input": "label", "output": "label", "phase": "train"}
     layers = {
@@ -47,8 +54,9 @@ def _layers(table: TableInput) -> Layers:
     layers["columns"] = layer("Slice", input="data", output=parts, slice_point=[count] * (len(parts) - 1))
     layers |= _numbers(table) if count else {}
     layers |= _categories(table.categories) if table.categories else {}
+    dropout = layer("Dropout", dropout_ratio=0.3 if table.rows < 1000 else 0.15 if table.rows < _MANY_ROWS else 0)
     own = {"num_axes": 2, "filler": {"type": "gaussian"}, "decay_mult": 0}
-    hidden = {"num_output": _WIDTH, "axis": 2, "decay_mult": [1, 0]}
+    hidden = {"num_output": 64 if table.rows < _MANY_ROWS else 128, "axis": 2, "decay_mult": [1, 0]}
     scores = {"num_output": "classes", "axis": 2, "decay_mult": [1, 0]}
     return layers | {
         "joined": layer("Concat", input=[f"{part}_encoded" for part in parts]),
@@ -57,10 +65,10 @@ def _layers(table: TableInput) -> Layers:
         "input_factors": layer("Scale", **own),
         "fc1": layer("InnerProduct", **hidden),
         "relu1": layer("ReLU"),
-        "drop1": layer("Dropout", dropout_ratio=0.1),
+        "drop1": dropout,
         "fc2": layer("InnerProduct", **hidden),
         "relu2": layer("ReLU"),
-        "drop2": layer("Dropout", dropout_ratio=0.1),
+        "drop2": dropout,
         "output_factors": layer("Scale", **own),
         "fc3": layer("InnerProduct", weight_filler={"type": "gaussian", "std": 0.01}, **scores),
         "linear": layer("InnerProduct", input="row", weight_filler=0, **scores),
@@ -78,14 +86,15 @@ def _numbers(table: TableInput) -> Layers:
     quantiles, deviations = np.array(table.quantiles), np.array(table.deviations)
     count, edges = len(deviations), quantiles.T if len(deviations) <= _MOST_WITH_STEPS else quantiles.T[:1]
     centres = np.vstack([np.median(quantiles, axis=1), (edges[1:] + edges[:-1]) / 2])
-    widths = np.vstack([_FARTHEST * deviations, (edges[1:] - edges[:-1]) / 2])
+    widths = np.vstack([_FARTHEST * deviations, (edges[1:] - edges[:-1]) / 3])
+    height = round(min(0.25, 0.02 + table.rows / 6000), 2)  # Few rows support little more than a straight line.
     factors = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 1e-6 * np.abs(centres))
     return {
         "copies": layer("Tile", input="numbers", tiles=len(centres)),
         "centred": layer("Rescale", offset=(-centres).ravel().tolist()),
         "scaled": layer("Rescale", factor=factors.ravel().tolist()),
         "bounded": layer("TanH"),
-        "heights": layer("Rescale", factor=[_FARTHEST] * count + [_STEP_HEIGHT] * (centres.size - count)),
+        "heights": layer("Rescale", factor=[_FARTHEST] * count + [height] * (centres.size - count)),
         "by_column": layer("Reshape", shape=[0, len(centres), count]),
         # With the weights' decay, one factor for each column lets training switch off those that do not help.
         "relevance": layer("Scale", axis=2, lr_mult=2, decay_mult=1 / 3),
