@@ -243,7 +243,7 @@ def test_two_parts_of_a_name_get_a_command_each():
 
 
 def test_a_list_with_further_numbers_gets_a_command_for_each_reading():
-    text("list.txt", ["#Image CLASS SIDE", *(f"p{n} {n % 6 + 1} {n % 2 + 1}" for _, n, _ in each())])
+    text("list.txt", ["#Image CLASS-ID SPECIES BREED ID", *(f"p{n} {n % 6 + 1} {n % 2 + 1}" for _, n, _ in each())])
     for _, number, _ in each():
         image(f"images/p{number}.png")
     assert len(commands_in(refusal(understood))) == 3

@@ -51,16 +51,22 @@ def sheet_for(path: Path, request: Request, text: str | None = None) -> "Sheet":
 
 
 def parquet_files(path: Path) -> list[Path]:
-    """One file, those of a name with a `*` in it, or a folder of nothing else."""
-    if path.is_dir():
-        with os.scandir(path) as entries:
-            files = (Path(entry.path) for entry in entries if entry.name[0] not in "._")
-            found = list(itertools.takewhile(lambda file: file.suffix.lower() in _PARQUET, files))
-        is_all = len(found) == sum(name[0] not in "._" for name in os.listdir(path)) if found else False  # noqa: PTH208
-    else:
+    """One file, those of a name with a `*` in it, or a folder of nothing but one table's parts."""
+    if not path.is_dir():
         found = matching(path)
-        is_all = all(file.suffix.lower() in _PARQUET for file in found)
-    return sorted(found, key=lambda file: natural(file.name)) if is_all else []
+        return (
+            sorted(found, key=lambda file: natural(file.name))
+            if all(file.suffix.lower() in _PARQUET for file in found)
+            else []
+        )
+    names = []
+    with os.scandir(path) as entries:
+        for name in (entry.name for entry in entries if entry.name[0] not in "._"):
+            if not name.lower().endswith(_PARQUET):
+                return []
+            names.append(name)
+    are_parts = len({re.split("[0-9]", name)[0] for name in names}) == 1  # Not train and test.
+    return [path / name for name in sorted(names, key=natural)] if are_parts else []
 
 
 def is_json(path: Path, text: str) -> bool:

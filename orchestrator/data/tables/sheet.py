@@ -185,8 +185,8 @@ def _no_samples(grid: Grid, rows: np.ndarray, header: list[str]) -> list[int]:
     found = [row for row in blank.tolist() if not any(grid.ragged.get(row, ()))]
     found += [
         row
-        for row in rows[as_flags(pc.match_substring_regex(first, "^(#|// )"))].tolist()
-        if _is_remark(_row(grid, row))
+        for row in rows[as_flags(pc.match_substring_regex(first, "^(#|// |```)"))].tolist()
+        if _is_remark(_row(grid, row), grid.delimiter)
     ]
     if filled := next((position for position, title in enumerate(header[: len(grid.columns)], 1) if title), 0):
         again = rows[as_flags(pc.equal(grid.columns[filled - 1].take(rows), header[filled - 1]))]
@@ -194,11 +194,12 @@ def _no_samples(grid: Grid, rows: np.ndarray, header: list[str]) -> list[int]:
     return found
 
 
-def _is_remark(cells: list[str]) -> bool:
+def _is_remark(cells: list[str], delimiter: str) -> bool:
     """#1.png is a file, #12 a number and #DIV/0! a mistake. NumPy writes a header as a comment."""
     if any(folded(cell) in KNOWN_TITLES for cell in cells[1:]):
         return False
-    return cells[0].startswith(("# ", "// ")) or not (any(cells[1:]) or is_sample_name(cells[0]))
+    has_cells = any(cells[1:]) and delimiter != SPACES
+    return cells[0].startswith(("# ", "// ")) or not (has_cells or is_sample_name(cells[0]))
 
 
 def _is_value(cell: str) -> bool:

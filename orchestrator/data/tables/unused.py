@@ -54,7 +54,7 @@ def _of_words(typed: Typed) -> str | None:
     counts.pop("", None)
     are_sentences = 2 * sum(word.count(" ") >= _SENTENCE - 1 for word in counts) > len(counts)
     lone = sum(count == 1 for count in counts.values())
-    if are_sentences and len(counts) > 2 and lone >= 0.3 * len(counts):
+    if are_sentences and len(counts) > 2 and (lone >= 0.3 * len(counts) or len(counts) > max(20, counts.total() / 5)):
         return TEXT
     return ID if len(counts) >= _FEWEST_TEXTS and 2 * len(counts) > counts.total() else None
 

@@ -130,14 +130,14 @@ class ExportedColumns:
         for position, feature in enumerate(self.table.features[:_MOST_ROWS]):
             less = f", less {self.origin(position):.0f}" * (not by_name and position in self._encoding.origins)
             holds = f"days since 1970-01-01{less}" if feature.type == "date" else f"a number{less}"
-            holds += f", in {_as_text(feature.unit)}" * bool(feature.unit)
+            holds += f", in {as_code(feature.unit)}" * bool(feature.unit)
             if self.is_text(position):
                 names = enumerate(self._encoding.categories[position], 1)
                 holds = listing(
-                    (_as_text(name or "blank") + f" = {index}" * (not by_name) for index, name in names), _SHOWN
+                    (as_code(name or "blank") + f" = {index}" * (not by_name) for index, name in names), _SHOWN
                 )
             first = ("text" if self.is_text(position) else "float64") if by_name else position
-            rows.append(f"| {_as_text(self.names[position] if by_name else feature.title)} | {first} | {holds} |")
+            rows.append(f"| {as_code(self.names[position] if by_name else feature.title)} | {first} | {holds} |")
         rest = len(self.table.features) - _MOST_ROWS
         unseen = "Any other text is an unknown category" if by_name else "An unknown category is 0"
         return "\n".join(
@@ -150,7 +150,7 @@ class ExportedColumns:
         )
 
 
-def _as_text(words: str) -> str:
+def as_code(words: str) -> str:
     """In a cell of a Markdown table."""
     fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
     space = " " * ("`" in words)
