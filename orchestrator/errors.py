@@ -54,6 +54,11 @@ class Finding:
     message: str
     files: tuple[str, ...] = ()
 
+    @property
+    def unnamed_files(self) -> tuple[str, ...]:
+        """None where `files` are columns, which the message names."""
+        return () if self.files and f"`{self.files[0][:60]}`" in self.message else self.files
+
 
 class OrchestratorError(Exception):
     """Any failure that is explained to the user without a traceback."""

@@ -68,7 +68,7 @@ def pages_with(*languages):
 def write_data(folder):
     """Every file that the manual takes its reader to have."""
     random = np.random.default_rng(0)
-    listed, table = [], ["file,diagnosis,patient"]
+    listed, table = [], ["file,diagnosis,patient,age"]
     for label, name in enumerate(["cat", "dog"]):
         for number in range(8):
             pixels = random.integers(0, 100, (8, 8, 3), np.uint8)
@@ -77,7 +77,7 @@ def write_data(folder):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 cv2.imwrite(str(path), pixels)
             listed.append(f"images/{name}{number}.png {label}")
-            table.append(f"images/{name}{number}.png,{name},{name}{number // 2}")
+            table.append(f"images/{name}{number}.png,{name},{name}{number // 2},{30 + 3 * number}")
     (folder / "images" / "images").symlink_to(".")  # One page gives the list a root, and another does not.
     for name in ("cat.jpg", "photo.jpg"):
         cv2.imwrite(str(folder / name), pixels)
@@ -86,6 +86,10 @@ def write_data(folder):
         cv2.imwrite(str(folder / "new_photos" / digit / "0.png"), random.integers(0, 255, (8, 8), np.uint8))
     with h5py.File(folder / "measurements.h5", "w") as file:
         file["data"], file["label"] = random.normal(size=(40, 3)), random.normal(size=40)
+    sales = (
+        f"{('Harbour', 'Hill')[row % 2]},{40.5 + row},2024-03-{row + 1:02},{900 + 17.5 * row}\n" for row in range(30)
+    )
+    (folder / "sales.csv").write_text("district,area,sold,price\n" + "".join(sales))
     np.save(folder / "input.npy", np.zeros((1, 3, 64, 64), np.float32))
     for name, text in {"train.txt": "\n".join(listed), "scans.csv": "\n".join(table), **CAFFE_PROJECT}.items():
         (folder / name).write_text(text)

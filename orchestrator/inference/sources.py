@@ -30,7 +30,9 @@ def as_frame(given: Any) -> Any:
         return given
     is_row = hasattr(given, "iloc") and all(isinstance(title, str) for title in given.index)
     are_rows = isinstance(given, list | tuple) and given and all(isinstance(row, Mapping) for row in given)
-    if not (is_row or are_rows or hasattr(given, "to_pandas") or (isinstance(given, Mapping) and "data" not in given)):
+    if not (
+        is_row or are_rows or hasattr(given, "to_pandas") or (isinstance(given, Mapping) and set(given) != {"data"})
+    ):
         return None
     import pandas as pd
 

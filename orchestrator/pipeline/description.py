@@ -76,9 +76,8 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
 
 def tell_findings(findings: Iterable[Finding], observer: Observer) -> None:
     for finding in findings:
-        is_news = finding.files and f"`{finding.files[0][:60]}`" not in finding.message  # Columns are named there.
         more = ", ..." if max(finding.count, len(finding.files)) > _FILES_SHOWN else ""
-        files = f" ({', '.join(finding.files[:_FILES_SHOWN])}{more})" if is_news else ""
+        files = f" ({', '.join(finding.files[:_FILES_SHOWN])}{more})" if finding.unnamed_files else ""
         tell = observer.note if finding.kind in _HARMLESS else observer.warn
         tell(f"{finding.kind}: {finding.message}{files}")
 

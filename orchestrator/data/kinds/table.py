@@ -170,7 +170,7 @@ class Table(FieldKind):
         for position in sorted(set(np.flatnonzero(gaps).tolist()) - set(encoding.flagged)):
             blank[self.features[position].title] = int(gaps[position])
         told: tuple[tuple[str, Counter[str], str, dict[str, str]], ...] = (
-            ("unseen_category", +unseen, "Categories that training lacked are taken as unknown", examples),
+            ("unseen_category", +unseen, "Categories that the model has not learned are taken as unknown", examples),
             ("new_blank", +blank, "Blanks where training had none are filled", {}),
         )
         return [

@@ -134,7 +134,8 @@ class ExportedColumns:
             if self.is_text(position):
                 names = enumerate(self._encoding.categories[position], 1)
                 holds = listing(
-                    (as_code(name or "blank") + f" = {index}" * (not by_name) for index, name in names), _SHOWN
+                    ((as_code(name) if name else "a blank") + f" = {index}" * (not by_name) for index, name in names),
+                    _SHOWN,
                 )
             first = ("text" if self.is_text(position) else "float64") if by_name else position
             rows.append(f"| {as_code(self.names[position] if by_name else feature.title)} | {first} | {holds} |")
