@@ -1,5 +1,6 @@
 """The flags that several commands take: the workspace, the model, and how its data is read."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,6 +60,7 @@ _KEYS = (
     "decimal",
     "date_order",
     "sheet",
+    "missing",
     "blank_label",
     "unsure_label",
 )
@@ -114,7 +116,13 @@ def data_settings(root: Path | None, assignments: list[str] | None) -> dict[str,
             raise InputError(Problem(f"--data does not take `{name}`", did_you_mean(name, _KEYS)))
         if not text or bool(inner) != (name in ("columns", "keys")):
             raise InputError(Problem(f"--data cannot use `{assignment}`", "write layout=nhwc, or keys.data=X"))
-        value = [word.strip() for word in text.strip("[]").split(",")] if "," in text and inner else text
+        value = (
+            [word.strip() for word in text.strip("[]").split(",")]
+            if "," in text and (inner or name == "missing")
+            else text
+        )
+        if inner == "types":
+            value = {title.strip(" \"'"): kind for title, kind in re.findall(r"([^{},]+): *(\w+)", text)} or text
         if inner.startswith("types."):
             inner, value = "types", given.get(name, {}).get("types", {}) | {inner.removeprefix("types."): value}
         given[name] = given.get(name, {}) | {inner: value} if inner else value

@@ -15,6 +15,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060"))
 MISSING = {"", "?", "na", "nan", "n/a", "#n/a", "#na", "<na>", "nat", "null", "\\n"}
 """In a table's column of any type."""
 NO_NUMBER = MISSING | {"-", "--", "–", "—", ".", "..", "none", "nil", "n.a.", "n.d.", "nd", "missing", "unknown"}
+NO_NUMBER |= {"not available", "not applicable", "not measured", "no data"}
 _PLACEHOLDERS = {"", "?", "-", "–", "—", "nan", "n/a", "#n/a", "null"}
 UNSURE, BLANK = -1, -2
 _MARKS = (

@@ -90,7 +90,9 @@ class Manifest:
         return {
             "columns": columns.model_dump(mode="json", exclude=_ONLY_FOR_TRAINING, exclude_defaults=True),
             "keys": {name: key for name, key in self.options.keys.items() if name != "group"},
-            **self.options.model_dump(mode="json", include={"shape", "label_pattern"}, exclude_none=True),
+            **self.options.model_dump(
+                mode="json", include={"shape", "label_pattern", "missing"}, exclude_defaults=True
+            ),
         }
 
     def kinds_of(self, split: SplitName) -> Kinds:

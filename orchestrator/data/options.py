@@ -184,6 +184,7 @@ class DataOptions(Options):
     date_order: Annotated[DateOrder, one_of("dmy", "mdy", "ymd")] | None = Field(
         None, description="How to read a date such as 01/02/03, where the file itself leaves it open."
     )
+    missing: Words = Field((), description="Further words or numbers that mean a blank in a table, such as -999.")
     sheet: Title | None = Field(None, description="The sheet of a workbook. Default: the fullest.")
     shape: Annotated[tuple[Count, ...], Field(min_length=2, max_length=3)] | None = Field(
         None, description="Reads a table's numbers as an image's pixels: [height, width] or [channels, height, width]."

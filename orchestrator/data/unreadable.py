@@ -79,6 +79,9 @@ def fault_problems(samples: Samples, faults: Faults, split: SplitName) -> list[P
     key = "data.root" if split == "train" else f"data.{split}_root"
     root = likely_root(files.root, samples.origin, samples.names[0])
     fix = f"set `{key}` to the folder that the paths start from" + (f", which seems to be {root}" if root else "")
+    hints += ["to train on a table's other columns alone, put this one in `data.columns.ignore`"] * (
+        samples.chosen is not None and any(each.kind == "unused_column" for each in samples.findings)
+    )
     message = f"none of the {len(samples):,} listed files exists; looked for {files.path(0)}"
     return [Problem(message, "; ".join([fix, *hints]), samples.place(0), kind=WRONG_ROOT)]
 

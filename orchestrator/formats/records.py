@@ -56,6 +56,11 @@ def _loaded(path: Path, text: str) -> list[Any]:
 
 def _from_records(path: Path, by_line: Mapping[int, Any]) -> Grid:
     records = [record if isinstance(record, dict) else {} for record in by_line.values()]
+    if len(records) == 1 and all(isinstance(cells, dict) for cells in records[0].values()):  # pandas' own default.
+        rows = dict.fromkeys(row for cells in records[0].values() for row in cells)
+        columns = [column_of(map(cells.get, rows)) for cells in records[0].values()]
+        if columns:
+            return Grid(columns, np.arange(1, len(rows) + 1), list(records[0]))
     titles = list(dict.fromkeys(key for record in records for key in record))
     if not titles or len(titles) * len(records) > _MAX_SHEET_CELLS:
         raise InputError(Problem("this JSON is not a table", _AN_OBJECT, Place(path)))

@@ -129,7 +129,6 @@ class SampleReader:
                     yield Sample(name, dict(zip(fields, items, strict=True)), row=position)
             # Last, so that they do not cost the sound ones.
             yield from (*samples.problems(faults, "mend or remove these records"), *samples.unread)
-            yield from (finding for finding in samples.findings if finding.kind == "total_row")
             for field in (each for each in fields.values() if each in kinds):
                 yield from kinds[field].surprises(samples.columns[field], np.arange(len(samples)))
 

@@ -48,15 +48,15 @@ def as_frame(given: Any) -> Any:
 def frame_source(name: str, frame: Any, spec: DataSpec, given: Settings) -> Samples:
     """A data frame to predict. Its columns go by their titles, or if it or training had none, by their order."""
     from orchestrator.data.tables.reading import table_samples
-    from orchestrator.data.tables.sheet import sheet_of
+    from orchestrator.data.tables.sheet import sheet_of, with_blanks
     from orchestrator.formats.records import frame_grid
 
     has_no_titles = list(frame.columns) == list(range(frame.shape[1]))
     had_none = all(map(str.isdigit, spec.titles)) and not set(spec.titles) <= set(map(str, frame.columns))
     if frame.shape[1] == len(spec.titles) and (has_no_titles or had_none):
         frame = frame.set_axis(spec.titles, axis=1)
-    sheet = sheet_of(Path(name), frame_grid(frame))
-    return table_samples(sheet, _request(spec.options(given), spec))
+    options = spec.options(given)
+    return table_samples(with_blanks(sheet_of(Path(name), frame_grid(frame)), options.missing), _request(options, spec))
 
 
 def _request(options: DataOptions, spec: DataSpec) -> Request:

@@ -9,6 +9,7 @@ from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.manifest import Manifest, features_of
 from orchestrator.data.readers.folders import visible
+from orchestrator.data.tables.titles import words_in
 from orchestrator.errors import counted, listing, printable
 from orchestrator.options import found_in
 from orchestrator.scaffold.draft import Draft
@@ -72,4 +73,9 @@ def _left_out(draft: Draft, found: Manifest) -> list[str]:
     if is_plain_folder(draft.given) and draft.given not in files:
         return list(unread(draft.given))
     beside = (Path(entry.path) for entry in visible(draft.given.parent))  # The others were not asked for.
-    return [path.name for path in beside if split_of(path) in ("val", "test") and path not in touched | above]
+    return [
+        path.name
+        for path in beside
+        if path not in touched | above
+        and (split_of(path) in ("val", "test") or {"split", "partition"}.intersection(words_in(path.name)))
+    ]

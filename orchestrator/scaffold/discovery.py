@@ -45,10 +45,10 @@ def _task(draft: Draft) -> tuple[str, Samples]:
     errors, tasks = [], [task_named(name) for name in task_names() if not TASKS[name].as_stored]
     if (sheet := draft.sheet(draft.train)) and "label" in draft.columns:
         columns = assign_roles(sheet, draft.request()).labels
-        if _are_amounts(sheet, columns):
-            tasks = [task for task in tasks if task.amounts]
-        elif len(columns) == 1 and _are_tags(sheet, columns[0]):
+        if len(columns) == 1 and _are_tags(sheet, columns[0]):
             tasks = [task for task in tasks if task.may_be_empty]
+        elif _are_amounts(sheet, columns):
+            tasks = [task for task in tasks if task.amounts]
     for task in tasks:
         request = draft.request("train", task)
         try:
@@ -77,17 +77,26 @@ def _are_amounts(sheet: Sheet, columns: list[int]) -> bool:
         return False
     if (distinct % 1).any() or any(is_currency(unit) for each in readings for unit in each.units):
         return True
-    is_titled = not sheet.has_header or _CLASS_WORDS.intersection(words_in(sheet.titles[columns[0]])[-1:])
-    if is_titled or any(each.shown & Shows.CODE.value for each in readings):
+    count_up = not sheet.has_header and distinct[0] <= 1 and distinct[-1] <= 1.2 * len(distinct)
+    if (
+        count_up
+        or _CLASS_WORDS.intersection(words_in(sheet.titles[columns[0]])[-1:])
+        or any(each.shown & Shows.CODE.value for each in readings)
+    ):
         return False
     return len(columns) > 1 or len(distinct) > min(_MOST_CLASSES, max(5, len(sheet) / 3))
 
 
 def _are_tags(sheet: Sheet, column: int) -> bool:
     """`cat dog` is two names where each also stands alone, and `golden retriever` is one."""
+    if not sheet.numbers([column])[0].shown & Shows.WORD.value:
+        return False
     cells = [tuple(re.split("[ ,]+", word)) for word in sheet.words(column)[0] if word and word[0] not in "[{"]
     alone, several = {words[0] for words in cells if len(words) == 1}, [words for words in cells if len(words) > 1]
-    if folded(sheet.titles[column]) == "tags" and len(cells) > len({word for words in cells for word in words}):
+    words, differ_in_length = {word for own in cells for word in own}, len(set(map(len, cells))) > 1
+    if several and differ_in_length and all(map(str.isdigit, words)):
+        return True
+    if len(cells) > len(words) and (differ_in_length or folded(sheet.titles[column]) == "tags"):
         return True
     return bool(several) and 2 * sum(alone.issuperset(words) for words in several) > len(several)
 

@@ -63,13 +63,17 @@ class Draft:
         return {**sources, **roots, **self.keys} | ({"columns": self.columns} if self.columns else {})
 
     def request(self, split: SplitName = "train", task: Task = AS_STORED, **more: Any) -> Request:
-        options = DataOptions(**{"train": self.folder, "on_error": "skip"} | self.section)
+        titles = [label for label in self.labels if not label.isdigit() and label != BY_FOLDER]  # They show a header.
+        columns: dict[str, Any] = (
+            {"columns": {"label": titles} | self.columns} if titles and len(titles) == len(self.labels) else {}
+        )
+        options = DataOptions(**{"train": self.folder, "on_error": "skip"} | self.section | columns)
         return Request.alone(options, task, split, sheets=self.sheets, **more)
 
     def sheet(self, path: Path | None) -> "Sheet | None":
         """None for what is no table."""
         if path is None or path in self.sheets:
-            return path and self.sheets[path]
+            return self.sheets[path] if path else None
         request, reader = self.request(), recognise(path)
         text = read_text(path, request.options.encoding) if reader == "list" else None
         is_one = reader == "table" or (text is not None and is_table(path, text, request))
@@ -87,8 +91,8 @@ class Draft:
         fix = "give one of these" + "".join(map(command, readings[:_MOST_COMMANDS])) + f"\n    {more}" * bool(more)
         return InputError(Problem(what, fix, Place(shortened(self.given))))
 
-    def make_table(self, titles: Sequence[str], rows: Iterable[Sequence[str]], root: Path, of: str) -> None:
-        """For a layout that no key describes: its samples as one table beside the pipeline file, with paths first."""
+    def make_table(self, titles: Sequence[str], rows: Iterable[Sequence[str]], root: Path | None, of: str) -> None:
+        """For a layout that no key describes: its samples as one table beside the pipeline file."""
         path = self.out.absolute().with_suffix(".samples.csv")
         if path.exists() or path.is_symlink():
             raise InputError(
@@ -99,7 +103,7 @@ class Draft:
             self.made.append(path)
             csv_writer(file).writerows(itertools.chain([titles], (map(printable, row) for row in rows)))
         self.used |= set(self.sources.values())
-        self.sources, self.roots = {"train": path}, {"train": root}
+        self.sources, self.roots = {"train": path}, {"train": root} if root else {}
         self.columns.pop("path", None)
         self.notes.append(f"{path.name} lists the samples, from {of}. When those change, give `init` again.")
 

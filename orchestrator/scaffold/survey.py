@@ -14,7 +14,7 @@ from orchestrator.data.tables.titles import SPLIT_WORDS, words_in
 from orchestrator.errors import InputError
 
 CLASS_FILES = ("classes.txt", "synset_words.txt", "labels.txt", "class_names.txt", "categories.txt", "classes.csv")
-_TEXTS = (".txt", ".lst", ".list", ".data", ".tab", ".psv")
+_TEXTS = (".txt", ".lst", ".list", ".data", ".tab", ".psv", ".train", ".test")
 _SHARD = re.compile(r"(.+[-_])\d+-of-\d+.*(\.parquet)")
 _DEEPEST = 6
 

@@ -337,3 +337,38 @@ def test_pixels_in_a_cell_or_in_columns_are_an_image(table, tmp_path):
     in_columns = table(pd.DataFrame(pixels).add_prefix("pixel").assign(label=[0, 1] * 2).to_csv(index=False))
     assert converted(tmp_path, in_columns, shape=[4, 4]).all().tolist() == pixels.reshape(4, 1, 4, 4).tolist()
     assert "`data.shape: [4, 4]`" in refusal(manifest_of, in_columns, {"resize": 28})
+
+
+@pytest.mark.parametrize(
+    ("lines", "titles"),
+    [
+        (["store,sales,region", "Aldi,12,S", "Target,14,N", "Lidl,9,N"], ["store", "sales"]),
+        (["# a,b,region", "1,2,S", "3,5,N"], ["a", "b"]),
+        (["# of rooms,b,region", "1,2,S", "3,5,N"], ["# of rooms", "b"]),
+        (["land,2019,2020,2021,region", "A,1,5,3,S", "B,2,7,4,N"], ["land", "2019", "2020", "2021"]),
+        (
+            ["image,file,rooms,region", "http://a/1.jpg,A.java,2,S", "http://a/2.jpg,B.java,3,N"],
+            ["image", "file", "rooms"],
+        ),
+    ],
+)
+def test_the_header_is_told_from_the_samples_and_other_files_are_no_images(table, lines, titles):
+    assert [each.title for each in column_of(table(*lines), columns={"label": "region"}).features] == titles
+
+
+def test_a_class_or_a_firm_is_no_total(table):
+    assert (
+        len(column_of(table("x,label", *(f"{row * 7 % 11}.5,{'good' if row < 8 else 'average'}" for row in range(11)))))
+        == 11
+    )
+    assert len(column_of(table(*CLEAN, "Total Energies,3,120,a"))) == 9
+    assert len(column_of(table(*CLEAN, "Average,4,124.5,a"))) == 8
+
+
+def test_further_words_and_numbers_can_mean_a_blank(table):
+    column = one_column(table, ["1.5", "-999.0", "TBD", "2"], missing=[-999, "tbd"])
+    np.testing.assert_equal(column.values[:, 0], [1.5, np.nan, np.nan, 2])
+
+
+def test_thousands_between_tabs_are_not_taken_for_decimals(table):
+    assert "data.decimal" in refusal(one_column, table, ["1.200", "850", "12.500"], "\t")

@@ -117,6 +117,11 @@ def test_what_is_new_gets_an_answer_and_a_bad_cell_costs_only_its_row(mixed, tmp
     assert "samples: 4" in out and "2 in `Ward name`" in " ".join(err.split())
 
 
+def test_no_row_is_too_odd_to_predict(mixed, tmp_path):
+    (tmp_path / "new.csv").write_text(rows(8).to_csv(index=False) + "Total,70,1,01234,,,\nNorth,,,,,,\n")
+    assert len(loaded(mixed).predict(tmp_path / "new.csv")) == 10
+
+
 def test_the_logged_model_takes_a_frame_as_pandas_reads_it(mixed, with_images):
     for run in (mixed, with_images):
         model, frame = served(run), pd.read_csv(run.folder / "samples.csv")

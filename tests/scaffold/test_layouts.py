@@ -200,6 +200,7 @@ def test_the_label_is_what_the_test_table_lacks_and_its_companions_are_ignored()
         ([0.5, 1], "regress"),
         (["a;b", "a", ""], "multilabel"),
         (["sun rain", "sun", "rain"], "multilabel"),
+        (["0 2 5", "0 4 6 7", "25 100"], "multilabel"),
         (["red fox", "red deer", "owl"], "classify"),
     ],
 )
@@ -247,7 +248,8 @@ def test_a_list_with_further_numbers_gets_a_command_for_each_reading():
     for _, number, _ in each():
         image(f"images/p{number}.png")
     assert len(commands_in(refusal(understood))) == 3
-    assert len(understood("set", "2").classes) == 6
+    found = understood("set", "2")
+    assert (len(found.classes), found.shape) == (6, (3, 6, 8))
 
 
 @pytest.mark.parametrize(
@@ -294,3 +296,30 @@ def test_an_id_that_two_files_share_is_explained():
     text("train.txt", ["a 0", "b 1"])
     message = refusal(understood, "set/train.txt")
     assert "write the extension" in message and "data.root" not in message
+
+
+def test_inputs_and_labels_in_two_tables_are_joined_by_their_id():
+    text("train_values.csv", ["id,size", *(f"r{row},{row % 3}.5" for row in range(30))])
+    text("train_labels.csv", ["id,kind", *(f"r{row},{KINDS[row % 3]}" for row in reversed(range(30)))])
+    text("test_values.csv", ["id,size", "r40,1.5"])
+    found = understood()
+    assert (found.counts, found.classes) == ({"train": 30, "test": 1}, KINDS)
+    assert found.plan.manifest.labelling.targets["train"].values.tolist() == [0, 1, 2] * 10
+
+
+def test_a_nested_copy_and_a_folder_to_predict_are_no_classes():
+    for _, number, kind in each("train"):
+        for folder in (f"cells/{kind}", f"cells/cells/{kind}", f"scans/{kind}", "scans/pred"):
+            image(f"{folder}/{number}.png")
+    assert understood("set/cells").classes == KINDS
+    Path("job.yaml").unlink()
+    found = understood("set/scans")
+    assert (found.classes, found.counts) == (KINDS, {"train": 18, "test": 18})
+
+
+def test_an_experiments_groups_are_an_input():
+    text(
+        "t.csv",
+        ["group,dose,outcome", *(f"{('control', 'treated')[row % 2]},{row % 7},{row % 3}" for row in range(30))],
+    )
+    assert understood("set/t.csv").plan.manifest.kinds["data"].titles == ["group", "dose"]

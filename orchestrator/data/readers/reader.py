@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from orchestrator.data.tables.sheet import Sheet
 
 _START_BYTES = 4096
-_UNPACK = "unpack it, and give the folder"
+_UNPACK = "unpack it, and give what it holds"
 _NOT_SOURCES = {
     **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".7z", ".rar"), _UNPACK),
     **dict.fromkeys((".xls", ".ods"), "save the sheet as xlsx or CSV"),

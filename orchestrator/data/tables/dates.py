@@ -24,6 +24,7 @@ _YEAR_FIRST = re.compile(
 )
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?([12][0-9]{3}|[0-9]{2})")
 _MONTH = re.compile(r"(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
+_COMPACT = re.compile(r"^([0-9]{8})T([0-9]{2})([0-9]{2})([0-9]{2})")
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _LONGEST = 50
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
@@ -44,7 +45,7 @@ def read_dates(words: Sequence[str], order: DateOrder) -> np.ndarray:
     days = np.full(len(words), np.nan)
     for position, word in enumerate(words):
         if 3 < len(word) <= _LONGEST:
-            word = clean(word)
+            word = _COMPACT.sub(r"\1 \2:\3:\4", clean(word)) if "T" in word else clean(word)
             time = _TIME.search(word)
             days[position] = (
                 (day_of(word[: time.start()]) if time.start() else 0) + _part_of_day(time) if time else day_of(word)
@@ -64,6 +65,8 @@ def _day(text: str, order: DateOrder) -> float:
         elif parts := _YEAR_LAST.fullmatch(text):
             by_letter = dict(zip(order, map(int, parts.group(1, 3, 4)), strict=True))
             year, month, day = _YEARS.convertyear(by_letter["y"]), by_letter["m"], by_letter["d"]
+        elif parts := re.fullmatch(r"([A-Za-z]{3})-([0-9]{2})", text):  # A spreadsheet's month.
+            year, month, day = _YEARS.convertyear(int(parts[2])), _YEARS.month(parts[1]) or 0, 1
         elif _MONTH.search(text) and re.search(r"[0-9]{4}|[0-9]\D+[0-9]{2}", text):
             with warnings.catch_warnings(action="ignore"):
                 year, month, day = parser.parse(text, _YEARS, default=datetime.datetime(1970, 1, 1)).timetuple()[:3]

@@ -153,6 +153,9 @@ def _written(cell: str) -> tuple[float, int, str]:
     cell = narrowed(cell)
     if cell.casefold() in NO_NUMBER:
         return math.nan, 0, ""
+    cell = re.sub(
+        r"^([0-9.,]*[0-9])-$", r"-\1", re.sub(r"(?<=[0-9])([.,])[-–]+(?=$| )", r"\g<1>0", cell)
+    )  # 12,- and 12-
     parts = _WRITTEN.fullmatch(cell) if len(cell) <= _LONGEST else None
     if not parts or ("(" in parts["sign"] + parts["inner"]) != bool(parts["closing"]):
         return math.nan, Shows.WORD, ""

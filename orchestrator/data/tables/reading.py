@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.data.columns import Column, Fault, FileColumn
+from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.names import PickedNames, RowNames
 from orchestrator.data.options import Columns, SplitName
 from orchestrator.data.readers.paths import listed_files, root_for
@@ -79,7 +80,13 @@ class _Reading:
 
     def _without_totals_and_broken_rows(self) -> None:
         sheet, roles, grid = self._whole, self.roles, self._whole.grid
-        totals = total_rows(sheet) if grid.titles is None else []
+        totals = total_rows(sheet) if self._request.labelled else []
+        if roles.path is not None:  # A row with an image is a sample, whatever else it says.
+            totals = [
+                row
+                for row in totals
+                if not is_sample_name(str(sheet.cells(roles.path)[row])) and roles.path not in grid.blobs
+            ]
         self._left_out |= dict.fromkeys(totals, Fault.TOTAL)
         if totals:
             message = f"Left out of {sheet.path.name}, as a total: line {listing(sheet.lines[totals].tolist())}."
@@ -187,7 +194,7 @@ class _Reading:
             reason = why_unused(each, titles)
             if is_about_splits(each.feature.title):
                 reason = reason or "it seems to name splits or folds, which `data.columns.split` takes"
-            elif sheet.has_header and is_bookkeeping(sheet, column):
+            elif sheet.has_header and is_bookkeeping(sheet, column) and not (each.values % 1 > 0).any():
                 reason = reason or ID
             if reason and column not in self.roles.types:
                 reasons[each.feature.title] = reason
@@ -216,7 +223,9 @@ class _Reading:
             if len(each.bad) and not each.problem:
                 feature = each.feature
                 retype = f", or write `data.columns.types: {{{in_yaml(feature.title)}: category}}`"
-                fix = "correct the cells" + retype * (may_be_words and self._request.split == "train")
+                fix = "correct the cells, or list words that mean a blank in `data.missing`" + retype * (
+                    may_be_words and self._request.split == "train"
+                )
                 wrong = f"is not a {feature.type}" + f" in {feature.unit}" * bool(feature.unit)
                 self._refuse_cells(column, each.bad, wrong, fix)
 

@@ -8,6 +8,7 @@ from orchestrator.data.cells import flag_in, whole_in
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.labelling import OTHER_TASK
 from orchestrator.data.options import ColumnType
+from orchestrator.data.readers.paths import completed, is_file, root_for, tidy
 from orchestrator.data.readers.reader import Request
 from orchestrator.data.tables.column import FEATURES
 from orchestrator.data.tables.pictures import holds_arrays
@@ -22,6 +23,7 @@ from orchestrator.data.tables.titles import (
     quoted,
 )
 from orchestrator.errors import InputError, Problem, did_you_mean, listing, nearest
+from orchestrator.formats.images import starts_as_image
 
 _COLUMNS_TRIED = 200
 
@@ -73,8 +75,10 @@ def assign_roles(sheet: Sheet, request: Request) -> Roles:
     free = [column for column in range(len(sheet.titles)) if column not in taken]
     path = named([asked.path])[0] if asked.path else None
     if not asked.path and not request.options.shape and "data" not in request.features:
-        path = _path_column(sheet, free, by_title=not features or FEATURES in request.features)
-    split = present([asked.split]) if asked.split else [split_column(sheet, [c for c in free if c not in types])]
+        path = _path_column(sheet, free, request, by_title=not features or FEATURES in request.features)
+    rest = [c for c in free if c not in types and c != path and (labels or folded(sheet.titles[c]) not in LABEL_TITLES)]
+    is_only_one = not labels and len(free) - (path is not None) < 2  # Then it is the label, whatever it holds.
+    split = present([asked.split]) if asked.split else [None if is_only_one else split_column(sheet, rest)]
     others = [column for column in free if column not in (path, *split)]
     notes = []
     if not asked.label:
@@ -108,14 +112,29 @@ def _check(sheet: Sheet, labels: list[int], features: list[int], ignored: list[i
     features[:] = [column for column in features if column not in ignored] if ignored else features
 
 
-def _path_column(sheet: Sheet, free: list[int], by_title: bool) -> int | None:
-    tried = list(dict.fromkeys([*free[:_COLUMNS_TRIED], *free[-_COLUMNS_TRIED:]]))
-    images = [column for column in tried if column in sheet.grid.blobs]
-    images = images or [column for column in tried if any(map(is_sample_name, sheet.first_texts(column)))]
-    usual = [column for column in tried if by_title and folded(sheet.titles[column]) in PATH_TITLES]
-    usual = [column for column in usual if column in images or not holds_arrays(sheet, column)]
-    if by_title and len(free) <= 2:  # Beside nothing but a label, an image's id cannot be a feature.
-        usual += [column for column in tried if folded(sheet.titles[column]) in IMAGE_ID_TITLES]
+def _path_column(sheet: Sheet, free: list[int], request: Request, by_title: bool) -> int | None:
+    """Beside more than a label, a column of addresses or of other files is only an id."""
+    tried, root = list(dict.fromkeys([*free[:_COLUMNS_TRIED], *free[-_COLUMNS_TRIED:]])), root_for(sheet.path, request)
+    is_alone = len(free) + bool(request.options.columns.label) <= 2 and not request.options.columns.features
+
+    def are_found(column: int) -> bool:
+        names = sheet.first_texts(column)[:8]
+        return any(
+            is_file(root, name) and (is_alone or is_sample_name(name) or "." not in name)
+            for name in completed(root, list(map(tidy, names)))
+        )
+
+    blobs = ((column, sheet.grid.blobs[column].read(sheet.rows[:8])) for column in tried if column in sheet.grid.blobs)
+    images = [column for column, contents in blobs if any(starts_as_image(content[:16]) for content in contents)]
+    images = images or [
+        column
+        for column in tried
+        if any(is_sample_name(cell) and (is_alone or "://" not in cell) for cell in sheet.first_texts(column))
+    ]
+    usual = [column for column in tried if by_title and folded(sheet.titles[column]) in PATH_TITLES | IMAGE_ID_TITLES]
+    usual = [c for c in usual if c in images or (not holds_arrays(sheet, c) and (is_alone or are_found(c)))]
+    if not images and not usual and request.options.root_of(request.split):  # A root is for nothing else.
+        usual = [column for column in tried[:1] if are_found(column)]
     candidates = [column for column in images if column in usual] or images or usual
     if len(candidates) > 1:
         message = f"several columns could be the path: {quoted(sheet.titles[column] for column in candidates)}"

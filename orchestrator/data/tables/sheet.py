@@ -2,9 +2,8 @@
 
 import functools
 import re
-import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,16 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orchestrator.data.cells import clean, is_blank
+from orchestrator.data.cells import clean, is_blank, number_in
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.options import DataOptions
 from orchestrator.data.readers.tables import WORKBOOKS, is_json, parquet_files
+from orchestrator.data.tables.header import filled_width, find_header, is_value
 from orchestrator.data.tables.numbers import Readings, read_numbers
 from orchestrator.data.tables.titles import KNOWN_TITLES, folded
-from orchestrator.errors import InputError, Place, Problem
+from orchestrator.errors import InputError, Place, Problem, listing
 from orchestrator.formats.delimited import read_delimited
 from orchestrator.formats.delimiters import SPACES, delimiter_of, first_rows, usual_width
-from orchestrator.formats.grid import Grid, as_flags, as_texts, distinct_texts
+from orchestrator.formats.grid import Grid, as_flags, as_texts, distinct_texts, is_numeric
 from orchestrator.formats.parquet import read_parquet
 from orchestrator.formats.records import read_json, read_workbook
 from orchestrator.formats.text import read_text
@@ -94,6 +94,23 @@ class Sheet:
 
 def open_sheet(path: Path, options: DataOptions, text: str | None = None) -> Sheet:
     """`text` is the file's, where that has been read."""
+    return with_blanks(_read_sheet(path, options, text), options.missing)
+
+
+def with_blanks(sheet: Sheet, missing: Collection[str]) -> Sheet:
+    """In place of the cells that are one of these words or numbers."""
+    if not missing:
+        return sheet
+    words = pa.array([word.casefold() for word in missing])
+    numbers = [number for word in missing if (number := number_in(word)) is not None]
+    columns = []
+    for cells, read in zip(sheet.grid.columns, read_numbers(sheet.grid.columns), strict=True):
+        is_missing = np.isin(read.values, numbers) | as_flags(pc.is_in(pc.utf8_lower(as_texts(cells)), words))
+        columns.append(pc.if_else(is_missing, None if is_numeric(cells) else "", cells))
+    return replace(sheet, grid=replace(sheet.grid, columns=columns))
+
+
+def _read_sheet(path: Path, options: DataOptions, text: str | None) -> Sheet:
     if files := parquet_files(path):
         return sheet_of(path, read_parquet(files), files=files)
     asked = options.columns
@@ -107,8 +124,11 @@ def open_sheet(path: Path, options: DataOptions, text: str | None = None) -> She
     delimiter = delimiter_of(text, is_sample_name)
     delimiter = delimiter or (SPACES if _is_spaced(text, known) else "\t")
     grid = read_delimited(path, text, delimiter)
-    header = _header(_first_rows(grid), len(grid.columns), known)[0]
-    if (width := _filled_width(header)) > len(grid.columns):  # Most rows leave out their last, blank cells.
+    first = _first_rows(grid)
+    header = find_header(first, len(grid.columns), known)[0]
+    # Most rows may leave out their last, blank cells.
+    widest = [header] if header else [cells for cells in first.values() if is_sample_name(cells[0])]
+    if (width := max(map(filled_width, widest), default=0)) > len(grid.columns):
         grid = read_delimited(path, text, delimiter, width)
     return sheet_of(path, grid, known)
 
@@ -125,16 +145,19 @@ def sheet_of(path: Path, grid: Grid, known: Collection[str] = (), files: Sequenc
         header, rows, place = grid.titles, np.arange(len(grid.lines)), Place(path)
     else:
         first = _first_rows(grid)
-        header, at, start = _header(first, width, known)
+        header, at, start = find_header(first, width, known)
         notes += [f"{path}:{grid.lines[row]} is taken as a heading" for row in first if row < start and row != at]
         place = Place(path, int(grid.lines[at if header else start]) if first else None)
         rows = np.arange(start, len(grid.lines))
-        rows = np.setdiff1d(rows, _no_samples(grid, rows, header), assume_unique=True)
+        passed = _no_samples(grid, rows, header)
+        rows = np.setdiff1d(rows, passed, assume_unique=True)
+        if whole := [int(grid.lines[row]) for row in passed if _is_whole_remark(grid, row)]:
+            notes.append(f"{path}: the rows that start with `# ` are taken as comments: line {listing(sorted(whole))}")
         if len(header) == width - 1 and len(rows) and grid.columns[-1][int(rows[0])].as_py():
             header = ["", *header]  # R writes no title over the rows' names.
     titles = [clean(title) for title in (*header, *[""] * width)[:width]] if header else []
     if titles and grid.titles is None:
-        titles[0] = titles[0].removeprefix("# ")
+        titles[0] = re.sub("^# (?!of )", "", titles[0])
     twice = {title for title, count in Counter(titles).items() if title and count > 1}
     titles = _distinct(titles) or [str(number + 1) for number in range(width)]
     sheet = Sheet(path, titles, bool(header), place, grid, rows, notes, files or [path], twice)
@@ -162,15 +185,16 @@ def _row(grid: Grid, row: int) -> list[str]:
     return list(grid.ragged.get(row) or (column[row].as_py() for column in grid.columns))
 
 
-def _filled_width(cells: Sequence[str]) -> int:
-    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if cell), 0)
-
-
 def _first_rows(grid: Grid) -> dict[int, list[str]]:
     """Without blank rows and comments."""
     rows = np.arange(len(grid.lines))
     count = max(6, min(_PREVIEW_ROWS, _PREVIEW_ROWS * _PREVIEW_COLUMNS // len(grid.columns)))
     rows = np.setdiff1d(rows, _no_samples(grid, rows, []), assume_unique=True)[:count]
+    above = int(rows[0]) - 1 if len(rows) else -1
+    if above >= 0 and _is_whole_remark(grid, above) and not any(map(is_value, _row(grid, above)[1:])):
+        rows = (
+            np.insert(rows, 0, above) if any(map(is_value, _row(grid, above + 1))) else rows
+        )  # As NumPy writes a header.
     picked = pa.array(rows)
     cells = zip(*(column.take(picked).to_pylist() for column in grid.columns), strict=True)
     return {row: list(grid.ragged.get(row, own)) for row, own in zip(rows.tolist(), cells, strict=True)}
@@ -194,69 +218,22 @@ def _no_samples(grid: Grid, rows: np.ndarray, header: list[str]) -> list[int]:
     return found
 
 
+def _is_whole_remark(grid: Grid, row: int) -> bool:
+    """With as many cells as a row."""
+    return (
+        len(grid.columns) > 2
+        and row not in grid.ragged
+        and grid.columns[0][row].as_py().startswith("# ")
+        and all(_row(grid, row))
+    )
+
+
 def _is_remark(cells: list[str], delimiter: str) -> bool:
-    """#1.png is a file, #12 a number and #DIV/0! a mistake. NumPy writes a header as a comment."""
+    """#1.png is a file, #12 a number and #DIV/0! a mistake."""
     if any(folded(cell) in KNOWN_TITLES for cell in cells[1:]):
         return False
     has_cells = any(cells[1:]) and delimiter != SPACES
     return cells[0].startswith(("# ", "// ")) or not (has_cells or is_sample_name(cells[0]))
-
-
-def _is_value(cell: str) -> bool:
-    """Loosely: a number, an amount or a date."""
-    return re.match(r"[-+(]?[$€£¥]? ?[.,]?\d[\d.,:/ T+eE-]*\W{0,2}$", cell) is not None
-
-
-def _header(rows: Mapping[int, list[str]], width: int, known: Collection[str]) -> tuple[list[str], int, int]:
-    """The titles, if there are any, their row, and the row of the first sample."""
-    filled = {row: sum(map(bool, cells)) for row, cells in rows.items()}
-    usual = statistics.median_high(filled.values()) if rows else 0
-    full = [row for row in rows if filled[row] >= min(2, width) and 2 * filled[row] > usual]
-    for row in full:
-        cells = rows[row]
-        if any(map(is_sample_name, cells)):
-            break
-        if any(folded(cell) in known for cell in cells):
-            return cells, row, row + 1
-        if sum(map(_is_value, cells)) * 2 > filled[row] > 2:
-            break
-    # A heading may have a few cells too, such as a date beside its caption.
-    full = [
-        row for row in full if _filled_width(rows[row]) >= min(usual, 3) or row >= full[-1] or _is_sample(rows, row)
-    ] or full
-    if not full:
-        return [], -1, next(iter(rows), 0)
-    if _is_sample(rows, full[0]):
-        return [], -1, min(row for row in rows if row == full[0] or any(map(is_sample_name, rows[row])))
-    return rows[full[0]], full[0], full[0] + 1
-
-
-def _is_sample(rows: Mapping[int, list[str]], row: int) -> bool:
-    """Or else a header: its cells are words over columns of values, or at least do not come again below."""
-    cells, below = rows[row][:_PREVIEW_COLUMNS], [others for later, others in rows.items() if later > row]
-    if any(map(is_sample_name, rows[row])):
-        return True
-    if (
-        len(cells) > 2
-        and cells[1:] in ([str(n) for n in range(first, first + len(cells) - 1)] for first in (0, 1))
-        and cells[0] in ("", "0")
-    ):
-        return False  # pandas numbers the columns that have no titles.
-    fits = False
-    for position, cell in enumerate(cells):
-        under = [
-            others[position] for others in below if len(others) > position and not is_blank(others[position], True)
-        ]
-        if is_blank(cell, among_numbers=True):
-            continue
-        if (
-            not _is_value(cell)
-            and under
-            and sum(_is_value(each) or is_sample_name(each) for each in under) > len(under) / 2
-        ):
-            return False
-        fits |= _is_value(cell) or cell in under
-    return fits
 
 
 def _without_units(sheet: Sheet) -> Sheet:
@@ -270,7 +247,7 @@ def _without_units(sheet: Sheet) -> Sheet:
             continue
         if first in others or first.startswith("#") or is_sample_name(first) or re.match(r"\W{0,3}\d(?!/)", first):
             return sheet
-        units += sum(map(_is_value, others)) > len(others) / 2 and not is_blank(first, among_numbers=True)
+        units += sum(map(is_value, others)) > len(others) / 2 and not is_blank(first, among_numbers=True)
     if not units:
         return sheet
     note = f"{sheet.path}:{sheet.lines[0]} is taken as the columns' units"
@@ -282,7 +259,10 @@ def _without_footer(sheet: Sheet) -> Sheet:
     count = 0
     while len(sheet.titles) > 2 and count < min(_LAST_ROWS, len(sheet) - 1):
         first, *others = _row(sheet.grid, int(sheet.rows[-1 - count]))
-        if any(others) or is_sample_name(first) or _is_value(first):
+        is_prose = (
+            not others or ":" in first or first.count(" ") > 1 or first.startswith(("*", "(", "©"))
+        )  # Else a row of blanks.
+        if any(others) or is_sample_name(first) or is_value(first) or not is_prose:
             break
         count += 1
     notes = [f"{sheet.path}:{line} is taken as a footnote" for line in sheet.lines[len(sheet) - count :]]

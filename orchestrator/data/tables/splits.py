@@ -12,8 +12,9 @@ from orchestrator.data.tables.sheet import Sheet
 from orchestrator.data.tables.titles import SPLIT_WORDS, folded
 
 _WORDS: dict[str, SplitName] = {word: split for split, words in SPLIT_WORDS.items() for word in words}
-_WORDS |= {"publictest": "val", "privatetest": "test", "holdout": "test", "eval": "val", "development": "val"}
-_TITLES = {"split", "splits", "subset", "partition", "datasplit", "datasetsplit", "traintestsplit", "usage"}
+_WORDS |= {"publictest": "val", "privatetest": "test", "holdout": "test", "eval": "val", "validate": "val"}
+_WORDS["unassigned"] = "train"
+_TITLES = {"split", "splits", "subset", "partition", "datasplit", "datasetsplit", "traintestsplit"}
 _FLAGS: dict[str, tuple[SplitName, SplitName]] = {
     **dict.fromkeys(("istrain", "istraining", "istrainingimage", "istrainingimg"), ("test", "train")),
     **dict.fromkeys(("isvalid", "isval", "isvalidation"), ("train", "val")),
@@ -25,7 +26,7 @@ _COLUMNS_TRIED = 200
 
 
 def is_about_splits(title: str) -> bool:
-    return folded(title) in {*_TITLES, *_FLAGS, "fold", "kfold", "cvfold"} - {"usage", "subset", "partition"}
+    return folded(title) in {*_TITLES, *_FLAGS, "fold", "kfold", "cvfold"} - {"subset", "partition"}
 
 
 def split_column(sheet: Sheet, columns: Sequence[int]) -> int | None:

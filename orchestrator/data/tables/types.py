@@ -85,6 +85,8 @@ def _are_numbers(sheet: Sheet, column: int, numbers: Readings) -> bool:
     elif numbers.units and not _usual_unit(numbers, sheet.titles[column]):
         strays = np.concatenate([strays, *numbers.units.values()])
     counts = Counter(as_texts(sheet.cells(column).take(strays)).to_pylist())
+    if not is_whole and len(values) > len(strays) and len(np.unique(values)) > _FEW:
+        return True  # As a category, it would be lost.
     if is_few and any(count > 1 and not word.startswith("#") for word, count in counts.items()):
         return False  # Such as 0, 1, 2 and 3+.
     return len(strays) <= max(1, _STRAYS * len(values)) or (
@@ -131,6 +133,10 @@ def _decimal_mark(
 ) -> Literal[".", ","] | None:
     """By the column itself, the key, the table's other columns, the delimiter, and what training had."""
     point = set() if numbers.shown & Shows.DOUBTFUL_COMMA.value or delimiter == ";" else {"."}
+    if point and delimiter not in ("", ",") and len(rows := numbers.rows(Shows.DOUBTFUL_POINT)):
+        # Who writes 850 would not write 1.200 for a decimal.
+        has_zeros = (np.round(numbers.values[rows] * 1000) % 10 == 0).any()
+        point = set() if has_zeros and (np.abs(numbers.values[numbers.shows == 0]) > 0).any() else point
     trained = known.decimal if known else None
     evidence = [
         numbers.marks,

@@ -17,23 +17,30 @@ from orchestrator.data.tables.titles import LABEL_TITLES, folded, quoted, words_
 from orchestrator.data.tables.types import typed_columns
 from orchestrator.data.tables.unused import why_unused
 from orchestrator.errors import InputError
-from orchestrator.scaffold.draft import Draft, layout
+from orchestrator.scaffold.draft import BY_FOLDER, Draft, layout
 from orchestrator.scaffold.survey import is_submission
 
 _PLAIN_TITLES = {"label", "labels", "target", "class", "y", "outcome", "classname", "标签"}
-_COLUMNS_TRIED = 1000
+_COLUMNS_TRIED, _FEWEST_GROUPS = 1000, 5
 
 
 @layout(75)
 def label_columns(draft: Draft) -> None:
     sheet = draft.sheet(draft.train)
-    if draft.labels and (
-        sheet or any(recognise(path) == "list" for path in draft.sources.values() if path in _with_columns(draft))
+    if (
+        draft.labels
+        and draft.labels != [BY_FOLDER]
+        and (sheet or any(recognise(path) == "list" for path in draft.sources.values() if path in _with_columns(draft)))
     ):
         draft.columns["label"] = list(draft.labels)
     sheet = draft.sheet(draft.train)
     if not sheet:
         return
+    roles = assign_roles(sheet, draft.request(labelled=False))
+    if roles.path is None and "train" in draft.roots:  # A list of ids, which a label's number has made a table.
+        draft.columns["path"] = sheet.titles[0]
+    elif roles.group is not None and "group" not in draft.columns:
+        _settle_group(draft, sheet, roles.group)
     roles = assign_roles(sheet, draft.request(labelled=False))
     free = [c for c in sorted([*roles.others, *roles.labels]) if not is_bookkeeping(sheet, c) and c not in draft.inputs]
     arrays = [column for column in free[:_COLUMNS_TRIED] if holds_arrays(sheet, column)]
@@ -59,6 +66,16 @@ def label_columns(draft: Draft) -> None:
         draft.notes.append(
             f"Left out: {quoted(ignored, 20)} ({'beside the pixels' if draft.inputs else 'the test set lacks them'})."
         )
+
+
+def _settle_group(draft: Draft, sheet: Sheet, column: int) -> None:
+    """A few groups are an experiment's arms, and an input like any other."""
+    title, words = sheet.titles[column], sheet.words(column)[0]
+    if len(words) < _FEWEST_GROUPS or "" in words:
+        draft.columns["types"] = {title: "category"} | draft.columns.get("types", {})
+    else:
+        draft.columns["group"] = title
+        draft.notes.append(f"Rows with one value of `{title}` stay on one side of the split, and it is no input.")
 
 
 def _with_columns(draft: Draft) -> list[Path]:
@@ -87,19 +104,26 @@ def _plain(draft: Draft, sheet: Sheet, free: list[int], lacking: list[int], has_
         titled = [column for column in titled if folded(sheet.titles[column]) != "y"]
     titled = [column for column in titled if folded(sheet.titles[column]) in ("label", "labels", "target")] or titled
     titled = titled or [column for column in free[-1:] if folded(sheet.titles[column]) in LABEL_TITLES]
-    titled = titled or [column for column in free if {"label", "target"}.intersection(words_in(sheet.titles[column]))]
+    if not has_images:  # Amid the others, a `Class` or a `Record Label` is likelier an input.
+        titled = [
+            column for column in titled if folded(sheet.titles[column]) != "class" or column in (free[0], free[-1])
+        ]
+    worded = (
+        c for c in (free if has_images else free[-1:]) if {"label", "target"}.intersection(words_in(sheet.titles[c]))
+    )
+    titled = titled or list(worded)
     if len(titled) == 1 or (has_images and len(free) == 1):
         return titled or free
     flags = [column for column in free[:_COLUMNS_TRIED] if _holds_flags(sheet, column)]
-    if has_images and len(flags) > 1:
+    if has_images and len(flags) > 1 and (flags[-1] == free[-1] or np.isnan(sheet.numbers(free[-1:])[0].values).all()):
         return flags
     if lacking and set(lacking) <= set(flags):
         return lacking
     words = [column for column, each in zip(free, sheet.numbers(free), strict=True) if np.isnan(each.values).all()]
     if not sheet.has_header and has_images and not words:
         return free
-    is_at_an_end = not sheet.has_header and len(words) == 1 and words[0] in (free[0], free[-1])
-    return words if is_at_an_end and len(sheet.words(words[0])[0]) <= len(sheet) / 2 else []
+    is_alone = not sheet.has_header and len(words) == 1 and (has_images or words[0] == free[-1])
+    return words if is_alone and len(sheet.words(words[0])[0]) <= len(sheet) / 2 else []
 
 
 def _asked_by_submission(draft: Draft, sheet: Sheet, free: list[int]) -> list[int]:
@@ -128,6 +152,10 @@ def _candidates(draft: Draft, sheet: Sheet, free: list[int], has_images: bool) -
     readings = [["--label", title] for title in titles]
     if has_images and len(usable) > 1 and all(typed[column].feature.type == "number" for column in usable):
         readings.insert(0, [word for column in sorted(usable) for word in ("--label", sheet.titles[column])])
+    if has_images and 1 < len(flags := [column for column in sorted(usable) if _holds_flags(sheet, column)]) < len(
+        usable
+    ):
+        readings.insert(1, [word for column in flags for word in ("--label", sheet.titles[column])])
     return draft.several(
         f"it is not plain which column is the label: {quoted(titles, 30)}", readings, "--label may be repeated"
     )

@@ -27,7 +27,7 @@ def labels_in_names(draft: Draft) -> None:
         str(number): pattern for number, pattern in enumerate(_part_patterns(names[0]), 1) if _divides(pattern, names)
     }
     if draft.labels:
-        found = [by_part[label] for label in draft.labels if label in by_part]
+        found = [pattern for number, pattern in enumerate(_part_patterns(names[0]), 1) if str(number) in draft.labels]
     else:
         found = [pattern for pattern in (_FOLDER, _BEFORE_A_NUMBER) if _divides(pattern, names)][:1] or list(
             by_part.values()

@@ -14,6 +14,11 @@ _MOST_FOLDERS = 30
 def one_source(draft: Draft) -> None:
     if draft.train:
         return
+    copy = draft.folder / draft.folder.name
+    if copy.is_dir() and {path.name for path in image_folders(copy)} & {
+        path.name for path in image_folders(draft.folder)
+    }:
+        draft.folder = copy  # Some archives hold everything twice.
     inner = folders_in(draft.folder)
     found = sources_in(draft.folder) or [
         path for each in inner[:_MOST_FOLDERS] if not has_images(each) for path in sources_in(each)
@@ -41,3 +46,7 @@ def one_source(draft: Draft) -> None:
         if len(pictures) == 1 and not has_images(draft.folder, 0)
         else draft.folder
     )
+    # adult.data has its test set in adult.test.
+    for path in sources_in(draft.folder) if found else ():
+        if (split := split_of(path)) and path.name.partition(".")[0] == found[0].name.partition(".")[0]:
+            draft.sources.setdefault(split, path)
