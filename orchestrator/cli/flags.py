@@ -116,11 +116,8 @@ def data_settings(root: Path | None, assignments: list[str] | None) -> dict[str,
             raise InputError(Problem(f"--data does not take `{name}`", did_you_mean(name, _KEYS)))
         if not text or bool(inner) != (name in ("columns", "keys")):
             raise InputError(Problem(f"--data cannot use `{assignment}`", "write layout=nhwc, or keys.data=X"))
-        value = (
-            [word.strip() for word in text.strip("[]").split(",")]
-            if "," in text and (inner or name == "missing")
-            else text
-        )
+        is_list = (name == "missing" or bool(inner)) and ("," in text or text.startswith("["))
+        value: Any = [word.strip() for word in text.strip("[]").split(",")] if is_list else text
         if inner == "types":
             value = {title.strip(" \"'"): kind for title, kind in re.findall(r"([^{},]+): *(\w+)", text)} or text
         if inner.startswith("types."):

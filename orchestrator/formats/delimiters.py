@@ -46,5 +46,7 @@ def delimiter_of(text: str, is_file_name: Callable[[str], bool]) -> str | None:
         return named, count * (width > 1)
 
     best = max(_DELIMITERS, key=merit)
+    if best == "\t" and all(re.search(r"[0-9] {2,}[-0-9]", cells[0]) for cells in first_rows(text, best)[-3:]):
+        return None  # Numbers that are aligned with spaces, before a tab.
     dividing = sum(len(cells) > 1 for cells in first_rows(text, best))
     return best if dividing and dividing >= len(_lines(_QUOTED.sub("_", _head(text)))) / 3 else None

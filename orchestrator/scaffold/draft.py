@@ -60,7 +60,8 @@ class Draft:
         for split, source in sources.items():
             if split in self.roots and self.roots[split] != roots.get("root", source.parent):
                 roots[ROOT_KEYS[split]] = self.roots[split]
-        return {**sources, **roots, **self.keys} | ({"columns": self.columns} if self.columns else {})
+        section: dict[str, Any] = dict(sources.items(), **roots, **self.keys)
+        return section | ({"columns": self.columns} if self.columns else {})
 
     def request(self, split: SplitName = "train", task: Task = AS_STORED, **more: Any) -> Request:
         titles = [label for label in self.labels if not label.isdigit() and label != BY_FOLDER]  # They show a header.

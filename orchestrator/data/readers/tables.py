@@ -90,5 +90,5 @@ def is_table(path: Path, text: str, request: Request) -> bool:
         return True
     if len(above) < len(rows) or width < 2 or names_files(root_for(path, request), [cells[0] for cells in rows[-3:]]):
         return False
-    has_values = sum(number_in(cell) is not None for cell in rows[-1]) > 1
+    has_values = sum(number_in(cell) is not None for cell in rows[-1]) > 2
     return bool(headings.intersection(LABEL_TITLES)) or (width > 2 and bool(delimiter or has_values))

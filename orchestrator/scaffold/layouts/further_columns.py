@@ -6,6 +6,7 @@ from orchestrator.data.cells import flag_in, number_in, whole_in
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.readers.reader import recognise
 from orchestrator.data.tables.sheet import open_sheet
+from orchestrator.formats.delimiters import SPACES
 from orchestrator.scaffold.draft import Draft, layout
 
 _FEWEST_ROWS = 12
@@ -32,7 +33,8 @@ def further_columns(draft: Draft) -> None:
             if 1 < len(distinct[column]) <= len(sheet) / 2
             and all(number_in(word) in (None, whole_in(word)) for word in distinct[column])
         ]
-        if len(words) == 1 < len(others) and len(distinct[words[0]]) > 1:
+        # Between spaces, `Boeing 737` is one name.
+        if len(words) == 1 and len(others) > 1 + (sheet.grid.delimiter == SPACES) and len(distinct[words[0]]) > 1:
             draft.labels = [sheet.titles[words[0]]]
         elif not words and few and len(sheet) >= _FEWEST_ROWS:
             sizes = [len(distinct[column]) for column in others]
