@@ -148,3 +148,12 @@ def test_any_text_gives_samples_or_our_own_error(folder, pieces, name, task, sta
     (folder / name).write_text(start + "".join(pieces))
     with contextlib.suppress(InputError):
         assert scanned(folder / name, task=task).counts["train"] > 0
+
+
+@pytest.mark.parametrize(("stem", "labels"), [("a{}", ("Boeing 737", "DC 8")), ("my photo {}", ("cat", "dog"))])
+def test_a_path_may_lack_its_extension(tmp_path, stem, labels):
+    for number in range(2):
+        save_image(tmp_path / f"{stem.format(number)}.jpg", pixels(number))
+    (tmp_path / "train.txt").write_text("".join(f"{stem.format(number)} {labels[number]}\n" for number in range(2)))
+    found = manifest_of(tmp_path / "train.txt")
+    assert (found.sources["train"].names[1], found.labels.names) == (f"{stem.format(1)}.jpg", labels)

@@ -1,6 +1,7 @@
 """Caffe's lists: a path and its labels on each line."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,6 @@ _TO_SUFFIX = re.compile(rf"(.*\.(?:{_SUFFIXES})){_AFTER_PATH}(.*)", re.IGNORECAS
 _TO_FIRST_SUFFIX = re.compile(rf"(.*?\.(?:{_SUFFIXES})){_AFTER_PATH}(.*)", re.IGNORECASE)
 _SEPARATOR = re.compile(rf"[\s{_DELIMITERS}]+")
 _ANY_SUFFIX = re.compile(rf"\w\.[A-Za-z]\w{{0,4}}[\s{_DELIMITERS}]+[-\d]")
-_NUMBERS = re.compile(rf"(?:[\s{_DELIMITERS}]++[-+.0-9eE]++)++")
 _REMARK = re.compile(r"\s#.*")
 _MAX_HEADING_LINES = 20
 _MAX_PATH = 4096
@@ -52,7 +52,7 @@ class ImageList(Reader):
         heading = _heading_length([line for _, line in lines[:_MAX_HEADING_LINES]], root)
         notes = [f"{path}:{number} is taken as a heading: {line[:80]}" for number, line in lines[:heading]]
         lines = lines[heading:]
-        split = _split_label_first if lines and _has_label_first(lines[0][1], root) else _split
+        split = _way_to_split(lines[0][1], root) if lines else _split
         listed, codes, spellings = [], [], dict[str, int]()
         for _, line in lines:
             name, rest = split(line, root)
@@ -73,9 +73,7 @@ def _split(line: str, root: Path) -> tuple[str, str]:
         return match[1], match[2]
     # Without an extension to go by, the path is the longest start of the line that is a file.
     cuts = [separator.start() for separator in _SEPARATOR.finditer(line, 1, _MAX_PATH)] or [len(line)]
-    cut = next((cut for cut in [len(line), *reversed(cuts)] if is_file(root, line[:cut])), None)
-    # Else the file has one that the list leaves out, and the labels are the last word, or all the last numbers.
-    cut = cut or next((cut for cut in cuts if _NUMBERS.fullmatch(line, cut)), cuts[-1])
+    cut = next((cut for cut in [len(line), *reversed(cuts)] if is_file(root, line[:cut])), cuts[0])
     return line[:cut], line[cut:]
 
 
@@ -84,8 +82,18 @@ def _split_label_first(line: str, root: Path) -> tuple[str, str]:
     return name.strip(QUOTES), "".join(label)
 
 
-def _has_label_first(line: str, root: Path) -> bool:
-    return not is_file(root, _split(line, root)[0]) and is_file(root, _split_label_first(line, root)[0])
+def _split_before_last(line: str, root: Path) -> tuple[str, str]:
+    cut = max((separator.start() for separator in _SEPARATOR.finditer(line, 1)), default=len(line))
+    return line[:cut], line[cut:]
+
+
+def _way_to_split(line: str, root: Path) -> Callable[[str, Path], tuple[str, str]]:
+    """The label may come first, and a name without its extension may have spaces."""
+    if names_files(root, [_split(line, root)[0]]):
+        return _split
+    if is_file(root, _split_label_first(line, root)[0]):
+        return _split_label_first
+    return _split_before_last if names_files(root, [_split_before_last(line, root)[0]]) else _split
 
 
 def _heading_length(lines: list[str], root: Path) -> int:

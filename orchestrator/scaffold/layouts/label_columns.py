@@ -26,7 +26,9 @@ _COLUMNS_TRIED, _FEWEST_GROUPS = 1000, 5
 
 @layout(75)
 def label_columns(draft: Draft) -> None:
-    sheet = draft.sheet(draft.train)
+    if sheet := draft.sheet(draft.train):
+        by_number = {str(number): title for number, title in enumerate(sheet.titles, 1)}
+        draft.labels = [label if label in sheet.titles else by_number.get(label, label) for label in draft.labels]
     if (
         draft.labels
         and draft.labels != [BY_FOLDER]
