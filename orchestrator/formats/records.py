@@ -22,7 +22,7 @@ from orchestrator.formats.grid import Grid, HeldBlobs, column_of, typed_column
 _MAX_UNPACKED = 4 * 10**9
 _MAX_SHEET_CELLS = 10**8
 _MAX_DEPTH = 100
-_DEEP = re.compile(r"[\[{][^\]}]*+")
+_DEEP = re.compile(rf"(?:[\[{{][^\[\]{{}}]*+){{{_MAX_DEPTH + 1}}}")
 _AN_OBJECT = 'write an object on each line, such as {"file_name": "1.png", "label": "cat"}'
 
 
@@ -30,17 +30,18 @@ def read_json(path: Path, text: str) -> Grid:
     """An object on each line, or one list of objects."""
     from pyarrow import json as arrow_json
 
-    if any(run.count("[") + run.count("{") > _MAX_DEPTH for run in _DEEP.findall(text) if len(run) > _MAX_DEPTH):
+    if _DEEP.search(text):
         raise InputError(Problem(f"values are nested more than {_MAX_DEPTH} deep", _AN_OBJECT, Place(path)))
     if re.match(r"\s*\[", text):
         return _from_records(path, dict(enumerate(_loaded(path, text), 1)))
-    numbers = [number for number, line in enumerate(io.StringIO(text), 1) if not line.isspace()]
+    content = text.encode()
+    numbers = [number for number, line in enumerate(io.BytesIO(content), 1) if not line.isspace()]
     with suppress(pa.ArrowException):  # A column has values of several types, or some line is no object.
-        table = arrow_json.read_json(pa.py_buffer(text.encode()), arrow_json.ReadOptions(block_size=2**24))
+        table = arrow_json.read_json(pa.py_buffer(content), arrow_json.ReadOptions(block_size=2**24))
         if table.num_rows == len(numbers):
             return Grid(list(map(typed_column, table.columns)), np.array(numbers), table.column_names)
     records: dict[int, Any] = {}
-    for number, line in enumerate(io.StringIO(text), 1):
+    for number, line in enumerate(io.BytesIO(content), 1):
         with suppress(ValueError, RecursionError):
             records |= {} if line.isspace() else {number: None}
             records[number] = json.loads(line)

@@ -372,3 +372,7 @@ def test_further_words_and_numbers_can_mean_a_blank(table):
 
 def test_thousands_between_tabs_are_not_taken_for_decimals(table):
     assert "data.decimal" in refusal(one_column, table, ["1.200", "850", "12.500"], "\t")
+
+
+def test_json_that_is_nested_without_end_is_refused(table):
+    assert "100 deep" in refusal(manifest_of, table('{"x": ' + "[" * 100_000, name="t.jsonl"))

@@ -72,7 +72,7 @@ def test_every_output_is_exported(name, tmp_path):
     layers = {"map": CONVOLUTION, "fc": {"type": "InnerProduct", "num_output": 2, "input": "data"}}
     model = make_model(layers, labels=LabelMap(task="custom"))
     export_model(model, name, tmp_path)
-    outputs = FORMATS[name](model, tmp_path).run_plain(np.zeros((1, 12, 16, 3), np.float32))
+    outputs = FORMATS[name](model, tmp_path).run_plain({"pixels": np.zeros((1, 12, 16, 3), np.float32)})
     assert {key: values.shape for key, values in outputs.items()} == {"scores": (1, 2), "output_0": (1, 4, 12, 16)}
 
 

@@ -13,6 +13,7 @@ from orchestrator.tasks.task import task_of
 from orchestrator.tf import tf
 from tests.network.cases import CASES
 from tests.network.kernels import has_gpu_kernel
+from tests.network.making import build
 from tests.network.real_caffe import assert_close, forward, network_of, results, run_jobs, write_job
 
 each_case = pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_it_survives_saving_and_traces_for_any_batch_with_gpu_kernels(number, ne
         shape = network.train.blobs[name].shape
         per_class = case.kind == "Accuracy"
         assert values.shape == (shape if per_class or not shape else (2 * shape[0], *shape[1:]))
-    assert all(np.isfinite(each).all() for each in tf.nest.flatten([outputs, gradients]))
+    assert all(np.isfinite(tf.convert_to_tensor(each)).all() for each in tf.nest.flatten([outputs, gradients]))
 
 
 @each_case
@@ -199,3 +200,32 @@ def test_every_layer_converts_for_export(run_converted, networks):
     converted = run_converted(tf.function(everything, input_signature=signature, autograph=False), inputs)
     for name, expected in everything(*inputs.values()).items():
         assert_close(converted[name], expected, name)
+
+
+def gradient_of(network, weights, name, **inputs):
+    weights = {key: tf.constant(values, tf.float32) for key, values in weights.items()}
+    with tf.GradientTape() as tape:
+        tape.watch(weights)
+        loss = (
+            run_graph(network.train, weights, {key: np.float32(values) for key, values in inputs.items()})
+            .tallies["loss"]
+            .value
+        )
+    return float(loss), tf.convert_to_tensor(tape.gradient(loss, weights[name])).numpy()
+
+
+def test_embed_learns_only_the_vectors_of_its_indices_and_passes_over_others():
+    """Caffe gives no gradient to compare, since it cannot be forced back to the indices."""
+    network = build(
+        "embed: {type: Embed, input_dim: 3, num_output: 1, bias_term: false}", shape=(1,), task="regress", label=(1,)
+    )
+    weights = {"embed/weight": [[1], [2], [3]]}
+    _, gradient = gradient_of(network, weights, "embed/weight", data=[[2], [2], [0], [7]], label=[[0]] * 4)
+    assert gradient.ravel().tolist() == [0.25, 0, 1.5]
+
+
+def test_a_huber_loss_is_square_near_the_target_and_straight_beyond():
+    layers = "fc: {type: Bias}\nloss: {type: EuclideanLoss, huber_delta: 2}"
+    network = build(layers, shape=(2,), task="regress", label=(2,))
+    loss, gradient = gradient_of(network, {"fc/bias": [0, 0]}, "fc/bias", data=[[1, -5]], label=[[0, 0]])
+    assert (loss, gradient.tolist()) == (1 / 4 + (5 - 1), [0.5, -1])

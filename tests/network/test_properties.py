@@ -21,7 +21,7 @@ from tests.network.test_caffe_nets import OLD_NET
 NAMES = st.sampled_from(["data", "label", "l0", "l1", "x"])
 NUMBERS = st.integers(-2, 4)
 VALUES = NUMBERS | st.booleans() | st.lists(NUMBERS, max_size=3) | st.sampled_from(["classes", "AVE", "train", None])
-REQUIRED = {"num_output": 3, "kernel_size": 2, "tiles": 2, "shape": [0, -1]}
+REQUIRED = {"num_output": 3, "kernel_size": 2, "tiles": 2, "input_dim": 3, "shape": [0, -1]}
 
 
 @st.composite

@@ -18,7 +18,7 @@ from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import Snapshot
 from tests.network.kernels import has_gpu_kernel
-from tests.support import SMALL_NET, run_command, run_here, write_project
+from tests.support import SMALL_NET, run_command, run_here, write_pipeline, write_project
 
 HAS_GPU = shutil.which("nvidia-smi") is not None
 EVERY_AUGMENTATION = {"mirror": True, "vertical_flip": True, "pad": 1, "rotate": 10, "colour_jitter": 0.2, "cutout": 2}
@@ -50,6 +50,7 @@ def operations(graph):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_operation_of_a_presets_step_has_a_gpu_kernel(preset, tmp_path):
     pipeline = write_project(tmp_path, network={"layers": None, "preset": preset}, transform=EVERY_AUGMENTATION)
+    pipeline = write_table_project(tmp_path) if PRESETS[preset]().for_table else pipeline
     found = list(operations(step_of(pipeline).compiled.graph))
     assert {"MatMul", "AssignSubVariableOp"} <= {operation.type for operation in found}
     assert {operation.type for operation in found if not has_gpu_kernel(operation)} == set()
@@ -62,6 +63,25 @@ def test_the_step_compiles_under_xla_to_the_same_loss(tmp_path):
         pipeline = write_project(tmp_path / str(xla), **sections)
         losses.append(run_here(pipeline, solver={"max_iter": 5}, until="train").metrics["train/loss"])
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def write_table_project(folder, **solver):
+    (folder / "t.csv").write_text(
+        "size,kind,label\n" + "".join(f"{row}.5,{'ab'[row % 2]},{row % 3}\n" for row in range(40))
+    )
+    content = {"data": {"train": "t.csv"}, "network": {"preset": "tabular"}, "solver": {"max_iter": 5, **solver}}
+    return write_pipeline(folder / "table.yaml", content)
+
+
+@pytest.mark.slow
+def test_a_tables_step_gives_the_same_loss_under_xla_and_nearly_so_in_mixed_precision(tmp_path):
+    plain, compiled, mixed = (
+        run_here(
+            write_table_project(tmp_path, **solver), until="train", workspace=tmp_path / "-".join(["w", *solver])
+        ).metrics["train/loss"]
+        for solver in ({}, {"xla": True}, {"precision": "mixed"})
+    )
+    assert (compiled, mixed) == (pytest.approx(plain, rel=1e-3), pytest.approx(plain, rel=0.02))
 
 
 def test_asking_for_a_gpu_without_one_is_an_error_before_any_work(tmp_path):

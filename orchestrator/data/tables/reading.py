@@ -112,23 +112,23 @@ class _Reading:
     def _inputs(self) -> dict[str, Source]:
         sheet, roles, request = self.sheet, self.roles, self._request
         if roles.path is not None:
-            reasons = {sheet.titles[c]: "beside the images" for c in roles.others if not is_bookkeeping(sheet, c)}
+            reasons = self._beside(roles.others, "beside the images")
             self._tell_unused(reasons, "Columns in `data.columns.features` become a second input.")
             return {"data": self._images(roles.path)} | ({FEATURES: self._table(FEATURES)} if roles.features else {})
         candidates = roles.features or roles.others
         arrays = [column for column in candidates[:200] if holds_arrays(sheet, column)]
         if len(arrays) == 1 and (not roles.features or len(candidates) == 1):
-            reasons = {
-                sheet.titles[c]: "beside the arrays"
-                for c in candidates
-                if c != arrays[0] and not is_bookkeeping(sheet, c)
-            }
+            reasons = self._beside([column for column in candidates if column != arrays[0]], "beside the arrays")
             self._tell_unused(
                 reasons, f"To train on them instead, put `{sheet.titles[arrays[0]]}` in `data.columns.ignore`."
             )
             return {"data": self._arrays(arrays[0])}
         is_table = not request.options.shape and (request.split == "train" or "data" in request.features)
         return {"data": self._table("data") if is_table else self._numbers()}
+
+    def _beside(self, columns: list[int], reason: str) -> dict[str, str]:
+        sheet = self.sheet
+        return {sheet.titles[c]: ID if is_bookkeeping(sheet, c) else reason for c in columns if sheet.first_texts(c)}
 
     def _tell_unused(self, reasons: Mapping[str, str], fix: str) -> None:
         self.findings += unused_finding(reasons, fix) if self._request.split == "train" else []
@@ -154,6 +154,8 @@ class _Reading:
         numeric = (c for c, each in zip(others, sheet.numbers(others), strict=True) if np.isfinite(each.values).any())
         self._chosen = self.roles.features or list(numeric)
         self._require_inputs({})
+        unused = [] if self.roles.features else sorted(set(self.roles.others) - set(self._chosen))
+        self._tell_unused(self._beside(unused, "no numbers"), "`data.shape` takes numbers alone.")
         typed = typed_columns(sheet, self._chosen, options, {c: Feature(title=sheet.titles[c]) for c in self._chosen})
         self._check([replace(each, bad=np.flatnonzero(np.isnan(each.values))) for each in typed], self._chosen)
         values = _joined(typed, np.float32)

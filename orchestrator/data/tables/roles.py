@@ -89,6 +89,7 @@ def assign_roles(sheet: Sheet, request: Request) -> Roles:
             if sheet.has_header and labels:
                 notes.append(f"{sheet.path}: the labels are taken from {listing(sheet.titles[c] for c in labels)}")
     _check(sheet, labels, features, ignored)
+    features = [column for column in features if column not in ignored]
     others = [column for column in others if column not in set(labels)] if labels else others
     return Roles(path, labels, group, next(iter(split), None), features, others, types, notes)
 
@@ -105,11 +106,10 @@ def _absent(sheet: Sheet, titles: list[str], is_train: bool) -> InputError:
 def _check(sheet: Sheet, labels: list[int], features: list[int], ignored: list[int]) -> None:
     if twice := [sheet.titles[column] for column in labels if sheet.titles[column] in sheet.twice]:
         raise InputError(Problem(f"several columns are named `{twice[0]}`", "rename all but one", sheet.place))
-    for role, columns, other, others in (("label", labels, "features", features), ("label", labels, "ignore", ignored)):
-        if both := [sheet.titles[column] for column in sorted(set(columns) & set(others))]:
-            message = f"{quoted(both)} is in both `columns.{role}` and `columns.{other}`"
-            raise InputError(Problem(message, "keep it in one", key=("data", "columns", other)))
-    features[:] = [column for column in features if column not in ignored] if ignored else features
+    for key, others in (("features", features), ("ignore", ignored)):
+        if both := [sheet.titles[column] for column in sorted(set(labels) & set(others))]:
+            message = f"{quoted(both)} is the label, and also in `columns.{key}`"
+            raise InputError(Problem(message, "take it out of that list", key=("data", "columns", key)))
 
 
 def _path_column(sheet: Sheet, free: list[int], request: Request, by_title: bool) -> int | None:
