@@ -25,6 +25,19 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Use:
+    """Where a block of layers is used. Like a problem, it has a place or the key to look one up by."""
+
+    block: str
+    layer: str
+    key: Key
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        return f"in the block `{self.block}`, used as `{self.layer}`" + (f" at {self.place}" if self.place else "")
+
+
+@dataclass(frozen=True)
 class Problem:
     """One mistake. Code that cannot know the line gives the `key`, and the pipeline's document looks it up."""
 
@@ -38,11 +51,13 @@ class Problem:
     """For a mistyped key, the one that the fix suggests, so that it is not reported as missing too."""
     count: int = 1
     """How many samples it stands for."""
+    uses: tuple[Use, ...] = ()
+    """For a mistake inside blocks, from the innermost one outwards."""
 
     def __str__(self) -> str:
         where = self.place or ".".join(map(str, self.key))
         headline = f"{where}: {self.message}" if where else self.message
-        return f"{headline}\n  fix: {self.fix}" if self.fix else headline
+        return "\n  ".join([headline, *map(str, self.uses), *[f"fix: {self.fix}"] * bool(self.fix)])
 
 
 @dataclass(frozen=True)

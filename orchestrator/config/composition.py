@@ -93,8 +93,9 @@ def _check_removal(document: Document, key: Key) -> None:
         if known and key[-1] not in known:
             document.problems.append(document.place(unknown_key(key, known)))
         elif key[:-1] == ("network", "layers"):
-            message = f"the pipeline file has no layer `{key[-1]}`, and a preset's or prototxt's cannot be removed"
-            document.problems.append(document.place(Problem(message, "write the layers out", key=key)))
+            message = f"the pipeline file has no layer `{key[-1]}`, and `null` removes only the file's own"
+            fix = f"to take one out of a preset or prototxt: {dotted(key)}.remove=true"
+            document.problems.append(document.place(Problem(message, fix, key=key)))
 
 
 def _at(content: Any, key: Key) -> Any:

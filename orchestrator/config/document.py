@@ -32,7 +32,9 @@ class Document:
         message = problem.message
         if place and str(place).startswith(f"{dotted(problem.key)}="):  # An override names its own key.
             message = message.removeprefix(f"{dotted(problem.key)}: ")
-        return replace(problem, message=hide_passwords(message), fix=hide_passwords(problem.fix), place=place)
+        uses = tuple(replace(use, place=use.place or self._nearest(use.key)) for use in problem.uses)
+        fix = hide_passwords(problem.fix)
+        return replace(problem, message=hide_passwords(message), fix=fix, place=place, uses=uses)
 
     def _nearest(self, key: Key) -> Place | None:
         parents = (key[:length] for length in range(len(key), -1, -1))

@@ -93,6 +93,14 @@ class Slot(NamedTuple):
     """Set by the forward pass, and never by the solver."""
 
 
+class Window(NamedTuple):
+    """What one value of an output image is computed from, in pixels of the input: (height, width) each."""
+
+    size: tuple[float, float] = (1, 1)
+    stride: tuple[float, float] = (1, 1)
+    """Below 1 where the output is larger than the input."""
+
+
 @dataclass
 class Call:
     """One run of a layer. Tensors are in the runtime layout, weights and shapes in Caffe's order."""
@@ -152,6 +160,14 @@ class Layer(Options):
 
     def forward(self, call: Call) -> Result:
         raise NotImplementedError
+
+    def multiply_adds(self, shapes: Sequence[Shape]) -> int:
+        """For one sample. As is usual, only products of matrices and convolutions count."""
+        return 0
+
+    def window(self, shapes: Sequence[Shape]) -> Window | None:
+        """For the receptive field. None where a value of the output depends on the whole image."""
+        return Window()
 
 
 class ParameterizedLayer(Layer):
