@@ -53,9 +53,11 @@ def given(content: dict[str, Any], key: Key = ()) -> dict[str, Any]:
     for name, value in content.items():
         if isinstance(value, dict):
             value = given(value, (*key, name)) or None
-        if key == ("network", "layers"):  # A layer that lacks its settings must be reported, not left out.
+        in_block = key[3:] if key[:2] == ("network", "blocks") else None
+        # A layer or block that lacks its settings must be reported, not left out.
+        if key in {("network", "layers"), ("network", "blocks")} or in_block == ("layers",):
             kept[name] = {} if value is None else value
-        elif value is not None:
+        elif value is not None or in_block == ("args",):  # An argument without a value is a required one.
             kept[name] = value
     return kept
 
