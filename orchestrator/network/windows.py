@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from orchestrator.network.layer import CountPair, Layer, Size, SizePair
+from orchestrator.network.layer import CountPair, Layer, Size, SizePair, Window
 from orchestrator.options import Count, Shape
 from orchestrator.tf import Tensor, tf
 
@@ -36,6 +36,11 @@ class Windowed(Layer):
 
 def _overlaid(pair: Shape, height: int | None, width: int | None) -> Shape:
     return pair[0] if height is None else height, pair[1] if width is None else width
+
+
+def window_along(axis: int, shape: Shape) -> Window | None:
+    """For a layer that mixes all the values along one axis. The last two axes of an image are its pixels."""
+    return None if len(shape) >= 4 and axis % len(shape) >= len(shape) - 2 else Window()
 
 
 class Sweep(NamedTuple):

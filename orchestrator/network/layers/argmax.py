@@ -3,8 +3,9 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, Call, Layer, ShapeError, axis_of
+from orchestrator.network.layer import LAYERS, Call, Layer, ShapeError, Window, axis_of
 from orchestrator.network.layout import any_batch, to_caffe, to_runtime
+from orchestrator.network.windows import window_along
 from orchestrator.options import Count, Shape, Whole
 from orchestrator.tf import Tensor, tf
 
@@ -35,6 +36,9 @@ class ArgMax(Layer):
         if self.axis is None:
             return [(shape[0], 1 + self.out_max_val, self.top_k, *[1] * (len(shape) - 3))]
         return [tuple(self.top_k if axis == self.axis % len(shape) else size for axis, size in enumerate(shape))]
+
+    def window(self, shapes: Sequence[Shape]) -> Window | None:
+        return None if self.axis is None else window_along(self.axis, shapes[0])
 
     def forward(self, call: Call) -> Tensor:
         candidates, positions = self._span(call.shapes[0])

@@ -1,10 +1,21 @@
+import math
 from collections.abc import Sequence
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from orchestrator.network.fillers import Filler, constant, named
-from orchestrator.network.layer import LAYERS, Call, CountPair, ParameterizedLayer, ShapeError, Slot, Width, image_of
+from orchestrator.network.layer import (
+    LAYERS,
+    Call,
+    CountPair,
+    ParameterizedLayer,
+    ShapeError,
+    Slot,
+    Width,
+    Window,
+    image_of,
+)
 from orchestrator.network.windows import Sweep, Windowed, padded
 from orchestrator.options import Count, Shape, mistake, shown
 from orchestrator.tf import Tensor, tf
@@ -66,6 +77,12 @@ class Convolution(Filters):
 
     def weight_shape(self, channels: int) -> Shape:
         return (int(self.num_output), channels // self.group, *self.kernel)
+
+    def multiply_adds(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(self.weight_shape(shapes[0][1])) * math.prod(self.output_shapes(shapes)[0][2:])
+
+    def window(self, shapes: Sequence[Shape]) -> Window:
+        return Window((self.reach[0], self.reach[1]), (self.strides[0], self.strides[1]))
 
     def forward(self, call: Call) -> Tensor:
         sizes = call.shapes[0][2:]

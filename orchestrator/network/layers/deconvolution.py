@@ -1,4 +1,7 @@
-from orchestrator.network.layer import LAYERS, Call
+import math
+from collections.abc import Sequence
+
+from orchestrator.network.layer import LAYERS, Call, Window
 from orchestrator.network.layers.convolution import Filters
 from orchestrator.options import Shape
 from orchestrator.tf import Tensor, tf
@@ -13,6 +16,17 @@ class Deconvolution(Filters):
 
     def weight_shape(self, channels: int) -> Shape:
         return (channels, int(self.num_output) // self.group, *self.kernel)
+
+    def multiply_adds(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(self.weight_shape(shapes[0][1])) * math.prod(shapes[0][2:])
+
+    def window(self, shapes: Sequence[Shape]) -> Window:
+        # The taps that meet in one output are a whole number of strides apart.
+        gaps = map(math.lcm, self.dilation, self.strides)
+        height, width = map(
+            lambda reach, gap, step: (reach - 1) // gap * gap // step + 1, self.reach, gaps, self.strides
+        )
+        return Window((height, width), (1 / self.strides[0], 1 / self.strides[1]))
 
     def forward(self, call: Call) -> Tensor:
         images = call.inputs[0]

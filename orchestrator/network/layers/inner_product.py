@@ -35,6 +35,12 @@ class InnerProduct(ParameterizedLayer):
         weight = Slot("weight", shape[::-1] if self.transpose else shape, self.weight_filler)
         return [weight, Slot("bias", shape[:1], self.bias_filler)] if self.bias_term else [weight]
 
+    def multiply_adds(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(shapes[0][1:]) * int(self.num_output)
+
+    def window(self, shapes: Sequence[Shape]) -> None:
+        return None
+
     def forward(self, call: Call) -> Tensor:
         rows = call.inputs[0]
         if len(rows.shape) != 2:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from orchestrator.network.layer import LAYERS, Call, Layer, image_of
+from orchestrator.network.layer import LAYERS, Call, Layer, Window, image_of
 from orchestrator.options import Count, Number, Shape, mistake, one_of
 from orchestrator.tf import Tensor, tf
 
@@ -36,6 +36,9 @@ class LRN(Layer):
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         image_of(shapes[0])
         return [shapes[0]]
+
+    def window(self, shapes: Sequence[Shape]) -> Window:
+        return Window((self.local_size, self.local_size)) if self.norm_region == "WITHIN_CHANNEL" else Window()
 
     def forward(self, call: Call) -> Tensor:
         x = call.inputs[0]

@@ -26,6 +26,9 @@ class MVN(Layer):
         axis_of(1, shapes[0])
         return [(*shapes[0], 1, 1)[: max(4, len(shapes[0]))]]
 
+    def window(self, shapes: Sequence[Shape]) -> None:
+        return None
+
     def forward(self, call: Call) -> Tensor:
         shape = call.output_shapes[0]
         x = call.inputs[0]

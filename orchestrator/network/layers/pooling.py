@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from orchestrator.network.layer import LAYERS, Call, ShapeError, image_of
+from orchestrator.network.layer import LAYERS, Call, ShapeError, Window, image_of
 from orchestrator.network.windows import Sweep, Windowed, padded
 from orchestrator.options import Shape, mistake, one_of, shown
 from orchestrator.tf import Tensor, tf
@@ -57,6 +57,11 @@ class Pooling(Windowed):
             message = f"has a last window that misses its {shown(shapes[0][2:])} input, where Caffe gives junk"
             raise ShapeError(message, "add `round_mode: FLOOR`", "stride")
         return [(*shapes[0][:2], *(sweep.steps for sweep in sweeps))]
+
+    def window(self, shapes: Sequence[Shape]) -> Window | None:
+        if self.global_pooling:
+            return None
+        return Window((self.kernel[0], self.kernel[1]), (self.strides[0], self.strides[1]))
 
     def forward(self, call: Call) -> Tensor:
         images, sweeps = call.inputs[0], self.sweeps(call.shapes[0])

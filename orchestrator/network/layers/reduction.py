@@ -26,6 +26,9 @@ class Reduction(Layer):
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         return [shapes[0][: axis_of(self.axis, shapes[0], batch_allowed=True)]]
 
+    def window(self, shapes: Sequence[Shape]) -> None:
+        return None
+
     def forward(self, call: Call) -> Result:
         x = to_caffe(call.inputs[0])
         terms = tf.abs(x) if self.operation == "ASUM" else x * x if self.operation == "SUMSQ" else x

@@ -6,14 +6,25 @@ from typing import Annotated
 
 from pydantic import Field
 
-from orchestrator.network.layer import LAYERS, Call, Layer, ShapeError, axis_of, batched
+from orchestrator.network.layer import LAYERS, Call, Layer, ShapeError, Window, axis_of, batched
 from orchestrator.network.layout import reshape
 from orchestrator.options import Shape, Whole
 from orchestrator.tf import Tensor
 
 
+class Reshaping(Layer):
+    """What Flatten and Reshape have in common."""
+
+    def window(self, shapes: Sequence[Shape]) -> Window | None:
+        """Once the rows and columns are rearranged, a value's neighbours may come from anywhere."""
+        return Window() if self.output_shapes(shapes)[0][-2:] == shapes[0][-2:] else None
+
+    def forward(self, call: Call) -> Tensor:
+        return reshape(call.inputs[0], call.output_shapes[0])
+
+
 @LAYERS.register("Flatten")
-class Flatten(Layer):
+class Flatten(Reshaping):
     """Merges a range of axes into one, in Caffe's order: channels, height, width."""
 
     axis: Whole = Field(1, description="The first axis to merge.")
@@ -29,12 +40,9 @@ class Flatten(Layer):
             raise ShapeError("has an `end_axis` before its `axis`", "swap them", "end_axis")
         return [(*shape[:start], math.prod(shape[start:end]), *shape[end:])]
 
-    def forward(self, call: Call) -> Tensor:
-        return reshape(call.inputs[0], call.output_shapes[0])
-
 
 @LAYERS.register("Reshape")
-class Reshape(Layer):
+class Reshape(Reshaping):
     """Gives the values a new shape, in Caffe's order."""
 
     shape: tuple[Annotated[Whole, Field(ge=-1)], ...] = Field(
@@ -65,6 +73,3 @@ class Reshape(Layer):
         if math.prod(new) != math.prod(old):
             raise mismatch
         return [tuple(new)]
-
-    def forward(self, call: Call) -> Tensor:
-        return reshape(call.inputs[0], call.output_shapes[0])
