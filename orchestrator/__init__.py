@@ -4,13 +4,32 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from orchestrator.api import load, run
+    from orchestrator.api import load, run, sweep
     from orchestrator.errors import InputError, OrchestratorError, RunError
+    from orchestrator.network.layer import Layer, Loss, ShapeError, Slot, Tally
     from orchestrator.pipeline.summary import RunFailed, Summary
 
-__all__ = ["InputError", "OrchestratorError", "RunError", "RunFailed", "Summary", "load", "run"]
+__all__ = [
+    "InputError",
+    "Layer",
+    "Loss",
+    "OrchestratorError",
+    "RunError",
+    "RunFailed",
+    "ShapeError",
+    "Slot",
+    "Summary",
+    "Tally",
+    "load",
+    "run",
+    "sweep",
+]
 
-_HOMES = {"load": "api", "run": "api", "RunFailed": "pipeline.summary", "Summary": "pipeline.summary"}
+_HOMES = {
+    **dict.fromkeys(("load", "run", "sweep"), "api"),
+    **dict.fromkeys(("RunFailed", "Summary"), "pipeline.summary"),
+    **dict.fromkeys(("Layer", "Loss", "ShapeError", "Slot", "Tally"), "network.layer"),
+}
 
 if not TYPE_CHECKING:  # A type checker would take any mistyped name for one of these.
 

@@ -2,7 +2,10 @@
 
 import importlib
 import pkgutil
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 Entry = TypeVar("Entry")
@@ -15,6 +18,7 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
         self._package = package
         self._entries: dict[str, Entry] = {}
         self._discovered = False
+        self._added: ContextVar[Mapping[str, Entry]] = ContextVar(package)
 
     def register(self, name: str) -> Callable[[Entry], Entry]:
         def add(entry: Entry) -> Entry:
@@ -25,12 +29,25 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
 
         return add
 
-    def _all(self) -> dict[str, Entry]:
+    @contextmanager
+    def extended(self, entries: Mapping[str, Entry]) -> Iterator[None]:
+        """With these entries too, in this thread alone. They may grow meanwhile."""
+        token = self._added.set(ChainMap(entries, self._added.get({})))  # type: ignore[arg-type]  # Never written to.
+        try:
+            yield
+        finally:
+            self._added.reset(token)
+
+    @property
+    def built_in(self) -> dict[str, Entry]:
         if not self._discovered:
             for module in pkgutil.iter_modules(importlib.import_module(self._package).__path__):
                 importlib.import_module(f"{self._package}.{module.name}")
             self._discovered = True
         return self._entries
+
+    def _all(self) -> dict[str, Entry]:
+        return {**self.built_in, **self._added.get({})}
 
     def __getitem__(self, name: str) -> Entry:
         return self._all()[name]

@@ -15,6 +15,10 @@ SnapshotOption = Annotated[
     str | None,
     typer.Option("--snapshot", metavar="best|ITER", help="Use a snapshot of the run instead of its final weights."),
 ]
+PluginsOption = Annotated[
+    list[Path] | None,
+    typer.Option("--plugins", metavar="FILE.py", help="A file with your own layers, which is run. May be repeated."),
+]
 DEFAULT_WORKSPACE = Path("workspace")
 
 

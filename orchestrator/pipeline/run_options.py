@@ -1,17 +1,20 @@
 """The keys of the `run` command, which stand beside those of the file."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from orchestrator.config.composition import resolved
 from orchestrator.config.document import Document
 from orchestrator.config.overrides import Override
 from orchestrator.config.validation import validate
-from orchestrator.options import NameIn, Options, anchored, mistake
+from orchestrator.errors import InputError
+from orchestrator.network.plugins.code import Plugin, read_file
+from orchestrator.options import NameIn, Options, anchored, as_list, existing, mistake
 from orchestrator.pipeline.stages.stage import stage_table
 
 
@@ -22,6 +25,20 @@ def _device(value: Any) -> str:
     return name
 
 
+def _plugins(value: Any) -> tuple[Plugin, ...]:
+    """Read once, so that all trials of a sweep get the same source, whatever is edited meanwhile."""
+    try:
+        return tuple(read_file(existing(each)) for each in as_list(value))
+    except InputError as error:
+        raise mistake(f"{error.problems[0].place}: {error.problems[0].message}", error.problems[0].fix) from None
+
+
+Plugins = Annotated[
+    tuple[Plugin, ...],
+    PlainValidator(_plugins),
+    PlainSerializer(lambda plugins: list(map(os.fspath, plugins))),
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+]
 UserPath = Annotated[Path, BeforeValidator(anchored)]
 StageName = Annotated[str, NameIn(lambda: list(stage_table()))]
 
@@ -38,6 +55,7 @@ class RunOptions(Options):
     until: StageName | None = Field(None, description="Stop after this stage.")
     force: StageName | None = Field(None, description="Do this stage and those after it again.")
     summary: UserPath | None = Field(None, description="Write the summary to this file as JSON.")
+    plugins: Plugins = Field((), description="A Python file with your own layers, or a list of them. They are run.")
 
     def reaches(self, stage: str) -> bool:
         return self.until is None or _position(stage) <= _position(self.until)

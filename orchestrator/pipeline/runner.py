@@ -14,6 +14,7 @@ from orchestrator.config.document import Document
 from orchestrator.errors import InputError, RunError
 from orchestrator.inference.devices import Cluster, open_devices
 from orchestrator.inference.model import FILES
+from orchestrator.network.plugins import using_plugins
 from orchestrator.pipeline.description import describe, doubts, tell_findings, tell_next_steps, tell_result
 from orchestrator.pipeline.estimates import require_memory
 from orchestrator.pipeline.final_weights import finished
@@ -45,7 +46,7 @@ def run_pipeline(
     workspace = Workspace.at(options.workspace)
     summary = Summary(pipeline=document.name, status=options.outcome)
     try:
-        with explaining_full_disk(workspace.root):
+        with explaining_full_disk(workspace.root), using_plugins(options.plugins):
             plan = plan or make_plan(document, workspace, observer, not options.dry_run, options.forces("scan"))
             check_summary(options.summary, plan)
             attempt = trial.attempt if trial else uuid.uuid4().hex

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.config.document import Document
 from orchestrator.errors import InputError, Problem
+from orchestrator.network.plugins import using_plugins
 from orchestrator.pipeline.description import describe, doubts, tell_findings
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.recording import provenance
@@ -53,7 +54,8 @@ def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan
         document = with_tracking(candidate.document, "experiment", experiment)
         candidate = replace(candidate, document=replace(document, pinned_runs=pinned))
         try:
-            plan = make_plan(candidate.document, workspace, observer, writable=not options.dry_run)
+            with using_plugins(options.plugins):
+                plan = make_plan(candidate.document, workspace, observer, writable=not options.dry_run)
             check_summary(options.summary, plan)
         except InputError as error:
             for problem in error.problems:
