@@ -17,7 +17,6 @@ from orchestrator.data.readers.paths import FileIndex, is_file, samples_below, t
 from orchestrator.data.readers.reader import Request, read_samples, recognise
 from orchestrator.data.unreadable import likely_root
 from orchestrator.errors import InputError
-from orchestrator.formats.grid import as_texts
 from orchestrator.scaffold.draft import Draft
 from orchestrator.scaffold.survey import split_of
 from orchestrator.tasks.custom import AS_STORED
@@ -52,7 +51,7 @@ def images_of(draft: Draft, source: Path, split: SplitName) -> Named | None:
         )
         if (sheet.column(asked) == column if asked else are_paths or are_ids) and title not in draft.labels:
             rows = np.linspace(0, len(sheet) - 1, min(len(sheet), _NAMES_TRIED)).astype(int)
-            names = as_texts(sheet.cells(column).take(rows)).to_pylist()
+            names = sheet.texts(column, rows)
             if root := _root(draft, source, split, names, index, is_sure=are_paths):
                 return Named(root, None if are_paths else title)
     return None

@@ -1,1 +1,1 @@
-"""From a table's cells to samples. Only `titles` and `column` are imported without a table, so they load no pyarrow."""
+"""From a table's cells to samples. What every run imports of it, such as `titles` and `encoding`, loads no pyarrow."""

@@ -24,7 +24,6 @@ from orchestrator.data.tables.totals import total_rows
 from orchestrator.data.tables.types import Typed, typed_columns
 from orchestrator.data.tables.unused import EMPTY, ID, unused_finding, why_unused
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems, counted, listing
-from orchestrator.formats.grid import as_texts
 
 _SKIP = "or set `data.on_error: skip` to leave these rows out"
 Source = Callable[[np.ndarray], Column]
@@ -71,7 +70,7 @@ class _Reading:
             self._left_out.update(zip(rows, reasons, strict=True))
 
     def _refuse_cells(self, column: int, rows: np.ndarray, wrong: str, fix: str) -> None:
-        cells = as_texts(self.sheet.cells(column).take(rows)).to_pylist()
+        cells = self.sheet.texts(column, rows)
         reasons = [
             f"in the column `{self.sheet.titles[column]}`, {f'`{cell[:60]}`' if cell else 'a blank'} {wrong}"
             for cell in cells
@@ -137,7 +136,7 @@ class _Reading:
         sheet, options = self.sheet, self._request.options
         if blobs := sheet.grid.blobs.get(column):
             return lambda rows: BlobColumn(blobs, sheet.rows[rows], sheet.files, sheet.titles[column])
-        listed, root = np.array(as_texts(sheet.cells(column)).to_pylist(), object), root_for(sheet.path, self._request)
+        listed, root = np.array(sheet.texts(column), object), root_for(sheet.path, self._request)
         return lambda rows: listed_files(root, listed[rows].tolist(), options)
 
     def _arrays(self, column: int) -> Source:

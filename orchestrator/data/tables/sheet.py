@@ -75,10 +75,13 @@ class Sheet:
         is_stretch = len(rows) and rows[-1] - rows[0] == len(rows) - 1
         return cells.slice(rows[0], len(rows)) if is_stretch else cells.take(rows)
 
+    def texts(self, column: int, positions: np.ndarray | slice = slice(None)) -> list[str]:
+        """A blank is an empty one."""
+        return list(as_texts(self.grid.columns[column].take(self.rows[positions])).to_pylist())
+
     def first_texts(self, column: int) -> list[str]:
         """Those that are not blank."""
-        cells = self.grid.columns[column].take(self.rows[:_PREVIEW_ROWS])
-        return list(filter(None, as_texts(cells).to_pylist()))
+        return list(filter(None, self.texts(column, slice(_PREVIEW_ROWS))))
 
     def words(self, column: int) -> tuple[list[str], np.ndarray]:
         return distinct_texts(self.cells(column))

@@ -17,7 +17,6 @@ from orchestrator.data.tables.numbers import DOUBTFUL, Readings, Shows, is_curre
 from orchestrator.data.tables.sheet import Sheet
 from orchestrator.data.tables.titles import in_yaml, words_in
 from orchestrator.errors import Place, Problem, listing
-from orchestrator.formats.grid import as_texts
 
 OPEN_DECIMAL, OPEN_DATE_ORDER = "decimal", "date_order"
 """Kinds of problem, each named after the key that settles it."""
@@ -84,7 +83,7 @@ def _are_numbers(sheet: Sheet, column: int, numbers: Readings) -> bool:
         strays = np.concatenate([strays, *sorted(numbers.units.values(), key=len)[:-1]])
     elif numbers.units and not _usual_unit(numbers, sheet.titles[column]):
         strays = np.concatenate([strays, *numbers.units.values()])
-    counts = Counter(as_texts(sheet.cells(column).take(strays)).to_pylist())
+    counts = Counter(sheet.texts(column, strays))
     if not is_whole and len(values) > len(strays) and len(np.unique(values)) > _FEW:
         return True  # As a category, it would be lost.
     if is_few and any(count > 1 and not word.startswith("#") for word, count in counts.items()):

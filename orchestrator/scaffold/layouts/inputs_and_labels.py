@@ -6,7 +6,6 @@ from orchestrator.data.options import DataOptions
 from orchestrator.data.tables.sheet import open_sheet
 from orchestrator.data.tables.titles import SPLIT_WORDS, words_in
 from orchestrator.errors import InputError, Place, Problem, counted, listing
-from orchestrator.formats.grid import as_texts
 from orchestrator.scaffold.draft import Draft, layout, shortened
 from orchestrator.scaffold.survey import has_images, sources_in, split_of
 
@@ -45,10 +44,7 @@ def _joined(draft: Draft, *paths: Path) -> tuple[list[str], list[str], list[list
     """The titles, those of the labels, and the rows: by a first column that both have, or else by position."""
     inputs, labels = (open_sheet(path, DataOptions(train=path, encoding=draft.keys.get("encoding"))) for path in paths)
     rows, answers = (
-        [
-            list(row)
-            for row in zip(*(as_texts(sheet.cells(c)).to_pylist() for c in range(len(sheet.titles))), strict=True)
-        ]
+        [list(row) for row in zip(*map(sheet.texts, range(len(sheet.titles))), strict=True)]
         for sheet in (inputs, labels)
     )
     has_key = labels.has_header and len(labels.titles) > 1 and labels.titles[0] == inputs.titles[0]

@@ -10,7 +10,6 @@ from orchestrator.data.readers.reader import recognise
 from orchestrator.data.tables.sheet import open_sheet
 from orchestrator.data.tables.titles import words_in
 from orchestrator.errors import InputError, listing
-from orchestrator.formats.grid import as_texts
 from orchestrator.scaffold.draft import Draft, layout
 from orchestrator.scaffold.survey import folders_in, has_images, sources_in, split_of
 
@@ -62,7 +61,7 @@ def _by_key(path: Path) -> KeyedColumns:
     with suppress(InputError):
         if recognise(path) in ("list", "table"):
             sheet = open_sheet(path, DataOptions(train=path))
-            keys, *others = (as_texts(sheet.cells(column)).to_pylist() for column in range(len(sheet.titles)))
+            keys, *others = map(sheet.texts, range(len(sheet.titles)))
             if others and len(set(keys)) == len(keys):
                 return {
                     title: dict(zip(keys, cells, strict=True))

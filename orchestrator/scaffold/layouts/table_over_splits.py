@@ -5,7 +5,6 @@ from pathlib import Path
 
 from orchestrator.data.readers.paths import completed, tidy
 from orchestrator.data.tables.roles import assign_roles
-from orchestrator.formats.grid import as_texts
 from orchestrator.scaffold.draft import Draft, layout
 from orchestrator.scaffold.survey import is_plain_folder, split_of
 
@@ -23,7 +22,7 @@ def table_over_splits(draft: Draft) -> None:
     roles = assign_roles(sheet, draft.request(labelled=False))
     if roles.path is None or roles.split is not None:
         return
-    names = completed(root, [tidy(name) for name in as_texts(sheet.cells(roles.path)).to_pylist()])
+    names = completed(root, [tidy(name) for name in sheet.texts(roles.path)])
     of_folder = functools.cache(
         lambda folder: next(filter(None, (split_of(Path(part)) for part in folder.split("/"))), "")
     )
@@ -33,7 +32,7 @@ def table_over_splits(draft: Draft) -> None:
         titles = [sheet.titles[column] if sheet.has_header else f"column {column + 1}" for column in others]
         rows = zip(
             names,
-            *(as_texts(sheet.cells(column)).to_pylist() for column in others),
+            *map(sheet.texts, others),
             (split or "train" for split in splits),
             strict=True,
         )
