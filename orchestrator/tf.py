@@ -76,3 +76,8 @@ def set_determinism(wanted: bool) -> None:
     switch[wanted]()
     # That pass joins additions into one AddN, which begins with whichever input no other thread still holds.
     optimizer.set_experimental_options({arithmetic: False if wanted else None})
+
+
+def tracing_for_xla() -> bool:
+    """Whether this runs inside a function with `jit_compile`."""
+    return _tensorflow().__internal__.get_enclosing_xla_context() is not None

@@ -1,8 +1,12 @@
-"""The cases of the layers' contract, as Caffe writes them. A new layer needs at least one line here."""
+"""The cases of the layers' contract, as Caffe writes them or, where it lacks them, as a pipeline file does.
+
+A new layer needs at least one line here.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
+import yaml
 
 IMAGE = (2, 4, 7, 6)
 ROWS = (3, 5)
@@ -12,27 +16,40 @@ ROWS = (3, 5)
 class Values:
     shape: tuple
     kind: str = "normal"
-    """Or `positive`, `ties` (few distinct values, 0 among them), or `labels` from 0 below `classes`."""
+    """Or `positive`, `wide`, `ties` (few distinct values, 0 among them), or `labels` from 0 below `classes`."""
     classes: int = 2
 
     def draw(self, random):
         if self.kind == "labels":
             return random.integers(0, self.classes, self.shape).astype(np.float32)
         values = random.standard_normal(self.shape, np.float32)
-        return {"normal": values, "positive": np.abs(values) + 0.5, "ties": np.round(values)}[self.kind]
+        kinds = {"normal": values, "positive": np.abs(values) + 0.5, "wide": 3 * values, "ties": np.round(values)}
+        return kinds[self.kind]
 
 
 def labels(shape, classes):
     return Values(shape, "labels", classes)
 
 
+def drawn(inputs):
+    specs = [each if isinstance(each, Values) else Values(each) for each in inputs or [IMAGE]]
+    random = np.random.default_rng(1)
+    return {name: spec.draw(random) for name, spec in zip(("data", "label", "third"), specs, strict=False)}
+
+
+class OwnCase:
+    """Of a layer that Caffe lacks. It is held to its function in formulas.py."""
+
+    def __init__(self, kind, settings="", *inputs):
+        self.kind, self.inputs, self.keys = kind, drawn(inputs), yaml.safe_load(f"{{{settings}}}")
+        self.layers = {"out0": {"type": kind, "input": list(self.inputs), **self.keys}}
+
+
 class Case:
     def __init__(self, kind, settings="", *inputs, outputs=1, gradient=True, train=True, after="", in_caffe=None):
         """`in_caffe` is for a layer that came after Caffe 1.0: layers from `data` to `out0` that do the same."""
         self.kind, self.gradient, self.train = kind, gradient, train
-        specs = [each if isinstance(each, Values) else Values(each) for each in inputs or [IMAGE]]
-        random = np.random.default_rng(1)
-        self.inputs = {name: spec.draw(random) for name, spec in zip(("data", "label", "third"), specs, strict=False)}
+        self.inputs = drawn(inputs)
         wiring = [f'bottom: "{name}"' for name in self.inputs] + [f'top: "out{index}"' for index in range(outputs)]
         header = [
             f'input: "{name}" input_shape {{ dim: {list(values.shape)} }}' for name, values in self.inputs.items()
@@ -205,4 +222,30 @@ CASES = [
     contrastive("margin: 6 legacy_version: true", (8, 3), (8, 3), labels((8,), 2)),
     accuracy("", Values((40, 3), "ties"), labels((40,), 3), gradient=False, outputs=2),
     accuracy("top_k: 2 ignore_label: 1", TIES, PIXELS, gradient=False),
+]
+
+TOKENS, WIDE = (2, 5, 6), Values(IMAGE, "wide")
+OWN_CASES = [
+    OwnCase("Rescale", "factor: [1, 2, 3, 4], offset: [-1]"),
+    OwnCase("GELU", "", WIDE),
+    OwnCase("GELU", "approximate: true", WIDE),
+    OwnCase("HardSwish", "", WIDE),
+    *(OwnCase("LayerNorm", "", shape) for shape in (IMAGE, TOKENS, ROWS)),
+    OwnCase("LayerNorm", "axis: 1, eps: 0.5, bias_term: false", TOKENS),
+    OwnCase("LayerNorm", "axis: -1"),
+    OwnCase("Attention"),
+    OwnCase("Attention", "num_heads: 2"),
+    OwnCase("Attention", "num_heads: 3, bias_term: false", TOKENS),
+    OwnCase("Attention", "num_heads: 5, axis: 1", TOKENS),
+    *(
+        OwnCase("Upsample", f"mode: {mode}, {settings}", *inputs)
+        for mode in ("nearest", "bilinear")
+        for settings, *inputs in (
+            ("",),
+            ("scale: [1, 3]",),
+            ("scale: 3", TOKENS),
+            ("", IMAGE, (2, 1, 10, 17)),
+            ("", IMAGE, (2, 1, 1, 4)),
+        )
+    ),
 ]

@@ -45,6 +45,9 @@ def pixels_behind(layer, *places):
         "Pooling, pool: AVE, kernel_h: 3, kernel_w: 2, stride: [2, 1]",
         "LRN, local_size: 3, norm_region: WITHIN_CHANNEL",
         "LRN",
+        "LayerNorm",
+        "Upsample, scale: [2, 3]",
+        "Upsample, scale: [1, 2], mode: bilinear",
         "Softmax",
         "Reshape, shape: [0, 4, -1, 18]",
     ],
@@ -64,6 +67,8 @@ def test_a_window_spans_the_pixels_that_have_a_gradient(written):
         "InnerProduct, num_output: 2",
         "Pooling, pool: AVE, global_pooling: true",
         "MVN",
+        "Attention",
+        "LayerNorm, axis: 3",
         "Reduction, axis: 2",
         "Softmax, axis: -1",
     ],
@@ -92,3 +97,11 @@ def test_nor_has_one_that_rearranges_the_pixels(written):
 def test_with_inputs_and_weights_of_one_the_outputs_add_up_to_the_multiply_adds(written):
     layer = layer_of(f"{written}, bias_term: false")
     assert layer.multiply_adds([(8, *IMAGE[1:])]) == computed(layer, tf.ones(IMAGE), np.ones).numpy().sum()
+
+
+def test_attention_costs_the_matrix_products_that_it_runs():
+    layer = layer_of("Attention, num_heads: 2")
+    graph = tf.function(lambda: computed(layer, tf.ones(IMAGE), np.ones), autograph=False).get_concrete_function().graph
+    products = [operation for operation in graph.get_operations() if "MatMul" in operation.type]
+    costs = (each.outputs[0].shape.num_elements() * each.inputs[0].shape[-1] for each in products)
+    assert layer.multiply_adds([IMAGE]) == sum(costs)

@@ -1,4 +1,4 @@
-"""The contract of every layer: its shape rule, values and gradients are real Caffe's."""
+"""The contract of every layer: its shape rule, values and gradients are real Caffe's, or else a formula's."""
 
 import numpy as np
 import pytest
@@ -7,18 +7,29 @@ from orchestrator.network.build import Network
 from orchestrator.network.executor import run_graph
 from orchestrator.network.layer import LAYERS
 from orchestrator.network.layout import to_runtime
+from orchestrator.network.prototxt import CaffeNet
+from orchestrator.network.prototxt.types import CAFFE_TYPES
 from orchestrator.network.prototxt.writing import deploy_prototxt
 from orchestrator.network.weights import initial_weights, load_pretrained
+from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.tasks.task import task_of
 from orchestrator.tf import tf
-from tests.network.cases import CASES
+from tests.network.cases import CASES as CAFFE_CASES
+from tests.network.cases import OWN_CASES
+from tests.network.formulas import FORMULAS
 from tests.network.kernels import has_gpu_kernel
 from tests.network.making import build
 from tests.network.real_caffe import assert_close, forward, network_of, results, run_jobs, write_job
 
-each_case = pytest.mark.parametrize(
-    "number", range(len(CASES)), ids=[f"{case.kind}-{number}" for number, case in enumerate(CASES)]
-)
+CASES = [*CAFFE_CASES, *OWN_CASES]
+
+
+def each_of(cases):
+    numbered = {f"{case.kind}-{number}": number for number, case in enumerate(CASES) if case in cases}
+    return pytest.mark.parametrize("number", numbered.values(), ids=numbered)
+
+
+each_case = each_of(CASES)
 
 
 @pytest.fixture(scope="module")
@@ -26,15 +37,20 @@ def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("layers")
     return [
         write_job(root / str(number), case.reference, case.inputs, train=case.train, backward=case.gradient)
-        for number, case in enumerate(CASES)
+        for number, case in enumerate(CAFFE_CASES)
     ]
 
 
 @pytest.fixture(scope="module")
 def networks(folders):
-    for folder, case in zip(folders, CASES, strict=True):
+    built = []
+    for folder, case in zip(folders, CAFFE_CASES, strict=True):
         (folder / "ours.prototxt").write_text(case.prototxt)
-    return [network_of(folder / "ours.prototxt", case.inputs) for folder, case in zip(folders, CASES, strict=True)]
+        built.append(network_of(folder / "ours.prototxt", case.inputs))
+    for case in OWN_CASES:
+        shapes = {name: values.shape[1:] for name, values in case.inputs.items()}
+        built.append(build_caffe_net(CaffeNet("", case.layers, {}, {}, []), shapes, len(case.inputs["data"])))
+    return built
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +63,7 @@ def ran_in_caffe(caffe_home, folders, networks):
             {name: case.inputs[name] for name in network.deploy.inputs},
             weights=folder / "weights.caffemodel",
         )
-        for folder, network, case in zip(folders, networks, CASES, strict=True)
+        for folder, network, case in zip(folders, networks, CAFFE_CASES, strict=False)
         if network.deploy.nodes and case.reference == case.prototxt
     ]
     run_jobs(caffe_home, [*folders, *exports])
@@ -58,14 +74,14 @@ def caffes_weights(folder, network):
 
 
 def test_every_layer_has_a_case_and_is_described(networks):
-    # Rescale is not Caffe's: test_caffe_nets.py runs it there as a Scale.
-    assert {node.layer.type for network in networks for node in network.train.nodes} == set(LAYERS) - {"Rescale"}
+    assert {node.layer.type for network in networks for node in network.train.nodes} == set(LAYERS)
+    assert set(LAYERS) - CAFFE_TYPES == {case.kind for case in OWN_CASES}
     for model in LAYERS.values():
         assert model.__doc__
         assert all(field.description for field in model.model_fields.values())
 
 
-@each_case
+@each_of(CAFFE_CASES)
 @pytest.mark.usefixtures("ran_in_caffe")
 @pytest.mark.slow
 def test_values_and_gradients_are_caffes(number, folders, networks):
@@ -107,13 +123,48 @@ def test_values_and_gradients_are_caffes(number, folders, networks):
 @pytest.mark.usefixtures("ran_in_caffe")
 @pytest.mark.slow
 def test_caffe_runs_the_deploy_prototxt_of_every_case(folders, networks):
-    for folder, network, case in zip(folders, networks, CASES, strict=True):
+    for folder, network, case in zip(folders, networks, CAFFE_CASES, strict=False):
         if network.deploy.nodes and case.reference == case.prototxt:
             done = forward(network.deploy, caffes_weights(folder, network), case.inputs)
             expected = results(folder / "export", "output")
             assert sorted(expected) == list(network.deploy.outputs)
             for name, values in expected.items():
                 assert_close(done.blob(name), values, case.prototxt)
+
+
+def slopes(function, values):
+    """By central differences."""
+    steps = 1e-6 * np.eye(values.size).reshape(-1, *values.shape)
+    return np.reshape([function(values + step) - function(values - step) for step in steps], values.shape) / 2e-6
+
+
+@each_of(OWN_CASES)
+@pytest.mark.slow
+def test_values_and_gradients_are_the_formulas_also_under_xla(number, networks):
+    case, network, random = CASES[number], networks[number], np.random.default_rng(2)
+    given = {name: values.astype(float) for name, values in case.inputs.items()}
+    given |= {name: random.normal(size=each.shape) for name, each in network.parameters.items()}
+
+    def formula(changed):
+        return FORMULAS[case.kind](*(given | changed).values(), **case.keys)
+
+    seed = random.normal(size=formula({}).shape)
+    tensors = {name: tf.constant(values, tf.float32) for name, values in given.items()}
+    expected = {
+        name: slopes(lambda values, name=name: (seed * formula({name: values})).sum(), given[name]) for name in given
+    }
+    assert network.train.blobs["out0"].shape == seed.shape
+
+    def run(tensors):
+        return forward(network.train, tensors, {name: tensors[name] for name in case.inputs}).blob("out0")
+
+    for function in (run, tf.function(run, jit_compile=True, autograph=False)):
+        with tf.GradientTape() as tape:
+            tape.watch(tensors)
+            output = function(tensors)
+        assert_close(output, formula({}), within=1e-5)
+        for name, gradient in tape.gradient(output, tensors, tf.constant(seed, tf.float32), "zero").items():
+            assert_close(gradient, expected[name], name)
 
 
 def traced(graph, network):

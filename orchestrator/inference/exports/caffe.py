@@ -14,10 +14,11 @@ from orchestrator.inference.deployed import Deployed
 from orchestrator.inference.exports.columns import ENCODING_LINES, ExportedColumns
 from orchestrator.inference.exports.format import FORMATS, Format
 from orchestrator.inference.exports.note import image_lines
+from orchestrator.inference.model import Model
 from orchestrator.network.executor import run_graph
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt import read_prototxt
-from orchestrator.network.prototxt.writing import deploy_prototxt, fixed_layers, saved_layers
+from orchestrator.network.prototxt.writing import deploy_prototxt, fixed_layers, require_caffe_layers, saved_layers
 from orchestrator.network.weights import load_pretrained
 from orchestrator.options import shown
 from orchestrator.tasks.custom import build_caffe_net
@@ -29,6 +30,10 @@ _NAME, _SCALING = "deploy", "scaled_input"
 
 @FORMATS.register("caffe")
 class Caffe(Format):
+    @classmethod
+    def check(cls, model: Model) -> None:
+        require_caffe_layers(model.network)
+
     def write(self) -> None:
         model, preprocessing = self.model, self.model.preprocessing
         net = text_format.Parse(deploy_prototxt(model.network, _NAME), NetParameter())

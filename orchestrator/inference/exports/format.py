@@ -26,6 +26,10 @@ class Format(ABC):
     needs: ClassVar[tuple[str, ...]] = ()
     """The modules of the extra that has the format's name."""
 
+    @classmethod  # noqa: B027 - Most formats hold any network.
+    def check(cls, model: Model) -> None:
+        """Refuses, before anything is written, a model that the format cannot hold."""
+
     @abstractmethod
     def write(self) -> None:
         """Writes the format's own files. The model folder's and the class names are written for it."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.layer import LAYERS, Call, Result, ScoringLayer, ShapeError, Tally
-from orchestrator.network.losses import check_class_labels, class_rows, counting
+from orchestrator.network.losses import check_class_labels, counting
 from orchestrator.options import Count, Shape, Whole
 from orchestrator.tf import tf
 
@@ -29,7 +29,7 @@ class Accuracy(ScoringLayer):
         return [(), (classes,)]
 
     def forward(self, call: Call) -> Result:
-        scores, labels = class_rows(call, self.axis)
+        scores, labels = call.class_rows(self.axis)
         scores, classes = tf.stop_gradient(scores), scores.shape[1]
         is_label = tf.range(classes) == labels[:, None]
         own = tf.reduce_sum(tf.where(is_label, scores, 0.0), 1, keepdims=True)

@@ -62,6 +62,30 @@ class Swish(Layer):
         return call.inputs[0] * tf.sigmoid(self.beta * call.inputs[0])
 
 
+@LAYERS.register("HardSwish")
+class HardSwish(Layer):
+    """x × clip(x + 3, 0, 6) / 6, a cheaper Swish."""
+
+    def forward(self, call: Call) -> Tensor:
+        return call.inputs[0] * (tf.nn.relu6(call.inputs[0] + 3) * (1 / 6))
+
+
+@LAYERS.register("GELU")
+class GELU(Layer):
+    """x × the share of the standard normal distribution that lies below x."""
+
+    approximate: bool = Field(False, description="Use the formula with tanh, which is within 0.0005 of the exact one.")
+
+    precision = "float32"
+
+    def forward(self, call: Call) -> Tensor:
+        x = call.inputs[0]
+        if self.approximate:
+            return tf.nn.gelu(x, approximate=True)
+        # TensorFlow's own uses erfc, which ONNX lacks. LiteRT has no erf either, but knows this very form as its GELU.
+        return 0.5 * x * (1 + tf.math.erf(x * math.sqrt(0.5)))
+
+
 @LAYERS.register("Clip")
 class Clip(Layer):
     """x, kept within a range. From 0 to 6, this is ReLU6."""

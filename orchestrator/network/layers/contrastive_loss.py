@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.layer import LAYERS, Call, Loss, ShapeError, Tally
-from orchestrator.network.losses import check_same_size, paired, row_count
+from orchestrator.network.losses import check_same_size, row_count
 from orchestrator.options import Number, Shape
 from orchestrator.tf import tf
 
@@ -26,7 +26,7 @@ class ContrastiveLoss(Loss):
         return [()]
 
     def forward(self, call: Call) -> Tally:
-        first, second = paired(call)
+        first, second = call.paired()
         squared = tf.reduce_sum(tf.reshape(tf.square(first - second), (-1, math.prod(call.shapes[0][1:]))), 1)
         if self.legacy_version:
             unlike = tf.where(squared >= self.margin, 0.0, self.margin - squared)

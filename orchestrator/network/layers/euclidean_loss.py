@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.layer import LAYERS, Call, Loss, Tally
-from orchestrator.network.losses import NORMALIZATION_HELP, Normalization, check_same_size, divisor, paired
+from orchestrator.network.losses import NORMALIZATION_HELP, Normalization, check_same_size, divisor
 from orchestrator.options import Number, Shape
 from orchestrator.tf import tf
 
@@ -23,7 +23,7 @@ class EuclideanLoss(Loss):
         return [()]
 
     def forward(self, call: Call) -> Tally:
-        values, targets = paired(call)
+        values, targets = call.paired()
         counts = tf.ones_like(targets)
         if self.ignore_blank:
             blank = tf.math.is_nan(targets)

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.layer import LAYERS, Call, Loss, Tally
-from orchestrator.network.losses import NORMALIZATION_HELP, Normalization, check_same_size, counting, divisor, paired
+from orchestrator.network.losses import NORMALIZATION_HELP, Normalization, check_same_size, counting, divisor
 from orchestrator.options import Number, Shape, Whole
 from orchestrator.tf import tf
 
@@ -24,7 +24,7 @@ class SigmoidCrossEntropyLoss(Loss):
         return [()]
 
     def forward(self, call: Call) -> Tally:
-        scores, targets = paired(call)
+        scores, targets = call.paired()
         targets = tf.stop_gradient(targets)
         counts = counting(tf.cast(targets, tf.int32), self.ignore_label)
         if call.training and self.label_smoothing:

@@ -8,7 +8,6 @@ from orchestrator.network.losses import (
     NORMALIZATION_HELP,
     Normalization,
     check_class_labels,
-    class_rows,
     counting,
     divisor,
     nan_for_strays,
@@ -39,7 +38,7 @@ class SoftmaxWithLoss(Loss):
         return [()]
 
     def forward(self, call: Call) -> Tally:
-        scores, labels = class_rows(call, self.axis)
+        scores, labels = call.class_rows(self.axis)
         classes = scores.shape[1]
         counts = counting(labels, self.ignore_label)
         targets = tf.one_hot(labels, classes)

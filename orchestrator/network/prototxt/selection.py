@@ -9,6 +9,7 @@ from orchestrator.formats.caffe_schema import LayerParameter, NetParameter, NetS
 from orchestrator.formats.prototxt import Block, read_block
 from orchestrator.network.layer import LAYERS, Phase
 from orchestrator.network.parsing import DATA_TYPES, UNSUPPORTED_TYPES, type_problem
+from orchestrator.network.prototxt.types import is_only_ours
 
 OLD_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
 
@@ -44,7 +45,7 @@ def select(net: Block, phase: Phase, state: Any = None) -> Selection:
     excused: set[Problem] = set()
     for layer in layers:
         message = layer.message
-        known = message.type in LAYERS or message.type in DATA_TYPES
+        known = (message.type in LAYERS and not is_only_ours(message.type)) or message.type in DATA_TYPES
         excused.update(() if known else layer.unknown_fields())
         if message.include and message.exclude:
             problems.add(
@@ -55,11 +56,16 @@ def select(net: Block, phase: Phase, state: Any = None) -> Selection:
             continue
         chosen.append(layer)
         if not known:
-            reason, fix = type_problem(message.type)
+            reason, fix = _from_a_fork(message.type) if is_only_ours(message.type) else type_problem(message.type)
             problems.add(layer.problem(f"layer `{message.name}`: {reason}", fix, "type"))
     problems.add(*(problem for problem in net.unknown_fields() if problem not in excused))
     problems.raise_any()
     return Selection(net, chosen)
+
+
+def _from_a_fork(kind: str) -> tuple[str, str]:
+    reason = f"`{kind}` is not a layer of Caffe 1.0, and a fork's may compute something else than ours of that name"
+    return reason, "if ours is what you mean, take it out of the prototxt, and write it under `network.layers`"
 
 
 def _meets(rule: Any, state: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import text_format
 
+from orchestrator.errors import InputError, Problem, listing
 from orchestrator.formats.caffe_schema import NetParameter
 from orchestrator.formats.caffemodel import SavedLayer
 from orchestrator.network.build import Network
@@ -14,6 +15,7 @@ from orchestrator.network.layers.convolution import Filters
 from orchestrator.network.layers.pooling import Pooling
 from orchestrator.network.layers.rescale import Rescale
 from orchestrator.network.layers.reshape import Reshape
+from orchestrator.network.prototxt.types import CAFFE_TYPES
 from orchestrator.network.weights import with_parameters
 from orchestrator.network.windows import Windowed
 from orchestrator.options import Shape
@@ -35,11 +37,28 @@ def fixed_layers(network: Network) -> list[SavedLayer]:
     return [SavedLayer(name, "Scale", layer.line()) for name, layer in fixed]
 
 
+def require_caffe_layers(network: Network) -> None:
+    """Only what the predictions need counts, so a loss of one's own is no obstacle."""
+    lacking: dict[str, list[str]] = {}
+    for node in _predicting(network):
+        if node.layer.type not in CAFFE_TYPES and type(node.layer) is not Rescale:
+            lacking.setdefault(node.layer.type, []).append(f"`{node.key}`")
+    if lacking:
+        types = listing((f"{kind} ({listing(keys)})" for kind, keys in lacking.items()), len(lacking))
+        message = f"this network cannot be exported to Caffe, which lacks these layers: {types}"
+        raise InputError(Problem(message, "export to `onnx`, `litert` or `savedmodel`, or train it without them"))
+
+
+def _predicting(network: Network) -> list[Node]:
+    graph = network.deploy
+    return needed_for((graph.blobs[output] for output in graph.outputs), graph.nodes)
+
+
 def deploy_prototxt(network: Network, name: str) -> str:
     """The layers behind the predictions, for a batch of one. Its input is what the transform gives."""
-    graph = network.deploy
+    require_caffe_layers(network)
+    graph, nodes = network.deploy, _predicting(network)
     wanted = [graph.blobs[output] for output in graph.outputs]
-    nodes = needed_for(wanted, graph.nodes)
     names = _blob_names(nodes)
     net = NetParameter(name=name)
     first = net.layer.add(name="input", type="Input", top=list(graph.inputs))

@@ -1,0 +1,71 @@
+"""The layers that Caffe lacks, written the slow and plain way: in NumPy, in float64 and in Caffe's order.
+
+Each takes the layer's inputs, then its parameters, then its keys.
+"""
+
+import math
+
+import numpy as np
+
+
+def rescale(x, factor, offset):
+    return x * np.reshape(factor, (-1, 1, 1)) + np.reshape(offset, (-1, 1, 1))
+
+
+def gelu(x, approximate=False):
+    if approximate:
+        return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+    return x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2
+
+
+def hard_swish(x):
+    return np.select([x <= -3, x >= 3], [0, x], x * (x + 3) / 6)
+
+
+def _features(x, axis):
+    return axis if axis is not None else 1 if x.ndim == 4 else -1
+
+
+def layer_norm(x, factor, bias=0, *, axis=None, eps=1e-5, bias_term=True):
+    rows = np.moveaxis(x, _features(x, axis), -1)
+    rows = (rows - rows.mean(-1, keepdims=True)) / np.sqrt(rows.var(-1, keepdims=True) + eps)
+    return np.moveaxis(rows * factor + bias, -1, _features(x, axis))
+
+
+def attention(x, weight, bias=None, *, axis=None, num_heads=1, bias_term=True):
+    samples = np.moveaxis(x, _features(x, axis), -1)
+    matrices, biases = np.split(weight, 4), np.split(bias, 4) if bias_term else [0] * 4
+    results = []
+    for sample in samples:
+        tokens = sample.reshape(-1, sample.shape[-1])
+        parts = (np.split(tokens @ matrices[index].T + biases[index], num_heads, 1) for index in range(3))
+        heads = []
+        for queries, keys, values in zip(*parts, strict=True):
+            shares = np.exp(queries @ keys.T / math.sqrt(keys.shape[1]))
+            heads.append(shares / shares.sum(1, keepdims=True) @ values)
+        results.append(np.hstack(heads) @ matrices[3].T + biases[3])
+    return np.moveaxis(np.reshape(results, samples.shape), -1, _features(x, axis))
+
+
+def upsample(x, like=None, *, mode="nearest", scale=2):
+    axes = (2, 3) if x.ndim == 4 else (1,)
+    for axis, factor in zip(axes, np.broadcast_to(scale, len(axes)), strict=True):
+        old = x.shape[axis]
+        new = old * factor if like is None else like.shape[axis]
+        if mode == "nearest":
+            x = x.take([math.floor(index * old / new) for index in range(new)], axis)
+        else:
+            centres = (np.arange(new) + 0.5) * old / new - 0.5
+            shares = np.array([np.interp(centres, range(old), pixel) for pixel in np.eye(old)])
+            x = np.moveaxis(np.moveaxis(x, axis, -1) @ shares, -1, axis)
+    return x
+
+
+FORMULAS = {
+    "Rescale": rescale,
+    "GELU": gelu,
+    "HardSwish": hard_swish,
+    "LayerNorm": layer_norm,
+    "Attention": attention,
+    "Upsample": upsample,
+}
