@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +10,16 @@ import numpy as np
 from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.network.advice import heads, listed
 from orchestrator.network.build import Network
+from orchestrator.network.class_rows import ClassChange, carried_over, scoring_layers
 from orchestrator.network.graph import Node
 from orchestrator.network.options import WEIGHTS_IN_A_FOLDER
-from orchestrator.network.presets.resnet import COMMON_STD, IMAGENET_MEAN, IMAGENET_STD
 from orchestrator.options import shown
 from orchestrator.randomness import stream_key
 
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+COMMON_STD = 0.226
+"""`transform.scale` is one number. What each channel's deviation differs by goes into the first convolution."""
 _MOST_MISMATCHES = 5
 _KEY = ("network", "weights")
 _KEEP_SCALE = ("Flatten", "Reshape", "Dropout", "Pooling", "Split", "Crop")
@@ -44,11 +48,19 @@ class Pretrained:
     """The parameters that the file fills."""
     loaded: list[str]
     fresh: list[str]
-    """Layers that keep their fillers' values: those that the file lacks, and a head for other classes."""
+    """Layers that keep their fillers' values: those that the file lacks, and a head that knew none of the classes."""
     unused: list[str]
     """The file's layers that the network lacks."""
     expects: InputScale | None = None
     """How their input was prepared, where that is known."""
+    carried: Mapping[str, ClassChange] = field(default_factory=dict)
+    """The loaded layers whose rows were rearranged for other classes."""
+
+    def class_notes(self) -> list[str]:
+        layers: dict[str, list[str]] = {}
+        for name, change in self.carried.items():
+            layers.setdefault(str(change), []).append(name)
+        return [f"Weights: the classes of {listed(names)} have changed; {change}" for change, names in layers.items()]
 
 
 def initial_weights(network: Network, seed: int) -> dict[str, np.ndarray]:
@@ -90,10 +102,10 @@ def first_with_parameters(network: Network) -> list[Node]:
     return [node for node in network.train.nodes if node.parameters and carrying.intersection(node.inputs)]
 
 
-def load_pretrained(path: Path, network: Network, other_classes: bool = False) -> Pretrained:
+def load_pretrained(path: Path, network: Network, change: ClassChange | None = None) -> Pretrained:
     """Matches layers by name. Only a head may differ in shape, and under `task: custom` not even that.
 
-    A head that was trained for `other_classes` is left out, whatever its shape.
+    After a `change` of classes, a head keeps the rows of those that it knew, or else is left out whatever its shape.
     """
     from orchestrator.formats.caffemodel import fits
 
@@ -101,12 +113,13 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
     replaceable = set() if network.task.as_stored else {node.key for node in heads(network.train)}
     nodes = with_parameters(network)
     weights: dict[str, np.ndarray] = {}
+    carried = _for_other_classes(saved, network, change) if change else {}
     problems = Problems()
     for node in nodes:
         # Caffe's HDF5 files and ours hold a shared parameter only under its first user.
         own = [name for name in node.parameters if network.parameters[name].layer == node.key]
-        blobs = saved.get(node.name)
-        if blobs is None or (other_classes and node.key in replaceable):
+        blobs = carried.get(node.name, saved.get(node.name))
+        if blobs is None or (change and node.key in replaceable and node.name not in carried):
             continue
         names = own if len(blobs) == len(own) else list(node.parameters)
         shapes = [network.parameters[name].shape for name in names]
@@ -123,13 +136,27 @@ def load_pretrained(path: Path, network: Network, other_classes: bool = False) -
         fix = "the training that wrote it had diverged: use an earlier snapshot"
         problems.add(Problem(f"{listed(spoiled)} in this file are not finite", fix, Place(path)))
     problems.raise_any()
-    if not weights and not (other_classes and any(node.name in saved for node in nodes)):
+    if not weights and not (change and any(node.name in saved for node in nodes)):
         message = f"{path.name} fills no layer: it has {listed(list(saved))}"
         fix = f"layers are matched by name, and this network's are {listed([node.name for node in nodes])}"
         raise InputError(Problem(message, fix, key=_KEY))
     loaded = [node.name for node in nodes if weights.keys() >= set(node.parameters)]
     fresh = [node.name for node in nodes if node.name not in loaded]
-    return Pretrained(weights, loaded, fresh, [name for name in saved if name not in {*loaded, *fresh}], expects)
+    unused = [name for name in saved if name not in {*loaded, *fresh}]
+    return Pretrained(weights, loaded, fresh, unused, expects, dict.fromkeys(carried, change) if change else {})
+
+
+def _for_other_classes(
+    saved: Mapping[str, list[np.ndarray]], network: Network, change: ClassChange
+) -> dict[str, list[np.ndarray]]:
+    """The layers that depend on the classes and can be carried over to the new ones."""
+    scoring, carried = scoring_layers(network.train), {}
+    for node in with_parameters(network):
+        blobs, shapes = saved.get(node.name, []), [network.parameters[name].shape for name in node.parameters]
+        is_affected = node.key in scoring or [blob.shape for blob in blobs] != shapes
+        if is_affected and (rearranged := carried_over(node, blobs, network, change, node.key in scoring)):
+            carried[node.name] = rearranged
+    return carried
 
 
 def _mismatch(network: Network, node: Node, path: Path, saved: list[tuple], needed: list[tuple]) -> Problem:

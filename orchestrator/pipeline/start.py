@@ -16,6 +16,7 @@ from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.inference.model import WEIGHTS, Model, is_model_folder
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
+from orchestrator.network.class_rows import ClassChange
 from orchestrator.network.weights import (
     InputScale,
     Pretrained,
@@ -27,6 +28,7 @@ from orchestrator.network.weights import (
 )
 from orchestrator.options import as_list, shown
 from orchestrator.pipeline.input_scale import scale_of
+from orchestrator.tasks.task import task_of
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.rules import RULES
 from orchestrator.workspace.hashes import FileHashes
@@ -98,9 +100,20 @@ def resolve_start(
             run = run or run_behind(path, workspace, known)
             runs |= {str(each): run} if run else {}
         foreign = [path for path in paths if path in models and _is_for_other_classes(models[path].labels, labels)]
-        identity = "".join(hashes.of([*paths, *foreign]))
+        task = task_of(labels)
+        changes = {path: ClassChange(models[path].task, task, task.exclusive) for path in foreign}
         scales = {path: scale_of(model) for path, model in models.items()}
-        return Start(load_in_order(paths, network, foreign, scales), identity, files=tuple(paths), runs=runs)
+        pretrained = load_in_order(paths, network, changes, scales)
+        identity = "".join(hashes.of([*paths, *foreign])) + _rows_identity(pretrained)
+        return Start(pretrained, identity, files=tuple(paths), runs=runs)
+
+
+def _rows_identity(pretrained: Pretrained) -> str:
+    """Which rows went where depends on the classes' names, which no file's hash holds. Empty where none moved."""
+    return "".join(
+        f", {layer} {xxhash.xxh3_64_hexdigest(repr([change.sources, len(change.before.labels.names)]).encode())}"
+        for layer, change in pretrained.carried.items()
+    )
 
 
 def _is_for_other_classes(theirs: LabelMap, labels: LabelMap) -> bool:
@@ -117,13 +130,15 @@ def _run_with(sha256: str, workspace: Workspace, runs: Sequence[RunRecord]) -> R
 def load_in_order(
     paths: Sequence[Path],
     network: Network,
-    for_other_classes: Collection[Path] = (),
+    changes: Mapping[Path, ClassChange] | None = None,
     scales: Mapping[Path, InputScale] | None = None,
 ) -> Pretrained:
-    """A later file's layers replace an earlier one's. `scales` are those that the files' folders state."""
-    files = [load_pretrained(path, network, path in for_other_classes) for path in paths]
+    """A later file's layers replace an earlier one's. `changes` and `scales` are from what the files' folders state."""
+    files = [load_pretrained(path, network, (changes or {}).get(path)) for path in paths]
     first, expects = {node.name for node in first_with_parameters(network)}, None
+    carried: dict[str, ClassChange] = {}
     for path, file in zip(paths, files, strict=True):
+        carried = {layer: change for layer, change in carried.items() if layer not in file.loaded} | dict(file.carried)
         expects = (scales or {}).get(path, file.expects) if first.intersection(file.loaded) else expects
     return Pretrained(
         {name: values for file in files for name, values in file.weights.items()},
@@ -131,6 +146,7 @@ def load_in_order(
         [layer for layer in files[0].fresh if all(layer in file.fresh for file in files)],
         list(dict.fromkeys(layer for file in files for layer in file.unused)),
         expects,
+        carried,
     )
 
 
