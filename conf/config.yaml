@@ -1,7 +1,8 @@
-# Hydra's settings for `run`. The groups network/ and solver/ beside this file change the pipeline.
+# Hydra's settings for `run`. The groups network/ and solver/ beside this file change the pipeline,
+# as do those of a conf/ in the current folder.
 defaults:
   - _self_
-  - pipeline: composed # The pipeline file with its overrides.
+  - trial: composed # The pipeline file with its overrides. A sweep stores an option for each trial.
   - launcher: null # Our settings for a launcher, which hydra/launcher=NAME brings along.
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -1,11 +1,12 @@
 """What went wrong, where, and how to fix it."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from orchestrator.spelling import nearest as nearest
 
 Key = tuple[str | int, ...]
 """A path into the pipeline file, such as ("network", "layers", "conv1")."""
@@ -129,12 +130,6 @@ class Problems:
     def raise_any(self) -> None:
         if self.found:
             raise InputError(*dict.fromkeys(self.found))
-
-
-def nearest(word: str, known: Iterable[str]) -> str | None:
-    """The known name that was probably meant, if any is near."""
-    by_folded = {name.casefold(): name for name in known}
-    return next((by_folded[name] for name in difflib.get_close_matches(word.casefold(), by_folded, n=1)), None)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

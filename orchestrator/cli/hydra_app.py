@@ -1,5 +1,6 @@
 """Hydra's part of `run`: its own settings, `--cfg` and `--info`, callbacks and launchers."""
 
+import functools
 import importlib.util
 import re
 from argparse import Namespace
@@ -15,16 +16,27 @@ from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from orchestrator.config.document import Document
+from orchestrator.config.interpolation import escaped
+from orchestrator.config.locating import files_named
+from orchestrator.config.standalone import with_paths
 from orchestrator.errors import InputError, Place, Problem, did_you_mean, hide_passwords, missing_extra
+from orchestrator.options import each_text
+from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.resources import bundled
 
+Job = dict[str, Any]
+"""A run's configuration, as Hydra prints it and hands it to callbacks."""
+
 _CONFIG = "config"
+_GROUP = "trial"
 _EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 _REFUSED = {
     "hydra/sweeper": ("only Hydra's basic sweeper is supported", "list the values: -m solver.base_lr=0.1,0.01"),
@@ -54,11 +66,12 @@ class HydraApp:
             if extra and not _installed(f"hydra_plugins.hydra_{extra}_launcher"):
                 raise missing_extra(extra, "this launcher", Place(text))
 
-    def show(self, flags: Namespace, job: dict[str, Any]) -> None:
+    def show(self, flags: Namespace, job: Job) -> None:
         """For the flags that print something instead of running."""
         with self._entered(job) as (hydra, overrides):
             if flags.cfg:
-                hydra.show_cfg(_CONFIG, overrides, flags.cfg, flags.package, flags.resolve)
+                # The job comes resolved. Resolving it again would take the escapes off its plain `${`.
+                hydra.show_cfg(_CONFIG, overrides, flags.cfg, flags.package, flags.resolve and flags.cfg != "job")
             elif flags.info:
                 hydra.show_info(flags.info, _CONFIG, overrides)
             else:
@@ -70,35 +83,40 @@ class HydraApp:
             settings: DictConfig = hydra.compose_config(_CONFIG, overrides, RunMode.RUN).hydra
         return settings
 
-    def run(self, task: Callable[[], object]) -> None:
+    def run(self, task: Callable[[], object], job: Callable[[], Job]) -> None:
         """Hydra would add its own words to an error of the task, so the error is carried past it."""
         if not self.overrides and not self.config_dir:  # With nothing to compose, its start would only be a wait.
             task()
             return
         failures = []
 
-        def guarded(config: DictConfig) -> None:
+        def guarded(config: DictConfig) -> object:
             try:
-                task()
+                return task()
             except Exception as error:
                 failures.append(error)
+                return None
 
-        with self._entered({}) as (hydra, overrides):
+        with self._entered(job()) as (hydra, overrides):
             hydra.run(_CONFIG, guarded, [*overrides, "hydra.mode=RUN"])
         if failures:
             raise failures[0]
 
-    def multirun(self, task: Callable[[int], None], count: int, settings: Sequence[str]) -> None:
+    def multirun(self, task: Callable[[int], None], jobs: Sequence[Job], settings: Sequence[str]) -> None:
         """Has the launcher call `task` with each trial's index. `settings` win over the user's."""
-        with self._entered({}) as (hydra, overrides):
-            overrides = [f"+trial=range({count})", *overrides, *settings, "hydra.mode=MULTIRUN"]
-            hydra.multirun(_CONFIG, lambda config: task(config.trial), overrides)
+        names = [f"number{index}" for index in range(len(jobs))]
+        for name, job in zip(names, jobs, strict=True):
+            _store(name, job)
+        shared = functools.reduce(_shared, ({key: job[key] for key in job if key != "hydra"} for job in jobs))
+        with self._entered(shared) as (hydra, overrides):
+            overrides = [f"{_GROUP}=choice({','.join(names)})", *overrides, *settings, "hydra.mode=MULTIRUN"]
+            hydra.multirun(_CONFIG, lambda _: task(names.index(HydraConfig.get().runtime.choices[_GROUP])), overrides)
 
     @contextmanager
-    def _entered(self, job: dict[str, Any]) -> Iterator[tuple[Hydra, list[str]]]:
+    def _entered(self, job: Job) -> Iterator[tuple[Hydra, list[str]]]:
         """The one way into Hydra, set up as `hydra.main` would, which reads only `sys.argv` and exits on a mistake."""
         version.setbase("1.3")
-        ConfigStore.instance().store(group="pipeline", name="composed", node=job, package="_global_")
+        _store("composed", job)
         search_path = create_config_search_path(str(bundled("conf")))
         if self.config_dir:
             search_path.prepend("command-line", f"file://{self.config_dir}", SearchPathQuery(provider="schema"))
@@ -108,9 +126,28 @@ class HydraApp:
         try:
             yield hydra, [*ours, *self.overrides]
         except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_explained(error)) from None
+            raise InputError(_explained(error, [] if self.config_dir else self.overrides)) from None
         finally:
             GlobalHydra.instance().clear()
+
+
+def job_of(document: Document, options: RunOptions, typed: Sequence[str]) -> Job:
+    """With no password in it, since launchers write it to files."""
+    job = options.model_dump(mode="json") | with_paths(document.content)
+    job["hydra"] = {"overrides": {"task": list(typed)}}
+    return dict(each_text(job, lambda text: escaped(hide_passwords(str(text)))))
+
+
+def _store(name: str, job: Job) -> None:
+    ConfigStore.instance().store(group=_GROUP, name=name, node=job, package="_global_")
+
+
+def _shared(first: Job, second: Job) -> Job:
+    return {
+        name: _shared(value, second[name]) if isinstance(value, dict) else value
+        for name, value in first.items()
+        if name in second and (value == second[name] or (isinstance(value, dict) and isinstance(second[name], dict)))
+    }
 
 
 def quoted(text: object) -> str:
@@ -121,8 +158,10 @@ def _installed(module: str) -> bool:
     return all(importlib.util.find_spec(name) for name in (module.partition(".")[0], module))
 
 
-def _explained(error: Exception) -> Problem:
+def _explained(error: Exception, overrides: Sequence[str]) -> Problem:
     said = hide_passwords(str(error) or str(error.__cause__)).strip().splitlines()[0]
+    if any(files_named(text.lstrip("+").replace("=", "/"), [Path("conf")]) for text in overrides):
+        return Problem(f"Hydra: {said}", "Hydra's own settings can run code, so conf/ must be named: --config-dir conf")
     if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
         return Problem(f"Hydra: {said}", did_you_mean(error.missing_cfg_file.rpartition("/")[2], error.options))
     return Problem(f"Hydra: {said}", "`run --cfg hydra` shows Hydra's keys, and `run --hydra-help` its groups")

@@ -2,30 +2,28 @@
 
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 from hydra.core.utils import env_override
 
-from orchestrator.cli.hydra_app import HydraApp, quoted
+from orchestrator.cli.hydra_app import HydraApp, job_of, quoted
 from orchestrator.errors import InputError, Place, Problem, hide_passwords
-from orchestrator.inference.devices import Cluster, open_devices
+from orchestrator.inference.devices import open_devices
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.workers import URI_VARIABLE, Slots, Worker, holding_leash, tracked_at
 from orchestrator.workspace.observer import Observer
 
 
 class HydraLauncher:
-    def __init__(self, app: HydraApp) -> None:
-        self._app = app
+    def __init__(self, app: HydraApp, typed: Mapping[str, Sequence[str]] | None = None) -> None:
+        """`typed` has the overrides that would run each trial on its own, by the trial's name."""
+        self._app, self._typed = app, typed or {}
         self._settings = app.settings()
         self._kind = str(self._settings.launcher._target_).rpartition(".")[2]
 
     def check(self) -> None:
-        if Cluster.from_environment().workers > 1:
-            fix = "give each trial on its own; or unset it, and share out trials with hydra/launcher=submitit_slurm"
-            raise InputError(Problem("a sweep cannot train each trial on several machines", fix, Place("TF_CONFIG")))
         if self._kind == "SlurmLauncher" and not shutil.which("sbatch"):
             fix = "give the command on a cluster's login node, or use hydra/launcher=joblib on this machine"
             raise InputError(Problem("Slurm's `sbatch` is not on PATH", fix, Place("hydra/launcher=submitit_slurm")))
@@ -33,6 +31,11 @@ class HydraLauncher:
     def __call__(self, jobs: Sequence[TrialJob], folder: Path, observer: Observer) -> None:
         logs = self._settings.sweep.dir or folder
         device, settings = jobs[0].options.device, [f"hydra.sweep.dir={quoted(logs)}"]
+        # A launcher sends every trial's configuration along with each trial, which only callbacks are worth.
+        heard = [
+            job_of(job.document, job.options, self._typed.get(job.trial.name, ())) if self._settings.callbacks else {}
+            for job in jobs
+        ]
         is_local = self._kind in {"JoblibLauncher", "LocalLauncher"}
         slots = Slots.share(folder, self._wanted(), len(jobs), device) if is_local else None
         in_this_process = self._kind == "BasicLauncher"
@@ -42,7 +45,7 @@ class HydraLauncher:
         if in_this_process:
             if device.startswith("gpu"):  # A missing GPU is one mistake, not a failure of each trial.
                 open_devices(device)
-            self._app.multirun(lambda index: jobs[index].run(observer), len(jobs), settings)
+            self._app.multirun(lambda index: jobs[index].run(observer), heard, settings)
             return
         if slots:
             observer.note(f"Running {len(jobs)} trials, {slots}.")
@@ -55,7 +58,7 @@ class HydraLauncher:
         with env_override({URI_VARIABLE: str(uri)}), holding_leash(folder) if slots else nullcontext() as leash:
             try:
                 worker = Worker([tracked_at(job, None) for job in jobs], command, slots, leash)
-                self._app.multirun(worker, len(jobs), settings)
+                self._app.multirun(worker, heard, settings)
             except Exception as error:
                 if not type(error).__module__.startswith(("joblib.", "submitit.")):
                     raise

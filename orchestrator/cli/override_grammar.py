@@ -14,15 +14,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, QuotedString
 from hydra.errors import HydraException
 
-from orchestrator.config.locating import GROUPS, group_options, named_pipelines
+from orchestrator.config.locating import group_options, is_group, named_pipelines
 from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, Place, Problem, Problems, hide_passwords
 from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE
-from orchestrator.pipeline.run_options import RunOptions
-from orchestrator.sweeps.trials import MAX_TRIALS, MISTYPED_PIPELINE, Axis
+from orchestrator.sweeps.trials import MAX_TRIALS, MISTYPED_PIPELINE, NEVER_SWEPT, Axis
 
-# One sweep has one of each, so a comma in them is only a comma.
-_NEVER_SWEPT = {*RunOptions.model_fields, "tracking.uri"}
 _FUNCTION = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float|bool|str)\(")
 _KEPT = string.punctuation.replace("%", "") + " \t"
 
@@ -66,7 +63,9 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
         meant = f"pipeline={text}" if text in named_pipelines() or text.endswith((".yaml", ".yml")) else None
         fix = f"did you mean `{meant}`?" if meant else "put no spaces around the ="
         raise refuse("an override is key=value", fix, meant)
-    if key in _NEVER_SWEPT and key != "dry_run":
+    if key == "plugins" and typed.startswith("[") and typed.endswith("]") and not _exists(typed):
+        return [Override(key, [_text(item.strip()) for item in typed[1:-1].split(",") if item.strip()])]
+    if key in NEVER_SWEPT and key != "dry_run":  # A comma in it is only a comma.
         return [Override(key, None if typed == "null" else _text(typed))]
     if THOUSANDS_OR_WHOLE.fullmatch(typed) or RUN_ID.fullmatch(typed):
         return [Override(key, typed)]
@@ -80,9 +79,9 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
         values = [_single(item) for item in typed.split(",")] if swept else [typed]
     if _exists(typed) and (swept or type(values[0]) not in {str, int, bool, NoneType} or "${" in typed):
         values, swept = [typed if key == "pipeline" else typed.replace("${", r"\${")], False
-    if swept and (not multirun or key in _NEVER_SWEPT):
+    if swept and (not multirun or key in NEVER_SWEPT):
         fix = f"to sweep them add -m; a list is {key}=[a,b], a decimal takes a point, and one text is \"{key}='a,b'\""
-        raise refuse("this gives several values", "give one value" if key in _NEVER_SWEPT else fix)
+        raise refuse("this gives several values", "give one value" if key in NEVER_SWEPT else fix)
     if not values or len(values) > MAX_TRIALS:
         raise refuse(f"this gives {'too many' if values else 'no'} values", f"sweep from 1 to {MAX_TRIALS} values")
     return [Override(key, value) for value in values]
@@ -94,7 +93,8 @@ def _values(key: str, typed: str, config_dir: Path | None = None) -> tuple[list[
     if not parsed.is_sweep_override():
         return [_plain(parsed.value())], False
     if isinstance(glob := parsed.value(), Glob):
-        names = named_pipelines() if key == "pipeline" else group_options(key, config_dir) if key in GROUPS else {}
+        options = group_options(key, config_dir) if is_group(key, config_dir) else {}
+        names = named_pipelines() if key == "pipeline" else options
         return list(Glob(_plain(glob.include), _plain(glob.exclude)).filter(list(names))), True
     values = [_plain(value) for value in itertools.islice(parsed.sweep_iterator(), MAX_TRIALS + 1)]
     if parsed.is_range_sweep():  # Steps of 0.1 add up to 0.30000000000000004.

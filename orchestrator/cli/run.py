@@ -29,7 +29,11 @@ def main() -> None:
 
 
 def _help_text() -> str:
-    from orchestrator.config.locating import group_options, named_pipelines
+    from orchestrator.config.locating import EXPERIMENT, group_options, named_pipelines, own_groups
+
+    own = [group for group in own_groups() if group not in {"network", "solver", EXPERIMENT} and group_options(group)]
+    own_lines = "".join(f"  {f'{group}=NAME':<20} {', '.join(group_options(group))}\n" for group in own)
+    experiments = f": {', '.join(found)}" if (found := group_options(EXPERIMENT)) else ""
 
     return f"""\
 Train a network from one YAML file. Finished work is not done again, and a killed run goes on.
@@ -49,19 +53,21 @@ Keys of the run:
   until=STAGE          stop after this stage, such as convert or train; a dry run lists them
   force=STAGE          do that stage and those after it again
   summary=FILE         write the summary as JSON; for a sweep, a list of them
+  plugins=FILE.py      run this Python file for your own layers and losses; [A.py,B.py] for several
 
 Any key of the pipeline file can be given too, whether or not the file has it, and KEY=null removes one.
 `orchestrator schema` describes them all.
 
-Groups:
+Groups (your own options are conf/GROUP/NAME.yaml here, for `experiment` and for any section):
+  +experiment=NAME     is laid over the whole file, or is a whole pipeline{experiments}
   network=NAME         replaces the file's network: {", ".join(group_options("network"))}
   solver=NAME          is laid over the file's solver: {", ".join(group_options("solver"))}
-  hydra/launcher=NAME  runs a sweep's trials side by side: joblib, submitit_local, submitit_slurm
+{own_lines}  hydra/launcher=NAME  runs a sweep's trials side by side: joblib, submitit_local, submitit_slurm
 
 Flags:
   -m, --multirun       sweep every combination of a,b,c or range(1,4) or glob(*)
-  --cfg job            print the file with its overrides; --resolve also fills in ${{...}}
-  --config-dir DIR     a folder with more options for the groups
+  --cfg job            print it all as one file, to save and run; --resolve also fills in ${{...}}
+  --config-dir DIR     a folder like conf/, which wins over it and may hold Hydra's own groups
   --hydra-help         Hydra's other flags
 
 Exit status: 0 done, 2 the input is at fault, 1 the run or a trial failed, 130 or 143 interrupted.

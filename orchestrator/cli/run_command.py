@@ -1,22 +1,23 @@
 """From the command line of `run` to one run, a sweep, or the configuration printed."""
 
 import argparse
+import shlex
 from pathlib import Path
-from typing import Any
 
 from hydra._internal.utils import get_args_parser
 
-from orchestrator.cli.hydra_app import HydraApp, is_hydra_override
+from orchestrator.cli.hydra_app import HydraApp, Job, is_hydra_override, job_of
 from orchestrator.cli.override_grammar import parse_overrides
 from orchestrator.cli.summaries import check_summary_path, run_and_summarise, write_summary
 from orchestrator.config.composition import overridden
-from orchestrator.config.interpolation import escaped, resolve
 from orchestrator.config.schema import Pipeline
+from orchestrator.config.standalone import standalone
 from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
 from orchestrator.options import each_text
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.sweeps.trials import Axis, Candidate, candidates, combinations
-from orchestrator.tracking.console import Console
+from orchestrator.tracking.console import Console, PlanConsole
+from orchestrator.tracking.tables import printable
 
 
 def run_command(arguments: list[str]) -> None:
@@ -27,25 +28,32 @@ def run_command(arguments: list[str]) -> None:
     axes, problems = parse_overrides(texts, flags.multirun, flags.config_dir)
     if flags.cfg or flags.info or flags.hydra_help:
         app.show(flags, _job(axes, problems, flags))
-    elif flags.multirun:
-        _sweep(app, candidates(axes, problems, flags.config_dir), texts)
+        return
+    found = candidates(axes, problems, flags.config_dir)
+    console = PlanConsole() if found[0].options.dry_run else Console()
+    if flags.multirun:
+        _sweep(app, found, texts, console)
     else:
-        _run(app, *candidates(axes, problems, flags.config_dir))
+        (only,) = found
+        app.run(
+            lambda: run_and_summarise(only.document, only.options, console),
+            lambda: job_of(only.document, only.options, texts),
+        )
 
 
-def _run(app: HydraApp, candidate: Candidate) -> None:
-    app.run(lambda: run_and_summarise(candidate.document, candidate.options, Console()))
-
-
-def _sweep(app: HydraApp, found: list[Candidate], texts: list[str]) -> None:
+def _sweep(app: HydraApp, found: list[Candidate], texts: list[str], console: Console) -> None:
     from orchestrator.cli.launching import HydraLauncher
     from orchestrator.sweeps.sweep import failures, run_sweep
 
-    options, launcher = found[0].options, HydraLauncher(app)
+    def alone(candidate: Candidate) -> list[str]:
+        chosen = {each.key: str(each) for each in candidate.varied}
+        return [chosen.get(text.lstrip("+").partition("=")[0], text) for text in texts]
+
+    options, launcher = found[0].options, HydraLauncher(app, {each.name: alone(each) for each in found})
     check_summary_path(options.summary)
     if not options.dry_run:
         launcher.check()
-    results = run_sweep(found, [hide_passwords(text) for text in texts], launcher, Console())
+    results = run_sweep(found, [hide_passwords(text) for text in texts], launcher, console)
     write_summary(options.summary, [summary for _, summary in results])
     if failed := failures(results):
         raise RunError(*failed)
@@ -79,17 +87,17 @@ def _parse_flags(arguments: list[str]) -> argparse.Namespace:
     return flags
 
 
-def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -> dict[str, Any]:
-    """The file with its overrides, for Hydra to print."""
-    job = RunOptions().model_dump(mode="json")
+def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -> Job:
+    """The file with its overrides, for Hydra to print. The command's own keys are left out: no file may have them."""
     if not axes and not problems:
-        return job
+        return {}
     written, overrides = next(combinations(axes, problems))
     document = overridden(
         written, [each for each in overrides if each.key != "pipeline"], flags.config_dir, RunOptions.model_fields
     )
-    unresolved = document.content
-    resolve(document)
-    Problems(document.problems).raise_any()
-    shown = each_text(document.content if flags.resolve else unresolved, lambda text: hide_passwords(str(text)))
-    return job | (each_text(shown, escaped) if flags.resolve else shown)
+    job = each_text(standalone(document, resolved=flags.resolve), lambda text: hide_passwords(str(text)))
+    for warning in document.warnings:
+        Console().warn(warning)
+    if (own := [str(each) for each in overrides if each.key in RunOptions.model_fields]) and flags.cfg == "job":
+        print(f"# Give these on the command line: {printable(shlex.join(own))}")
+    return dict(job)

@@ -7,6 +7,7 @@ at each use, and run any resolver that the calling program has registered.
 import os
 import re
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from orchestrator.config.document import Document, dotted
@@ -18,9 +19,9 @@ from orchestrator.options import Written, each_text
 _LONGEST = 10_000
 
 
-def resolve(document: Document) -> None:
+def resolve(document: Document, now: datetime | None = None) -> None:
     """A value that cannot be resolved becomes a problem, and null."""
-    resolver = _Resolver(document)
+    resolver = _Resolver(document, now or datetime.now())
     document.content = {name: resolver.value((name,), item) for name, item in document.content.items()}
     if isinstance(tracking := document.content.get("tracking"), dict):  # All but its address is only there to be shown.
         shown = {name: value for name, value in tracking.items() if name != "uri"}
@@ -40,12 +41,12 @@ def escaped(text: str) -> str:
 
 
 class _Resolver:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, now: datetime) -> None:
         self._document = document
         self._resolved: dict[Key, Any] = {}
         self._under_way: list[Key] = []
         self._copied = 0
-        self._now = datetime.now()
+        self._now = now
         self.secrets: set[str] = set()
         """The values of the environment's tokens and passwords that were read."""
 
@@ -130,7 +131,9 @@ class _Resolver:
             return os.environ.get(str(args[0]), args[-1])
         if name == "now" and len(args) == 1:
             return self._now.strftime(str(args[0]))
-        fix = "use ${section.key}, ${oc.env:NAME}, ${oc.env:NAME,default} or ${now:%Y-%m-%d}"
+        if name == "hydra" and args == ("runtime.cwd",):
+            return str(Path.cwd())
+        fix = "use ${section.key}, ${oc.env:NAME}, ${oc.env:NAME,default}, ${now:%Y-%m-%d} or ${hydra:runtime.cwd}"
         raise _failure(f"this use of the resolver `{name}` is not supported", fix)
 
 

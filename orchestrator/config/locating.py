@@ -1,12 +1,17 @@
 """Finding a pipeline, or an option of a group in conf/, by its name."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem, did_you_mean
 from orchestrator.resources import bundled
 
-GROUPS = ("network", "solver")
+SECTIONS = ("data", "convert", "mean", "transform", "network", "solver", "tracking")
+"""A group of one of these names holds that section's keys, and any other group whole sections."""
+EXPERIMENT = "experiment"
+_OWN_CONF = Path("conf")
+_HYDRAS_OWN = ("hydra", "launcher")
 _SUFFIXES = (".yaml", ".yml")
 
 
@@ -14,8 +19,46 @@ def named_pipelines() -> dict[str, Path]:
     return _by_name([Path("pipelines"), bundled("pipelines")])
 
 
+def conf_folders(config_dir: Path | None = None, beside: Path | None = None) -> list[Path]:
+    """Where groups are, strongest first. `beside` is the folder of a file that chooses from them.
+
+    The current folder's conf/ is read unasked, so it cannot change what a bundled name means.
+    """
+    return [folder for folder in (config_dir, bundled("conf"), beside, _OWN_CONF) if folder]
+
+
+def is_group(name: str, config_dir: Path | None = None) -> bool:
+    top = name.partition("/")[0]
+    if "." in name or not top or top in _HYDRAS_OWN:
+        return False
+    return name in {*SECTIONS, EXPERIMENT} or any(_is_folder(folder / name) for folder in conf_folders(config_dir))
+
+
+def own_groups() -> list[str]:
+    return sorted(folder.name for folder in _OWN_CONF.glob("[!.]*/") if is_group(folder.name))
+
+
 def group_options(group: str, config_dir: Path | None = None) -> dict[str, Path]:
-    return _by_name([folder / group for folder in (config_dir, bundled("conf")) if folder])
+    return _by_name(folder / group for folder in conf_folders(config_dir))
+
+
+def files_named(name: str, folders: Iterable[Path]) -> list[Path]:
+    """The files that `name` means in each of the folders, with or without its suffix."""
+    typed = name.replace("\\", "/")
+    names = [typed] if typed.endswith(_SUFFIXES) else [typed + suffix for suffix in _SUFFIXES]
+    paths = (folder / os.path.expanduser(each) for folder in folders for each in names)  # noqa: PTH111 - never raises.
+    return list(dict.fromkeys(filter(os.path.isfile, paths)))
+
+
+def names_near(name: str, folders: Iterable[Path]) -> list[str]:
+    """The names that could have been typed in place of one that `files_named` does not find."""
+    typed = Path(name.replace("\\", "/"))
+    found = _by_name(folder / typed.parent for folder in folders if _is_folder(folder / typed.parent))
+    return [str(typed.parent / (path.name if typed.suffix in _SUFFIXES else stem)) for stem, path in found.items()]
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises for a name that is too long.
 
 
 def find_pipeline(name: str) -> Path:

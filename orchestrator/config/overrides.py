@@ -1,14 +1,17 @@
-"""Changing a document by dotted keys, and by the groups in conf/."""
+"""Changing a document by dotted keys."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from orchestrator.config.defaults_list import Entry
 from orchestrator.config.document import Document, dotted
-from orchestrator.config.locating import GROUPS, group_options
-from orchestrator.config.yaml_file import MAX_DEPTH, read_yaml
-from orchestrator.errors import InputError, Key, Place, Problem, did_you_mean, hide_passwords
+from orchestrator.config.locating import SECTIONS, is_group
+from orchestrator.config.merging import holds_arguments
+from orchestrator.config.yaml_file import MAX_DEPTH
+from orchestrator.errors import InputError, Key, Place, Problem, hide_passwords
+from orchestrator.options import as_list
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,9 @@ class Override:
     key: str
     value: Any
     """None removes the key."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", self.key.lstrip("+"))  # Hydra's mark of a new key, which none needs here.
 
     def __str__(self) -> str:
         """As it would be typed, less any password."""
@@ -25,9 +31,13 @@ class Override:
     def place(self) -> Place:
         return Place(str(self))
 
-    @property
-    def chooses_group(self) -> bool:
-        return self.key in GROUPS and isinstance(self.value, str)
+    def as_choice(self, config_dir: Path | None) -> Entry | None:
+        """None unless it names options of a group. `solver=null` and `solver={...}` change the section itself."""
+        names = [] if self.value is None else as_list(self.value)
+        are_names = all(isinstance(name, str | int | float) and "${" not in str(name) for name in names)
+        if not is_group(self.key, config_dir) or not are_names or (not names and self.key in SECTIONS):
+            return None
+        return Entry(self.key, tuple(map(_typed, names)), self.place)
 
 
 def _typed(value: Any) -> str:
@@ -38,19 +48,6 @@ def _typed(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     return str(value)
-
-
-def apply_group(document: Document, override: Override, config_dir: Path | None) -> None:
-    """A network replaces the file's, since two networks do not mix. A solver is laid over the file's."""
-    options = group_options(override.key, config_dir)
-    if override.value not in options:
-        message = f"`{override.value}` is not an option of the group `{override.key}`"
-        raise InputError(Problem(message, did_you_mean(override.value, options), override.place))
-    group = read_yaml(options[override.value])
-    document.problems += group.problems
-    if override.key == "network":
-        _set(document, document.content, ("network",), None, override.place)
-    _set(document, document.content, (override.key,), group.content, override.place)
 
 
 def apply_override(document: Document, override: Override) -> None:
@@ -92,7 +89,7 @@ def _set(document: Document, parent: Any, key: Key, value: Any, place: Place) ->
             _set(document, parent[key[-1]], (*key, str(name)), item, place)
         return
     document.overridden.add(key)
-    if value is None and old is not None:
+    if value is None and old is not None and not holds_arguments(key[:-1]):
         del parent[key[-1]]
 
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator.config.document import copied, dotted
+from orchestrator.config.document import dotted
+from orchestrator.config.merging import copied
 from orchestrator.errors import Key, Problem, did_you_mean, nearest
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -21,6 +21,7 @@ MAX_INTERPOLATIONS = 1000
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)")
+_PACKAGE = re.compile(r"(?:(?:---)?[ ]*(?:#.*)?\n)*?#+ *@ *package:? +(\S+)")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _DATA_TAGS = {_STANDARD_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 
@@ -30,6 +31,14 @@ class YamlFile:
     content: dict[str, Any] = field(default_factory=dict)
     places: dict[Key, Place] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    path: Path | None = None
+    blank: set[Key] = field(default_factory=set)
+    """The keys with nothing after them. Unlike `null`, they take nothing away from another file."""
+    package: str | None = None
+    """Of a comment `# @package NAME` at the top, as in Hydra."""
+    size: int = 0
+    interpolations: int = 0
+    """These two count its aliases as written out."""
 
 
 def read_yaml(path: Path) -> YamlFile:
@@ -38,7 +47,7 @@ def read_yaml(path: Path) -> YamlFile:
         raise InputError(Problem("this is a file of Caffe's, not a pipeline file", fix, Place(path)))
     text = mend(_read_text(path))
     try:
-        _check_limits(text, path)
+        size, interpolations = _check_limits(text, path)
         roots = [root for root in yaml.compose_all(text, _Composer) if root.value != ""]
     except yaml.YAMLError as error:
         raise InputError(explain_syntax(error, text, path)) from None
@@ -49,7 +58,10 @@ def read_yaml(path: Path) -> YamlFile:
         fix = "a pipeline file has sections such as `data:` and `network:`; `orchestrator init` writes one"
         raise InputError(Problem("this file does not hold `key: value` lines", fix, Place(path, 1)))
     reader = _Reader(path)
-    return YamlFile(reader.value(roots[0], ()) if roots else {}, reader.places, reader.problems)
+    content = reader.value(roots[0], ()) if roots else {}
+    header = _PACKAGE.match(text)
+    package = header[1] if header else None
+    return YamlFile(content, reader.places, reader.problems, path, reader.blank, package, size, interpolations)
 
 
 def scalar(text: str) -> Any:
@@ -79,7 +91,7 @@ class _Composer(yaml.CSafeLoader):
         return "?"
 
 
-def _check_limits(text: str, path: Path) -> None:
+def _check_limits(text: str, path: Path) -> tuple[int, int]:
     """On the parser's events, since building the tree is what a deep or aliased file makes costly."""
     size = interpolations = 0  # So far, with the aliases written out.
     unfinished: list[tuple[str | None, int, int]] = []  # Each open collection's anchor, and those two at its start.
@@ -115,6 +127,7 @@ def _check_limits(text: str, path: Path) -> None:
             raise refuse("with its aliases written out, the file is over the limit of 1 MB", "use fewer aliases")
         if interpolations > MAX_INTERPOLATIONS:
             raise refuse(f"the file has more than {MAX_INTERPOLATIONS:,} interpolations", "write some values out")
+    return size, interpolations
 
 
 class _Reader:
@@ -123,6 +136,7 @@ class _Reader:
         self._folder = path.absolute().parent
         self.places: dict[Key, Place] = {(): Place(path)}
         self.problems: list[Problem] = []
+        self.blank: set[Key] = set()
 
     def value(self, node: yaml.Node, key: Key) -> Any:
         if node.tag != "?" and node.tag not in _DATA_TAGS:
@@ -145,6 +159,8 @@ class _Reader:
         for name, (name_node, value_node) in self._entries(node).items():
             self.places[*key, name] = self._place(name_node)
             mapping[name] = self.value(value_node, (*key, name))
+            if mapping[name] is None and value_node.value == "":
+                self.blank.add((*key, name))
         return mapping
 
     def _entries(self, node: yaml.MappingNode) -> dict[str, tuple[yaml.Node, yaml.Node]]:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike, fspath
 from typing import Any
 
 from rich.filesize import decimal
@@ -51,6 +52,8 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     if pretrained := plan.start.pretrained:
         fresh = listing(pretrained.fresh, _NAMES_SHOWN) or "none"
         observer.note(f"Weights: loaded {listing(pretrained.loaded, _NAMES_SHOWN)}; fresh: {fresh}")
+        for note in pretrained.class_notes():
+            observer.note(note)
         if pretrained.unused:
             observer.note(f"Weights: not used, since no layer has their name: {listing(pretrained.unused)}")
     elif plan.pipeline.network.weights:
@@ -84,7 +87,8 @@ def tell_findings(findings: Iterable[Finding], observer: Observer) -> None:
 
 def doubts(plan: Plan) -> Iterator[str]:
     """About the settings, as the findings are about the data."""
-    pipeline = plan.pipeline
+    pipeline, document = plan.pipeline, plan.document
+    yield from document.warnings
     if not pipeline.solver.shuffle and any(finding.kind == "sorted" for finding in plan.findings):
         yield (
             "The data is sorted by class and solver.shuffle is false, so each batch holds one class and the "
@@ -92,9 +96,11 @@ def doubts(plan: Plan) -> Iterator[str]:
         )
     if plan.task.amounts and pipeline.transform.moves_pixels and "label" not in plan.pictures:
         yield f"Under `{plan.labels.task}`, crops and flips move the pixels, but the targets do not move with them."
-    written = plan.document.content.get("solver", {})
+    written, choices = document.content.get("solver", {}), [("solver", "type"), ("solver", "lr_policy")]
     for key in sorted(idle_keys(pipeline.solver) & written.keys()):
-        if written[key] and not {("solver", "type"), ("solver", "lr_policy")} & plan.document.overridden:
+        # A key was not idle where it was written, if an override or a later file made the choice.
+        is_left = any(each in document.overridden or document.is_below(("solver", key), each) for each in choices)
+        if written[key] and not is_left:
             yield f"solver.{key} has no effect under {pipeline.solver.type} with lr_policy {pipeline.solver.lr_policy}."
 
 
@@ -112,13 +118,13 @@ def tell_result(summary: Summary, observer: Observer) -> None:
         observer.note(f"Best: {best}; `--snapshot best` uses those weights")
 
 
-def tell_next_steps(summary: Summary, store: Store, observer: Observer) -> None:
+def tell_next_steps(summary: Summary, store: Store, observer: Observer, plugins: Iterable[PathLike[str]] = ()) -> None:
     if "evaluate" in summary.stages:
         observer.note(f"Report: {summary.stages['evaluate'].path}/report.html")
     if summary.run_id:
         tell_where(f"run {summary.run_id}", store, observer)
     if "export" in summary.stages:
-        tell_how_to_predict(summary, store, observer)
+        tell_how_to_predict(summary, store, observer, plugins)
 
 
 def tell_where(run: str, store: Store, observer: Observer) -> None:
@@ -126,8 +132,11 @@ def tell_where(run: str, store: Store, observer: Observer) -> None:
     observer.note(f"MLflow: {run}; {where}")
 
 
-def tell_how_to_predict(summary: Summary, store: Store, observer: Observer) -> None:
-    observer.note(f"Predict: orchestrator predict {summary.run_id or summary.run_key!s:.8} INPUT{_flag(store)}")
+def tell_how_to_predict(
+    summary: Summary, store: Store, observer: Observer, plugins: Iterable[PathLike[str]] = ()
+) -> None:
+    flags = _flag(store) + "".join(f" --plugins {shlex.quote(fspath(each))}" for each in plugins)
+    observer.note(f"Predict: orchestrator predict {summary.run_id or summary.run_key!s:.8} INPUT{flags}")
 
 
 def _flag(store: Store) -> str:

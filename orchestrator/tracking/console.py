@@ -111,6 +111,20 @@ class Console(Observer):
         )
 
 
+class PlanConsole(Console):
+    """A dry run's plan is its result, so it goes to standard output. Warnings and progress do not."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._output = Console(sys.stdout)
+
+    def note(self, text: str) -> None:
+        self._output.note(text)
+
+    def table(self, title: str, header: list[str], rows: list[list[str]]) -> None:
+        self._output.table(title, header, rows)
+
+
 def _headline(event: Event) -> str:
     shown = (name for name in _HEADLINE if name in event.metrics)
     return ", ".join(f"{name.removeprefix('train/')} {number(event.metrics[name])}" for name in shown)

@@ -3,7 +3,8 @@
 import json
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +12,12 @@ from orchestrator.errors import InputError, Problem, RunError, did_you_mean, hid
 from orchestrator.tracking import contents, worker
 from orchestrator.tracking.client import connect, pages
 from orchestrator.tracking.copies import was_deleted
+from orchestrator.tracking.differences import columns
 from orchestrator.tracking.store import Store
 from orchestrator.tracking.tables import number
 from orchestrator.workspace.journal import latest_metrics
 from orchestrator.workspace.lookup import run_id
 from orchestrator.workspace.records import RunRecord, all_runs, common_monitor, higher_is_better
-
-_MOST_SETTINGS = 5
-_LONGEST_CELL = 24
-_UNRECORDED = {"convert.pixels": "all", "solver.final_weights": "last"}
-"""Settings that release 1.0 did not have."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +70,20 @@ def _of_record(store: Store, record: RunRecord) -> ListedRun:
         iterations=iterations,
         monitor=record.monitor,
         metrics=metrics,
-        parameters=contents.parameters(record),
+        parameters=contents.parameters(_with_prototxt_layers(store, record)),
         rising=record.rising,
     )
+
+
+def _with_prototxt_layers(store: Store, record: RunRecord) -> RunRecord:
+    """A prototxt may be edited between two runs, which its path does not show. The run's own model does."""
+    network = record.settings.get("network", {})
+    if "prototxt" in network:
+        with suppress(OSError, ValueError, KeyError):
+            model = json.loads((record.folder(store.workspace) / "model.json").read_bytes())
+            settings = record.settings | {"network": network | {"layers": dict(model["network"]["layers"])}}
+            return record.model_copy(update={"settings": settings})
+    return record
 
 
 def fetch(store: Store) -> list[ListedRun]:
@@ -93,7 +101,7 @@ def fetch(store: Store) -> list[ListedRun]:
             iterations=_iterations(run),
             monitor=run.data.tags.get("monitor", ""),
             metrics={name: value for name, value in run.data.metrics.items() if "/" in name},
-            parameters=dict(run.data.params),
+            parameters=dict(sorted(run.data.params.items())),
             rising=json.loads(run.data.tags.get(contents.RISING_TAG, "null")),
         )
         for run in pages(client.search_runs, experiments, "tags.`orchestrator.kind` = 'run'")
@@ -139,7 +147,7 @@ def _ranked(group: list[ListedRun], by: str | None) -> Ranked:
 def as_table(metric: str, shown: Sequence[ListedRun]) -> tuple[list[str], list[list[str]]]:
     """The header and the rows, with the settings in which these runs differ."""
     metrics = [name for name in dict.fromkeys([metric, "val/loss"]) if any(name in entry.metrics for entry in shown)]
-    settings = _differing(shown)[:_MOST_SETTINGS]
+    settings = columns([entry.parameters for entry in shown])
     # A name that the user did not choose only repeats the pipeline and the settings.
     named = any(entry.name != entry.pipeline and "=" not in entry.name for entry in shown)
     rows = [
@@ -148,26 +156,11 @@ def as_table(metric: str, shown: Sequence[ListedRun]) -> tuple[list[str], list[l
             entry.status,
             *(number(entry.metrics[name]) if name in entry.metrics else "-" for name in metrics),
             str(entry.iterations),
-            *(_shortened((_UNRECORDED | entry.parameters).get(name, "-")) for name in settings),
+            *(cells[index] for _, cells in settings),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.started)),
             *[entry.name] * named,
         ]
-        for entry in shown
+        for index, entry in enumerate(shown)
     ]
-    titles = (name.removeprefix("solver.").removeprefix("network.layers.") for name in settings)
+    titles = (title for title, _ in settings)
     return ["run", "status", *metrics, "iterations", *titles, "started", *["name"] * named], rows
-
-
-def _differing(shown: Iterable[ListedRun]) -> list[str]:
-    """Those that all have come first, since one that is only in some follows from another, as `gamma` from a policy."""
-    all_parameters = [_UNRECORDED | entry.parameters for entry in shown]
-    said_otherwise = ("tracking.", "solver.max_iter", "solver.display", "solver.snapshot", "solver.test_interval")
-    names = dict.fromkeys(name for each in all_parameters for name in each if not name.startswith(said_otherwise))
-    differing = [name for name in names if len({each.get(name) for each in all_parameters}) > 1]
-    return sorted(
-        differing, key=lambda name: (any(name not in each for each in all_parameters), not name.startswith("solver."))
-    )
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_CELL else "..." + text[3 - _LONGEST_CELL :]

@@ -74,7 +74,7 @@ def test_a_config_dir_adds_options_to_the_groups(project, capsys):
     run("pipeline=job solver=slow --config-dir mine --cfg job")
     assert yaml.safe_load(capsys.readouterr().out)["solver"]["base_lr"] == 1e-5
     run("-m pipeline=job solver=glob(s*) --config-dir mine dry_run=true")
-    assert "solver=slow" in capsys.readouterr().err
+    assert "solver=slow" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("sweep", ["", "-m seed=1,2 hydra/launcher=joblib"])

@@ -112,7 +112,6 @@ def test_every_network_option_is_a_preset(composed, name):
         ("solver", "adma", "did you mean `adam`?"),
         ("until", "trian", "did you mean `train`?"),
         ("solver.momentun", None, "did you mean `momentum`?"),
-        ("network.layers.fire2/squeeze.num_output", 1, "did you mean `fire2/squeeze1x1`?"),
         ("network.layers.fire2/squeeze", None, "did you mean `fire2/squeeze1x1`?"),
         ("solver.base_lr.x", 1, "give the whole value: solver.base_lr=..."),
         ("convert.resize.2", 1, "number its entries from 0, or give the whole list"),

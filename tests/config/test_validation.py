@@ -3,7 +3,8 @@ import pytest
 from orchestrator.config.schema import Pipeline
 from orchestrator.config.validation import validate
 from orchestrator.data.options import ConvertOptions
-from orchestrator.network.options import NetworkOptions
+from orchestrator.errors import InputError
+from orchestrator.network.parsing import parse_layers
 from orchestrator.training.options import SolverOptions
 
 
@@ -12,7 +13,9 @@ def said(model, content, section="solver"):
 
 
 def layers(**layers):
-    return validate(NetworkOptions, {"layers": layers}, ("network",))
+    with pytest.raises(InputError) as caught:
+        parse_layers(layers)
+    return caught.value.problems
 
 
 def test_every_mistake_is_found_and_the_rest_is_still_usable():
@@ -51,7 +54,7 @@ def test_a_mistake_between_keys_is_found_behind_a_mistake_in_one():
 
 
 def test_a_mistyped_key_is_not_also_reported_as_missing():
-    _, problems = layers(
+    problems = layers(
         conv={"type": "Convolution", "num_ouput": 4, "kernel_size": 3},
         conv2={"type": "Convolution", "num_output": 4, "kernelsize": 3},
     )
@@ -59,21 +62,18 @@ def test_a_mistyped_key_is_not_also_reported_as_missing():
 
 
 def test_a_key_is_still_missing_when_the_fix_suggests_another():
-    _, problems = layers(pool={"type": "Pooling", "pool_size": 2})
-    assert [(problem.key[-1], problem.meant[-1:]) for problem in problems] == [
-        ("pool_size", ("pool",)),
-        ("kernel_size", ()),
-    ]
+    problems = layers(fc={"type": "InnerProduct", "outputs": 2})
+    assert {problem.key[-1]: problem.meant[-1:] for problem in problems} == {"outputs": ("output",), "num_output": ()}
 
 
 def test_one_layers_mistake_does_not_hide_anothers():
-    _, problems = layers(
+    problems = layers(
         a={"type": "InnerProduct", "num_ouput": 4},
         b={"type": "InnerProduct"},
         c={"type": "InnerProduct", "num_output": 4, "weight_filler": {"type": "gaussian", "sdt": 1}},
         d={"type": "RelU6x"},
     )
-    assert {problem.key[2]: problem.fix.partition(".")[0] for problem in problems} == {
+    assert {problem.key[0]: problem.fix.partition(".")[0] for problem in problems} == {
         "a": "did you mean `num_output`?",
         "b": "add it",
         "c": "did you mean `std`?",

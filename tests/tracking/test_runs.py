@@ -91,3 +91,53 @@ def test_a_layer_s_own_metric_is_ranked_by_its_type_and_not_its_name(workspace):
         finished(workspace, name, rising=rising, metrics={"val/hits": value, "val/top_heavy": value})
     assert ranked_names(workspace, "val/hits")[1] == ["high", "low"]
     assert ranked_names(workspace, "val/top_heavy")[1] == ["low", "high"]
+
+
+FC = {"type": "InnerProduct", "num_output": 8}
+DROP = {"type": "Dropout", "dropout_ratio": 0.3, "phase": "train"}
+
+
+def block(width):
+    return {"blocks": {"wide": {"args": {"width": width}, "layers": {"fc": FC}}}, "layers": {"a": {"type": "wide"}}}
+
+
+def table(workspace, networks):
+    """Of runs that also differ in six keys of the solver: the network's columns, by title."""
+    for number, network in enumerate(networks):
+        solver = dict.fromkeys(["base_lr", "momentum", "gamma", "power", "batch_size", "weight_decay"], number)
+        metrics = {"val/accuracy": 1 - number / 100}
+        finished(workspace, f"run={number}", settings={"solver": solver, "network": network}, metrics=metrics)
+    (group,) = listing.rank(listing.entries(Store.resolve(workspace)))
+    header, rows = listing.as_table(group.metric, group.entries)
+    shown = range(header.index("iterations") + 1, header.index("base_lr"))
+    return {header[index]: [row[index] for row in rows] for index in shown}
+
+
+@pytest.mark.parametrize(
+    ("networks", "expected"),
+    [
+        ([{"layers": {"fc": FC}}, {"layers": {"fc": FC | {"num_output": 9}}}], {"fc.num_output": ["8", "9"]}),
+        ([{"layers": {"fc": FC}}, {"layers": {"drop": DROP, "fc": FC}}], {"drop": ["-", "Dropout"]}),
+        ([block(16), block(32)], {"wide.args.width": ["16", "32"]}),
+        ([{"preset": "lenet"}, {"preset": "mlp"}, {"layers": {"fc": FC}}], {"network": ["lenet", "mlp", "layers"]}),
+        ([{"preset": "mlp"}, {"preset": "mlp", "layers": {"a": {"remove": True}}}], {"a.remove": ["-", "true"]}),
+        ([{"preset": "mlp"}, {"preset": "mlp", "freeze": "fc1"}], {"freeze": ["-", "fc1"]}),
+        ([{"layers": {"drop": DROP, "fc": FC}}, {"layers": {"fc": FC, "drop": DROP}}], {"variant": ["1", "2"]}),
+        ([block(16), block(16)], {}),
+    ],
+)
+def test_the_solver_does_not_crowd_out_a_difference_in_the_network(workspace, networks, expected):
+    assert table(workspace, networks) == expected
+
+
+def test_networks_that_differ_in_many_keys_never_look_alike(workspace):
+    layers = {f"fc{number}": FC for number in range(7)}
+    columns = table(workspace, [{"layers": layers | {name: FC | {"num_output": 9}}} for name in layers])
+    assert len(columns) == 5 and len(set(zip(*columns.values(), strict=True))) == 7
+
+
+def test_an_edit_of_a_prototxt_shows(workspace):
+    for width in (3, 4):
+        record = finished(workspace, str(width), settings={"network": {"prototxt": "/net.prototxt"}})
+        make_model({"a": FC | {"num_output": width}, **LINEAR}).save(record.folder(workspace), with_weights=False)
+    assert "a.num_output" in listing.as_table("val/accuracy", listing.entries(Store.resolve(workspace)))[0]

@@ -1,0 +1,302 @@
+"""`defaults:` and the groups that a command chooses, as the files to lay over one another, weakest first."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator.config.locating import EXPERIMENT, SECTIONS, conf_folders, files_named, names_near
+from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH, MAX_INTERPOLATIONS, YamlFile, read_yaml
+from orchestrator.errors import InputError, Key, Place, Problem, Problems, did_you_mean, nearest
+from orchestrator.resources import bundled
+
+DEFAULTS = "defaults"
+MAX_ENTRIES = 200
+UNREAD = "unread file"
+"""The kind of problem that leaves a file out, so that the rest cannot be checked."""
+_SELF = "_self_"
+_PIPELINE = "pipeline"
+_ENTRY_FORMS = "write a file's name, `_self_`, or a group with its option, as in [base, {solver: adam}, _self_]"
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One of a `defaults` list, or the command's choice from a group."""
+
+    group: str | None
+    """None for a file by its name."""
+    names: tuple[str, ...]
+    place: Place
+    package: str | None = None
+    optional: bool = False
+    overrides: bool = False
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file, to be laid at the key `package`."""
+
+    file: YamlFile
+    package: Key = ()
+    bundled_as: Entry | None = None
+    """For a bundled option, whose lines nobody can mend, the entry that chose it."""
+
+
+@dataclass
+class Expansion:
+    parts: list[Part] = field(default_factory=list)
+    problems: Problems = field(default_factory=Problems)
+    warnings: list[str] = field(default_factory=list)
+    pipeline: str | None = None
+    """The name that an entry `pipeline: NAME` gave."""
+
+
+def expand(root: YamlFile, chosen: Sequence[Entry] = (), config_dir: Path | None = None) -> Expansion:
+    """`chosen` are laid over `root`, in their order."""
+    return _Expander(chosen, config_dir).expand(root)
+
+
+@dataclass(frozen=True)
+class _Visit:
+    part: Part
+    group: str | None
+    """The group that it is an option of, or that the file which names it is."""
+    parent: "_Visit | None"
+
+    @property
+    def folder(self) -> Path:
+        return self.part.file.path.parent if self.part.file.path else Path()
+
+    def chain(self) -> list["_Visit"]:
+        return [*(self.parent.chain() if self.parent else ()), self]
+
+
+class _Expander:
+    def __init__(self, chosen: Sequence[Entry], config_dir: Path | None) -> None:
+        self._chosen, self._config_dir = chosen, config_dir
+        self._files: dict[Path, YamlFile] = {}
+        self._entries: dict[int, tuple[list[Entry | None], list[Problem]]] = {}
+        self._replaced: set[Entry] = set()
+
+    def expand(self, root: YamlFile) -> Expansion:
+        """Which choices a later one replaces shows only at the end, and the walk is then made again without them."""
+        self._root = root
+        visit = _Visit(Part(root), _PIPELINE if root.path or root.content else None, None)
+        while True:
+            self._found, known = Expansion(), len(self._replaced)
+            self._seen: set[tuple[Path, Key]] = set()
+            self._choices: dict[tuple[str, str | None], Entry] = {}
+            with self._found.problems.gather():  # Only a limit ends the walk.
+                self._visit(visit)
+                for entry in self._chosen:
+                    self._choose(entry, None)
+            if len(self._replaced) == known:
+                # Without the option for one section, the others can still be checked.
+                found = self._found.problems.found
+                found[:] = [problem if problem.meant else replace(problem, kind=UNREAD) for problem in found]
+                return self._found
+
+    def _visit(self, visit: _Visit) -> None:
+        file = visit.part.file
+        if id(file) not in self._entries:
+            self._entries[id(file)] = _entries(file)
+            self._check_count(file)
+        entries, problems = self._entries[id(file)]
+        self._found.problems.add(*problems)
+        choices = []
+        for entry in entries:
+            if entry is None:
+                self._found.parts.append(visit.part)
+            elif entry.group is None:
+                self._include(entry, visit)
+            elif any(entry.group == each.group for each in visit.chain()):  # One option builds on another.
+                self._choose(entry, visit)
+            elif entry not in self._replaced and not self._is_settled(entry.group):
+                self._choose(entry, visit)
+                choices.append(entry)
+        for entry in choices:  # After those of the files that it builds on, so that its own win.
+            slot = str(entry.group), entry.package
+            self._replaced |= {self._choices.get(slot, entry)} - {entry}
+            self._choices[slot] = entry
+
+    def _is_settled(self, group: str) -> bool:
+        """By the command."""
+        has_pipeline = bool(self._root.path or self._root.content)
+        return (group == _PIPELINE and has_pipeline) or any(entry.group == group for entry in self._chosen)
+
+    def _include(self, entry: Entry, parent: _Visit) -> None:
+        (name,) = entry.names
+        confs, own = conf_folders(self._config_dir), parent.part.file.path
+        found = files_named(name, [parent.folder])
+        others = [*(conf / parent.group for conf in confs if parent.group), *_pipeline_folders()]
+        if "/" in name and ".." not in name:
+            found += files_named(name.lstrip("/"), confs)
+        elif "/" not in name:
+            found += files_named(name, others)
+        # A file may build on the bundled one whose name it takes.
+        found.sort(key=lambda path: own is not None and path.resolve() == own.resolve())
+        if found:
+            self._open(found[0], entry, parent)
+        elif not entry.optional:
+            known = [each for each in names_near(name, [parent.folder, *others]) if not own or each != own.stem]
+            fix = f"correct the name; it is relative to {'this file' if own else 'the current folder'}"
+            message = f"there is no pipeline file `{name}` to build on; looked in {parent.folder.absolute()}"
+            self._refuse(entry, message, did_you_mean(name, known) if nearest(name, known) else fix)
+
+    def _choose(self, entry: Entry, parent: _Visit | None) -> None:
+        group, beside = str(entry.group), parent.folder if parent else None
+        folders = [conf / group for conf in conf_folders(self._config_dir, beside)]
+        folders = _pipeline_folders() if group == _PIPELINE else folders
+        options = {name: files_named(name, folders) for name in entry.names}
+        is_nested = parent is not None and any(each.group == group for each in parent.chain())
+        if group == "network" and any(options.values()) and not is_nested and entry.package is None:
+            self._found.parts.append(Part(YamlFile({"network": None})))  # Two networks do not mix.
+        for name, found in options.items():
+            if not found:
+                self._no_option(entry, name, folders)
+                continue
+            if group == _PIPELINE:
+                self._found.pipeline = found[0].stem
+            elif _is_bundled(found[0]) and (hidden := next((path for path in found if not _is_bundled(path)), None)):
+                self._found.warnings.append(
+                    f"{hidden} is not used: `{name}` is a bundled option of `{group}`. Give your file another name."
+                )
+            self._open(found[0], entry, parent)
+
+    def _no_option(self, entry: Entry, name: str, folders: list[Path]) -> None:
+        group, known = str(entry.group), names_near(name, folders)
+        message, fix = f"`{name}` is not an option of the group `{group}`", did_you_mean(name, known)
+        if name == "???":
+            message, fix = f"an option of the group `{group}` must be chosen", f"add {group}=NAME to the command"
+        elif entry.optional:
+            return
+        elif not nearest(name, known):
+            other = {"data": f"data.train={name} names the data", EXPERIMENT: "tracking.experiment= names MLflow's"}
+            write = f"write conf/{group}/{name.removesuffix('.yaml')}.yaml in the current folder"
+            fix = "; or ".join([*[fix] * bool(known), write]) + (f"; {other[group]}" if group in other else "")
+        self._found.problems.add(Problem(message, fix, entry.place, meant=(group,) if group in SECTIONS else ()))
+
+    def _open(self, path: Path, entry: Entry, parent: _Visit | None) -> None:
+        real, chain = path.resolve(), parent.chain() if parent else []
+        above = [each.part.file.path for each in chain if each.part.file.path]
+        if real in (reals := [each.resolve() for each in above]):
+            circle = " -> ".join(each.name for each in [*above[reals.index(real) :], path])
+            self._refuse(entry, f"the files build on each other in a circle: {circle}", "remove one of these entries")
+            return
+        if len(chain) >= MAX_DEPTH:
+            message = f"files build on each other more than {MAX_DEPTH} deep"
+            raise InputError(Problem(message, "merge some of them", entry.place))
+        try:
+            file = self._read(path, real)
+        except InputError as error:
+            self._found.problems.add(*error.problems)
+            return
+        package = _package(file, entry, parent)
+        if (real, package) not in self._seen:  # A base that two files share must not undo the first of them.
+            self._seen.add((real, package))
+            self._check_size(entry)
+            part = Part(file, package, entry if _is_bundled(path) else None)
+            self._visit(_Visit(part, entry.group or (parent.group if parent else None), parent))
+
+    def _read(self, path: Path, real: Path) -> YamlFile:
+        if real not in self._files:
+            plain = Path(os.path.normpath(path))  # Through a link, `..` is not the folder above.
+            self._files[real] = read_yaml(plain if plain.resolve() == real else path)
+        return self._files[real]
+
+    def _check_size(self, entry: Entry) -> None:
+        """A file counts each time that it is laid."""
+        files = [self._root, *(self._files[real] for real, _ in self._seen)]
+        if sum(file.size for file in files) > MAX_BYTES or sum(f.interpolations for f in files) > MAX_INTERPOLATIONS:
+            message = f"together, the files are over the limit of 1 MB or {MAX_INTERPOLATIONS:,} interpolations"
+            raise InputError(Problem(message, "build on fewer or smaller files", entry.place))
+
+    def _check_count(self, file: YamlFile) -> None:
+        listed = [entry for entries, _ in self._entries.values() for entry in entries if entry]
+        if sum(len(entry.names) or 1 for entry in listed) > MAX_ENTRIES:
+            message = f"together, the `defaults` have more than {MAX_ENTRIES} entries"
+            raise InputError(Problem(message, "build on fewer files", _place(file, (DEFAULTS,))))
+
+    def _refuse(self, entry: Entry, message: str, fix: str) -> None:
+        self._found.problems.add(Problem(message, fix, entry.place))
+
+
+def _pipeline_folders() -> list[Path]:
+    return [Path("pipelines"), bundled("pipelines")]
+
+
+def _is_bundled(path: Path) -> bool:
+    return path.resolve().is_relative_to(bundled("conf").resolve())
+
+
+def _package(file: YamlFile, entry: Entry, parent: _Visit | None) -> Key:
+    """Where a file's keys go: as its entry says, else as its header does, else to the section that its folder names.
+
+    No section has a key that is named like a section, so a file of whole sections needs no header.
+    """
+    around = parent.part.package if parent else ()
+    if entry.package is not None:
+        return _key(entry.package, around)
+    if file.package not in (None, "_group_"):
+        return _key(str(file.package), ())
+    if not file.content.keys().isdisjoint(SECTIONS):
+        return ()
+    folder = entry.group.partition("/")[0] if entry.group else Path(entry.names[0]).parent.name
+    return (folder,) if folder in SECTIONS else () if entry.group else around
+
+
+def _key(package: str, around: Key) -> Key:
+    first, *rest = package.split(".")
+    return tuple(rest) if first == "_global_" else (*around, *rest) if first == "_here_" else (*around, first, *rest)
+
+
+def _entries(file: YamlFile) -> tuple[list[Entry | None], list[Problem]]:
+    """In the order of laying, with None for the file itself."""
+    written = file.content.get(DEFAULTS)
+    items = written if isinstance(written, list) else [] if written is None else [written]
+    entries: list[Entry | None] = []
+    problems = Problems()
+    for index, item in enumerate(items[: MAX_ENTRIES + 2]):
+        place = _place(file, (DEFAULTS, index))
+        with problems.gather():
+            if item != _SELF:
+                entries += _parsed(item, place)
+            elif None in entries:
+                raise InputError(Problem("`_self_` is listed twice", "remove one of the two", place))
+            else:
+                entries.append(None)
+    entries += [None] * (None not in entries)
+    # As in Hydra, an `override` has no place of its own: it is always below the file that says it.
+    own = entries.index(None)
+    late = [entry for entry in entries[own:] if entry and entry.overrides]
+    entries = [*entries[:own], *late, *(entry for entry in entries[own:] if entry not in late)]
+    return sorted(entries, key=lambda entry: entry is None or entry.group != _PIPELINE), problems.found
+
+
+def _parsed(item: Any, place: Place) -> Iterator[Entry]:
+    for typed, options in item.items() if isinstance(item, dict) else [(item, ())]:
+        values = options if isinstance(options, list | tuple) else [] if options is None else [options]
+        if not all(map(_is_name, [typed, *values])):
+            raise InputError(Problem("this is not an entry of `defaults`", _ENTRY_FORMS, place))
+        words, keywords = str(typed).strip(), set()
+        while (word := words.partition(" ")[0]) in {"override", "optional"} and " " in words:
+            keywords.add(word)
+            words = words.removeprefix(word).strip()
+        name, _, package = words.partition("@")
+        entry = Entry(None, (name,), place, package or None, "optional" in keywords, "override" in keywords)
+        group = name.lstrip("./")
+        if group.partition("/")[0] == "hydra":
+            fix = "give Hydra's settings on the command line, as in hydra/launcher=joblib"
+            raise InputError(Problem("a pipeline file cannot set Hydra's own groups", fix, place))
+        if any("${" in str(text) for text in [typed, *values]):
+            raise InputError(Problem("`defaults` takes no interpolations", "write the name out", place))
+        yield replace(entry, group=group, names=tuple(map(str, values))) if isinstance(item, dict) else entry
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str | int | float) and not isinstance(value, bool) and bool(str(value).strip())
+
+
+def _place(file: YamlFile, key: Key) -> Place:
+    return file.places.get(key) or file.places.get(key[:1]) or Place(DEFAULTS)

@@ -1,0 +1,123 @@
+"""Laying one file over another: mappings merge, anything else replaces, and `null` takes away."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.config.defaults_list import DEFAULTS, Part
+from orchestrator.errors import Key, Place
+
+_SOURCES = ("preset", "prototxt")
+_ALTERNATIVES = {
+    ("solver", "epochs"): ["max_iter"],
+    ("solver", "max_iter"): ["epochs"],
+    ("mean", "kind"): ["file", "values"],
+    ("mean", "file"): ["values"],
+    ("mean", "values"): ["file"],
+}
+"""A key displaces those of a lower file that say the same thing in another way."""
+_PLACING = {"after", "before", "remove"}
+_WIRING = {"input", "output", "name", "phase", *_PLACING}
+
+
+@dataclass
+class Merged:
+    content: dict[str, Any] = field(default_factory=dict)
+    places: dict[Key, Place] = field(default_factory=dict)
+    idle_nulls: list[Key] = field(default_factory=list)
+    """The keys whose `null` found nothing to take away in a mapping of a lower file."""
+    _removed: set[Key] = field(default_factory=set)
+
+    def lay(self, part: Part) -> None:
+        content = {name: value for name, value in part.file.content.items() if name != DEFAULTS}
+        for name in reversed(part.package):
+            content = {str(name): content} if content else {}
+        self._merge(self.content, content, (), part)
+
+    def _merge(self, lower: dict[str, Any], upper: dict[str, Any], key: Key, part: Part) -> None:
+        inherits = bool(lower)
+        said = {name: value for name, value in upper.items() if name not in lower or not _is_blank((*key, name), part)}
+        for name in _displaced(lower, said, key):
+            self._remove(lower, (*key, name))
+        restated = holds_layers(key) and all(name in said and _is_whole(said[name]) for name in lower)
+        for name, value in said.items():
+            at, old = (*key, name), lower.get(name)
+            if isinstance(value, dict) and isinstance(old, dict):
+                if holds_layers(key) and "type" in value:
+                    self._place(at, part)
+                self._merge(old, value, at, part)
+            elif value is None and (name in lower or at in self._removed) and not holds_arguments(key):
+                self._remove(lower, at)
+            else:
+                if inherits and value is None and not _is_blank(at, part):
+                    self.idle_nulls.append(at)
+                self._forget(old, at)
+                lower[name] = copied(value)
+                for each in keys_in(value, at):
+                    self._place(each, part)
+        for name in said if restated else ():  # A file that writes every layer out also gives their order.
+            if name in lower:
+                lower[name] = lower.pop(name)
+
+    def _place(self, key: Key, part: Part) -> None:
+        own = part.file.places.get(key[len(part.package) :])
+        if place := part.bundled_as.place if part.bundled_as else own:
+            self.places[key] = place
+
+    def _remove(self, parent: dict[str, Any], key: Key) -> None:
+        self._forget(parent.pop(str(key[-1]), None), key)
+        self._removed.add(key)
+
+    def _forget(self, value: Any, key: Key) -> None:
+        for each in keys_in(value, key):
+            self.places.pop(each, None)
+
+
+def _is_blank(key: Key, part: Part) -> bool:
+    return key[len(part.package) :] in part.file.blank
+
+
+def _is_whole(layer: Any) -> bool:
+    return layer is None or (isinstance(layer, dict) and "type" in layer)
+
+
+def _displaced(lower: dict[str, Any], upper: dict[str, Any], key: Key) -> list[str]:
+    """The keys of the lower mapping that make no sense beside the upper one's."""
+
+    def changes(name: str) -> bool:
+        return name in upper and str(upper[name]).casefold() != str(lower.get(name)).casefold()
+
+    if key == ("network",) and any(map(changes, _SOURCES)):
+        # The layers were another network, or changes to one, unless they were changes that waited for this one.
+        layers = lower["layers"].values() if isinstance(lower.get("layers"), dict) else ()
+        waited = not any(map(lower.get, _SOURCES)) and not any(
+            isinstance(layer, dict) and "type" in layer and _PLACING.isdisjoint(layer) for layer in layers
+        )
+        return [] if waited else [name for name in (*_SOURCES, "layers") if name in lower]
+    if holds_layers(key[:-1]) and lower.get("type") and upper.get("type") and changes("type"):
+        return [name for name in lower if name not in _WIRING]
+    rivals = (rival for name in upper if upper[name] is not None for rival in _ALTERNATIVES.get((*key, name), ()))
+    return [name for name in rivals if name in lower]
+
+
+def holds_layers(key: Key) -> bool:
+    return key == ("network", "layers") or (key[:2] == ("network", "blocks") and key[3:] == ("layers",))
+
+
+def holds_arguments(key: Key) -> bool:
+    """Of a block. There, null marks a required one."""
+    return key[:2] == ("network", "blocks") and key[3:] == ("args",)
+
+
+def keys_in(value: Any, key: Key) -> Iterator[Key]:
+    """`key`, and every key inside its value."""
+    yield key
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from keys_in(item, (*key, name))
+
+
+def copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: copied(item) for name, item in value.items()}
+    return [copied(item) for item in value] if isinstance(value, list | tuple) else value
