@@ -81,10 +81,13 @@ def open_model(
     mean: str | None,
     scale: str | None,
     labels: Path | None,
+    plugins: list[Path] | None,
+    labelled: bool = False,
 ) -> "Model":
     from pydantic import ValidationError
 
     from orchestrator.errors import InputError, Problem
+    from orchestrator.network.plugins import using_plugins
     from orchestrator.pipeline.locate import locate_model
     from orchestrator.transforms.options import TransformOptions
     from orchestrator.workspace.layout import Workspace
@@ -93,7 +96,8 @@ def open_model(
         if (mean, scale, labels) != (None, None, None):
             message = "--mean, --scale and --labels are for a deploy prototxt with --weights"
             raise InputError(Problem(message, "add --weights, or leave them out: a trained model has its own"))
-        return locate_model(name, Workspace.at(workspace), tracking_uri, snapshot, observer)
+        with using_plugins(plugins):
+            return locate_model(name, Workspace.at(workspace), tracking_uri, snapshot, observer, labelled=labelled)
 
     if snapshot is not None or not Path(name).is_file():
         message = "--weights goes with the path of a deploy prototxt, and without --snapshot"
@@ -104,7 +108,8 @@ def open_model(
         raise InputError(Problem(f"--scale: {error.errors()[0]['msg']}", "write 1, 0.017 or 1/255")) from None
     from orchestrator.caffe.deploy import deploy_model
 
-    return deploy_model(Path(name), weights, mean, factor if scale else None, labels, observer)
+    with using_plugins(plugins):
+        return deploy_model(Path(name), weights, mean, factor if scale else None, labels, observer)
 
 
 def data_settings(root: Path | None, assignments: list[str] | None) -> dict[str, Any]:

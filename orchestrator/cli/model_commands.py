@@ -12,6 +12,7 @@ from orchestrator.cli.flags import (
     LabelsOption,
     MeanOption,
     ModelArgument,
+    PluginsOption,
     RootOption,
     ScaleOption,
     SnapshotOption,
@@ -43,6 +44,7 @@ def predict(
     mean: MeanOption = None,
     scale: ScaleOption = None,
     labels: LabelsOption = None,
+    plugins: PluginsOption = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     tracking_uri: TrackingUriOption = None,
 ) -> None:
@@ -67,7 +69,16 @@ def predict(
     refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
     console, settings = Console(), data_settings(root, data_keys)
     found = open_model(
-        model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
+        model,
+        workspace,
+        tracking_uri,
+        snapshot,
+        console,
+        weights=weights,
+        mean=mean,
+        scale=scale,
+        labels=labels,
+        plugins=plugins,
     )
     predictor = Predictor(found, arrays_as_they_are=weights is not None, settings=settings)
     unreadable = 0
@@ -114,6 +125,7 @@ def evaluate(
     mean: MeanOption = None,
     scale: ScaleOption = None,
     labels: LabelsOption = None,
+    plugins: PluginsOption = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     tracking_uri: TrackingUriOption = None,
 ) -> None:
@@ -130,7 +142,17 @@ def evaluate(
         check_folder(out)
     console, settings = Console(), data_settings(root, data_keys)
     found = open_model(
-        model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
+        model,
+        workspace,
+        tracking_uri,
+        snapshot,
+        console,
+        weights=weights,
+        mean=mean,
+        scale=scale,
+        labels=labels,
+        plugins=plugins,
+        labelled=True,
     )
     scored = score_data(found, data, settings, console)
     key = content_key(weights_sha256(found.weights), str(data.resolve()))
@@ -158,6 +180,7 @@ def export(
     mean: MeanOption = None,
     scale: ScaleOption = None,
     labels: LabelsOption = None,
+    plugins: PluginsOption = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     tracking_uri: TrackingUriOption = None,
 ) -> None:
@@ -171,7 +194,16 @@ def export(
     refuse_replacing([out, *files_in(out)], [model, weights, mean, labels], "name a new folder")
     console = Console()
     found = open_model(
-        model, workspace, tracking_uri, snapshot, console, weights=weights, mean=mean, scale=scale, labels=labels
+        model,
+        workspace,
+        tracking_uri,
+        snapshot,
+        console,
+        weights=weights,
+        mean=mean,
+        scale=scale,
+        labels=labels,
+        plugins=plugins,
     )
     difference = export_model(found, format_name, out)
     console.note(f"Exported to {out}; its outputs are within {difference:.1g} of the trained model's.")

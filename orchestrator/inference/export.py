@@ -40,6 +40,7 @@ def check_destination(name: str, out: Path) -> None:
 def export_model(model: Model, name: str, out: Path) -> float:
     """Returns the largest difference that the check found."""
     check_destination(name, out)
+    FORMATS[name].check(model)
     existed, partial = out.exists(), partial_beside(out / MARK)
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)

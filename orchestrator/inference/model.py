@@ -21,6 +21,7 @@ from orchestrator.data.tables.encoding import Encoding
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
+from orchestrator.network.plugins.records import PluginRecord, record_plugins, standing_in
 from orchestrator.options import Options, Shape
 from orchestrator.tasks.task import Task, task_of
 from orchestrator.transforms.options import TransformOptions
@@ -57,6 +58,7 @@ class _Description(Options):
     network: Any
     sha256: dict[str, str] = Field(default_factory=dict)
     """Of the values in each file of arrays."""
+    plugins: tuple[PluginRecord, ...] = Field((), exclude_if=lambda plugins: not plugins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,8 @@ class Model:
     labels: LabelMap
     weights: Mapping[str, np.ndarray]
     """By parameter name, in Caffe's shapes."""
+    plugins: tuple[PluginRecord, ...] = ()
+    """Of a model that was loaded: those that it was trained with."""
 
     @property
     def task(self) -> Task:
@@ -95,12 +99,16 @@ class Model:
             labels=self.labels,
             network=self.network.definition,
             sha256={name: weights_sha256(arrays) for name, arrays in files.items()},
+            plugins=self.plugins or record_plugins(self.network.train, self.network.test),
         )
         write_text(folder / DESCRIPTION, json.dumps(description.model_dump(mode="json"), indent=1) + "\n")
 
     @classmethod
     def load(cls, folder: Path, weights: Mapping[str, np.ndarray] | None = None, sha256: str | None = None) -> Self:
-        """With `weights`, such as a snapshot's, the folder needs none of its own. `sha256` is what its own must be."""
+        """With `weights`, such as a snapshot's, the folder needs none of its own. `sha256` is what its own must be.
+
+        A plugin's layers are stand-ins, which cannot compute until `with_plugins` replaces them.
+        """
         description = _read_description(folder / DESCRIPTION)
         statistics = _read_arrays(folder / STATISTICS, description.sha256.get(STATISTICS))
         given, mean, std = description.input, statistics.get("mean"), statistics.get("std")
@@ -121,13 +129,14 @@ class Model:
         preprocessing = Preprocessing(
             description.transform, kind.output.shape, kind.output.dtype, mean, std, given.pictures
         )
-        network = Network.from_definition(description.network, task_of)
+        with standing_in(description.plugins):
+            network = Network.from_definition(description.network, task_of)
         if weights is None:
             weights = _read_arrays(folder / WEIGHTS, sha256 or description.sha256.get(WEIGHTS))
         for name, parameter in network.parameters.items():
             if name not in weights or weights[name].shape != tuple(parameter.shape):
                 raise _damaged(folder, f"its weights lack `{name}` of shape {tuple(parameter.shape)}")
-        return cls(network, data, preprocessing, description.labels, weights)
+        return cls(network, data, preprocessing, description.labels, weights, description.plugins)
 
 
 def _table_of_release_one(titles: list[str], mean: np.ndarray | None) -> Table:

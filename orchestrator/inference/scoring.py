@@ -18,6 +18,7 @@ from orchestrator.network.build import Network
 from orchestrator.network.executor import run_graph
 from orchestrator.network.graph import Graph, resized
 from orchestrator.network.layout import to_runtime
+from orchestrator.network.plugins.faults import explaining_plugins
 from orchestrator.rows import Rows, joined
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tasks.task import ACCURACY, LOSS, Counts, Metric, Task
@@ -92,7 +93,8 @@ class Scorer:
         fields = tuple((name, Field(values.shape[1:], values.dtype.name)) for name, values in batch.items())
         traced = self._traced(fields, tuple(blobs), labelled, as_is, mirrored is not None)
         needed = {name: weights[name] for name in self._graph(labelled).parameters}
-        found = traced(needed, batch, np.zeros(0, bool) if mirrored is None else mirrored)
+        with explaining_plugins():
+            found = traced(needed, batch, np.zeros(0, bool) if mirrored is None else mirrored)
         return Outputs(*({name: values.numpy() for name, values in each.items()} for each in found))
 
     def _graph(self, labelled: bool) -> Graph:

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import logging
+import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -19,9 +20,13 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.formats.images import encode_image
 from orchestrator.inference.deployed import Deployed, PlainInput
 from orchestrator.inference.model import Model
+from orchestrator.inference.plugged import with_plugins
 from orchestrator.inference.predictions import Predictions
 from orchestrator.inference.predictor import Predictor
 from orchestrator.inference.sources import as_frame
+from orchestrator.model import CODE
+from orchestrator.network.plugins import using_plugins
+from orchestrator.network.plugins.copies import read_copy
 from orchestrator.tasks.task import as_cell, shortest
 
 IMAGE = "image"
@@ -120,5 +125,9 @@ def _decoded(content: bytes) -> bytes:
 
 
 def _load_pyfunc(path: str) -> Served:
-    """MLflow calls this, by this name."""
-    return Served(Model.load(Path(path)))
+    """MLflow calls this, by this name. Who loads a model through MLflow runs its code, and so its plugins."""
+    model = Model.load(Path(path))
+    needed = [plugin for plugin in model.plugins if plugin.needed_by(model.network.deploy)]
+    copies = (read_copy(plugin, zipfile.Path(Path(path).with_name(CODE), "orchestrator/")) for plugin in needed)
+    with using_plugins(filter(None, copies)):
+        return Served(with_plugins(model, logging.getLogger(__name__).warning))

@@ -52,10 +52,12 @@ _ALWAYS = {
 
 
 def network_in_key(network: Network) -> dict[str, Any]:
-    return network.definition | {"layers": [[key, _layer(layer)] for key, layer in network.source.layers.items()]}
+    meaning = {name: value for name, value in network.definition.items() if name != "blocks"}  # They only group layers.
+    return meaning | {"layers": [[key, _layer(layer)] for key, layer in network.source.layers.items()]}
 
 
 def _layer(layer: Layer) -> dict[str, Any]:
     settings = keyed(layer, always=["propagate_down", *_ALWAYS.get(layer.type, "").split()])
     fillers = {name: keyed(value, _FILLER.split()) for name, value in layer if isinstance(value, Filler)}
-    return {name: fillers.get(name, value) for name, value in settings.items()}
+    source = {"plugin": layer.plugin.sha256} if layer.plugin else {}
+    return {name: fillers.get(name, value) for name, value in settings.items()} | source

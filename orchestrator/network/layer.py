@@ -1,15 +1,18 @@
 """What every layer is: its keys, a shape rule in plain Python, and a computation.
 
-A new layer is one file in layers/ with a subclass that registers itself.
+A new layer is one file in layers/ with a subclass that registers itself. A user's own is a plain subclass in a plugin,
+so what docs/plugins.md shows of this file is public.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from orchestrator.network.fillers import Filler
+from orchestrator.network.layout import to_caffe
 from orchestrator.options import Count, Number, Options, Shape, Whole, as_list, mistake, one_of, shown
 from orchestrator.randomness import Randomness
 from orchestrator.registry import Registry
@@ -67,7 +70,7 @@ Width = Annotated[
 class ShapeError(Exception):
     """A layer cannot take its inputs. The message goes on from "layer `name` "; `at` is the key to point to."""
 
-    def __init__(self, message: str, fix: str, at: str | None = None) -> None:
+    def __init__(self, message: str, fix: str = "", at: str | None = None) -> None:
         super().__init__(message)
         self.message, self.fix, self.at = message, fix, at
 
@@ -117,14 +120,54 @@ class Call:
     batch_size: int
     updates: list[Tensor] = field(default_factory=list)
     """New values for the weights, which a layer with statistics puts here."""
+    draws: int = 0
+    """How often `uniform` has been called."""
 
     @property
     def batches(self) -> Tensor:
         """The count in the tally of a plain sum: its value is then the sum over one whole batch."""
         return tf.cast(self.samples, tf.float32) / self.batch_size
 
+    def uniform(self, shape: Sequence[int] = ()) -> Tensor:
+        """float32 from 0 up to 1, of this shape for each sample. A resumed run gets the same numbers."""
+        if self.randomness is None:
+            raise ValueError("random numbers are for training: draw them under `if call.training:`")
+        self.draws += 1
+        numbers = self.randomness.uniform(f"uniform/{self.name}/{self.draws}", self.samples, math.prod(shape))
+        return tf.reshape(numbers, (-1, *shape))
+
+    def class_rows(self, axis: int = 1) -> tuple[Tensor, Tensor]:
+        """The first input as a row of class scores for each label, and the second as those labels' integers."""
+        shape = self.shapes[0]
+        axis %= len(shape)
+        scores = self.inputs[0]
+        if len(shape) == 4 and axis == 1:
+            scores = tf.reshape(scores, (-1, shape[1]))
+        elif len(shape) > 2:
+            grouped = tf.reshape(to_caffe(scores), (-1, shape[axis], math.prod(shape[axis + 1 :])))
+            scores = tf.reshape(tf.transpose(grouped, (0, 2, 1)), (-1, shape[axis]))
+        return scores, tf.cast(tf.reshape(to_caffe(self.inputs[1]), (-1,)), tf.int32)
+
+    def paired(self) -> tuple[Tensor, Tensor]:
+        """The first two inputs, in one shape and with their values in one order."""
+        first, second = self.inputs[:2]
+        if self.shapes[0] == self.shapes[1]:
+            return first, second
+        width = math.prod(self.shapes[0][1:])
+        return tf.reshape(to_caffe(first), (-1, width)), tf.reshape(to_caffe(second), (-1, width))
+
 
 Result: TypeAlias = Tensor | Tally | list[Tensor | Tally]
+
+
+class Origin(Protocol):
+    """The plugin that a layer type comes from."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def sha256(self) -> str: ...
 
 
 class Layer(Options):
@@ -150,6 +193,7 @@ class Layer(Options):
     """The blocks of a prototxt layer that hold these keys."""
     precision: ClassVar[Literal["input", "reduced", "float32"]] = "input"
     """Under mixed precision: follow the input's type, compute in the reduced type, or insist on float32."""
+    plugin: ClassVar[Origin | None] = None
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         """The shape rule, batch axis included. Raises `ShapeError`."""
@@ -168,6 +212,10 @@ class Layer(Options):
     def window(self, shapes: Sequence[Shape]) -> Window | None:
         """For the receptive field. None where a value of the output depends on the whole image."""
         return Window()
+
+    def inner_values(self, shapes: Sequence[Shape]) -> int:
+        """How many values it holds for one sample beside its outputs, where they are many. For estimates of memory."""
+        return 0
 
 
 class ParameterizedLayer(Layer):
@@ -188,6 +236,9 @@ class ScoringLayer(Layer):
 class Loss(ScoringLayer):
     activation: ClassVar[str | None] = None
     """The layer that turns this loss's scores into a prediction."""
+
+    def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
+        return [()]
 
 
 LAYERS: Registry[type[Layer]] = Registry("orchestrator.network.layers")

@@ -1,11 +1,10 @@
-"""What losses and metrics share: pairing scores with labels, and the count that a sum is divided by."""
+"""What losses and metrics share: the shapes that they take, and the count that a sum is divided by."""
 
 import math
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from orchestrator.network.layer import Call, ShapeError, axis_of
-from orchestrator.network.layout import to_caffe
 from orchestrator.options import Shape, one_of, shown
 from orchestrator.tf import Tensor, tf
 
@@ -33,28 +32,6 @@ def check_same_size(first: Shape, second: Shape) -> None:
             f"compares {shown(first[1:])} values with {shown(second[1:])} for each sample",
             "give the layer before it as many outputs as there are targets: `num_output: classes` does that",
         )
-
-
-def class_rows(call: Call, axis: int) -> tuple[Tensor, Tensor]:
-    """Scores as (labels, classes), and the labels as integers."""
-    shape = call.shapes[0]
-    axis %= len(shape)
-    scores = call.inputs[0]
-    if len(shape) == 4 and axis == 1:
-        scores = tf.reshape(scores, (-1, shape[1]))
-    elif len(shape) > 2:
-        grouped = tf.reshape(to_caffe(scores), (-1, shape[axis], math.prod(shape[axis + 1 :])))
-        scores = tf.reshape(tf.transpose(grouped, (0, 2, 1)), (-1, shape[axis]))
-    return scores, tf.cast(tf.reshape(to_caffe(call.inputs[1]), (-1,)), tf.int32)
-
-
-def paired(call: Call) -> tuple[Tensor, Tensor]:
-    """The first two inputs, with their values in one order."""
-    first, second = call.inputs[:2]
-    if call.shapes[0] == call.shapes[1]:
-        return first, second
-    width = math.prod(call.shapes[0][1:])
-    return tf.reshape(to_caffe(first), (-1, width)), tf.reshape(to_caffe(second), (-1, width))
 
 
 def counting(labels: Tensor, ignore_label: int | None) -> Tensor:

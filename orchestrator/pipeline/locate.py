@@ -1,10 +1,12 @@
 """What MODEL means on a command line: an exported folder, or a run of the workspace or of a tracking server."""
 
 import os
+import warnings
 from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.inference.model import DESCRIPTION, Model, is_model_folder
+from orchestrator.inference.plugged import with_plugins
 from orchestrator.tracking.fetch import fetch_model
 from orchestrator.tracking.logged_model import MODEL_FOLDER
 from orchestrator.tracking.store import Store
@@ -22,9 +24,21 @@ def locate_model(
     tracking_uri: str | None = None,
     snapshot: str | int | None = None,
     observer: Observer | None = None,
+    *,
+    labelled: bool = False,
 ) -> Model:
-    """`snapshot` is `best` or an iteration; without it, a run gives its final weights."""
-    observer = observer or Observer()
+    """`snapshot` is `best` or an iteration; without it, a run gives its final weights.
+
+    Call it within `using_plugins`. A model that is to score `labelled` data needs the plugin of its loss too.
+    """
+    model, record = _find(name, workspace, tracking_uri, snapshot, observer or Observer())
+    return with_plugins(model, observer.warn if observer else warnings.warn, labelled=labelled, record=record)
+
+
+def _find(
+    name: str | Path, workspace: Workspace, tracking_uri: str | None, snapshot: str | int | None, observer: Observer
+) -> tuple[Model, Path | None]:
+    """With the folder of its run, if that is in the workspace."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib's raises where there is no such user.
     for folder in (path, path / MODEL_FOLDER):  # The second is a logged model, downloaded from MLflow.
         if is_model_folder(folder):
@@ -32,7 +46,7 @@ def locate_model(
                 message = "an exported model has one set of weights, and no snapshots"
                 raise InputError(Problem(message, "leave out --snapshot, or name a run", Place(path)))
             observer.note(f"Using the model in {path}.")
-            return Model.load(folder)
+            return Model.load(folder), None
 
     name = pipeline_name(str(name))
     store = Store.resolve(workspace, tracking_uri)
@@ -42,10 +56,10 @@ def locate_model(
         _refuse_path(name)
         if store.is_local:
             raise
-        return fetch_model(store, name, snapshot, observer)
+        return fetch_model(store, name, snapshot, observer), None
     if tracking_uri and not store.is_local and record.pipeline == name:  # The latest run may be a colleague's.
-        return fetch_model(store, name, snapshot, observer)
-    return _model_of(record, workspace, snapshot, observer)
+        return fetch_model(store, name, snapshot, observer), None
+    return _model_of(record, workspace, snapshot, observer), record.folder(workspace)
 
 
 def _refuse_path(name: str) -> None:

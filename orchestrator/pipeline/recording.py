@@ -15,6 +15,8 @@ from pathlib import Path
 from orchestrator.config.yaml_writer import as_yaml
 from orchestrator.errors import hide_passwords
 from orchestrator.inference.scoring import rising_metrics
+from orchestrator.network.plugins.copies import keep_copy
+from orchestrator.network.plugins.records import plugins_in
 from orchestrator.options import as_list, each_text
 from orchestrator.pipeline.cleaning import keys_in
 from orchestrator.pipeline.plan import Plan
@@ -90,6 +92,8 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
     record.stages |= plan.stage_keys
     record.started_from, record.uses = plan.start.run_keys, sorted({*record.uses, *used_by(plan)})
     record.rising = rising_metrics(plan.network, plan.task)
+    for plugin in plugins_in(plan.network.source.layers.values()):
+        keep_copy(plugin, record.folder(plan.workspace))
     if trains or record != earlier:
         _save(record, plan, with_model=trains or not earlier)
     return record
@@ -112,7 +116,7 @@ def _name_from_overrides(plan: Plan) -> str:
     keys = sorted(key for key in plan.document.overridden if len(key) == 2 and key[0] not in ("data", "tracking"))
     values = ((key, settings.get(str(section), {}).get(key)) for section, key in keys)
     said = [f"{key}={value}" for key, value in values if isinstance(value, int | float | str) and "/" not in str(value)]
-    return " ".join([plan.name, *said])[:120]
+    return " ".join([plan.name, *plan.document.chosen, *said])[:120]
 
 
 def _continued_from(plan: Plan, observer: Observer) -> str | None:

@@ -14,7 +14,7 @@ from orchestrator.config.overrides import Override
 from orchestrator.config.validation import validate
 from orchestrator.errors import InputError
 from orchestrator.network.plugins.code import Plugin, read_file
-from orchestrator.options import NameIn, Options, anchored, as_list, existing, mistake
+from orchestrator.options import NameIn, Options, Written, anchored, as_list, existing, mistake
 from orchestrator.pipeline.stages.stage import stage_table
 
 
@@ -27,8 +27,11 @@ def _device(value: Any) -> str:
 
 def _plugins(value: Any) -> tuple[Plugin, ...]:
     """Read once, so that all trials of a sweep get the same source, whatever is edited meanwhile."""
+    if any(isinstance(each, Written) for each in as_list(value)):
+        raise mistake("a file cannot name code to run", "give the path itself on the command line")
+    is_list = isinstance(value, str) and not os.path.exists(value)  # noqa: PTH110 - Path's raises for a long name.
     try:
-        return tuple(read_file(existing(each)) for each in as_list(value))
+        return tuple(read_file(existing(each)) for each in (value.split(",") if is_list else as_list(value)))
     except InputError as error:
         raise mistake(f"{error.problems[0].place}: {error.problems[0].message}", error.problems[0].fix) from None
 
@@ -81,4 +84,6 @@ def compose(
     run_keys = {name: document.content.pop(name) for name in RunOptions.model_fields if name in document.content}
     options, problems = validate(RunOptions, run_keys, ())
     document.problems += map(document.place, problems)
-    return document, options or RunOptions()
+    if any(problem.key[:1] == ("plugins",) for problem in problems):  # The plan would miss each of its layers.
+        raise InputError(*document.problems)
+    return document, options or RunOptions(plugins=run_keys.get("plugins", ()))

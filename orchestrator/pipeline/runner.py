@@ -6,15 +6,18 @@ import time
 import uuid
 from collections.abc import Iterable
 from contextlib import nullcontext
-from pathlib import Path
 
 from rich.filesize import decimal
 
 from orchestrator.config.document import Document
-from orchestrator.errors import InputError, RunError
+from orchestrator.errors import InputError, RunError, listing
 from orchestrator.inference.devices import Cluster, open_devices
 from orchestrator.inference.model import FILES
 from orchestrator.network.plugins import using_plugins
+from orchestrator.network.plugins.classes import layers_of
+from orchestrator.network.plugins.code import Plugin
+from orchestrator.network.plugins.faults import explaining_plugins
+from orchestrator.network.plugins.records import plugins_in
 from orchestrator.pipeline.description import describe, doubts, tell_findings, tell_next_steps, tell_result
 from orchestrator.pipeline.estimates import require_memory
 from orchestrator.pipeline.final_weights import finished
@@ -46,13 +49,14 @@ def run_pipeline(
     workspace = Workspace.at(options.workspace)
     summary = Summary(pipeline=document.name, status=options.outcome)
     try:
-        with explaining_full_disk(workspace.root), using_plugins(options.plugins):
+        with explaining_full_disk(workspace.root), using_plugins(options.plugins), explaining_plugins():
             plan = plan or make_plan(document, workspace, observer, not options.dry_run, options.forces("scan"))
-            check_summary(options.summary, plan)
+            check_summary(options, plan)
             attempt = trial.attempt if trial else uuid.uuid4().hex
             plan, key = place_run(plan, trial, attempt if options.forces(TRAIN) else None)
             if not trial:
                 describe(plan, observer, in_full=options.dry_run)
+                _warn_of_unused(options.plugins, plan, observer)
             run = _Run(plan, key, options, observer, trial, summary)
             if options.dry_run:
                 _dry_run(plan, options, observer, summary)
@@ -67,9 +71,22 @@ def run_pipeline(
     return summary
 
 
-def check_summary(path: Path | None, plan: Plan) -> None:
+def _warn_of_unused(given: Iterable[Plugin], plan: Plan, observer: Observer) -> None:
+    """Who forgets to add the loss would train on the task's own, and see nothing amiss."""
+    used = {layer.type for layer in plan.network.source.layers.values()}
+    for plugin in given:
+        if used.isdisjoint(kinds := layers_of(plugin)):
+            observer.warn(f"The network uses no layer of {plugin.name} ({listing(kinds)}): add one to network.layers.")
+
+
+def _to_predict(given: Iterable[Plugin], plan: Plan) -> list[Plugin]:
+    needed = {plugin.sha256 for plugin in plugins_in(node.layer for node in plan.network.deploy.nodes)}
+    return [plugin for plugin in given if plugin.sha256 in needed]
+
+
+def check_summary(options: RunOptions, plan: Plan) -> None:
     """Refuses a `summary=` that is one of the run's inputs, or a file that the workspace keeps."""
-    if path is None or not path.is_file():
+    if (path := options.summary) is None or not path.is_file():
         return
     with path.open("rb") as file:
         if _SUMMARY_START.match(file.read(100)):
@@ -77,7 +94,8 @@ def check_summary(path: Path | None, plan: Plan) -> None:
     workspace, real = plan.workspace, path.resolve()
     kept = [path] if real.is_relative_to(workspace.root) and any(map(KEY.fullmatch, real.parts)) else []
     models = [weights.with_name(name) for weights in plan.start.files for name in FILES]
-    read = itertools.chain([workspace.mlflow_database, *kept, *models], plan.inputs(images=True))
+    code = [file for plugin in options.plugins for file in plugin.paths.values()]
+    read = itertools.chain([workspace.mlflow_database, *kept, *models, *code], plan.inputs(images=True))
     refuse_replacing([path], read, "give `summary=` a name of its own, such as summary.json")
 
 
@@ -140,7 +158,7 @@ class _Run:
             require_space(plan.workspace.root, _ROOM_FOR_MLFLOW, "MLflow's store")
         tell_result(summary, observer)
         if not self._trial:
-            tell_next_steps(summary, store, observer)
+            tell_next_steps(summary, store, observer, _to_predict(options.plugins, plan))
 
     def _reached(self, stages: Iterable[Stage]) -> list[Stage]:
         return [stage for stage in stages if self._options.reaches(stage.name)]

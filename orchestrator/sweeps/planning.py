@@ -56,7 +56,7 @@ def plan_sweep(candidates: Sequence[Candidate], observer: Observer) -> SweepPlan
         try:
             with using_plugins(options.plugins):
                 plan = make_plan(candidate.document, workspace, observer, writable=not options.dry_run)
-            check_summary(options.summary, plan)
+            check_summary(options, plan)
         except InputError as error:
             for problem in error.problems:
                 mistaken.setdefault(problem, []).append(candidate)

@@ -15,7 +15,7 @@ from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob, Graph
 from orchestrator.network.head import Head, lies_over
-from orchestrator.network.layer import Layer, Loss
+from orchestrator.network.layer import LAYERS, Layer, Loss
 from orchestrator.options import Shape, shown
 from orchestrator.registry import Registry
 from orchestrator.rows import Rows, in_blocks
@@ -92,7 +92,7 @@ class Task(LabelEncoder):
 
     def add_head(self, head: Head) -> None:
         binder, end, own, name = head.binder, head.end, head.label_loss, self.labels.task
-        if own and own.layer.type not in self.losses:
+        if own and not self._takes_loss(own.layer):
             fix = "remove the layer, or set `data.task` to suit it; `custom` leaves the loss and the labels to the net"
             raise InputError(binder.source.problem(own.key, f"is no loss for `data.task: {name}`", fix, "type"))
         assert end
@@ -109,6 +109,12 @@ class Task(LabelEncoder):
         in_units = head.add_loss(self.losses[0], scores, **self.loss_settings())
         head.accuracy = self.add_accuracy(head, scores)
         head.predictions = [head.activated(in_units, activation)]
+
+    def _takes_loss(self, loss: Layer) -> bool:
+        """A plugin's suits any task, unless its `activation` shows that it is for another."""
+        if loss.plugin and isinstance(loss, Loss):
+            return loss.activation in (None, *(getattr(LAYERS[kind], "activation", None) for kind in self.losses))
+        return loss.type in self.losses
 
     def reshaped(self, head: Head, scores: Blob) -> Blob:
         """To `output_shape`."""

@@ -7,7 +7,11 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from orchestrator.errors import InputError, Problem
 from orchestrator.inference.model import FILES, Model
+from orchestrator.model import CODE
+from orchestrator.network.plugins.code import Plugin
+from orchestrator.network.plugins.copies import folder_name, read_copy
 from orchestrator.tracking.artifacts import MLMODEL, MODEL, Artifacts
 from orchestrator.tracking.client import Client
 from orchestrator.tracking.store import Store
@@ -17,18 +21,18 @@ MODEL_FOLDER = "data"
 # Were it the artifacts' name too, listing them would look the model up in MLflow's default store, and fail.
 _NAME = "trained_model"
 _EXPORT_TAG = "orchestrator.export"
-_CODE = "code.zip"
 _PRIVATE = ("pyproject.toml", "uv.lock", ".python-version")
 """The user's own files, passwords and all, which MLflow copied into the models that release 1.0 logged."""
 _PACKAGE = Path(__file__).parents[1]
 
 
 def log_model(
-    client: Client, store: Store, run_id: str, model_folder: Path, sha256: str | None = None, renew: bool = False
+    client: Client, store: Store, run_id: str, model_folder: Path, record: Path, sha256: str | None, renew: bool
 ) -> None:
     """As a logged model, and as `model/` among the run's artifacts. It completes what a kill or a deletion left.
 
-    `sha256` is what its weights must be. `renew` sends them again, in place of copies that may be damaged.
+    `record` is the run's folder, with the copies of its plugins, which are not run here. `sha256` is what the weights
+    must be. `renew` sends them again, in place of copies that may be damaged.
     """
     from mlflow.entities import LoggedModelOutput
 
@@ -43,7 +47,7 @@ def log_model(
         model = Model.load(model_folder, sha256=sha256)
         with tempfile.TemporaryDirectory() as folder:
             if not is_whole:
-                _write_wrapping(model, Path(folder), run_id=run_id, model_id=logged.model_id)
+                _write_wrapping(model, _kept(model, record), Path(folder), run_id=run_id, model_id=logged.model_id)
             files = {f"{MODEL_FOLDER}/{name}": model_folder / name for name in FILES}
             files |= {path.name: path for path in sorted(Path(folder).iterdir(), key=lambda path: path.name == MLMODEL)}
             for place, (name, path) in itertools.product(places, files.items()):
@@ -56,7 +60,17 @@ def log_model(
         client.finalize_logged_model(logged.model_id, "READY")
 
 
-def _write_wrapping(model: Model, folder: Path, **identity: str) -> None:
+def _kept(model: Model, record: Path) -> list[Plugin]:
+    copies = []
+    for plugin in model.plugins:
+        if not (copy := read_copy(plugin, record)):
+            message = f"the run's copy of {plugin} is missing or changed; give the `run` command again to restore it"
+            raise InputError(Problem(message))
+        copies.append(copy)
+    return copies
+
+
+def _write_wrapping(model: Model, plugins: list[Plugin], folder: Path, **identity: str) -> None:
     """All that MLflow needs around the model folder."""
     import mlflow.pyfunc
 
@@ -71,24 +85,33 @@ def _write_wrapping(model: Model, folder: Path, **identity: str) -> None:
         mlflow_model=description,
         signature=serving.signature(model),
         input_example=serving.example(model),
-        pip_requirements=_requirements(),
+        pip_requirements=_requirements(plugins),
     )
-    description.flavors[mlflow.pyfunc.FLAVOR_NAME] |= {"data": MODEL_FOLDER, "code": _CODE}
+    description.flavors[mlflow.pyfunc.FLAVOR_NAME] |= {"data": MODEL_FOLDER, "code": CODE}
     description.save(folder / MLMODEL)
-    _write_code(folder / _CODE)
+    _write_code(folder / CODE, plugins)
 
 
-def _requirements() -> list[str]:
-    """Our dependencies, as installed. `orchestrator` on a package index is not this package."""
+def _requirements(plugins: list[Plugin]) -> list[str]:
+    """Our dependencies and the plugins', as installed. `orchestrator` on a package index is not this package."""
     from packaging.requirements import Requirement
+    from packaging.utils import canonicalize_name
 
     declared = map(Requirement, importlib.metadata.requires(_PACKAGE.name) or ())
-    return [f"{need.name}=={importlib.metadata.version(need.name)}" for need in declared if need.marker is None]
+    names = [need.name for need in declared if need.marker is None]
+    if libraries := {name for plugin in plugins for name in plugin.libraries} - {_PACKAGE.name, *names}:
+        packages = importlib.metadata.packages_distributions()
+        found = {canonicalize_name(package) for library in libraries for package in packages.get(library, ())}
+        names += sorted(found - set(map(canonicalize_name, names)))
+    return [f"{name}=={importlib.metadata.version(name)}" for name in names]
 
 
-def _write_code(path: Path) -> None:
+def _write_code(path: Path, plugins: list[Plugin]) -> None:
     """So the package travels with the model. Python imports from a zip file, and a server takes it in one request."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for file in sorted(_PACKAGE.rglob("*")):
             if "__pycache__" not in file.parts:
                 archive.write(file, file.relative_to(_PACKAGE.parent))
+        for plugin in plugins:
+            for name, source in plugin.sources.items():
+                archive.writestr(f"{_PACKAGE.name}/{folder_name(plugin)}/{name}", source)

@@ -60,7 +60,8 @@ def _replay(client: Client, store: Store, record: RunRecord | SweepRecord) -> st
             Artifacts(store, run.info.artifact_uri).send_ranking(record.table)
         stamp = contents.model_stamp(workspace, record)
         if isinstance(record, RunRecord) and (model := contents.stage_folder(workspace, record, "export")):
-            log_model(client, store, receipt.run_id, model, weights_hash(workspace, record), stamp != receipt.model)
+            sha256, renew = weights_hash(workspace, record), stamp != receipt.model
+            log_model(client, store, receipt.run_id, model, record.folder(workspace), sha256, renew)
         receipt.model, receipt.digest = stamp, contents.digest(record, tags, files, stamp)
     finally:  # Last, so that a finished run has everything; but files that are refused must not keep it RUNNING.
         client.set_terminated(receipt.run_id, record.status.upper(), int((record.ended or time.time()) * 1000))

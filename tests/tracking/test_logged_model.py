@@ -22,7 +22,7 @@ def logged(store, tmp_path):
         model.save(tmp_path / "model")
         client = connect(store)
         run_id = client.create_run("0").info.run_id
-        log_model(client, store, run_id, tmp_path / "model")
+        log_model(client, store, run_id, tmp_path / "model", tmp_path, None, False)
         (output,) = client.get_run(run_id).outputs.model_outputs
         assert client.get_logged_model(output.model_id).status == "READY"
         return folder_of(client.get_logged_model(output.model_id).artifact_location)
