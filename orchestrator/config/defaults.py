@@ -30,6 +30,15 @@ def without_moves(brought: Mapping[str, Section], transform: Section, resize: An
     return {**brought, "convert": convert, "transform": _without(theirs, {"mirror"})}
 
 
+def with_smaller_crop(brought: Mapping[str, Section], side: int) -> Mapping[str, Section]:
+    """Where a preset's crop does not fit the stored images, it takes the same share of them as of the preset's."""
+    transform = brought.get("transform", {})
+    if transform.get("crop_size", 0) <= side:
+        return brought
+    share = transform["crop_size"] / min(brought["convert"]["resize"])
+    return {**brought, "transform": transform | {"crop_size": max(1, round(side * share))}}
+
+
 def preset_for_floats(brought: Mapping[str, Section], transform: Section, inferred: bool) -> dict[str, Section]:
     """A preset's mean and scale are for bytes. Its mean stays only beside a scale of the file's that is for bytes too.
 

@@ -9,14 +9,17 @@ from orchestrator.errors import InputError, Problem, Problems, did_you_mean
 from orchestrator.labels import LabelMap, TableInput, Units
 from orchestrator.network.advice import advice
 from orchestrator.network.binding import Binder, Parameters
+from orchestrator.network.expansion import Group
 from orchestrator.network.graph import Blob, Graph, Parameter, needed_for
 from orchestrator.network.head import Head, Objective, needs_scaling
-from orchestrator.network.layer import PHASES, Layer, Loss, ScoringLayer
+from orchestrator.network.late_layers import check_late_layers
+from orchestrator.network.layer import PHASES, Loss, ScoringLayer
 from orchestrator.network.layers.batch_norm import BatchNorm
 from orchestrator.network.options import NetworkOptions
-from orchestrator.network.parsing import parse_layers, written_form
+from orchestrator.network.parsing import parse_layers
 from orchestrator.network.presets import PRESETS
 from orchestrator.network.source import LayerSource, read_source
+from orchestrator.network.wiring import wiring_problems
 from orchestrator.options import Shape
 
 FORMAT = 1
@@ -52,7 +55,9 @@ class Network:
             raise InputError(Problem(message, "upgrade orchestrator"))
         classes, learned = tuple(map(str, range(definition["classes"]))), definition.get("learned", {})
         return bind_network(
-            LayerSource(parse_layers(dict(definition["layers"]))),
+            LayerSource(
+                parse_layers(dict(definition["layers"])), groups=[Group(*each) for each in definition.get("blocks", ())]
+            ),
             {name: tuple(shape) for name, shape in definition["inputs"].items()},
             task_of(LabelMap(task=definition["task"], labels=classes, shape=definition["label"], learned=learned)),
             definition["batch_size"],
@@ -71,9 +76,15 @@ class Network:
         return rows
 
 
-def check_wiring(raw_layers: Mapping[str, Any], input_names: Collection[str] | None = None) -> list[Problem]:
-    """For a whole network's layers as the file writes them, valid or not."""
-    return list(map(LayerSource({}).placed, wiring_problems(raw_layers, input_names or ("data", "label"))))
+def check_layers(options: NetworkOptions, input_names: Collection[str] | None = None) -> list[Problem]:
+    """What can be known without the data's shapes."""
+    problems = Problems()
+    with problems.gather():
+        source = read_source(options)
+        knows_inputs = input_names or not options.prototxt
+        problems.add(*source.problems)
+        problems.add(*wiring_problems(source.written, input_names or ("data", "label")) if knows_inputs else ())
+    return problems.found
 
 
 def build_network(
@@ -82,11 +93,20 @@ def build_network(
     task: Objective,
     batch_size: int,
     table: TableInput | None = None,
+    added: Collection[str] = (),
 ) -> Network:
-    """`inputs` has the shape of one sample of each field. One of them may be a `table`."""
+    """`inputs` has the shape of one sample of each field. One of them may be a `table`.
+
+    `added` are those of the section's layers that were written elsewhere than the rest.
+    """
     if not task.as_stored:
         inputs = {**inputs, "label": task.labels.shape}
-    source = rewritten(read_source(options, table), task, options.freeze, options.label_smoothing)
+    if options.preset and PRESETS[options.preset]().for_table and not (table and table.field == "data"):
+        fix = "use `mlp` for arrays, and another preset for images; it joins any columns beside them itself"
+        raise InputError(Problem(f"`{options.preset}` is for a table without images", fix, key=("network", "preset")))
+    source = read_source(options, table)
+    later = {key for key, layer in source.written.items() if (*layer.within, key)[0] in added}
+    source = rewritten(replace(source, added=source.added | later), task, options.freeze, options.label_smoothing)
     huber = (
         options.huber_delta
         if options.huber_delta is not None or not options.preset
@@ -96,8 +116,9 @@ def build_network(
     units = _units(options, source, task.labels, bool(huber))
     network = bind_network(source, inputs, task, batch_size, options.label_smoothing, units, huber)
     _check_trainable(network, options)
+    late = check_late_layers(network.train, source, task)
     more = advice(network.train, dict(network.parameters), options.weights is not None, options.freeze)
-    return replace(network, notes=[*network.notes, *more])
+    return replace(network, notes=[*network.notes, *late, *more])
 
 
 def _units(options: NetworkOptions, source: LayerSource, labels: LabelMap, for_median: bool) -> Units | None:
@@ -158,9 +179,8 @@ def bind_network(
     units: Units | None = None,
     huber_delta: float = 0,
 ) -> Network:
-    written = {key: written_form(layer) for key, layer in source.layers.items()}
-    problems = Problems(map(source.placed, wiring_problems(written, inputs)))
-    if "data" not in inputs and not next(iter(source.layers.values())).input:
+    problems = Problems([*source.problems, *wiring_problems(source.written, inputs)])
+    if "data" not in inputs and source.layers and not next(iter(source.layers.values())).input:
         problems.add(Problem("the data has no field `data`", "give the first layer an `input`", key=("network",)))
     parameters = Parameters()
     graphs, notes = {}, list(source.notes)
@@ -170,7 +190,7 @@ def bind_network(
             if layer.phase in (None, phase):
                 binder.add(key, layer)
         problems.add(*binder.problems)
-        if binder.whole:
+        if binder.whole and not source.problems:
             with problems.gather():
                 task.add_head(head := Head(binder, units, {"label_smoothing": smoothing, "huber_delta": huber_delta}))
                 graphs[phase] = binder.graph(head.printed, head.accuracy)
@@ -188,6 +208,7 @@ def bind_network(
         "units": units and units.as_json(),
         **({"huber_delta": huber_delta} if huber_delta else {}),
         **({"learned": task.labels.learned} if task.labels.learned else {}),
+        **({"blocks": list(map(list, source.groups))} if source.groups else {}),
         "batch_size": batch_size,
         "label_smoothing": smoothing,
     }
@@ -214,7 +235,7 @@ def rewritten(source: LayerSource, task: Objective, freeze: str | None, smoothin
     problems = Problems()
     frozen: list[str] = []
     with problems.gather():
-        frozen = _up_to(source.layers, freeze)
+        frozen = _up_to(source, freeze)
     layers = {}
     for key, layer in source.layers.items():
         changes: dict[str, Any] = {"lr_mult": (0.0,), "use_global_stats": True} if key in frozen else {}
@@ -232,49 +253,15 @@ def rewritten(source: LayerSource, task: Objective, freeze: str | None, smoothin
     return replace(source, layers=layers)
 
 
-def _up_to(layers: Mapping[str, Layer], last: str | None) -> list[str]:
-    if last is None:
+def _up_to(source: LayerSource, last: str | None) -> list[str]:
+    if last is None or source.problems:
         return []
-    keys = list(layers)
-    matches = [index for index, key in enumerate(keys) if last in (key, layers[key].name)]
+    keys, ends = list(source.layers), {group.name: group.last for group in source.groups}
+    matches = [index for index, key in enumerate(keys) if ends.get(last, last) in (key, source.layers[key].name)]
     if not matches:
         message = f"there is no layer `{last}` to freeze up to"
-        raise InputError(Problem(message, did_you_mean(last, keys), key=("network", "freeze")))
+        raise InputError(Problem(message, did_you_mean(last, [*ends, *keys]), key=("network", "freeze")))
     return keys[: matches[-1] + 1]
-
-
-def wiring_problems(layers: Mapping[str, Any], inputs: Collection[str]) -> list[Problem]:
-    """It needs only names, so it works on layers that did not validate. Each has the key (layer, "input")."""
-    written = {str(key): layer if isinstance(layer, Mapping) else {} for key, layer in layers.items()}
-    everything = {name for key, layer in written.items() for name in _given(key, layer)}
-    has_phases = any(layer.get("phase") for layer in written.values())
-    problems = {}  # By layer, input and, where it matters, phase: what both phases share is said once.
-    for phase in PHASES:
-        known = dict.fromkeys(inputs)
-        for key, layer in written.items():
-            if str(layer.get("phase") or phase).casefold() != phase:
-                continue
-            for name in (name for name in _names(layer.get("input")) if name not in known):
-                fix, only_in = "put each layer after those that it reads, in the same phase", None
-                if name not in everything:
-                    why, fix = "is no layer and no field of the data", did_you_mean(name, known)
-                elif has_phases:
-                    why, only_in = f"is not made before it in the {phase} phase", phase
-                else:
-                    why = "comes later"
-                message = f"layer `{key}` reads `{name}`, which {why}"
-                problems[key, name, only_in] = Problem(message, fix, key=(key, "input"))
-            known.update(dict.fromkeys(_given(key, layer)))
-    return list(problems.values())
-
-
-def _given(key: str, layer: Mapping) -> list[str]:
-    return [key, *(_names(layer.get("output")) or _names(layer.get("name")))]
-
-
-def _names(written: Any) -> list[str]:
-    listed = written if isinstance(written, list | tuple) else [written]
-    return [str(name) for name in listed if isinstance(name, str | int)]
 
 
 def network_defaults(options: NetworkOptions) -> dict[str, dict[str, Any]]:

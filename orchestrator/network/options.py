@@ -9,22 +9,23 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
-    ValidationError,
-    ValidationInfo,
     WithJsonSchema,
     model_validator,
 )
 from pydantic.json_schema import JsonSchemaValue
-from pydantic_core import InitErrorDetails
 
-from orchestrator.errors import InputError, did_you_mean
-from orchestrator.network.layer import LAYERS, Layer, Name
-from orchestrator.network.parsing import overlaid, parse_layers, written_form
+from orchestrator.errors import did_you_mean
+from orchestrator.network.layer import LAYERS, Name
 from orchestrator.network.presets import PRESETS
+from orchestrator.network.written import PLACING_KEYS
 from orchestrator.options import ExistingPath, Number, Options, anchored, existing, mistake
 
 WEIGHTS_IN_A_FOLDER = ("weights.safetensors", "model.safetensors", "weights.caffemodel")
 _WEIGHTS_SUFFIXES = (".caffemodel", ".safetensors", ".h5", ".pt", ".pth", ".bin", ".solverstate")
+_BY_ARGUMENT_OR_REPEAT = (
+    {"type": "string", "pattern": r"\$"},
+    {"type": "object", "propertyNames": {"enum": ["each", "first", "rest"]}},
+)
 
 
 def _preset(name: Any) -> str:
@@ -50,46 +51,50 @@ def _weights(value: Any) -> str | Path:
     return existing(value) if holds_weights or text.endswith(_WEIGHTS_SUFFIXES) or "/" in text else text
 
 
-def _layers(written: Any, info: ValidationInfo) -> dict[str, Any]:
+def _layers(written: Any) -> dict[str, Any]:
+    """Each is validated once the blocks are written out: see source.py."""
     if not isinstance(written, Mapping):
         raise mistake("layers are a mapping by name", "write one a line, with no dash: `relu1: {type: ReLU}`")
-    mappings = {str(key): layer for key, layer in written.items()}
-    try:
-        # A key that did not validate is absent from `info.data`.
-        if info.data.get("preset", "") is None and info.data.get("prototxt", "") is None:
-            return parse_layers(mappings)
-        if mappings and info.data.get("preset"):
-            parse_layers(overlaid(PRESETS[info.data["preset"]]().layers, mappings))
-    except InputError as error:
-        details = []
-        for each in error.problems:
-            refusal = mistake(each.message, each.fix, str(each.key[-1]), str(each.meant[-1]) if each.meant else None)
-            details.append(InitErrorDetails(type=refusal, loc=each.key[:-1], input=written))
-        raise ValidationError.from_exception_data("layers", details) from None
-    return mappings
+    return {str(key): layer for key, layer in written.items()}
 
 
-def _written(layers: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: written_form(layer) if isinstance(layer, Layer) else layer for key, layer in layers.items()}
+def _arguments(written: Any) -> Any:
+    """`args: [width]` has no defaults."""
+    return dict.fromkeys(map(str, written)) if isinstance(written, list | tuple) else written
 
 
 class _LayersSchema:
     """Gives an editor the keys of the type that a layer names."""
 
     def __get_pydantic_json_schema__(self, *_: Any) -> JsonSchemaValue:
+        placing = {name: {"description": text} for name, text in PLACING_KEYS.items()}
         cases = []
         for kind, model in LAYERS.items():
             schema = model.model_json_schema()
             filler = schema.pop("$defs", {}).get("Filler")
-            for key in schema["properties"].values():
-                if key.pop("$ref", None):
-                    key["anyOf"] = [{"type": "string"}, {"type": "number"}, filler]
+            for name, key in schema["properties"].items():
+                rule = {word: key.pop(word) for word in list(key) if word not in ("title", "description", "default")}
+                forms = [{"type": "string"}, {"type": "number"}, filler] if "$ref" in rule else [rule]
+                key["anyOf"] = forms if name == "type" else [*forms, *_BY_ARGUMENT_OR_REPEAT]
+            schema["properties"] |= placing
             # A layer that changes a preset's need not repeat the required keys.
             del schema["required"]
             cases.append({"if": {"properties": {"type": {"const": kind}}, "required": ["type"]}, "then": schema})
-        kinds = {"enum": list(LAYERS), "description": Layer.model_fields["type"].description}
-        layer = {"type": "object", "properties": {"type": kinds}, "allOf": cases}
+        kinds = {"anyOf": [{"enum": list(LAYERS)}, {"type": "string"}], "description": "A kind of layer, or a block."}
+        layer = {"type": "object", "properties": {"type": kinds, **placing}, "allOf": cases}
         return {"type": "object", "additionalProperties": layer}
+
+
+Layers = Annotated[dict[str, Any], PlainValidator(_layers), PlainSerializer(dict), _LayersSchema()]
+
+
+class BlockOptions(Options):
+    args: Annotated[dict[str, Any], BeforeValidator(_arguments)] = Field(
+        default_factory=dict, description="Its arguments, with their defaults. One with no value must be given."
+    )
+    layers: Layers = Field(
+        default_factory=dict, description="Its layers. `$width` is an argument, and `input` is what the block reads."
+    )
 
 
 class _PresetSchema:
@@ -104,9 +109,12 @@ class NetworkOptions(Options):
     prototxt: ExistingPath | None = Field(
         None, description="A Caffe net, which brings its layers, transform and batch size."
     )
-    layers: Annotated[dict[str, Any], PlainValidator(_layers), PlainSerializer(_written), _LayersSchema()] = Field(
+    blocks: dict[str, BlockOptions] | None = Field(
+        None, description="Rows of layers by name, each with `args` and `layers`. A block is used like a layer type."
+    )
+    layers: Layers = Field(
         default_factory=dict,
-        description="The layers by name, in order. Beside `preset` or `prototxt`: keys to change, and layers to add.",
+        description="The layers by name, in order. Beside `preset` or `prototxt`: layers to change, add or remove.",
     )
     weights: (
         Annotated[

@@ -1,7 +1,7 @@
 """A layer's mapping, from YAML, a preset or a prototxt, as a validated layer."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,9 +10,8 @@ from pydantic_core import ErrorDetails
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean, nearest
 from orchestrator.network.fillers import Filler
 from orchestrator.network.layer import LAYERS, Layer
-
-Mappings = Mapping[str, Mapping[str, Any]]
-"""Layers by key, as a pipeline file writes them."""
+from orchestrator.network.plugins.available import find_type, unknown_type_hint
+from orchestrator.network.written import PLACING_KEYS, Mappings
 
 DATA_TYPES = ("Data", "ImageData", "HDF5Data", "MemoryData", "DummyData", "Input")
 UNSUPPORTED_TYPES = (
@@ -27,9 +26,13 @@ _OTHER_NAMES = {
     **dict.fromkeys(("add", "sum"), "Eltwise"),
     **dict.fromkeys(("convolutiondepthwise", "depthwiseconvolution"), "Convolution"),
     **{"bottom": "input", "top": "output", "include": "phase", "padding": "pad", "rate": "dropout_ratio"},
+    **dict.fromkeys(("layernormalization", "layer_norm"), "LayerNorm"),
+    **dict.fromkeys(("multiheadattention", "selfattention", "mha"), "Attention"),
+    **dict.fromkeys(("upsampling2d", "interp", "interpolate", "resize"), "Upsample"),
+    **dict.fromkeys(("heads", "nhead"), "num_heads"),
+    **{"hswish": "HardSwish", "scale_factor": "scale", "interpolation": "mode", "epsilon": "eps"},
     **dict.fromkeys(("filters", "units", "out_channels", "out_features"), "num_output"),
 }
-_NOT_KEYS = "write it as {type: ReLU}, or as indented `key: value` lines, with a space after each colon"
 
 
 def parse_layers(mappings: Mappings) -> dict[str, Layer]:
@@ -37,26 +40,24 @@ def parse_layers(mappings: Mappings) -> dict[str, Layer]:
     layers, problems = {}, Problems()
     for key, written in mappings.items():
         with problems.gather():
-            layers[str(key)] = _parse(str(key), written)
+            layers[str(key)] = parse_layer(str(key), written)
     problems.raise_any()
     return layers
 
 
-def written_form(layer: Layer) -> dict[str, Any]:
-    return layer.model_dump(mode="json", exclude_unset=True)
-
-
-def type_problem(kind: str) -> tuple[str, str]:
+def type_problem(kind: str, blocks: Sequence[str] = ()) -> tuple[str, str]:
     """Why there is no such layer, and the fix."""
     if kind in DATA_TYPES:
         return f"`{kind}` is not needed", "remove the layer: the `data` section gives the inputs `data` and `label`"
     if kind == "Python":
-        return "Python layers are never run", "write what it does with other layers, or prepare the data beforehand"
+        return "Python layers are never run", "write what it does with other layers, or as a plugin: docs/plugins.md"
     if kind == "MultinomialLogisticLoss":
         return f"Caffe's `{kind}` layer is not supported", "use SoftmaxWithLoss, on the Softmax's input"
     if kind in UNSUPPORTED_TYPES:
         return f"Caffe's `{kind}` layer is not supported", "use other layers: docs/caffe.md lists them"
-    return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", _suggestion(kind, list(LAYERS))
+    known = [*blocks, *LAYERS]
+    fix = _suggestion(kind, known) + ("" if _meant(kind, known) else f"; {unknown_type_hint()}")
+    return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", fix
 
 
 def _meant(word: str, known: list[str]) -> str | None:
@@ -69,16 +70,14 @@ def _suggestion(word: str, known: list[str]) -> str:
     return did_you_mean(_meant(word, known) or word, known)
 
 
-def _parse(key: str, written: Any) -> Layer:
-    if isinstance(written, Layer):
-        return written
-    if not isinstance(written, Mapping):
-        raise InputError(Problem(f"a layer is a mapping of keys, not `{written}`", _NOT_KEYS, key=(key, "type")))
-    if written.get("type") is None:
-        raise InputError(Problem("`type` is missing", "add one of: " + ", ".join(LAYERS), key=(key, "type")))
-    kind = {name.casefold(): name for name in LAYERS}.get(str(written["type"]).casefold())
+def parse_layer(key: str, written: Mapping[str, Any], blocks: Sequence[str] = ()) -> Layer:
+    """`blocks` are other names that a mistyped `type` may mean."""
+    try:
+        kind = find_type(str(written["type"]))
+    except InputError as error:
+        raise InputError(*(replace(each, key=(key, "type")) for each in error.problems)) from None
     if kind is None:
-        raise InputError(Problem(*type_problem(str(written["type"])), key=(key, "type")))
+        raise InputError(Problem(*type_problem(str(written["type"]), blocks), key=(key, "type")))
     try:
         return LAYERS[kind].model_validate({**written, "type": kind})
     except ValidationError as error:
@@ -98,34 +97,15 @@ def _explained(key: str, kind: str, error: ErrorDetails) -> Problem:
             path += [context["at"]] if context["at"] else []
         case "missing":
             message = f"`{path[-1]}` is missing"
-            fix = f"add it. {LAYERS[kind].model_fields[path[-1]].description}"
+            fix = f"add it. {LAYERS[kind].model_fields[path[-1]].description or ''}"
         case "extra_forbidden" if path[-1].endswith("_param"):
             message, fix = f"{kind} has no block `{path[-1]}`", "write the block's keys directly in the layer"
         case "extra_forbidden":
             owner, model = ("a filler", Filler) if len(path) > 1 else (kind, LAYERS[kind])
-            message, fix = f"{owner} has no key `{path[-1]}`", _suggestion(path[-1], list(model.model_fields))
-            meant = _meant(path[-1], list(model.model_fields))
+            known = [*model.model_fields, *(PLACING_KEYS if len(path) == 1 else ())]
+            message, fix = f"{owner} has no key `{path[-1]}`", _suggestion(path[-1], known)
+            meant = _meant(path[-1], known)
         case _:
             wanted = error["msg"].removeprefix("Input should be ").partition(", unable")[0]
             message, fix = f"`{path[-1]}` cannot be `{error['input']}`", f"it must be {wanted}"
     return Problem(message, fix, key=(key, *path), meant=(key, *path[:-1], meant) if meant else ())
-
-
-def overlaid(base: Mappings, changes: Mappings) -> dict[str, Mapping[str, Any]]:
-    """A preset's or prototxt's layers with the file's keys laid over them, by key or `name`. New ones go last."""
-    layers, problems = dict(base), Problems()
-    names = Counter(layer.get("name") for layer in base.values())
-    by_name = {layer["name"]: key for key, layer in base.items() if "name" in layer and names[layer["name"]] == 1}
-    for written, change in changes.items():
-        key = written if written in base else by_name.get(written, written)
-        if not isinstance(change, Mapping):
-            layers[key] = change
-        elif key not in base and "type" not in change:
-            problems.add(Problem(f"there is no layer `{key}` to change", did_you_mean(key, base), key=(key,)))
-        elif key in base and str(change.get("type", base[key]["type"])).casefold() == base[key]["type"].casefold():
-            layers[key] = {**base[key], **change}
-        else:
-            wiring = {name: value for name, value in base.get(key, {}).items() if name in Layer.model_fields}
-            layers[key] = {**wiring, **change}
-    problems.raise_any()
-    return layers

@@ -2,55 +2,97 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from orchestrator.errors import InputError, Key, Place, Problem
+from orchestrator.errors import InputError, Key, Place, Problem, Problems
 from orchestrator.labels import TableInput
+from orchestrator.network.blocks import Stack, defined_blocks
+from orchestrator.network.expansion import Group, expanded
 from orchestrator.network.layer import Layer, ParameterizedLayer
 from orchestrator.network.options import NetworkOptions
-from orchestrator.network.parsing import Mappings, overlaid, parse_layers
+from orchestrator.network.parsing import parse_layer, parse_layers
 from orchestrator.network.presets import PRESETS
+from orchestrator.network.written import Mappings, WrittenLayers, as_brought, as_written, once_each
 
-LAYERS_KEY = ("network", "layers")
+if TYPE_CHECKING:
+    from orchestrator.network.prototxt import CaffeNet
+
 _SECOND_WIDTH = 64
+_MOST_PROBLEMS = 100
 
 
 @dataclass(frozen=True)
 class LayerSource:
     layers: Mapping[str, Layer]
-    places: Mapping[Key, Place] = field(default_factory=dict)
-    """Lines of a prototxt, by (layer,) and (layer, key). A pipeline file's are found from a problem's key."""
+    written: WrittenLayers = field(default_factory=dict)
+    groups: Sequence[Group] = ()
     notes: Sequence[str] = ()
+    problems: Sequence[Problem] = ()
+    """Of layers that did not validate. `layers` then end before the first of them, and can still be checked."""
+    added: frozenset[str] = frozenset()
+    """The layers that are laid over another's network: a preset's, a prototxt's or another file's."""
 
     def problem(self, layer: str, message: str, fix: str, at: str | None = None) -> Problem:
         """The message goes on from "layer `name` "."""
-        return self.placed(Problem(f"layer `{layer}` {message}", fix, key=(layer, at) if at else (layer,)))
+        problem = Problem(f"layer `{layer}` {message}", fix, key=(layer, at) if at else (layer,))
+        written = self.written.get(layer) or as_written({layer: {}})[layer]
+        if layer in self.added and not self.has_a_place(layer):
+            problem = replace(problem, fix=f"{fix}. A new layer goes last, unless it has `before` or `after`")
+        return written.placed(problem)
 
-    def placed(self, problem: Problem) -> Problem:
-        """For a problem whose key begins with a layer's."""
-        place = self.places.get(problem.key[:2]) or self.places.get(problem.key[:1])
-        return replace(problem, place=place, key=(*LAYERS_KEY, *problem.key))
+    def has_a_place(self, layer: str) -> bool:
+        """Whether it lies before the last of the layers that it was added to."""
+        keys = list(self.written)
+        return not self.added.issuperset(keys[keys.index(layer) :])
 
 
 def read_source(options: NetworkOptions, table: TableInput | None = None) -> LayerSource:
-    source = _as_written(options, table)
-    return _joined(source, table.field) if table and table.field != "data" else source
+    network, blocks, notes = as_given(options, table)
+    source = replace(_source(network, blocks), notes=notes)
+    return _joined(source, table.field) if table and table.field != "data" and not source.problems else source
 
 
-def _as_written(options: NetworkOptions, table: TableInput | None) -> LayerSource:
+def as_given(options: NetworkOptions, table: TableInput | None) -> tuple[Stack, dict[str, Stack], Sequence[str]]:
+    """The network and its blocks, before they are written out; and what there is to say of a prototxt."""
+    brought: WrittenLayers = {}
+    blocks, notes = {}, []
     if options.preset:
         preset = PRESETS[options.preset]()
-        if preset.for_table and not (table and table.field == "data"):
-            fix = "use `mlp` for arrays, and another preset for images; it joins any columns beside them itself"
-            raise InputError(
-                Problem(f"`{options.preset}` is for a table without images", fix, key=("network", "preset"))
-            )
-        return source_of(preset.for_table(table) if preset.for_table and table else preset.layers, options.layers)
-    if options.prototxt:
+        if preset.for_table and table and table.field == "data":
+            preset = preset._replace(layers=preset.for_table(table))
+        brought, blocks = as_brought(preset.layers), dict(preset.blocks)
+    elif options.prototxt:
         from orchestrator.network.prototxt import read_prototxt
 
         net = read_prototxt(options.prototxt)
-        return replace(source_of(net.layers, options.layers, net.places), notes=net.notes)
-    return LayerSource(options.layers)
+        brought, notes = as_brought(net.layers, net.places), net.notes
+    return Stack(brought, as_written(options.layers)), defined_blocks(blocks, options.blocks or {}), notes
+
+
+def prototxt_source(net: "CaffeNet") -> LayerSource:
+    source = _source(Stack(as_brought(net.layers, net.places)), {})
+    Problems(source.problems).raise_any()
+    return replace(source, notes=net.notes)
+
+
+def _source(network: Stack, blocks: Mapping[str, Stack]) -> LayerSource:
+    written, groups = expanded(network, blocks)
+    if not written:
+        raise InputError(Problem("the network has no layers left", "remove fewer", key=("network", "layers")))
+    layers, problems = {}, list[Problem]()
+    for key, layer in written.items():
+        try:
+            parsed = parse_layer(key, layer.keys, [block.name for block in blocks.values()])
+        except InputError as error:
+            problems += [
+                layer.placed(replace(each, message=f"layer `{key}`: {each.message}")) for each in error.problems
+            ]
+        if not problems:
+            layers[key] = parsed
+        elif len(problems) > _MOST_PROBLEMS:
+            break
+    added = frozenset(key for key, layer in written.items() if network.brought and not layer.brought)
+    return LayerSource(layers, written, groups, problems=once_each(problems), added=added)
 
 
 def _joined(source: LayerSource, second: str) -> LayerSource:
@@ -76,11 +118,7 @@ def _joined(source: LayerSource, second: str) -> LayerSource:
     return replace(source, layers={key: layers[key] for key in keys[:at]} | added | rest, notes=[*source.notes, note])
 
 
-def source_of(base: Mappings, changes: Mappings, places: Mapping[Key, Place] | None = None) -> LayerSource:
-    # A layer that the pipeline file changes is shown there.
-    places = {key: place for key, place in (places or {}).items() if key[0] not in changes}
-    try:
-        return LayerSource(parse_layers(overlaid(base, changes)), places)
-    except InputError as error:
-        named = (replace(each, message=f"layer `{each.key[0]}`: {each.message}") for each in error.problems)
-        raise InputError(*map(LayerSource({}, places).placed, named)) from None
+def source_of(base: Mappings, changes: Mappings, places: Mapping[Key, Place]) -> LayerSource:
+    source = _source(Stack(as_brought(base, places), as_written(changes)), {})
+    Problems(source.problems).raise_any()
+    return source

@@ -21,8 +21,9 @@ from orchestrator.errors import InputError, Problem, Problems, did_you_mean
 from orchestrator.formats.extras import Extras
 from orchestrator.inference.scoring import metrics_of
 from orchestrator.labels import LabelMap
-from orchestrator.network.build import Network, build_network, check_batch_norm, check_wiring, network_defaults
+from orchestrator.network.build import Network, build_network, check_batch_norm, check_layers, network_defaults
 from orchestrator.network.options import NetworkOptions
+from orchestrator.network.written import LAYERS_KEY
 from orchestrator.options import Options, Shape, Whole, shown
 from orchestrator.pipeline.input_scale import meant_for_bytes, unknown_scale
 from orchestrator.tasks.task import Task, task_named, task_of
@@ -102,6 +103,8 @@ class _Checker:
             brought = steady
         fields = manifest.fields if manifest else _fields_without_data(convert)
 
+        if from_preset and convert and convert.resize:
+            brought = defaults.with_smaller_crop(brought, min(convert.resize))
         brightest = _brightest(manifest)
         inferred = brightest == 65535 and convert is not None and convert.depth is None
         if from_preset and brightest != 255:
@@ -126,8 +129,8 @@ class _Checker:
         inputs |= {name: cropped_shape(shape, transform) for name, shape in pictures.items() if transform}
         is_faultless = not problems.found
         network = self._network(network_options, inputs, task, solver.batch_size if solver else 1, manifest)
-        if is_faultless and manifest and not manifest.is_settled:
-            problems.found.clear()
+        if is_faultless and network_options and manifest and not manifest.is_settled and not network:
+            problems.found = check_layers(network_options, inputs)  # The fit may yet change the shapes.
         if solver and network and data and task:
             solver = self._monitored(solver, network, task, validates=data.val != 0)
             with problems.gather():
@@ -192,22 +195,25 @@ class _Checker:
         batch_size: int,
         manifest: Manifest | None,
     ) -> Network | None:
-        written = self._own("network").get("layers")
-        written = written if isinstance(written, dict) else {}
-        if options and inputs and len(options.layers or ()) >= len(written):
-            tried = (
-                _as_cropped(task, inputs)
-                if task
-                else task_of(LabelMap(task=DataOptions.model_fields["task"].default, labels=("0",)))
-            )
-            found = Problems()
-            with found.gather():
-                return build_network(options, inputs, tried, batch_size, manifest.table if manifest else None)
-            # Without the data, only what is wrong with a layer itself is certain.
-            self._problems.add(*(problem for problem in found.found if task or len(problem.key) > 2))
-        elif written and not self._own("network").keys() & {"preset", "prototxt"}:
-            self._problems.add(*check_wiring(written, list(inputs) if task else None))
+        if not options:
+            return None
+        if not inputs:
+            self._problems.add(*check_layers(options))
+            return None
+        default = LabelMap(task=DataOptions.model_fields["task"].default, labels=("0",))
+        tried, table = _as_cropped(task, inputs) if task else task_of(default), manifest.table if manifest else None
+        found = Problems()
+        with found.gather():
+            return build_network(options, inputs, tried, batch_size, table, self._added_layers(options))
+        # Without the data, only what is wrong with a layer itself is certain.
+        self._problems.add(*(problem for problem in found.found if task or len(problem.key) > 2))
         return None
+
+    def _added_layers(self, options: NetworkOptions) -> list[str]:
+        """Those that an override, an experiment or a file that builds on another has added to the first one's."""
+        files = {key: place.file for key in options.layers if (place := self._document.places.get((*LAYERS_KEY, key)))}
+        first = next(iter(files.values()), None)
+        return [key for key, file in files.items() if file != first]
 
     def _monitored(self, solver: SolverOptions, network: Network, task: Task, validates: bool) -> SolverOptions:
         def refuse(key: str, message: str, fix: str) -> None:
@@ -241,8 +247,9 @@ def _brightest(manifest: Manifest | None) -> int | None:
 
 
 def _has_own_regression(network: NetworkOptions | None) -> bool:
-    layers = (network.layers if network else None) or {}
-    return any(str(dict(layer).get("type")).casefold() == "euclideanloss" for layer in layers.values())
+    stacks = [network, *(network.blocks or {}).values()] if network else []
+    layers = (layer for stack in stacks for layer in stack.layers.values() if isinstance(layer, dict))
+    return any(str(layer.get("type")).casefold() == "euclideanloss" for layer in layers)
 
 
 def _pictures(manifest: Manifest, transform: TransformOptions) -> dict[str, Shape]:

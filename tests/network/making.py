@@ -24,3 +24,7 @@ def problems_of(function, *arguments, **keys):
         function(*arguments, **keys)
     assert all(problem.fix for problem in refusal.value.problems)
     return refusal.value.problems
+
+
+def reads(graph, key):
+    return [blob.maker or blob.name for node in graph.nodes if node.key == key for blob in node.inputs]

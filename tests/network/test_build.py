@@ -7,10 +7,11 @@ import sys
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.network.build import Network, check_wiring
+from orchestrator.network.build import Network, check_layers
 from orchestrator.network.graph import resized
+from orchestrator.network.options import NetworkOptions
 from orchestrator.tasks.task import task_of
-from tests.network.making import build, problems_of
+from tests.network.making import build, problems_of, reads
 
 HEAD = "fc: {type: InnerProduct, num_output: classes}\n"
 CONV = "conv: {type: Convolution, num_output: 4, kernel_size: 3}\n"
@@ -20,10 +21,6 @@ right: {type: Convolution, input: data, num_output: 5, kernel_size: 1, bias_term
 both:  {type: Concat, input: [left, right]}
 pool:  {type: Pooling, kernel_size: 3, stride: 2}
 """
-
-
-def reads(graph, key):
-    return [blob.maker or blob.name for node in graph.nodes if node.key == key for blob in node.inputs]
 
 
 def test_the_summary_has_each_layers_shape_and_parameters():
@@ -128,7 +125,8 @@ def test_a_convolution_cannot_take_a_vector():
 
 
 def test_wiring_is_checked_on_layers_that_do_not_validate():
-    (problem,) = check_wiring({"conv": {"type": "Nonsense"}, "junk": 5, "relu": {"input": ["cnv", "junk"]}}, None)
+    layers = {"conv": {"type": "Nonsense"}, "relu": {"type": "ReLU", "input": "cnv"}}
+    _, problem = check_layers(NetworkOptions(layers=layers))
     assert (problem.key, problem.fix) == (("network", "layers", "relu", "input"), "did you mean `conv`?")
 
 

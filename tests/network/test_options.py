@@ -4,13 +4,15 @@ import pytest
 import yaml
 
 from orchestrator.config.validation import validate
+from orchestrator.network.build import check_layers
 from orchestrator.network.options import NetworkOptions
 from orchestrator.options import Written
 from tests.network.making import build
 
 
 def mistakes(text):
-    return validate(NetworkOptions, yaml.safe_load(text), ("network",))[1]
+    options, problems = validate(NetworkOptions, yaml.safe_load(text), ("network",))
+    return problems or check_layers(options)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +52,7 @@ def test_a_mistake_in_a_layer_is_reported_once_with_its_key_and_fix(layer, key, 
         ("{preset: lenett}", "`lenet`"),
         ("{layers: [{type: ReLU}]}", "no dash"),
         ("{preset: lenet, layers: {conv11: {num_output: 3}}}", "`conv1`"),
+        ("{layers: {fire2/squeeze1x1: {type: ReLU}, fire2/squeeze: {num_output: 1}}}", "`fire2/squeeze1x1`?"),
         ("{preset: lenet, layers: {conv1: {num_outputs: 3}}}", "`num_output`"),
         ("{preset: lenet, weights: gone.caffemodel}", "correct the path"),
     ],

@@ -1,7 +1,14 @@
-"""Ready-made networks, one file each, with the settings under which they learn."""
+"""Ready-made networks, with the settings under which they learn.
 
-from collections.abc import Callable
+Each is a pipeline file without its data. Only one whose layers depend on the data is Python.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
+
+import yaml
 
 from orchestrator.labels import TableInput
 from orchestrator.registry import Registry
@@ -19,10 +26,21 @@ class Preset(NamedTuple):
     for_table: Callable[[TableInput], Layers] | None = None
     """Where the layers are made for a table's columns. `layers` are then only an example."""
     huber_delta: float = 0
+    blocks: Mapping[str, Mapping[str, Any]] = {}
+    file: Path | None = None
 
 
 PRESETS: Registry[Callable[[], Preset]] = Registry(__name__)
 
 
-def layer(kind: str, **keys: Any) -> dict[str, Any]:
-    return {"type": kind, **keys}
+def _read(path: Path) -> Preset:
+    sections = yaml.load(path.read_bytes(), yaml.CSafeLoader)
+    network = sections.pop("network")
+    defaults = {name: section for name, section in sections.items() if not name.startswith("x-")}
+    return Preset(
+        network["layers"], defaults, sections.get("x-with-caffemodel"), blocks=network.get("blocks", {}), file=path
+    )
+
+
+for _path in Path(__file__).parent.glob("*.yaml"):
+    PRESETS.register(_path.stem)(functools.partial(_read, _path))

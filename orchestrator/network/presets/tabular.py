@@ -1,9 +1,11 @@
 """For tables. Up to eight networks share their weights, differ in their factors, and are averaged, as in TabM."""
 
+from typing import Any
+
 import numpy as np
 
 from orchestrator.labels import TableInput
-from orchestrator.network.presets import PRESETS, Layers, Preset, Sections, layer
+from orchestrator.network.presets import PRESETS, Layers, Preset, Sections
 
 _MOST_MEMBERS, _EMBEDDING = 8, 4
 _WORK = 10**9
@@ -13,6 +15,10 @@ _MOST_WITH_STEPS = 128
 """Numbers. A wider table would take too long, and its columns each say less."""
 _FARTHEST = 10
 """Deviations from the median."""
+
+
+def layer(kind: str, **keys: Any) -> dict[str, Any]:
+    return {"type": kind, **keys}
 
 
 @PRESETS.register("tabular")

@@ -1,0 +1,91 @@
+"""Blocks as they are defined, and the file's layers and blocks laid over those of a preset or prototxt."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from orchestrator.errors import Problem, Problems
+from orchestrator.network.layer import LAYERS
+from orchestrator.network.options import BlockOptions
+from orchestrator.network.written import COMMON_KEYS, WrittenLayer, WrittenLayers, as_brought, as_written, key_of
+
+BLOCKS_KEY = ("network", "blocks")
+INPUT, OUTPUT = "input", "output"
+"""Inside a block: what it reads, and a last layer that takes the name of the use."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A network or a block: the layers that a preset or prototxt brings, and those that the file writes."""
+
+    brought: WrittenLayers = field(default_factory=dict)
+    own: WrittenLayers = field(default_factory=dict)
+    name: str = ""
+    args: Mapping[str, Any] = field(default_factory=dict)
+    """With their defaults. None must be given."""
+
+    def overlaid(self, blocks: Mapping[str, "Stack"]) -> tuple[WrittenLayers, WrittenLayers]:
+        """The brought layers with the file's changes; and the rest: new layers, and changes to those inside blocks."""
+        layers, rest, problems = dict(self.brought), {}, Problems()
+        for written, change in self.own.items():
+            if (key := key_of(written, self.brought)) is None:
+                rest[written] = change
+                continue
+            for side in change.keys.keys() & {"after", "before"}:
+                fix = f"`{side}` places a new layer: give it another name, and this one `remove: true`"
+                problems.add(change.placed(Problem(f"there is a layer `{key}` already", fix, key=(key, side))))
+            block = block_of(layers[key], blocks)
+            if block and OUTPUT in block.brought and not block_of(change, blocks):
+                # The name is the use's and its last layer's. Each gets the keys that it can take.
+                of_use = {
+                    name: value for name, value in change.keys.items() if name in (*block.args, "repeat", "remove")
+                }
+                if of_layer := {name: value for name, value in change.keys.items() if name not in of_use}:
+                    rest[key] = replace(change, keys=of_layer)
+                change = replace(change, keys=of_use)
+            layers[key] = layers[key].changed_by(change)
+        problems.raise_any()
+        return layers, rest
+
+
+def block_of(layer: WrittenLayer, blocks: Mapping[str, Stack]) -> Stack | None:
+    return blocks.get(str(layer.keys.get("type")).casefold())
+
+
+def defined_blocks(brought: Mapping[str, Mapping[str, Any]], own: Mapping[str, BlockOptions]) -> dict[str, Stack]:
+    """By their names in lower case, since a `type` may be written in any."""
+    blocks = {name: Stack(as_brought(block["layers"]), {}, name, block["args"]) for name, block in brought.items()}
+    problems = Problems()
+    for name, block in own.items():
+        with problems.gather():
+            base = blocks.get(name.casefold(), Stack())
+            layers = as_written(block.layers, (*BLOCKS_KEY, name, "layers"))
+            blocks[name.casefold()] = stack = Stack(base.brought, layers, name, {**base.args, **block.args})
+            problems.add(*_mistakes(stack, base.name if base.own else None))
+    problems.raise_any()
+    return blocks
+
+
+def _mistakes(block: Stack, twin: str | None) -> Iterator[Problem]:
+    at, title = (*BLOCKS_KEY, block.name), f"the block `{block.name}`"
+    for kind in (kind for kind in LAYERS if kind.casefold() == block.name.casefold()):
+        yield Problem(
+            f"{title} is named like the layer type {kind}", f"rename it, such as `{block.name}_block`", key=at
+        )
+    if twin:
+        yield Problem(f"{title} differs from `{twin}` only in its letters' case", "rename one", key=at)
+    if not (block.brought or block.own):
+        yield Problem(f"{title} has no layers", "write them under `layers`, and its arguments under `args`", key=at)
+    for name in block.args:
+        if name in COMMON_KEYS:
+            message = f"{title} has an argument `{name}`, which is a key of every layer"
+            yield Problem(message, f"rename it: a use of the block takes `{name}` as it is", key=(*at, "args", name))
+        elif not name.isidentifier():
+            message = f"{title} has an argument `{name}`, which cannot be written after a $"
+            yield Problem(message, "use letters, digits and _, with no $", key=(*at, "args", name))
+    if INPUT in block.own:
+        message = f"{title} has a layer named `{INPUT}`, which stands for what the block reads"
+        yield Problem(message, "rename the layer", key=(*at, "layers", INPUT))
+    if OUTPUT in list(block.own)[:-1] and OUTPUT not in block.brought:
+        message = f"in {title}, the layer `{OUTPUT}` takes the name of the use, but it is not the last"
+        yield Problem(message, "rename the layer, or put it last", key=(*at, "layers", OUTPUT))

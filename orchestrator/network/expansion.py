@@ -1,0 +1,249 @@
+"""From layers as they are written, with blocks, repeats, insertions and removals, to one row of plain layers."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from orchestrator.errors import InputError, Problem, Problems, did_you_mean, nearest
+from orchestrator.network.arguments import for_repeat, substituted
+from orchestrator.network.blocks import Stack, block_of
+from orchestrator.network.layer import LAYERS
+from orchestrator.network.scope import Scope
+from orchestrator.network.wiring import inserted_after, inserted_before, passing, removed, rewired, spliced
+from orchestrator.network.written import (
+    COMMON_KEYS,
+    LAYERS_KEY,
+    PLACING_KEYS,
+    Origin,
+    WrittenLayer,
+    WrittenLayers,
+    key_of,
+    once_each,
+)
+
+MOST_LAYERS, MOST_DEPTH = 10_000, 20
+_MOST_CHARACTERS = 10**7
+"""An argument may be a long list, and grow from block to block."""
+
+
+class Group(NamedTuple):
+    """The layers that one use of a block has made, or one repeat of it."""
+
+    name: str
+    block: str
+    repeat: int | None
+    depth: int
+    first: str
+    last: str
+    output: str
+    """The blob that its name stands for."""
+
+
+class _TooLarge(Exception):
+    """Not an InputError, since those are gathered while the work goes on."""
+
+
+def expanded(network: Stack, blocks: Mapping[str, Stack]) -> tuple[WrittenLayers, list[Group]]:
+    expansion = _Expansion(blocks)
+    try:
+        brought, own = network.overlaid(blocks)
+        follows_data = any(layer.keys.get("after") == "data" for layer in own.values())
+        start = {"data": WrittenLayer({"input": "data"}, Origin(LAYERS_KEY), passes=True)} if follows_data else {}
+        layers, passed = rewired(expansion.row(start, brought, own))
+    except _TooLarge as limit:
+        raise InputError(*limit.args) from None
+    except InputError as error:
+        raise InputError(*once_each(error.problems)) from None
+    members = defaultdict(list)
+    for key, layer in layers.items():
+        for depth, name in enumerate(layer.within):
+            members[name, depth].append(key)
+    return layers, [
+        Group(name, *expansion.uses[name], depth, keys[0], keys[-1], passed.get(name, name))
+        for (name, depth), keys in members.items()
+    ]
+
+
+class _Expansion:
+    def __init__(self, blocks: Mapping[str, Stack]) -> None:
+        self._blocks = blocks
+        self.uses: dict[str, tuple[str, int | None]] = {}
+        """The block and the count of repeats, by the name of each use and repeat."""
+        self._open: list[str] = []
+        self._layers = self._characters = 0
+
+    def row(self, start: WrittenLayers, brought: WrittenLayers, own: WrittenLayers) -> WrittenLayers:
+        row, problems, waiting = dict(start), Problems(), {}
+        for key, layer in [*brought.items(), *own.items()]:
+            is_change = "type" not in layer.keys or (key in row and row[key].brought and not layer.brought)
+            if is_change or layer.keys.keys() & {"after", "before"}:
+                waiting[key] = layer
+                continue
+            with problems.gather():
+                row |= self._new(key, layer, row)
+        problems.raise_any()
+        while waiting:  # One may name another that is written after it.
+            count = len(waiting)
+            for key, layer in list(waiting.items()):
+                if (edited := self._edited(row, key, layer)) is not None:
+                    row = edited
+                    del waiting[key]
+            if len(waiting) == count:
+                raise InputError(*(_nowhere(key, layer, row, waiting) for key, layer in list(waiting.items())[:20]))
+        return row
+
+    def _new(self, key: str, layer: WrittenLayer, row: WrittenLayers) -> WrittenLayers:
+        pieces = self._pieces(key, layer)
+        if taken := next((name for name in pieces if name in row), None):
+            fix = "rename one: a block's layers are named after its use, with `_` and their own name"
+            raise layer.error(key, f"there is a layer `{taken}` already", fix)
+        return pieces
+
+    def _edited(self, row: WrittenLayers, key: str, layer: WrittenLayer) -> WrittenLayers | None:
+        """None while the layer that it names is not there."""
+        sides = [side for side in ("after", "before") if side in layer.keys]
+        if not sides or "type" not in layer.keys:
+            return self._changed(row, key, layer) if key in row and not sides else None
+        if len(sides) > 1:
+            raise layer.error(key, "it has both `after` and `before`", "keep one", "before")
+        anchor = key_of(str(layer.keys[sides[0]]), row)
+        if anchor is None:
+            return None
+        new = self._new(key, layer.with_keys(phase=layer.keys.get("phase", row[anchor].keys.get("phase"))), row)
+        if sides == ["after"]:
+            return inserted_after(row, anchor, new)
+        return inserted_before(row, _start_of(anchor) if anchor in self.uses else anchor, new)
+
+    def _changed(self, row: WrittenLayers, key: str, change: WrittenLayer) -> WrittenLayers:
+        if key in self.uses and change.keys == {"remove": True}:
+            inside = (name for name, layer in row.items() if key in layer.within and name != _start_of(key))
+            return row | {name: passing(row[name], output=row[name].outputs(name)) for name in inside}
+        if row[key].passes:
+            fix = "give the use's keys, with {each: [...]} for a value for each repeat; or name a layer inside it"
+            raise change.error(key, "this is a whole block, or a removed layer", fix)
+        others = {name: layer for name, layer in row.items() if name != key}
+        return spliced(row, key, self._new(key, row[key].changed_by(change), others))
+
+    def _pieces(self, key: str, layer: WrittenLayer) -> WrittenLayers:
+        repeat, remove = layer.keys.get("repeat"), layer.keys.get("remove", False)
+        if not isinstance(remove, bool):
+            raise layer.error(key, f"`remove` cannot be `{remove}`", "write true or false", "remove")
+        if repeat is not None and (type(repeat) is not int or repeat < 0):
+            raise layer.error(key, f"`repeat` cannot be `{repeat}`", "write a whole number from 0 up", "repeat")
+        if layer.within:
+            self._spend(key, layer, 1, len(str(layer.keys)))
+        if remove or repeat == 0:
+            return removed(key, layer)
+        block, layer = block_of(layer, self._blocks), layer.with_keys(**dict.fromkeys(PLACING_KEYS))
+        if block or repeat:
+            self._spend(key, layer, repeat or 0, 0)
+            return self._use(key, layer, block, repeat)
+        return {key: self._in_repeat(key, layer, 0, 1)}
+
+    def _use(self, key: str, use: WrittenLayer, block: Stack | None, repeat: int | None) -> WrittenLayers:
+        """Each repeat reads the one before, and any further inputs of the use."""
+        self.uses[key] = (block.name if block else str(use.keys["type"])), repeat
+        use, start = replace(use, within=(*use.within, key)), _start_of(key)
+        further = {f"{start} {at}": passing(use, input=name) for at, name in enumerate(use.inputs) if at}
+        row = further | {
+            start: passing(use, input=use.inputs[:1] or None, propagate_down=use.keys.get("propagate_down"))
+        }
+        for index in range(repeat or 1):
+            name = f"{key}_{index}" if repeat else key
+            if block is None:
+                wiring = {"input": [next(reversed(row)), *further] if further else None, "output": None, "name": None}
+                row |= self._pieces(
+                    name, self._in_repeat(key, use, index, repeat or 1).with_keys(**wiring, propagate_down=None)
+                )
+                continue
+            self.uses.setdefault(name, (block.name, None))
+            one = replace(use, within=(*use.within, name)) if repeat else use
+            last_name, inputs = name if index + 1 < (repeat or 1) else key, [_start_of(name), *further]
+            scope = Scope(
+                name, last_name, inputs, one, key, block, self._arguments(key, use, block, index, repeat or 1)
+            )
+            row |= self._inside(scope, {inputs[0]: passing(one) if repeat else row[start]})
+            row |= _end(name, passing(one), row) if repeat else {}
+        if block and "loss_weight" in use.keys:
+            last = [name for name, layer in row.items() if not layer.passes][-1:]
+            row |= {name: row[name].with_keys(loss_weight=use.keys["loss_weight"]) for name in last}
+        return row | _end(key, passing(use, output=use.outputs(key)), row)
+
+    def _inside(self, scope: Scope, start: WrittenLayers) -> WrittenLayers:
+        name = scope.block.name
+        if name in self._open or len(self._open) >= MOST_DEPTH:
+            loop = " → ".join([*self._open[self._open.index(name) :], name]) if name in self._open else ""
+            message = f"the block `{name}` uses itself: {loop}" if loop else f"blocks are nested over {MOST_DEPTH} deep"
+            raise _TooLarge(*scope.use.error(scope.use_key, message, "use `repeat` for many in a row", "type").problems)
+        self._open.append(name)
+        try:
+            brought, own = scope.applied(scope.block.overlaid(self._blocks), self._blocks)
+            first = brought or own
+            for key in list(first)[:1] if len(scope.inputs) > 1 else ():
+                first[key] = first[key].with_keys(input=first[key].inputs or scope.inputs)
+            return self.row(start, brought, own)
+        finally:
+            self._open.pop()
+
+    def _arguments(self, key: str, use: WrittenLayer, block: Stack, index: int, count: int) -> dict[str, Any]:
+        for name in (name for name in use.keys if name not in block.args and name not in COMMON_KEYS):
+            fix = did_you_mean(
+                name, [*block.args, "repeat"] if block.args or nearest(name, ["repeat"]) else COMMON_KEYS
+            )
+            raise use.error(key, f"the block `{block.name}` has no argument `{name}`", fix, name)
+        given, arguments = self._in_repeat(key, use, index, count).keys, dict[str, Any]()
+        for name, default in block.args.items():
+            with use.blamed(key, name):
+                value = given[name] if name in given else for_repeat(substituted(default, arguments), index, count)
+            if value is None:
+                raise use.error(key, f"the block `{block.name}` needs `{name}`", f"add `{name}: ...`")
+            arguments[name] = value
+            self._spend(key, use, 0, len(str(value)))
+        return arguments
+
+    def _in_repeat(self, key: str, layer: WrittenLayer, index: int, count: int) -> WrittenLayer:
+        values = {}
+        for name, value in layer.keys.items():
+            with layer.blamed(key, name):
+                values[name] = for_repeat(value, index, count)
+        return layer.with_keys(**values)
+
+    def _spend(self, key: str, layer: WrittenLayer, layers: int, characters: int) -> None:
+        self._layers, self._characters = self._layers + layers, self._characters + characters
+        if self._layers > MOST_LAYERS or self._characters > _MOST_CHARACTERS:
+            limit = f"{MOST_LAYERS:,} layers and repeats" if self._layers > MOST_LAYERS else "10 MB"
+            message = f"written out, the blocks are over the limit of {limit}"
+            raise _TooLarge(*layer.error(key, message, "lower `repeat`; nested repeats multiply", "repeat").problems)
+
+
+def _start_of(name: str) -> str:
+    return f"{name} input"
+
+
+def _end(name: str, end: WrittenLayer, row: WrittenLayers) -> WrittenLayers:
+    """A layer called `output` has the name already."""
+    return {f"{name} end" if name in row else name: end.with_keys(output=end.outputs(name))}
+
+
+def _nowhere(key: str, layer: WrittenLayer, row: WrittenLayers, waiting: WrittenLayers) -> Problem:
+    known = [name for name in (*row, *waiting) if " " not in name and name != key]
+    if "type" in layer.keys:
+        side = "after" if "after" in layer.keys else "before"
+        anchor = str(layer.keys[side])
+        if anchor in waiting:
+            return layer.error(key, f"`{anchor}` has no place itself", "name a layer that has one", side).problems[0]
+        return layer.error(
+            key, f"there is no layer `{anchor}` to go {side}", did_you_mean(anchor, known), side
+        ).problems[0]
+    if layer.keys.keys() & {"after", "before"} or not layer.keys:
+        return layer.error(key, "`type` is missing", "add one of: " + ", ".join(LAYERS), "type").problems[0]
+    message = f"there is no layer `{key}` to " + (
+        "remove" if "remove" in layer.keys else "change, and a new one needs a `type`"
+    )
+    fix = (
+        did_you_mean(key, known)
+        if nearest(key, known) or "remove" in layer.keys
+        else "add one of: " + ", ".join(LAYERS)
+    )
+    return layer.placed(Problem(message, fix, key=(key, "type")))

@@ -1,0 +1,41 @@
+# ResNet-50, for photos. Its layers are named as timm's modules, so hf://timm/resnet50.a1_in1k fits.
+convert: {resize: [256, 256], channels: 3}
+mean: {values: [123.675, 116.28, 103.53]}  # ImageNet's
+transform: {crop_size: 224, mirror: true, scale: 1/57.63}  # ImageNet's deviation, over all channels
+
+network:
+  blocks:
+    bottleneck:
+      args: {width: 64, stride: 1, identity: true}  # Unless `identity`, the shortcut is a 1×1 convolution.
+      layers:
+        conv1:     {type: Convolution, num_output: $width, kernel_size: 1, bias_term: false}
+        bn1:       {type: BatchNorm}
+        bn1_scale: {type: Scale, bias_term: true, decay_mult: 0}
+        relu1:     {type: ReLU}
+        conv2:     {type: Convolution, num_output: $width, kernel_size: 3, stride: $stride, pad: 1, bias_term: false}
+        bn2:       {type: BatchNorm}
+        bn2_scale: {type: Scale, bias_term: true, decay_mult: 0}
+        relu2:     {type: ReLU}
+        conv3:     {type: Convolution, num_output: 4 * $width, kernel_size: 1, bias_term: false}
+        bn3:       {type: BatchNorm}
+        bn3_scale: {type: Scale, bias_term: true, decay_mult: 0}
+        downsample_0: {type: Convolution, input: input, num_output: 4 * $width, kernel_size: 1, stride: $stride,
+                       bias_term: false, remove: $identity}
+        downsample_1: {type: BatchNorm, remove: $identity}
+        downsample_1_scale: {type: Scale, bias_term: true, decay_mult: 0, remove: $identity}
+        sum:       {type: Eltwise, input: [bn3_scale, downsample_1_scale]}
+        output:    {type: ReLU}
+  layers:
+    conv1:     {type: Convolution, num_output: 64, kernel_size: 7, stride: 2, pad: 3, bias_term: false}
+    bn1:       {type: BatchNorm}
+    bn1_scale: {type: Scale, bias_term: true, decay_mult: 0}
+    relu1:     {type: ReLU}
+    pool1:     {type: Pooling, pool: MAX, kernel_size: 3, stride: 2, pad: 1, round_mode: FLOOR}
+    layer1:    {type: bottleneck, width: 64, repeat: 3, identity: {first: false}}
+    layer2:    {type: bottleneck, width: 128, repeat: 4, stride: {first: 2}, identity: {first: false}}
+    layer3:    {type: bottleneck, width: 256, repeat: 6, stride: {first: 2}, identity: {first: false}}
+    layer4:    {type: bottleneck, width: 512, repeat: 3, stride: {first: 2}, identity: {first: false}}
+    pool:      {type: Pooling, pool: AVE, global_pooling: true}
+    fc:        {type: InnerProduct, num_output: classes, weight_filler: {type: gaussian, std: 0.01}}
+
+solver: {base_lr: 0.01, momentum: 0.9, weight_decay: 0.0001, batch_size: 32}

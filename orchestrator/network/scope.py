@@ -1,0 +1,81 @@
+"""What names and arguments mean inside one use of a block."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from orchestrator.errors import Problems, Use
+from orchestrator.network.arguments import ARGUMENT, substituted
+from orchestrator.network.blocks import BLOCKS_KEY, INPUT, OUTPUT, Stack, block_of
+from orchestrator.network.written import Origin, WrittenLayer, WrittenLayers, names_in
+
+_NAMING_KEYS = ("input", "output", "name", "after", "before")
+
+
+@dataclass(frozen=True)
+class Scope:
+    name: str
+    """Of the use, or of one repeat of it. Its layers' names begin with this."""
+    last_name: str
+    """That of a layer called `output`."""
+    inputs: list[str]
+    use: WrittenLayer
+    use_key: str
+    block: Stack
+    arguments: Mapping[str, Any]
+
+    def applied(self, parts: tuple[WrittenLayers, ...], blocks: Mapping[str, Stack]) -> list[WrittenLayers]:
+        """The block's layers with the use's arguments, phase and names. A name that it lacks is the network's."""
+        problems, filled = Problems(), []
+        for layers in parts:
+            filled.append({})
+            for key, layer in layers.items():
+                with problems.gather():
+                    filled[-1][key] = self._filled(key, layer)
+        problems.raise_any()
+        all_layers = [item for layers in filled for item in layers.items()]
+        own = {name for key, layer in all_layers for name in (key, *layer.outputs(key))}
+        deeper = tuple(f"{key}_" for key, layer in all_layers if "repeat" in layer.keys or block_of(layer, blocks))
+        special = {f"{INPUT}_{index}": [name] for index, name in enumerate(self.inputs)} | {INPUT: self.inputs}
+
+        def named(name: str) -> list[str]:
+            if name in own or name.startswith(deeper):
+                return (
+                    special[INPUT][:1]
+                    if name == INPUT
+                    else [self.last_name if name == OUTPUT else f"{self.name}_{name}"]
+                )
+            return special.get(name, [name])
+
+        def renamed(layer: WrittenLayer) -> WrittenLayer:
+            written = {key: names_in(layer.keys.get(key)) for key in _NAMING_KEYS}
+            new = {key: [each for name in names for each in named(name)] for key, names in written.items() if names}
+            return layer.with_keys(**{key: names[0] if len(names) == 1 else names for key, names in new.items()})
+
+        phases = set(self.use.phases)
+        return [
+            {named(key)[0]: renamed(layer) for key, layer in layers.items() if phases.intersection(layer.phases)}
+            for layers in filled
+        ]
+
+    def _filled(self, key: str, layer: WrittenLayer) -> WrittenLayer:
+        origins = {
+            name: self._origin(layer, argument)
+            for name, value in layer.keys.items()
+            for argument in ARGUMENT.findall(str(value))
+            if argument in self.use.keys
+        }
+        layer = replace(layer, origin=self._origin(layer), origins=origins, within=self.use.within)
+        keys = {"phase": self.use.keys.get("phase")}
+        for name, value in layer.keys.items():
+            with layer.blamed(f"{self.name}_{key}", name):
+                keys[name] = substituted(value, self.arguments)
+        return replace(layer, brought=layer.brought and self.use.brought).with_keys(**keys)
+
+    def _origin(self, layer: WrittenLayer, argument: str = "") -> Origin:
+        """A mistake in a preset's own block is shown at the use, since the user can change only that."""
+        use = self.use.origins.get(argument, self.use.origin)
+        use = replace(use, key=(*use.key, argument)) if argument else use
+        if layer.origin.key[:2] != BLOCKS_KEY:
+            return use
+        return replace(layer.origin, uses=(Use(self.block.name, self.use_key, use.key), *use.uses))
