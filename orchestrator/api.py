@@ -1,48 +1,73 @@
-"""The Python API. It prints nothing, and leaves the caller's environment and libraries as it found them."""
+"""The Python API. It prints nothing unasked, and leaves the caller's environment and libraries as it found them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from orchestrator.errors import InputError, Key, Problem
+from orchestrator.errors import Problem
 from orchestrator.process import as_guest
 from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.observer import Observer
 
 if TYPE_CHECKING:
+    from orchestrator.config.document import Document
     from orchestrator.inference.predictor import Predictor
+    from orchestrator.network.plugins import PluginPaths
     from orchestrator.pipeline.summary import Summary
+    from orchestrator.sweeps.results import Trials
+    from orchestrator.sweeps.trials import Axis
+
+PipelineLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+Overrides: TypeAlias = Iterable[str] | Mapping[str, Any] | None
 
 
 @as_guest()
-def run(
-    pipeline: str | os.PathLike[str] | Mapping[str, Any], overrides: Iterable[str] | Mapping[str, Any] | None = None
-) -> "Summary":
+def run(pipeline: PipelineLike, overrides: Overrides = None, *, progress: bool = False) -> "Summary":
     """Does what the `run` command does for one pipeline, and returns its summary.
 
     `pipeline` is a name, a file, or a mapping like a file's content, whose paths start from the current folder.
     `overrides` are `["solver.base_lr=0.1", "workspace=out"]` or `{"solver.base_lr": 0.1, "workspace": "out"}`.
+    In either mapping, `data.train`, `data.val` and `data.test` may be `(inputs, labels)`, a dict of arrays or a data
+    frame. `progress` shows the work as it goes, in a terminal or a notebook.
     Raises `InputError` with every mistake found, or `RunError` if the run fails.
     """
-    from orchestrator.cli.override_grammar import parse_overrides
     from orchestrator.cli.summaries import run_and_summarise
-    from orchestrator.config.document import Document, given, read_document
-    from orchestrator.config.locating import find_pipeline
-    from orchestrator.config.overrides import Override
-    from orchestrator.pipeline.run_options import compose
-    from orchestrator.workspace.observer import Observer
+    from orchestrator.sweeps.trials import candidates
 
-    if isinstance(pipeline, Mapping):
-        written = Document.of("pipeline", given(_plain(pipeline)))
-    else:
-        written = read_document(find_pipeline(os.fspath(pipeline)))
-    if isinstance(overrides, Mapping):
-        changes = [Override(key, value) for key, value in _plain(overrides).items()]
-    else:
-        axes, problems = parse_overrides([overrides] if isinstance(overrides, str) else overrides or (), multirun=False)
-        changes = [axis[0] for axis in axes]
-        written.problems += problems
-    return run_and_summarise(*compose(written, changes), Observer())
+    axes, problems = _fixed(overrides)
+    (candidate,) = candidates(axes, problems, None, _document(pipeline))
+    return run_and_summarise(candidate.document, candidate.options, _observer(progress)).with_history()
+
+
+@as_guest()
+def sweep(
+    pipeline: PipelineLike,
+    values: Mapping[str, Any] | Iterable[str],
+    overrides: Overrides = None,
+    *,
+    progress: bool = False,
+) -> "Trials":
+    """Does what `run -m` does, one trial after the other, and returns the trials, best first.
+
+    `values` are `{"solver.base_lr": [0.1, 0.01]}` or `["solver.base_lr=0.1,0.01"]`, and every combination is a trial.
+    `overrides` hold for all trials. Each trial is a summary, with its `settings` and `rank`. One that fails raises
+    nothing, and comes last. Raises `InputError`, before any training, with the mistakes of all trials.
+    """
+    from orchestrator.cli.override_grammar import parse_overrides
+    from orchestrator.cli.summaries import check_summary_path, write_summary
+    from orchestrator.sweeps.results import axes_of, ranked
+    from orchestrator.sweeps.sweep import in_turn, run_sweep
+    from orchestrator.sweeps.trials import as_typed, candidates
+
+    fixed, problems = _fixed(overrides)
+    swept, more = (axes_of(values), []) if isinstance(values, Mapping) else parse_overrides(_texts(values), True)
+    axes = [*fixed, *swept]
+    found = candidates(axes, problems + more, None, _document(pipeline))
+    check_summary_path(found[0].options.summary)
+    results = run_sweep(found, list(map(as_typed, axes)), in_turn, _observer(progress))
+    write_summary(found[0].options.summary, [summary for _, summary in results])
+    return ranked(results, swept)
 
 
 @as_guest()
@@ -52,34 +77,50 @@ def load(
     workspace: str | Path = "workspace",
     tracking_uri: str | None = None,
     snapshot: str | int | None = None,
+    plugins: "PluginPaths" = None,
 ) -> "Predictor":
-    """A trained model, whose `predict` takes paths and arrays.
+    """A trained model, whose `predict` takes paths, PIL images, arrays and data frames.
 
     `model` is a run's id or its beginning, a pipeline's name, or an exported folder. `snapshot` is "best" or an
-    iteration, instead of the final weights.
+    iteration, instead of the final weights. `plugins` is the file, or the files, with the model's own layers.
     """
     from orchestrator.inference.predictor import Predictor
+    from orchestrator.network.plugins import using_plugins
     from orchestrator.pipeline.locate import locate_model
 
     which = None if snapshot is None else str(snapshot)
-    return Predictor(locate_model(os.fspath(model), Workspace.at(workspace), tracking_uri, which))
+    with using_plugins(plugins):
+        return Predictor(locate_model(os.fspath(model), Workspace.at(workspace), tracking_uri, which))
 
 
-def _plain(value: Any, key: Key = ()) -> Any:
-    """What a file could hold, from the paths, tuples and NumPy values that Python code has at hand."""
-    from orchestrator.config.yaml_file import MAX_DEPTH
+def _document(pipeline: PipelineLike) -> "Document":
+    from orchestrator.config.document import document_of, read_document
+    from orchestrator.config.from_python import plain
+    from orchestrator.config.locating import find_pipeline
 
-    if len(key) > MAX_DEPTH:
-        raise InputError(Problem(f"values are nested more than {MAX_DEPTH} deep", "nest them less deeply", key=key[:1]))
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, Mapping):
-        return {str(name): _plain(item, (*key, str(name))) for name, item in value.items()}
-    if isinstance(value, Sequence):
-        return [_plain(item, (*key, index)) for index, item in enumerate(value)]
-    fix = "give numbers, text, paths, lists and mappings"
-    raise InputError(Problem(f"a pipeline cannot hold a {type(value).__name__}", fix, key=key))
+    if isinstance(pipeline, Mapping):
+        return document_of(plain(pipeline))
+    return read_document(find_pipeline(os.fspath(pipeline)))
+
+
+def _fixed(overrides: Overrides) -> tuple[list["Axis"], list[Problem]]:
+    """One value for each key."""
+    from orchestrator.cli.override_grammar import parse_overrides
+    from orchestrator.config.from_python import override
+
+    if isinstance(overrides, Mapping):
+        return [[override(key, value)] for key, value in overrides.items()], []
+    return parse_overrides(_texts(overrides or ()), multirun=False)
+
+
+def _texts(overrides: Iterable[str]) -> Iterable[str]:
+    return [overrides] if isinstance(overrides, str) else overrides
+
+
+def _observer(progress: bool) -> Observer:
+    from orchestrator.tracking.console import Console
+    from orchestrator.tracking.notebook import CellOutput, is_in_notebook
+
+    if not progress:
+        return Observer()
+    return CellOutput() if is_in_notebook() else Console()

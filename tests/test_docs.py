@@ -65,6 +65,15 @@ def pages_with(*languages):
     return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, *languages)]
 
 
+def write_if_named(folder, text):
+    """A block whose first line is `# NAME.yaml` or `# NAME.py` is a file."""
+    if named := re.match(r"# (\S+\.(?:yaml|py))\n", text):
+        (path := folder / named[1]).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+    return None
+
+
 def write_data(folder):
     """Every file that the manual takes its reader to have."""
     random = np.random.default_rng(0)
@@ -153,18 +162,18 @@ def test_a_pages_commands_and_python_run_in_their_order(page, trained, shell, tm
         if language == "sh":
             for line in commands(text):
                 shell(line)
-        elif language == "python":
+        elif not write_if_named(Path(), text) and language == "python":
             exec(compile(text, page.name, "exec"), {})
-        elif named := re.match(r"# (\S+\.yaml)\n", text):
-            Path(named[1]).write_text(text, encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", pages_with("yaml"))
 def test_a_pages_pipeline_files_can_be_planned(page, tmp_path):
     write_data(tmp_path)
+    plugins = [path for _, text in blocks(page, "python") if (path := write_if_named(tmp_path, text))]
+    overrides = {"dry_run": True, "workspace": tmp_path / "workspace", "plugins": plugins}
     for _, text in blocks(page, "yaml"):
         (tmp_path / "shown.yaml").write_text(text, encoding="utf-8")
-        summary = orchestrator.run(tmp_path / "shown.yaml", {"dry_run": True, "workspace": tmp_path / "workspace"})
+        summary = orchestrator.run(tmp_path / "shown.yaml", overrides)
         assert summary.status == "planned"
 
 

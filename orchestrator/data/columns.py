@@ -175,8 +175,8 @@ class ArrayColumn(Column):
         self, array: StoredArray, *, channels_last: bool = False, rgb: bool = False, is_input: bool = False
     ) -> None:
         shape = array.shape[1:]
-        self._channels_last = channels_last and len(shape) == 3
-        if self._channels_last:
+        self.channels_last = channels_last and len(shape) == 3
+        if self.channels_last:
             shape = (shape[2], *shape[:2])
         if is_input and len(shape) in (0, 2):
             shape = (1, *shape)
@@ -193,7 +193,7 @@ class ArrayColumn(Column):
 
     def exact(self, rows: np.ndarray) -> np.ndarray:
         values = self.array.take(rows)
-        if self._channels_last:
+        if self.channels_last:
             values = values.transpose(0, 3, 1, 2)
         if self._flipped:
             values = values[:, ::-1]
@@ -217,7 +217,7 @@ class ArrayColumn(Column):
                     advance(len(rows))
             return {"digests": digests, "finite": finite}
 
-        purpose = f"rows of {self.array.name} {self.field} {self._channels_last} {self._flipped}"
+        purpose = f"rows of {self.array.name} {self.field} {self.channels_last} {self._flipped}"
         index = hashes.index(self.array.files, purpose, read_all)
         return index["digests"], dict.fromkeys(np.flatnonzero(~index["finite"]).tolist(), Fault.NOT_FINITE)
 

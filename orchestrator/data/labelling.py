@@ -10,6 +10,7 @@ import numpy as np
 
 from orchestrator.data.cells import is_blank, not_a_number, number_in, uses_decimal_comma
 from orchestrator.data.columns import Column, Faults, Field, FileColumn
+from orchestrator.data.memory import InMemory
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels, also_in
 from orchestrator.data.tables.titles import quoted
@@ -26,6 +27,7 @@ OTHER_TASK = "other task"
 MAX_IN_MEMORY = 256
 """Values of one sample's label. Larger ones are read batch by batch."""
 _IN_NAMES = "if the paths hold them, `data.label_pattern` says where"
+_IN_MEMORY = "give (inputs, labels); or name a dict's entry in `data.keys.label`, or a frame's in `data.columns.label`"
 _MAX_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -107,7 +109,8 @@ def label_splits(splits: Splits, options: DataOptions, task: LabelEncoder, known
     for name, samples in splits.items():
         needed = not task.as_stored or "train" in labelled or (known is not None and bool(known.shape))
         if needed and name != "test" and name not in labelled:
-            problems.add(Problem(f"the `{name}` samples have no labels", _where_labels_go(samples), samples.place(0)))
+            fix = _IN_MEMORY if isinstance(getattr(options, name), InMemory) else _where_labels_go(samples)
+            problems.add(Problem(f"the `{name}` samples have no labels", fix, samples.place(0)))
     problems.raise_any()
     return task.encode(labelled, options, known)
 

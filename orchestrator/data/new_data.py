@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
+from orchestrator.data.columns import ArrayColumn
 from orchestrator.data.dataset import Dataset
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.kinds.kind import FieldKind
@@ -50,7 +51,9 @@ class DataSpec:
         kinds = {
             name: kind for name, kind in manifest.fitted_kinds("val").items() if name in {"data", *manifest.learned}
         }
-        return cls(kinds, data.colour, data.layout or "nchw", manifest.naming)
+        column = manifest.sources["train"].columns["data"]
+        was_last = isinstance(column, ArrayColumn) and column.channels_last
+        return cls(kinds, data.colour, data.layout or ("nhwc" if was_last else "nchw"), manifest.naming)
 
     @property
     def kind(self) -> FieldKind:

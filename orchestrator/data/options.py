@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_serializer, model_validator
 
 from orchestrator.data.cells import whole_in
+from orchestrator.data.memory import RECORDED, InMemory
 from orchestrator.errors import printable
 from orchestrator.formats.decoders import MAX_PIXELS
 from orchestrator.formats.images import Fit
@@ -32,12 +33,17 @@ SplitName = Literal["train", "val", "test"]
 ColumnType = Literal["number", "category", "date"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Meaning = Annotated[Literal["absent", "present", "ignore"], BeforeValidator(lambda value: _meaning(value))]
-Location = Path | dict[str, Path]
-"""One source, or a store for each field."""
+Location = Path | dict[str, Path] | InMemory
+"""One source, a store for each field, or a Python program's own samples."""
 _FRACTION = re.compile(r"(?P<number>\d*[.,]?\d+) *(?:(?P<percent>%)|/ *(?P<parts>[1-9]\d*))?", re.ASCII)
 
 
 def _location(value: Any) -> Location:
+    if isinstance(value, InMemory):
+        return value
+    if isinstance(value, str) and value.startswith(RECORDED):
+        fix = 'give them again, as in orchestrator.run(FILE, {"data.train": (x, y)}), or name a file that has them'
+        raise mistake("these samples were given from Python, and no copy of them was kept", fix)
     if not isinstance(value, Mapping):
         return anchored(value) if matching(anchored(value)) else existing(value)
     if "data" not in value:
@@ -212,6 +218,10 @@ class DataOptions(Options):
     colour: Annotated[Literal["rgb", "bgr"], one_of("rgb", "bgr")] = Field(
         "rgb", description="The order of the channels in three-channel arrays. Datums are always BGR."
     )
+
+    @field_serializer("train", "val", "test", mode="wrap")
+    def _recorded(self, source: Any, serialize: Any) -> Any:
+        return str(source) if isinstance(source, InMemory) else serialize(source)
 
     def root_of(self, split: SplitName) -> Path | None:
         return {"val": self.val_root, "test": self.test_root}.get(split) or self.root

@@ -18,6 +18,7 @@ import pyarrow as pa
 from orchestrator.errors import InputError, Place, Problem, did_you_mean, listing
 from orchestrator.formats.arrays import damaged
 from orchestrator.formats.grid import Grid, HeldBlobs, column_of, typed_column
+from orchestrator.formats.pillow import file_content, is_pillow_image
 
 _MAX_UNPACKED = 4 * 10**9
 _MAX_SHEET_CELLS = 10**8
@@ -118,12 +119,19 @@ def frame_grid(frame: Any) -> Grid:
         frame = frame.reset_index()
     columns, blobs = [], {}
     for position, (_, cells) in enumerate(frame.items()):
-        if cells.dtype == object and any(isinstance(cell, bytes) for cell in cells):
-            blobs[position] = HeldBlobs([cell if isinstance(cell, bytes) else b"" for cell in cells])
+        if cells.dtype == object and any(isinstance(cell, bytes) or is_pillow_image(cell) for cell in cells):
+            contents = (file_content(cell) if is_pillow_image(cell) else cell for cell in cells)
+            blobs[position] = HeldBlobs([content if isinstance(content, bytes) else b"" for content in contents])
             columns.append(column_of([""] * len(cells)))
-        elif cells.dtype.kind in "iuf":
-            columns.append(typed_column(pa.array(cells)))
+        elif cells.dtype.kind in "iufm":
+            columns.append(typed_column(pa.array(_for_arrow(cells))))
         else:
             columns.append(column_of(cells.tolist()))
     titles = [str(title) for title in frame.columns]
     return Grid(columns, np.arange(1, len(frame) + 1), titles, blobs=blobs)
+
+
+def _for_arrow(cells: Any) -> Any:
+    """It takes no sparse column, nor one in another machine's byte order, as FITS files give."""
+    cells = cells.sparse.to_dense() if hasattr(cells, "sparse") else cells
+    return cells if getattr(cells.dtype, "isnative", True) else cells.astype(cells.dtype.newbyteorder("="))

@@ -22,6 +22,7 @@ from orchestrator.data.tables.column import TableColumn
 from orchestrator.errors import Finding, InputError, Place, Problem, printable
 from orchestrator.formats.decoders import is_transparent, over_grey
 from orchestrator.formats.images import starts_as_image
+from orchestrator.formats.pillow import file_content, is_pillow_image
 from orchestrator.inference.deployed import Deployed, swap_red_and_blue
 from orchestrator.inference.feed import input_among
 from orchestrator.inference.sources import file_source, frame_source, is_frame
@@ -54,7 +55,7 @@ class SampleReader:
         self._spec = deployed.model.data.for_new_data(settings, any_size)
 
     def read(self, inputs: Iterable[tuple[str, Any]]) -> Generator[Read, None, None]:
-        """Each named input is a path, a file's content, an array, arrays by the network's input, or a frame."""
+        """Each named input is a path, a file's content, a PIL image, an array, arrays by input, or a frame."""
         listed = itertools.chain.from_iterable(itertools.starmap(self._listed, inputs))
         pool = ThreadPoolExecutor(cores(), thread_name_prefix="decode")
         pending: deque[Future[list[Read]]] = deque()
@@ -88,6 +89,8 @@ class SampleReader:
         try:
             if isinstance(given, bytes):
                 yield Sample(name, {self._deployed.only_input(): given})
+            elif is_pillow_image(given):
+                yield Sample(name, {self._deployed.only_input(): self._picture(given)})
             elif isinstance(given, str | os.PathLike):
                 yield from self._at_path(Path(os.path.expanduser(given)))  # noqa: PTH111 - `~a.png` is a name.
             elif is_frame(given):
@@ -96,6 +99,12 @@ class SampleReader:
                 yield from self._in_arrays(name, given)
         except (InputError, OSError) as error:
             yield from _problems(name, error)
+
+    def _picture(self, image: Any) -> bytes:
+        """Pillow's modes of 32 bits state no range, so a model of bytes takes values up to 255 as they are."""
+        if image.mode in ("I", "F") and self._spec.kind.bits == 8 and (extremes := image.getextrema()):
+            image = image.convert("L") if extremes[0] >= 0 and 1 < extremes[1] <= 255 else image
+        return file_content(image, compress=False)
 
     def _at_path(self, path: Path) -> Iterator[Read]:
         suffix = path.suffix.lower()

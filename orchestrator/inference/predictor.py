@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from numbers import Number
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from orchestrator.data.new_data import Settings
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
+from orchestrator.formats.pillow import is_pillow_image
 from orchestrator.inference.deployed import Deployed
 from orchestrator.inference.inputs import Read, Sample, SampleReader
 from orchestrator.inference.model import Model
@@ -19,8 +20,11 @@ from orchestrator.inference.predictions import Predictions, require_same_shape
 from orchestrator.inference.sources import as_frame
 from orchestrator.process import as_guest
 
-Input: TypeAlias = str | os.PathLike[str] | bytes | np.ndarray | Mapping[str, Any]
-Inputs: TypeAlias = Input | Iterable[Input]
+if TYPE_CHECKING:
+    import PIL.Image
+
+Input: TypeAlias = "str | os.PathLike[str] | bytes | PIL.Image.Image | np.ndarray | Mapping[str, Any]"
+Inputs: TypeAlias = "Input | Iterable[Input]"
 Report: TypeAlias = Callable[[Problem | Finding], None]
 Scored: TypeAlias = tuple[list[Sample], dict[str, np.ndarray]]
 
@@ -50,9 +54,9 @@ class Predictor:
     def predict(self, inputs: Inputs, *, on_error: Literal["fail", "skip"] = "fail") -> Predictions:
         """Predicts one input or several.
 
-        An input is the path of an image, folder, list, store or array file; an image file's content; or an array of
-        one sample or a batch. Images in arrays are RGB from 0 to 255, of any size, with channels first or last.
-        A model of a table also takes a data frame, or rows as dicts.
+        An input is the path of an image, folder, list, store or array file; an image file's content; a PIL image;
+        or an array of one sample or a batch. Images in arrays are RGB from 0 to 255, of any size, with channels first
+        or last. A model of a table also takes a data frame, or rows as dicts.
         Raises `InputError` with every input that cannot be read, unless `on_error` is "skip".
         """
         if on_error not in ("fail", "skip"):
@@ -99,6 +103,8 @@ class Predictor:
                 try:
                     values = self._deployed.run(stacked, layers, first.as_is)
                 except InputError as error:  # The network cannot take this size.
+                    if error.problems[0].place:  # A plugin's own fault, and not each sample's.
+                        raise
                     for sample, problem in itertools.product(batch, error.problems):
                         report(Problem(problem.message, problem.fix, Place(sample.name)))
                 else:
@@ -144,7 +150,7 @@ def _named(inputs: Any, name: str = "inputs", has_columns: bool = False) -> Iter
         yield os.fspath(inputs), inputs
     elif has_columns and (frame := as_frame(inputs)) is not None:
         yield name, frame
-    elif isinstance(inputs, bytes | Mapping):
+    elif isinstance(inputs, bytes | Mapping) or is_pillow_image(inputs):
         yield name, inputs
     elif hasattr(inputs, "__array__") or _starts_with_a_number(inputs):
         try:
@@ -162,7 +168,7 @@ def _named(inputs: Any, name: str = "inputs", has_columns: bool = False) -> Iter
         for index, item in enumerate(inputs):
             yield from _named(item, f"{name}[{index}]", has_columns)
     else:
-        fix = "give a path, an image file's content, a NumPy array, or a list of them"
+        fix = "give a path, an image file's content, a PIL image, a NumPy array, or a list of them"
         raise InputError(Problem(f"this {type(inputs).__name__} cannot be predicted", fix, Place(name)))
 
 

@@ -12,6 +12,7 @@ from orchestrator.data.options import DataOptions
 from orchestrator.data.readers.reader import Request, read_samples
 from orchestrator.data.samples import Samples
 from orchestrator.errors import InputError, Problem
+from orchestrator.formats.pillow import is_pillow_image
 from orchestrator.tasks.custom import AS_STORED
 
 
@@ -38,7 +39,9 @@ def as_frame(given: Any) -> Any:
 
     if hasattr(given, "to_pandas"):  # Arrow's and Polars' tables.
         return given.to_pandas()
-    are_columns = isinstance(given, Mapping) and any(map(np.ndim, given.values()))
+    are_columns = isinstance(given, Mapping) and any(
+        not is_pillow_image(cell) and np.ndim(cell) for cell in given.values()
+    )
     try:
         return pd.DataFrame(given if are_rows or are_columns else [dict(given)])
     except ValueError as error:

@@ -1,12 +1,19 @@
-"""What a run did, for scripts."""
+"""What a run did, for scripts and notebooks."""
 
+import functools
 import uuid
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from orchestrator.errors import Finding, Problem, RunError
+from orchestrator.errors import Finding, Problem, RunError, counted, listing
+from orchestrator.tracking import contents
+from orchestrator.tracking.tables import number, printable
+from orchestrator.workspace.journal import Event
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.records import read_run
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,71 @@ class Summary(BaseModel):
     best_value: float | None = None
     stages: dict[str, StageSummary] = {}
     findings: list[Finding] = []
+
+    @functools.cached_property
+    def events(self) -> list[Event]:
+        """The run's part of the journal, as MLflow has it, whichever command wrote it."""
+        folder = next((Path(stage.path) for stage in self.stages.values() if stage.path), None)
+        if folder is None or self.run_key is None:
+            return []
+        record = read_run(workspace := Workspace(folder.parent.parent), self.run_key)
+        return contents.events(workspace, record) if record else []
+
+    def with_history(self) -> Self:
+        """Read now, so that it outlasts a workspace in a temporary folder."""
+        _ = self.events
+        return self
+
+    @property
+    def history(self) -> Any:
+        """A pandas frame of the curves and `lr`, by iteration. NaN is where a figure was not measured."""
+        import pandas as pd
+
+        rows: dict[int, dict[str, float]] = {}
+        for event in self.events:
+            for name, value in event.metrics.items():
+                if "/" in name or name == "lr":
+                    rows.setdefault(event.iteration, {})[name] = value
+        frame = pd.DataFrame(list(rows.values()), pd.Index(list(rows), "int64", name="iteration"))
+        return frame[sorted(frame.columns, key=lambda name: ("/" not in name, name.partition("/")[0]))]
+
+    def headline(self) -> str:
+        after = (
+            f" after {counted(self.iterations, 'iteration')}" if self.iterations and self.status != "planned" else ""
+        )
+        return f"{self.pipeline}: {self.status}{after}"
+
+    def facts(self) -> dict[str, str]:
+        """In words, for `repr` and a notebook."""
+        pending = "to run" if self.status == "planned" else "done"
+        report = self.stages.get("evaluate") if self.status != "planned" else None
+        is_earlier = self.final_iteration not in (None, self.iterations)
+        has_best = self.best_value is not None and self.best_iteration is not None
+        facts = {
+            "best": has_best and f"{self.monitor} {number(self.best_value or 0)} at iteration {self.best_iteration:,}",
+            "weights": is_earlier and f"of iteration {self.final_iteration:,}",
+            "samples": ", ".join(f"{count:,} {split}" for split, count in self.samples.items() if count),
+            "classes": listing(self.classes, 10),
+            "stages": ", ".join(f"{name} {'cached' if each.cached else pending}" for name, each in self.stages.items()),
+            "run": self.run_id,
+            "report": report and f"{report.path}/report.html",
+        }
+        return {name: text for name, text in facts.items() if isinstance(text, str) and text}
+
+    def __repr__(self) -> str:
+        lines = {"reason": self.reason} | {name: number(value) for name, value in self.metrics.items()} | self.facts()
+        lines["findings"] = ", ".join(finding.kind for finding in self.findings)
+        width = max(map(len, lines))
+        return printable(
+            "\n  ".join([self.headline(), *(f"{name:{width}}  {text}" for name, text in lines.items() if text)])
+        )
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from orchestrator.pipeline.display import summary_html
+
+        return summary_html(self)
 
 
 class RunFailed(RunError):

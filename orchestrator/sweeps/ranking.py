@@ -9,6 +9,7 @@ from orchestrator.config.overrides import Override
 from orchestrator.pipeline.description import tell_how_to_predict, tell_where
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.summary import Summary
+from orchestrator.process import is_guest
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.observer import Observer
@@ -105,7 +106,9 @@ def tell_trials(results: Sequence[tuple[Candidate, Summary]], observer: Observer
     observer.table(f"{len(results)} trials", header, rows)
 
 
-def tell_ranking(ranking: Ranking, typed: list[str], store: Store, parent: str | None, observer: Observer) -> None:
+def tell_ranking(
+    ranking: Ranking, typed: list[str], options: RunOptions, store: Store, parent: str | None, observer: Observer
+) -> None:
     rows = ranking.rows()
     cells = [[_cell(column, value) for column, value in row.items()] for row in rows]
     title = f"Ranked by {'the mean over seeds of ' * ranking.over_seeds}{ranking.monitor}"
@@ -115,11 +118,12 @@ def tell_ranking(ranking: Ranking, typed: list[str], store: Store, parent: str |
     if ranking.winner:
         varied, winner = ranking.winner
         chosen = {each.key: str(each) for each in varied}
-        once = RunOptions.model_fields.keys() - {"workspace", "device"}
+        once = RunOptions.model_fields.keys() - {"workspace", "device", "plugins"}
         keys = [text.lstrip("+").partition("=")[0] for text in typed]
         again = [chosen.get(key, text) for key, text in zip(keys, typed, strict=True) if key not in once]
-        observer.note(f"The winner on its own: {shlex.join(['run', *again])}")
-        tell_how_to_predict(winner, store, observer)
+        if not is_guest():  # A program's pipeline and samples may be in no file.
+            observer.note(f"The winner on its own: {shlex.join(['run', *again])}")
+        tell_how_to_predict(winner, store, observer, options.plugins)
 
 
 def _cell(column: str, value: str | float | None) -> str:

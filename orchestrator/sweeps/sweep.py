@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.inference.devices import Cluster, open_devices
 from orchestrator.pipeline.plan import placed
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
@@ -33,11 +34,22 @@ Result = tuple[Candidate, Summary]
 
 def run_sweep(candidates: Sequence[Candidate], typed: list[str], launch: Launch, console: Observer) -> list[Result]:
     """`typed` are the command's overrides, with no password in them. A failed trial is a result, not an error."""
+    if Cluster.from_environment().workers > 1 and not candidates[0].options.dry_run:
+        fix = "give each trial on its own; or unset it, and share out trials with hydra/launcher=submitit_slurm"
+        raise InputError(Problem("a sweep cannot train each trial on several machines", fix, Place("TF_CONFIG")))
     observer = Unrepeated(console)
     with explaining_full_disk(Workspace.at(candidates[0].options.workspace).root):
         sweep = _Sweep(plan_sweep(candidates, observer), typed, observer)
         options = candidates[0].options
         return sweep.train(launch) if options.reaches(TRAIN) and not options.dry_run else sweep.stop_short()
+
+
+def in_turn(jobs: Sequence[TrialJob], folder: Path, observer: Observer) -> None:
+    """The `Launch` that needs no Hydra."""
+    if jobs[0].options.device.startswith("gpu"):  # A missing GPU is one mistake, not a failure of each trial.
+        open_devices(jobs[0].options.device)
+    for job in jobs:
+        job.run(observer)
 
 
 def failures(results: Sequence[Result]) -> list[Problem]:
@@ -85,7 +97,7 @@ class _Sweep:
                 raise
             finally:
                 parent = publish(store, record.key, self._observer)
-        tell_ranking(ranking, self._typed, store, parent, self._observer)
+        tell_ranking(ranking, self._typed, self._options, store, parent, self._observer)
         return results
 
     def _work(self, jobs: list[TrialJob], record: SweepRecord, store: Store, launch: Launch) -> None:

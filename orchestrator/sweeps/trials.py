@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.config.document import Document, read_document
-from orchestrator.config.locating import find_pipeline, named_pipelines
+from orchestrator.config.locating import EXPERIMENT, find_pipeline, named_pipelines
 from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.pipeline.run_options import RunOptions, compose
 
 MAX_TRIALS = 1000
+NEVER_SWEPT = {*RunOptions.model_fields, "tracking.uri"}
+"""One sweep has one of each."""
 MISTYPED_PIPELINE = "mistyped pipeline"
 """The kind of problem of an override that was meant to choose the pipeline."""
 
@@ -33,22 +35,40 @@ class Candidate:
         return " ".join(map(str, self.varied)) or self.document.name
 
 
-def candidates(axes: Sequence[Axis], problems: Sequence[Problem], config_dir: Path | None) -> list[Candidate]:
-    """`problems` are those of the command line. They join each document's own, to be reported together."""
-    swept = {axis[0].key for axis in axes if len(axis) > 1}
-    found = []
-    for written, overrides in combinations(axes, problems):
+def candidates(
+    axes: Sequence[Axis], problems: Sequence[Problem], config_dir: Path | None, pipeline: Document | None = None
+) -> list[Candidate]:
+    """`problems` are those of the command line. They join each document's own, to be reported together.
+
+    Without a `pipeline`, an axis names it.
+    """
+    are_swept, found = [len(axis) > 1 for axis in axes], []
+    for written, overrides in combinations(axes, problems, pipeline):
         document, options = compose(written, [each for each in overrides if each.key != "pipeline"], config_dir)
-        found.append(Candidate(tuple(each for each in overrides if each.key in swept), document, options))
+        found.append(Candidate(tuple(itertools.compress(overrides, are_swept)), document, options))
     return found
 
 
-def combinations(axes: Sequence[Axis], problems: Sequence[Problem]) -> Iterator[tuple[Document, tuple[Override, ...]]]:
+def as_typed(axis: Axis) -> str:
+    return f"{axis[0].key}=" + ",".join(str(each).partition("=")[2] for each in axis)
+
+
+def combinations(
+    axes: Sequence[Axis], problems: Sequence[Problem], pipeline: Document | None = None
+) -> Iterator[tuple[Document, tuple[Override, ...]]]:
     found = Problems()
     if (count := math.prod(map(len, axes))) > MAX_TRIALS:
         found.add(Problem(f"this sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}", "sweep fewer values"))
+    keys, is_mistyped = {axis[0].key for axis in axes}, any(each.kind == MISTYPED_PIPELINE for each in problems)
+    if not pipeline and "pipeline" not in keys and EXPERIMENT in keys and not is_mistyped:
+        pipeline = Document.of("", {})  # The experiment is the whole pipeline.
+    if pipeline:
+        found.raise_any()
+        pipeline = replace(pipeline, problems=[*problems, *pipeline.problems])
+        yield from ((pipeline, overrides) for overrides in itertools.product(*axes))
+        return
     names = [str(each.value) for axis in axes for each in axis if each.key == "pipeline" and each.value != ""]
-    if not names and not any(problem.kind == MISTYPED_PIPELINE for problem in problems):
+    if not names and not is_mistyped:
         fix = f"give a file, as in `run pipeline=animals.yaml`, or one of: {', '.join(named_pipelines())}"
         found.add(Problem("no pipeline was given", f"{fix}; `run --help` says more"))
     written = {}

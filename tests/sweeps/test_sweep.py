@@ -119,11 +119,11 @@ def test_after_a_kill_finished_trials_are_skipped_and_the_one_cut_off_goes_on_un
         assert not store.execute("select name from runs where status in ('RUNNING', 'KILLED')").fetchall()
 
 
-def test_a_sweep_on_several_machines_is_refused(monkeypatch):
+def test_a_sweep_on_several_machines_is_refused(project, monkeypatch):
     cluster = {"cluster": {"worker": ["127.0.0.1:1", "127.0.0.1:2"]}, "task": {"type": "worker", "index": 0}}
     monkeypatch.setenv("TF_CONFIG", json.dumps(cluster))
-    with pytest.raises(InputError, match="several machines"):
-        HydraLauncher(HydraApp([], None)).check()
+    with pytest.raises(InputError, match="several machines"), chdir(project):
+        run_command([*SWEEP, "seed=1,2"])
 
 
 def test_parallel_trials_snapshot_on_sigterm_and_go_on_under_the_same_parent(project):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,11 +26,12 @@ _MAX_LIKELY_CHANNELS = 4
 _MAX_SAMPLES, _MAX_VALUES = 10**8, 10**9
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".hd5")
 _MATLAB_HEADER = 512
+Opened = TypeVar("Opened")
 
 
 def pick_arrays(
-    path: Path, names: Collection[str], open_array: Callable[[str], StoredArray], request: Request
-) -> dict[str, StoredArray]:
+    path: Path, names: Collection[str], open_array: Callable[[str], Opened], request: Request
+) -> dict[str, Opened]:
     """The array behind each field, by `data.keys`."""
     keys = {field: name.lstrip("/") for field, name in request.options.keys.items()}
     if request.field != "data":

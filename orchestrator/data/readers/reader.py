@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.labelling import LabelEncoder
+from orchestrator.data.memory import InMemory
 from orchestrator.data.options import DataOptions, Location, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels
 from orchestrator.data.tables.column import Feature
@@ -87,7 +88,7 @@ def recognise(path: Path) -> str:
 
 
 def read_samples(location: Location, request: Request) -> Samples:
-    if isinstance(location, Path):
+    if isinstance(location, Path | InMemory):
         return _read(location, request)
     problems, parts = Problems(), {}
     for name, path in location.items():
@@ -108,16 +109,22 @@ def read_samples(location: Location, request: Request) -> Samples:
     return replace(first, columns=columns, labels=None if "label" in parts else first.labels)
 
 
-def _read(path: Path, request: Request) -> Samples:
-    try:
-        samples = READERS[recognise(path)]().read(path, request)
-    except (PermissionError, FileNotFoundError) as error:
-        raise InputError(Problem(f"cannot be read: {error.strerror}", place=Place(error.filename or path))) from None
+def _read(source: Path | InMemory, request: Request) -> Samples:
+    from orchestrator.data.readers.memory import read_in_memory
+
+    samples = read_in_memory(source, request) if isinstance(source, InMemory) else _read_path(source, request)
     if request.options.label_pattern and request.labelled:
         samples = _labelled_by_name(samples, request)
     if not len(samples):
-        raise InputError(Problem("there are no samples here", f"check `data.{request.split}`", Place(path)))
+        raise InputError(Problem("there are no samples here", f"check `data.{request.split}`", Place(samples.origin)))
     return samples
+
+
+def _read_path(path: Path, request: Request) -> Samples:
+    try:
+        return READERS[recognise(path)]().read(path, request)
+    except (PermissionError, FileNotFoundError) as error:
+        raise InputError(Problem(f"cannot be read: {error.strerror}", place=Place(error.filename or path))) from None
 
 
 def _labelled_by_name(samples: Samples, request: Request) -> Samples:

@@ -44,7 +44,7 @@ class BlobColumn(Column):
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
         def read_all() -> Index:
             digests, extras = np.zeros(len(self), DIGEST), np.zeros(len(self), np.uint8)
-            with observer.progress(f"Checking {self._files[0].name}", len(self)) as advance:
+            with observer.progress(f"Checking {self._name}", len(self)) as advance:
                 for start in range(0, len(self), _ROWS_AT_ONCE):
                     contents = self._blobs.read(self._rows[rows := slice(start, start + _ROWS_AT_ONCE)])
                     digests[rows] = np.frombuffer(b"".join(map(digest_of, contents)), DIGEST)

@@ -44,6 +44,7 @@ class Sheet:
     """Those of the grid that are below the header and not blank."""
     notes: list[str]
     files: Sequence[Path] = ()
+    """None for a data frame."""
     twice: Collection[str] = ()
     """The titles that several columns had."""
     _numbers: dict[int, Readings] = field(default_factory=dict)
@@ -97,7 +98,11 @@ class Sheet:
 
 def open_sheet(path: Path, options: DataOptions, text: str | None = None) -> Sheet:
     """`text` is the file's, where that has been read."""
-    return with_blanks(_read_sheet(path, options, text), options.missing)
+    if files := parquet_files(path):
+        sheet = sheet_of(path, read_parquet(files))
+    else:
+        files, sheet = [path], _read_sheet(path, options, text)
+    return with_blanks(replace(sheet, files=files), options.missing)
 
 
 def with_blanks(sheet: Sheet, missing: Collection[str]) -> Sheet:
@@ -114,8 +119,6 @@ def with_blanks(sheet: Sheet, missing: Collection[str]) -> Sheet:
 
 
 def _read_sheet(path: Path, options: DataOptions, text: str | None) -> Sheet:
-    if files := parquet_files(path):
-        return sheet_of(path, read_parquet(files), files=files)
     asked = options.columns
     known = KNOWN_TITLES | {folded(title) for title in (asked.path or "", *asked.label, *asked.features)}
     known = {title for title in known if title and not title.isdigit()}
@@ -141,7 +144,7 @@ def _is_spaced(text: str, known: Collection[str]) -> bool:
     return usual_width(text, SPACES)[1] > 1 and not any(folded(row[0]) in known for row in first_rows(text, "\t")[:5])
 
 
-def sheet_of(path: Path, grid: Grid, known: Collection[str] = (), files: Sequence[Path] = ()) -> Sheet:
+def sheet_of(path: Path, grid: Grid, known: Collection[str] = ()) -> Sheet:
     """A row with one of the `known` titles is the header."""
     notes, width = list(grid.notes), len(grid.columns)
     if grid.titles is not None:
@@ -163,7 +166,7 @@ def sheet_of(path: Path, grid: Grid, known: Collection[str] = (), files: Sequenc
         titles[0] = re.sub("^# (?!of )", "", titles[0])
     twice = {title for title, count in Counter(titles).items() if title and count > 1}
     titles = _distinct(titles) or [str(number + 1) for number in range(width)]
-    sheet = Sheet(path, titles, bool(header), place, grid, rows, notes, files or [path], twice)
+    sheet = Sheet(path, titles, bool(header), place, grid, rows, notes, twice=twice)
     if grid.titles is None:
         sheet = _without_footer(_without_units(sheet) if header else sheet)
     if not len(sheet):

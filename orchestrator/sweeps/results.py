@@ -1,0 +1,151 @@
+"""A sweep from Python: its values as axes, and its trials as a ranked list."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from numbers import Number
+from typing import Any
+
+from orchestrator.config.from_python import SOURCES, override
+from orchestrator.config.overrides import Override
+from orchestrator.data.memory import InMemory
+from orchestrator.errors import InputError, Problem, Problems
+from orchestrator.pipeline.summary import Summary
+from orchestrator.sweeps.ranking import rank
+from orchestrator.sweeps.sweep import Result
+from orchestrator.sweeps.trials import MAX_TRIALS, NEVER_SWEPT, Axis
+from orchestrator.tracking.tables import plain_table
+from orchestrator.workspace.records import common_monitor
+
+_ID_LENGTH = 8
+
+
+class RankedTrial(Summary):
+    """A trial's summary, with its place in the sweep."""
+
+    rank: int | None
+    """From 1. None for a trial that has no score."""
+    settings: dict[str, Any]
+    """Its value for each key that was swept."""
+
+    def headline(self) -> str:
+        return ", ".join([super().headline(), *(str(Override(*each)) for each in self.settings.items())])
+
+
+class Trials(list[RankedTrial]):
+    """Best first, and those that failed last."""
+
+    @property
+    def table(self) -> Any:
+        """A pandas frame with a row for each trial: its settings, metrics, status and run."""
+        import pandas as pd
+
+        metrics = dict.fromkeys(name for trial in self for name in trial.metrics)
+        return pd.DataFrame(self._rows(metrics)).astype({"rank": "Int64"})
+
+    def _rows(self, metrics: Iterable[str]) -> list[dict[str, Any]]:
+        return [
+            {"rank": trial.rank, **trial.settings}
+            | {name: trial.metrics.get(name) for name in metrics}
+            | {"status": trial.status, "reason": trial.reason, "run_id": trial.run_id}
+            for trial in self
+        ]
+
+    def _cells(self) -> tuple[list[str], list[list[str]]]:
+        """Without the columns that are empty."""
+
+        def cell(name: str, value: Any) -> str:
+            if name in self[0].settings:
+                return str(Override("", value))[1:]
+            text = "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+            return text[: _ID_LENGTH if name == "run_id" else None]
+
+        metrics = dict.fromkeys(filter(None, [*(trial.monitor for trial in self), "val/loss"]))
+        rows = [{name: cell(name, value) for name, value in row.items()} for row in self._rows(metrics)]
+        header = list(dict.fromkeys(name for row in rows for name in row if any(each[name] for each in rows)))
+        return header, [[row[name] for name in header] for row in rows]
+
+    def __repr__(self) -> str:
+        return plain_table(*self._cells())
+
+    def _repr_html_(self) -> str:
+        from orchestrator.pipeline.display import table_html
+
+        return table_html(*self._cells())
+
+
+def ranked(results: Sequence[Result], swept: Sequence[Axis]) -> Trials:
+    """In the order of the sweep's own ranking, in which the trials of one setting's seeds stand together."""
+    monitor = common_monitor(summary.monitor or "" for _, summary in results)
+    maximise = next((summary.maximise for _, summary in results if summary.monitor == monitor), True)
+    ranking = rank([(candidate.varied, summary) for candidate, summary in results], monitor, maximise)
+    scored = [trial for setting in ranking.settings for trial in setting.scored]
+    others = [(each.varied, summary) for each, summary in results if not any(summary is own for _, own in scored)]
+
+    def settings(varied: Sequence[Override]) -> dict[str, Any]:
+        chosen = {each.key: each.value for each in (*(axis[0] for axis in swept), *varied)}
+        return {
+            key: str(value) if isinstance(value, InMemory) else value
+            for key, value in chosen.items()
+            if key not in NEVER_SWEPT
+        }
+
+    return Trials(
+        RankedTrial(
+            **dict(summary), rank=place if place <= len(scored) else None, settings=settings(varied)
+        ).with_history()
+        for place, (varied, summary) in enumerate(
+            scored + sorted(others, key=lambda each: each[1].status == "failed"), 1
+        )
+    )
+
+
+def axes_of(values: Mapping[str, Any]) -> list[Axis]:
+    axes, problems = [], Problems()
+    for key, given in _by_dotted_key(values):
+        with problems.gather():
+            axes.append(_axis(key, given))
+    problems.raise_any()
+    return axes
+
+
+def _by_dotted_key(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, given in values.items():
+        if isinstance(given, Mapping) and (key := f"{prefix}{name}") not in SOURCES:
+            yield from _by_dotted_key(given, f"{key}.")
+        else:
+            yield f"{prefix}{name}", given
+
+
+def _axis(key: str, given: Any) -> Axis:
+    if key == "pipeline":
+        raise InputError(Problem("the pipeline is the first argument", "sweep each pipeline on its own", key=(key,)))
+    if not _are_values(key, given):
+        return [override(key, given)]
+    listed = itertools.islice(sorted(given, key=str) if isinstance(given, Set) else given, MAX_TRIALS + 1)
+    axis = [override(key, value) for value in listed]
+    if not axis or len(axis) > MAX_TRIALS:
+        message = f"this gives {'too many' if axis else 'no'} values"
+        raise InputError(Problem(message, f"sweep from 1 to {MAX_TRIALS} values", key=(key,)))
+    if len(axis) > 1 and key in NEVER_SWEPT:
+        raise InputError(Problem("all trials of a sweep share this key", "give it among the overrides", key=(key,)))
+    return [
+        replace(each, value=replace(each.value, number=number)) if isinstance(each.value, InMemory) else each
+        for number, each in enumerate(axis, 1)
+    ]
+
+
+def _are_values(key: str, given: Any) -> bool:
+    """Or else it is one value for all trials, as `(inputs, labels)` is."""
+    if key in SOURCES:
+        return isinstance(given, Iterable) and _are_sources(given)
+    return isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", None) != 0
+
+
+def _are_sources(given: Any) -> bool:
+    if not isinstance(given, list | tuple):
+        return getattr(given, "ndim", None) == 1  # Fractions.
+    is_named = (isinstance(each, str | os.PathLike | Number | None) for each in given)
+    is_whole = (isinstance(each, tuple | Mapping) or hasattr(each, "columns") for each in given)
+    return all(named or (whole and isinstance(given, list)) for named, whole in zip(is_named, is_whole, strict=True))
