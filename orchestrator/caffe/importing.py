@@ -10,19 +10,20 @@ from orchestrator.caffe.paths import Finder, flag_path, flag_paths
 from orchestrator.caffe.project import Project
 from orchestrator.caffe.solver import nets_of, read_solver, starting_weights, state_of
 from orchestrator.caffe.tools import Import
-from orchestrator.config.yaml_writer import as_yaml
-from orchestrator.errors import InputError, Place, Problem
+from orchestrator.config.interpolation import escaped
+from orchestrator.config.yaml_writer import as_pipeline_file
+from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.formats.caffe_schema import NetParameter
 from orchestrator.formats.prototxt import Block, read_block
 from orchestrator.network.layer import LAYERS, Loss
 from orchestrator.network.parsing import DATA_TYPES
 from orchestrator.network.prototxt import CaffeNet, select
 from orchestrator.network.source import source_of
-from orchestrator.options import found_in
+from orchestrator.options import each_text, found_in
 from orchestrator.workspace.files import write_text
 from orchestrator.workspace.outputs import refuse_replacing
 
-_REMARKS = {
+_REMARKS: dict[Key, str] = {
     ("data", "task"): "labels reach the net's own loss layers as they are stored",
     ("data", "colour"): "arrays reach the net as they are stored",
     ("convert", "pixels"): "no alpha, further pages or bits beyond 8; `all` keeps them",
@@ -52,7 +53,8 @@ def run(flags: Import, log: Log) -> None:
     if len(content["mean"].get("values", ())) != 3:
         del remarks["mean", "values"]
     _tidy(content, project, net, remarks)
-    text = _as_yaml(content, f"Imported from {source.name}, with Caffe's defaults written out.", remarks, folder)
+    heading = f"Imported from {source.name}, with Caffe's defaults written out."
+    text = as_pipeline_file(each_text(_plain(content, folder), escaped), heading, remarks)
     if out:
         nets_read = (feed.selection.net.file for feed in (project.train, *project.tests))
         refuse_replacing([out], [source, *nets_read, *found_in(content, Path)], "give --out another name")
@@ -80,7 +82,7 @@ def _net_alone(net: Block, flags: Import, finder: Finder) -> Project:
     return Project.of(None, train, [test] if test_data and test_data != train_data else [], finder)
 
 
-def _tidy(content: dict[str, Any], project: Project, net: CaffeNet, remarks: dict[tuple[str, str], str]) -> None:
+def _tidy(content: dict[str, Any], project: Project, net: CaffeNet, remarks: dict[Key, str]) -> None:
     """Leaves out what goes without saying, and marks what the user has yet to fill in."""
     data = content["data"]
     roots = [(data["train"], data.get("root")), (data["val"], data.get("val_root", data.get("root")))]
@@ -105,30 +107,6 @@ def _tidy(content: dict[str, Any], project: Project, net: CaffeNet, remarks: dic
         content.clear()
         content.update({"data": {"train": "train.txt"}, **({"convert": sizes} if sizes else {}), "network": network})
         remarks["data", "train"] = "your samples: a list, class folders, LMDB, HDF5 or npz"
-
-
-def _as_yaml(content: dict[str, Any], heading: str, remarks: dict[tuple[str, str], str], folder: Path) -> str:
-    """A key a line, and a layer a line."""
-    lines = [f"# {' '.join(heading.split())}"]
-    for name, section in content.items():
-        if not isinstance(section, dict):
-            lines.append(f"{name}: {section}")
-            continue
-        lines += ["", f"{name}:"]
-        for key, value in section.items():
-            if key == "layers":
-                names = [_inline(layer, folder) + ":" for layer in value]
-                width = max(map(len, names))
-                rows = zip(names, value.values(), strict=True)
-                lines += ["  layers:", *(f"    {layer:<{width}} {_inline(keys, folder)}" for layer, keys in rows)]
-            else:
-                remark = f"  # {remarks[name, key]}" if (name, key) in remarks else ""
-                lines.append(f"  {key}: {_inline(value, folder)}{remark}")
-    return "\n".join(lines) + "\n"
-
-
-def _inline(value: Any, folder: Path) -> str:
-    return as_yaml([_plain(value, folder)], inline=True).strip()[1:-1]
 
 
 def _plain(value: Any, folder: Path) -> Any:

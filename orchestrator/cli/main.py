@@ -16,6 +16,7 @@ import typer
 from orchestrator.cli.exits import explained_exit
 from orchestrator.cli.flags import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption, data_settings
 from orchestrator.cli.model_commands import evaluate, export, predict
+from orchestrator.cli.pipeline_commands import copy, show
 from orchestrator.cli.workspace_commands import clean, runs, ui
 from orchestrator.errors import InputError, Problem, printable
 
@@ -135,7 +136,20 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    commands: list[Callable[..., None]] = [init, predict, evaluate, export, runs, ui, clean, doctor, schema, caffe]
+    commands: list[Callable[..., None]] = [
+        init,
+        show,
+        copy,
+        predict,
+        evaluate,
+        export,
+        runs,
+        ui,
+        clean,
+        doctor,
+        schema,
+        caffe,
+    ]
     for command in commands:
         headline = inspect.cleandoc(command.__doc__ or "").partition("\n")[0]  # Typer's own is cut short.
         settings = _CAFFE_SETTINGS if command is caffe else {}

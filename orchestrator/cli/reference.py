@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from orchestrator.config.json_schema import BOUNDS
+from orchestrator.config.json_schema import BOUNDS, DEFAULTS_MEANING
 from orchestrator.config.schema import Pipeline
 from orchestrator.network.fillers import Filler
 from orchestrator.network.layer import LAYERS, Layer, ParameterizedLayer
+from orchestrator.network.options import BlockOptions
+from orchestrator.network.written import PLACING_KEYS
 from orchestrator.pipeline.run_options import RunOptions
 
 _INTRODUCTION = """\
@@ -34,10 +36,15 @@ def _blocks() -> Iterator[str]:
     yield "## Keys of `run`"
     yield _table(RunOptions)
     yield "## The pipeline file"
+    yield f"`defaults` stands beside these keys: {DEFAULTS_MEANING[0].lower()}{DEFAULTS_MEANING[1:]}"
     yield from _section(Pipeline, ())
+    yield "### `network.blocks.NAME`"
+    yield _table(BlockOptions)
     yield "## Layers"
     yield "Every layer takes these keys."
-    yield _table(Layer)
+    yield "\n".join(
+        [_table(Layer), *(f"| `{key}` | {takes} |  | {meaning} |" for key, (takes, meaning) in PLACING_KEYS.items())]
+    )
     with_parameters = ", ".join(name for name, layer in LAYERS.items() if issubclass(layer, ParameterizedLayer))
     yield f"Layers with parameters ({with_parameters}) take these too."
     yield _table(ParameterizedLayer, without=Layer.model_fields)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from orchestrator.config.composition import EXTENSION
+from orchestrator.config.defaults_list import DEFAULTS
 from orchestrator.config.schema import Pipeline
 
 _INTERPOLATED = {"type": "string", "pattern": r"\$\{|^\?\?\?$"}
@@ -10,6 +11,7 @@ _INTERPOLATED = {"type": "string", "pattern": r"\$\{|^\?\?\?$"}
 _NUMBER_AS_TEXT = {"type": "string", "pattern": r"^[-+]?[0-9.]+([eE][-+]?[0-9]+)?( */ *[0-9.]+)?$"}
 # Pydantic leaves a bound under its own name when a validator stands between it and the number.
 BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+DEFAULTS_MEANING = "Other pipeline files, and options of groups, that this file is laid over."
 _NOTES = ("title", "description", "default", "examples")
 
 
@@ -17,9 +19,12 @@ def json_schema() -> dict[str, Any]:
     schema = _widened(Pipeline.model_json_schema())
     for name, field in Pipeline.model_fields.items():  # Pydantic leaves out one that equals its section's own.
         schema["properties"][name]["description"] = field.description
+    schema["properties"][DEFAULTS] = {"description": DEFAULTS_MEANING, "type": ["string", "array", "null"]}
+    required = schema.pop("required")
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **schema,
+        "anyOf": [{"required": required}, {"required": [DEFAULTS]}],
         "title": "An orchestrator pipeline",
         "patternProperties": {f"^{EXTENSION}": {"description": "Holds anchors, and values for interpolations."}},
     }

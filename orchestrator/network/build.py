@@ -10,7 +10,7 @@ from orchestrator.labels import LabelMap, TableInput, Units
 from orchestrator.network.advice import advice
 from orchestrator.network.binding import Binder, Parameters
 from orchestrator.network.expansion import Group
-from orchestrator.network.graph import Blob, Graph, Parameter, needed_for
+from orchestrator.network.graph import Blob, Graph, Node, Parameter, needed_for
 from orchestrator.network.head import Head, Objective, needs_scaling
 from orchestrator.network.late_layers import check_late_layers
 from orchestrator.network.layer import PHASES, Loss, ScoringLayer
@@ -67,13 +67,16 @@ class Network:
         )
 
     def summary(self) -> list[Row]:
-        """The layers of training. A shared parameter counts once."""
-        rows = []
-        for node in self.train.nodes:
-            own = (self.parameters[name] for name in node.parameters if self.parameters[name].layer == node.key)
-            shape = node.outputs[0].shape[1:] if node.outputs else ()
-            rows.append(Row(node.key, node.layer.type, shape, sum(math.prod(each.shape) for each in own)))
-        return rows
+        """The layers of training."""
+        return [
+            Row(node.key, node.layer.type, node.outputs[0].shape[1:] if node.outputs else (), self.own_parameters(node))
+            for node in self.train.nodes
+        ]
+
+    def own_parameters(self, node: Node) -> int:
+        """A shared one counts once."""
+        used = (self.parameters[name] for name in node.parameters)
+        return sum(math.prod(each.shape) for each in used if each.layer == node.key)
 
 
 def check_layers(options: NetworkOptions, input_names: Collection[str] | None = None) -> list[Problem]:

@@ -67,7 +67,7 @@ class _LayersSchema:
     """Gives an editor the keys of the type that a layer names."""
 
     def __get_pydantic_json_schema__(self, *_: Any) -> JsonSchemaValue:
-        placing = {name: {"description": text} for name, text in PLACING_KEYS.items()}
+        placing = {name: {"description": text} for name, (_, text) in PLACING_KEYS.items()}
         cases = []
         for kind, model in LAYERS.items():
             schema = model.model_json_schema()

@@ -55,8 +55,7 @@ def type_problem(kind: str, blocks: Sequence[str] = ()) -> tuple[str, str]:
         return f"Caffe's `{kind}` layer is not supported", "use SoftmaxWithLoss, on the Softmax's input"
     if kind in UNSUPPORTED_TYPES:
         return f"Caffe's `{kind}` layer is not supported", "use other layers: docs/caffe.md lists them"
-    known = [*blocks, *LAYERS]
-    fix = _suggestion(kind, known) + ("" if _meant(kind, known) else f"; {unknown_type_hint()}")
+    fix = f"{_suggestion(kind, [*blocks, *LAYERS])} ({unknown_type_hint()})"
     return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", fix
 
 

@@ -14,11 +14,10 @@ Mappings = Mapping[str, Mapping[str, Any]]
 
 LAYERS_KEY = ("network", "layers")
 PLACING_KEYS = {
-    "after": "Puts a new layer after this one. All that read that layer now read the new one.",
-    "before": "Puts a new layer between this one and its input.",
-    "remove": "Takes the layer out. What read it now reads its input.",
-    "repeat": "Makes so many in a row, named `NAME_0`, `NAME_1` and so on. A key can then be `{each: [2, 1, 1]}`, "
-    "or `{first: 2, rest: 1}`.",
+    "after": ("text", "Puts a new layer after this one. All that read that layer now read the new one."),
+    "before": ("text", "Puts a new layer between this one and its input."),
+    "remove": ("true, false", "Takes the layer out. What read it now reads its input."),
+    "repeat": ("whole number", "Makes so many in a row. A key may then be `{each: [2, 1]}` or `{first: 2, rest: 1}`."),
 }
 """Any layer may have these. They are gone once the layers are in one row."""
 COMMON_KEYS = (*Layer.model_fields, *PLACING_KEYS)

@@ -50,6 +50,8 @@ class Checked:
     """None if it does not suit shapes that the fit may yet change."""
     pictures: Mapping[str, Shape]
     """The fields that move with the image."""
+    laid: Mapping[str, dict[str, Any]]
+    """The sections that have defaults under them, as a file would write them."""
 
 
 def check(document: Document, hashes: FileHashes, observer: Observer, extras: Extras = Extras.NONE) -> Checked:
@@ -66,6 +68,7 @@ class _Checker:
     def __init__(self, document: Document) -> None:
         self._document = document
         self._problems = Problems(document.problems)
+        self._laid: dict[str, dict[str, Any]] = {}
 
     def check(self, look_at_data: Callable[[DataOptions, ConvertOptions, Task], Manifest]) -> Checked:
         content, problems = self._document.content, self._problems
@@ -149,7 +152,7 @@ class _Checker:
             solver=solver,
             tracking=tracking,
         )
-        return Checked(pipeline, manifest, network, pictures)
+        return Checked(pipeline, manifest, network, pictures, self._laid)
 
     def _check_outline(self) -> None:
         for name, example in _EXAMPLES.items():
@@ -164,6 +167,7 @@ class _Checker:
     def _validated(self, model: type[Model], name: str, with_defaults: dict[str, Any] | None = None) -> Model | None:
         written = self._document.content.get(name, {})
         usable = with_defaults is not None and isinstance(written, dict)
+        self._laid |= {name: with_defaults} if with_defaults is not None else {}
         options, found = validate(model, with_defaults if usable else written, (name,))
         self._problems.add(*found)
         return options

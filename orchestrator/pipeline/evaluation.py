@@ -73,4 +73,4 @@ def check_folder(out: Path) -> None:
 def write_evaluation(folder: Path, title: str, model: Model, scored: ScoredSplit) -> None:
     from orchestrator.report.write import Report, write_report
 
-    write_report(folder, Report(title, model.task, {SPLIT: scored}, network=model.network.summary()))
+    write_report(folder, Report(title, model.task, {SPLIT: scored}, network=model.network))

@@ -14,9 +14,11 @@ from markupsafe import Markup, escape
 
 from orchestrator.errors import Finding
 from orchestrator.inference.predictions import write_comparison
-from orchestrator.options import Shape
+from orchestrator.network.build import Network
+from orchestrator.network.costs import costs_of
 from orchestrator.report import pictures, plots
 from orchestrator.report.curves import curves_of
+from orchestrator.report.diagram import network_svg
 from orchestrator.report.sections import MOST_CLASSES, SplitView
 from orchestrator.report.verdicts import verdicts
 from orchestrator.tasks.section import ScoredSplit, Section
@@ -32,8 +34,7 @@ class Report:
     """Under `val` and `test`, as present."""
     events: Sequence[Event] = ()
     findings: Sequence[Finding] = ()
-    network: Sequence[tuple[str, str, Shape, int]] = ()
-    """For each layer: its name, type, output shape and count of parameters."""
+    network: Network | None = None
     samples: np.ndarray | None = None
     """A training batch as the network sees it: N×H×W×C floats, colour as BGR."""
     class_counts: Sequence[int] | None = None
@@ -65,6 +66,8 @@ def write_report(folder: Path, report: Report) -> None:
         earlier=earlier,
         convergence=convergence,
         samples=samples,
+        costs=costs_of(report.network) if report.network else [],
+        diagram=Markup(network_svg(report.network, report.title)) if report.network else None,
         settings=yaml.safe_dump(dict(report.settings), sort_keys=False, allow_unicode=True, default_flow_style=None),
         most_classes=MOST_CLASSES,
     )

@@ -14,6 +14,7 @@ from orchestrator.report.write import Report, write_report
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tasks.task import task_named, task_of
 from orchestrator.workspace.journal import Event
+from tests.network.making import build
 
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(0)
@@ -61,7 +62,7 @@ def test_the_page_has_every_part_and_needs_no_other_file(tmp_path):
         pixels=lambda indices: blue[indices],
         events=EVENTS,
         findings=[Finding("leak", 1, "1 sample is also in `data.train`", ("copy.png",))],
-        network=[("fc", "InnerProduct", (2,), 1218)],
+        network=build("fc: {type: InnerProduct, num_output: 2}", shape=(608,), classes=2),
         samples=RANDOM.normal(size=(5, 6, 6, 3)),
         class_counts=[30, 10],
         settings={"solver": {"base_lr": 0.1}},
@@ -72,7 +73,7 @@ def test_the_page_has_every_part_and_needs_no_other_file(tmp_path):
         "cat 30 3 100.0% 33.3% 50.0%",
         "The most confident mistakes dog 80% sure true: cat 2.png dog 60% sure true: cat 1.png",
         "leak 1 sample is also in data.train Files (1) copy.png",
-        "fc InnerProduct 2 1,218",
+        "fc InnerProduct data 2 1,218 1,216",
         "base_lr: 0.1",
     ):
         assert part in page.text
@@ -99,7 +100,7 @@ def test_users_text_stays_text(tmp_path):
         pixels=lambda indices: np.zeros((len(indices), 1, 4, 4), np.uint8),
         title=script,
         findings=[Finding(script, 1, f"`{script}` {script}", (script,))],
-        network=[(script, script, (1,), 0)],
+        network=build({script: {"type": "InnerProduct", "num_output": 3}}),
         settings={script: script},
     )
     assert script in page.text

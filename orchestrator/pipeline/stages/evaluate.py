@@ -47,7 +47,7 @@ class EvaluateStage(Stage):
                 scored,
                 events=read_events(plan.train_folder, trained.result.iterations),
                 findings=plan.findings,
-                network=plan.network.summary(),
+                network=plan.network,
                 samples=_as_the_network_sees(plan, datasets["train"]),
                 class_counts=None if labels is None else np.bincount(labels, minlength=len(plan.labels.names)).tolist(),
                 settings=plan.settings(),

@@ -1,0 +1,62 @@
+"""What each layer of a network costs, and how much of the image it sees."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from orchestrator.network.build import Network
+from orchestrator.network.graph import Blob, Graph, Node
+from orchestrator.network.layer import ScoringLayer, Window
+from orchestrator.options import shown
+
+_SECOND_GIVES_A_SIZE = ("Crop", "Upsample")
+
+
+class Cost(NamedTuple):
+    node: Node
+    parameters: int
+    """A shared one counts at its first layer."""
+    multiply_adds: int
+    field: str
+    """The height and width of the input that one output value can depend on, padding included. Empty without images."""
+
+    @property
+    def shape(self) -> str:
+        return ", ".join(shown(blob.shape[1:]) for blob in self.node.outputs)
+
+    @property
+    def inputs(self) -> str:
+        return ", ".join(blob.maker or blob.name for blob in self.node.inputs)
+
+
+def costs_of(network: Network) -> list[Cost]:
+    """For one sample. The layers of training, and then those that the user wrote for testing alone."""
+    costs = {cost.node.key: cost for cost in _costs(network, network.train)}
+    tested = (cost for cost in _costs(network, network.test) if cost.node.key in network.source.layers)
+    return [*costs.values(), *(cost for cost in tested if cost.node.key not in costs)]
+
+
+def _costs(network: Network, graph: Graph) -> Iterator[Cost]:
+    images = (blob for node in graph.nodes for blob in node.inputs if blob.maker is None and len(blob.shape) == 4)
+    fields: dict[Blob, Window | None] = dict.fromkeys(images, Window())
+    for node in graph.nodes:
+        read = [
+            blob for blob in node.inputs[: 1 if node.layer.type in _SECOND_GIVES_A_SIZE else None] if blob in fields
+        ]
+        field = ""
+        if read and node.outputs and not isinstance(node.layer, ScoringLayer):
+            window = _seen(node, {blob: fields[blob] for blob in read})
+            fields |= dict.fromkeys(node.outputs, window)
+            field = shown(tuple(map(math.ceil, window.size))) if window else "all"
+        count = node.layer.multiply_adds([blob.shape for blob in node.inputs])
+        yield Cost(node, network.own_parameters(node), count, field)
+
+
+def _seen(node: Node, fields: Mapping[Blob, Window | None]) -> Window | None:
+    """A window of k adds k - 1 steps of its input to the widest of its inputs' fields. None is the whole image."""
+    window, known = node.layer.window([blob.shape for blob in node.inputs]), list(filter(None, fields.values()))
+    if window is None or len(known) < len(fields):
+        return None
+    height, width = (max(each.size[at] + (window.size[at] - 1) * each.stride[at] for each in known) for at in (0, 1))
+    down, across = (max(each.stride[at] for each in known) * window.stride[at] for at in (0, 1))
+    return Window((height, width), (down, across))
