@@ -68,7 +68,7 @@ def with_values(text: str, values: Mapping[Key, Any]) -> str:
     """A file's text with other values at these keys, and its comments as they are."""
     root, spans = yaml.compose(text, yaml.SafeLoader), {}
     for key, value in values.items():
-        node = root
+        node: Any = root
         for part in key:
             node = node.value[part] if isinstance(part, int) else {name.value: item for name, item in node.value}[part]
         spans[node.start_mark.index, node.end_mark.index] = inline(value)

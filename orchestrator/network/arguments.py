@@ -30,8 +30,8 @@ def substituted(value: Any, arguments: Mapping[str, Any]) -> Any:
         return value
     for name in ARGUMENT.findall(value):
         if name not in arguments:
-            fix = did_you_mean(name, arguments) if arguments else f"give the block `args: {{{name}: DEFAULT}}`"
-            raise InputError(Problem(f"the block has no argument `{name}`", fix))
+            fix = did_you_mean(name, arguments) if arguments else f"add `args: {{{name}: DEFAULT}}`"
+            raise InputError(Problem(f"there is no argument `{name}` here", fix))
     if whole := ARGUMENT.fullmatch(value.strip()):
         return arguments[whole[1]]
     return _calculated(value, arguments)

@@ -9,7 +9,7 @@ from orchestrator.errors import InputError, Problem, Problems, did_you_mean, nea
 from orchestrator.network.arguments import for_repeat, substituted
 from orchestrator.network.blocks import Stack, block_of
 from orchestrator.network.layer import LAYERS
-from orchestrator.network.scope import Scope
+from orchestrator.network.scope import Scope, with_network_args
 from orchestrator.network.wiring import inserted_after, inserted_before, passing, removed, rewired, spliced
 from orchestrator.network.written import (
     COMMON_KEYS,
@@ -47,7 +47,7 @@ class _TooLarge(Exception):
 def expanded(network: Stack, blocks: Mapping[str, Stack]) -> tuple[WrittenLayers, list[Group]]:
     expansion = _Expansion(blocks)
     try:
-        brought, own = network.overlaid(blocks)
+        brought, own = with_network_args(network, network.overlaid(blocks))
         follows_data = any(layer.keys.get("after") == "data" for layer in own.values())
         start = {"data": WrittenLayer({"input": "data"}, Origin(LAYERS_KEY), passes=True)} if follows_data else {}
         layers, passed = rewired(expansion.row(start, brought, own))
@@ -139,7 +139,7 @@ class _Expansion:
         if block or repeat:
             self._spend(key, layer, repeat or 0, 0)
             return self._use(key, layer, block, repeat)
-        return {key: self._in_repeat(key, layer, 0, 1)}
+        return {key: _in_repeat(key, layer, 0, 1)}
 
     def _use(self, key: str, use: WrittenLayer, block: Stack | None, repeat: int | None) -> WrittenLayers:
         """Each repeat reads the one before, and any further inputs of the use."""
@@ -154,7 +154,7 @@ class _Expansion:
             if block is None:
                 wiring = {"input": [next(reversed(row)), *further] if further else None, "output": None, "name": None}
                 row |= self._pieces(
-                    name, self._in_repeat(key, use, index, repeat or 1).with_keys(**wiring, propagate_down=None)
+                    name, _in_repeat(key, use, index, repeat or 1).with_keys(**wiring, propagate_down=None)
                 )
                 continue
             self.uses.setdefault(name, (block.name, None))
@@ -192,7 +192,7 @@ class _Expansion:
                 name, [*block.args, "repeat"] if block.args or nearest(name, ["repeat"]) else COMMON_KEYS
             )
             raise use.error(key, f"the block `{block.name}` has no argument `{name}`", fix, name)
-        given, arguments = self._in_repeat(key, use, index, count).keys, dict[str, Any]()
+        given, arguments = _in_repeat(key, use, index, count).keys, dict[str, Any]()
         for name, default in block.args.items():
             with use.blamed(key, name):
                 value = given[name] if name in given else for_repeat(substituted(default, arguments), index, count)
@@ -202,19 +202,16 @@ class _Expansion:
             self._spend(key, use, 0, len(str(value)))
         return arguments
 
-    def _in_repeat(self, key: str, layer: WrittenLayer, index: int, count: int) -> WrittenLayer:
-        values = {}
-        for name, value in layer.keys.items():
-            with layer.blamed(key, name):
-                values[name] = for_repeat(value, index, count)
-        return layer.with_keys(**values)
-
     def _spend(self, key: str, layer: WrittenLayer, layers: int, characters: int) -> None:
         self._layers, self._characters = self._layers + layers, self._characters + characters
         if self._layers > MOST_LAYERS or self._characters > _MOST_CHARACTERS:
             limit = f"{MOST_LAYERS:,} layers and repeats" if self._layers > MOST_LAYERS else "10 MB"
             message = f"written out, the blocks are over the limit of {limit}"
             raise _TooLarge(*layer.error(key, message, "lower `repeat`; nested repeats multiply", "repeat").problems)
+
+
+def _in_repeat(key: str, layer: WrittenLayer, index: int, count: int) -> WrittenLayer:
+    return layer.with_each(key, lambda value: for_repeat(value, index, count))
 
 
 def _start_of(name: str) -> str:

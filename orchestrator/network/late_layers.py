@@ -34,7 +34,8 @@ def check_late_layers(graph: Graph, source: LayerSource, task: Objective) -> lis
         if head is None:
             continue
         last = way[: next(at for at, node in enumerate(way) if node.key not in source.added)]
-        new_head = sizing[0] if sizing[0] in last and _has_its_width(sizing[0], task) else None
+        is_replaced = _has_its_width(sizing[0], task) or not _has_its_width(head, task)
+        new_head = sizing[0] if sizing[0] in last and is_replaced else None
         late = [node for node in last[: last.index(new_head) if new_head else None] if not _keeps_scores(node)]
         idle = (
             node

@@ -109,6 +109,9 @@ class NetworkOptions(Options):
     prototxt: ExistingPath | None = Field(
         None, description="A Caffe net, which brings its layers, transform and batch size."
     )
+    args: dict[str, Any] | None = Field(
+        None, description="Values that `layers` can use as `$name`. The ResNets and `mlp` have `width`."
+    )
     blocks: dict[str, BlockOptions] | None = Field(
         None, description="Rows of layers by name, each with `args` and `layers`. A block is used like a layer type."
     )

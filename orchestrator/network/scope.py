@@ -1,10 +1,11 @@
 """What names and arguments mean inside one use of a block."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from orchestrator.errors import Problems, Use
+from orchestrator.errors import Problem, Problems, Use, did_you_mean
 from orchestrator.network.arguments import ARGUMENT, substituted
 from orchestrator.network.blocks import BLOCKS_KEY, INPUT, OUTPUT, Stack, block_of
 from orchestrator.network.written import Origin, WrittenLayer, WrittenLayers, names_in
@@ -26,7 +27,7 @@ class Scope:
 
     def applied(self, parts: tuple[WrittenLayers, ...], blocks: Mapping[str, Stack]) -> list[WrittenLayers]:
         """The block's layers with the use's arguments, phase and names. A name that it lacks is the network's."""
-        problems, filled = Problems(), []
+        problems, filled = Problems(), list[WrittenLayers]()
         for layers in parts:
             filled.append({})
             for key, layer in layers.items():
@@ -66,11 +67,9 @@ class Scope:
             if argument in self.use.keys
         }
         layer = replace(layer, origin=self._origin(layer), origins=origins, within=self.use.within)
-        keys = {"phase": self.use.keys.get("phase")}
-        for name, value in layer.keys.items():
-            with layer.blamed(f"{self.name}_{key}", name):
-                keys[name] = substituted(value, self.arguments)
-        return replace(layer, brought=layer.brought and self.use.brought).with_keys(**keys)
+        layer = layer.with_keys(phase=layer.keys.get("phase", self.use.keys.get("phase")))
+        layer = layer.with_each(f"{self.name}_{key}", lambda value: substituted(value, self.arguments))
+        return replace(layer, brought=layer.brought and self.use.brought)
 
     def _origin(self, layer: WrittenLayer, argument: str = "") -> Origin:
         """A mistake in a preset's own block is shown at the use, since the user can change only that."""
@@ -79,3 +78,18 @@ class Scope:
         if layer.origin.key[:2] != BLOCKS_KEY:
             return use
         return replace(layer.origin, uses=(Use(self.block.name, self.use_key, use.key), *use.uses))
+
+
+def with_network_args(network: Stack, parts: tuple[WrittenLayers, ...]) -> list[WrittenLayers]:
+    """`network.args` in the network's own layers. One that nothing uses is a slip, and would change nothing."""
+    if not network.args:
+        return list(parts)
+    texts = [layer.keys for layers in (network.brought, network.own) for layer in layers.values()]
+    used, problems = set(ARGUMENT.findall(str(texts))), Problems()
+    for name in network.args:
+        if name not in used:
+            fix = did_you_mean(name, sorted(used)) if used else f"write `${name}` in `layers`, or remove it"
+            problems.add(Problem(f"no layer uses the argument `{name}`", fix, key=("network", "args", name)))
+    problems.raise_any()
+    fill = functools.partial(substituted, arguments=network.args)
+    return [{key: layer.with_each(key, fill) for key, layer in layers.items()} for layers in parts]

@@ -55,18 +55,19 @@ def read_source(options: NetworkOptions, table: TableInput | None = None) -> Lay
 def as_given(options: NetworkOptions, table: TableInput | None) -> tuple[Stack, dict[str, Stack], Sequence[str]]:
     """The network and its blocks, before they are written out; and what there is to say of a prototxt."""
     brought: WrittenLayers = {}
-    blocks, notes = {}, []
+    blocks, args, notes = {}, {}, []
     if options.preset:
         preset = PRESETS[options.preset]()
         if preset.for_table and table and table.field == "data":
             preset = preset._replace(layers=preset.for_table(table))
-        brought, blocks = as_brought(preset.layers), dict(preset.blocks)
+        brought, blocks, args = as_brought(preset.layers), dict(preset.blocks), dict(preset.args)
     elif options.prototxt:
         from orchestrator.network.prototxt import read_prototxt
 
         net = read_prototxt(options.prototxt)
         brought, notes = as_brought(net.layers, net.places), net.notes
-    return Stack(brought, as_written(options.layers)), defined_blocks(blocks, options.blocks or {}), notes
+    network = Stack(brought, as_written(options.layers), args=args | (options.args or {}))
+    return network, defined_blocks(blocks, options.blocks or {}), notes
 
 
 def prototxt_source(net: "CaffeNet") -> LayerSource:

@@ -1,6 +1,6 @@
 """Layers before they are validated: their keys as written, and where each was written."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -63,7 +63,15 @@ class WrittenLayer:
         except InputError as error:
             raise self.error(key, error.problems[0].message, error.problems[0].fix, at) from None
 
-    def with_keys(self, **keys: Any) -> "WrittenLayer":
+    def with_each(self, key: str, change: Callable[[Any], Any]) -> "WrittenLayer":
+        """With every value changed. What that raises is shown at the value's key."""
+        values = {}
+        for name, value in self.keys.items():
+            with self.blamed(key, name):
+                values[name] = change(value)
+        return self.with_keys(**values)
+
+    def with_keys(self, /, **keys: Any) -> "WrittenLayer":
         """None takes a key away."""
         changed = {**self.keys, **keys}
         return replace(self, keys={name: value for name, value in changed.items() if value is not None})

@@ -1,6 +1,7 @@
 """Finding every mistake of a pipeline at once: each check goes on with whatever the ones before it could save."""
 
 import functools
+import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -214,10 +215,10 @@ class _Checker:
         return None
 
     def _added_layers(self, options: NetworkOptions) -> list[str]:
-        """Those that an override, an experiment or a file that builds on another has added to the first one's."""
+        """Those that an override, an experiment or a file that builds on another has added to most of them."""
         files = {key: place.file for key in options.layers if (place := self._document.places.get((*LAYERS_KEY, key)))}
-        first = next(iter(files.values()), None)
-        return [key for key, file in files.items() if file != first]
+        main = statistics.mode([*files.values(), None])
+        return [key for key, file in files.items() if file != main]
 
     def _monitored(self, solver: SolverOptions, network: Network, task: Task, validates: bool) -> SolverOptions:
         def refuse(key: str, message: str, fix: str) -> None:
@@ -251,8 +252,8 @@ def _brightest(manifest: Manifest | None) -> int | None:
 
 
 def _has_own_regression(network: NetworkOptions | None) -> bool:
-    stacks = [network, *(network.blocks or {}).values()] if network else []
-    layers = (layer for stack in stacks for layer in stack.layers.values() if isinstance(layer, dict))
+    stacks = [network.layers, *(block.layers for block in (network.blocks or {}).values())] if network else []
+    layers = (layer for stack in stacks for layer in stack.values() if isinstance(layer, dict))
     return any(str(layer.get("type")).casefold() == "euclideanloss" for layer in layers)
 
 

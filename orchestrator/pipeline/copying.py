@@ -56,7 +56,9 @@ def written_out(content: dict[str, Any], checked: Checked, folder: Path) -> dict
         own = content.get(name, {})
         content[name] = {key: own.get(key, value) for key, value in section.items()}
     network = {
-        key: value for key, value in content["network"].items() if key not in ("preset", "prototxt", "blocks", "layers")
+        key: value
+        for key, value in content["network"].items()
+        if key not in ("preset", "prototxt", "args", "blocks", "layers")
     }
     if checked.network and (huber := checked.network.definition.get("huber_delta")):
         network["huber_delta"] = huber
@@ -66,7 +68,7 @@ def written_out(content: dict[str, Any], checked: Checked, folder: Path) -> dict
 
 
 def _layers(options: NetworkOptions, table: TableInput | None) -> dict[str, Any]:
-    """Blocks stay blocks. Without any, or where a change fits no use of one, every layer gets its line."""
+    """Blocks and arguments stay. Without any, or where a change fits no use of one, every layer gets its line."""
     network, blocks, _ = as_given(options, table)
 
     def keys(layers: WrittenLayers) -> dict[str, Any]:
@@ -78,8 +80,9 @@ def _layers(options: NetworkOptions, table: TableInput | None) -> dict[str, Any]
 
     flat = keys(expanded(network, blocks)[0])
     defined = {block.name: {"args": dict(block.args), "layers": merged(block)} for block in blocks.values()}
-    section = {"blocks": defined, "layers": merged(network)}
+    parts = {"args": dict(network.args), "blocks": defined, "layers": merged(network)}
+    section = {name: part for name, part in parts.items() if part}
     with suppress(InputError):
-        if blocks and keys(read_source(NetworkOptions.model_validate(section)).written) == flat:
+        if len(section) > 1 and keys(read_source(NetworkOptions.model_validate(section)).written) == flat:
             return section
     return {"layers": flat}

@@ -1,6 +1,7 @@
 """Blocks, their arguments and their repeats."""
 
 import json
+import math
 
 import pytest
 import yaml
@@ -249,6 +250,14 @@ def test_a_presets_arguments_and_blocks_can_be_changed():
     assert reads(network.train, "layer3_2_sum") == ["layer3_2_bn2_scale", "layer3_0"]
     assert (found["layer1_0_relu1"].type, found["layer1_1_relu1"].type) == ("PReLU", "TanH")
     assert reads(network.train, "layer1_1_conv2") == ["layer1_1_drop"]
+
+
+def test_the_networks_own_arguments_make_a_preset_wider_and_deeper():
+    parameters = build(preset="resnet20", shape=(3, 32, 32), classes=10, args={"depth": 9}).parameters.values()
+    assert sum(math.prod(each.shape) for each in parameters if each.trained) == 855_770  # ResNet-56
+    assert build(preset="resnet20", args={"width": 4}).train.shapes["layer3"][0] == 16
+    assert problems_of(build, preset="resnet20", args={"widht": 4})[0].fix == "did you mean `width`?"
+    assert build("fc: {type: InnerProduct, num_output: $n + 1}", args={"n": 2}).summary()[0].shape == (3,)
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if PRESETS[name]().file])

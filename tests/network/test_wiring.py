@@ -118,6 +118,10 @@ def test_what_belongs_after_the_head_may_go_there(beside, layers):
     assert beside("lenet", layers).notes == []
 
 
+def test_a_new_head_may_be_wider_than_the_classes_where_the_old_one_is_gone(beside):
+    assert beside("lenet", "ip2: {remove: true}\nfc: {type: InnerProduct, num_output: 9}").train.shapes["fc"] == (9,)
+
+
 def test_a_regression_may_end_in_anything(beside):
     assert beside("lenet", "last: {type: ReLU}", task="regress", label=(2,)).output == "last"
 

@@ -27,6 +27,7 @@ class Preset(NamedTuple):
     """Where the layers are made for a table's columns. `layers` are then only an example."""
     huber_delta: float = 0
     blocks: Mapping[str, Mapping[str, Any]] = {}
+    args: Mapping[str, Any] = {}
     file: Path | None = None
 
 
@@ -37,9 +38,7 @@ def _read(path: Path) -> Preset:
     sections = yaml.load(path.read_bytes(), yaml.CSafeLoader)
     network = sections.pop("network")
     defaults = {name: section for name, section in sections.items() if not name.startswith("x-")}
-    return Preset(
-        network["layers"], defaults, sections.get("x-with-caffemodel"), blocks=network.get("blocks", {}), file=path
-    )
+    return Preset(network.pop("layers"), defaults, sections.get("x-with-caffemodel"), file=path, **network)
 
 
 for _path in Path(__file__).parent.glob("*.yaml"):

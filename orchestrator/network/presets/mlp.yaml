@@ -2,10 +2,11 @@
 mean: {kind: channel, std: true}
 
 network:
+  args: {width: 500}
   layers:
-    fc1:   {type: InnerProduct, num_output: 500}
+    fc1:   {type: InnerProduct, num_output: $width}
     relu1: {type: ReLU}
-    fc2:   {type: InnerProduct, num_output: 500}
+    fc2:   {type: InnerProduct, num_output: $width}
     relu2: {type: ReLU}
     fc3:   {type: InnerProduct, num_output: classes}
 

@@ -4,9 +4,10 @@ mean: {values: [123.675, 116.28, 103.53]}  # ImageNet's
 transform: {crop_size: 224, mirror: true, scale: 1/57.63}  # ImageNet's deviation, over all channels
 
 network:
+  args: {width: 64}  # Of the first stage.
   blocks:
     bottleneck:
-      args: {width: 64, stride: 1, identity: true}  # Unless `identity`, the shortcut is a 1×1 convolution.
+      args: {width: null, stride: 1, identity: true}  # Unless `identity`, the shortcut is a 1×1 convolution.
       layers:
         conv1:     {type: Convolution, num_output: $width, kernel_size: 1, bias_term: false}
         bn1:       {type: BatchNorm}
@@ -26,15 +27,15 @@ network:
         sum:       {type: Eltwise, input: [bn3_scale, downsample_1_scale]}
         output:    {type: ReLU}
   layers:
-    conv1:     {type: Convolution, num_output: 64, kernel_size: 7, stride: 2, pad: 3, bias_term: false}
+    conv1:     {type: Convolution, num_output: $width, kernel_size: 7, stride: 2, pad: 3, bias_term: false}
     bn1:       {type: BatchNorm}
     bn1_scale: {type: Scale, bias_term: true, decay_mult: 0}
     relu1:     {type: ReLU}
     pool1:     {type: Pooling, pool: MAX, kernel_size: 3, stride: 2, pad: 1, round_mode: FLOOR}
-    layer1:    {type: bottleneck, width: 64, repeat: 3, identity: {first: false}}
-    layer2:    {type: bottleneck, width: 128, repeat: 4, stride: {first: 2}, identity: {first: false}}
-    layer3:    {type: bottleneck, width: 256, repeat: 6, stride: {first: 2}, identity: {first: false}}
-    layer4:    {type: bottleneck, width: 512, repeat: 3, stride: {first: 2}, identity: {first: false}}
+    layer1:    {type: bottleneck, width: $width, repeat: 3, identity: {first: false}}
+    layer2:    {type: bottleneck, width: 2 * $width, repeat: 4, stride: {first: 2}, identity: {first: false}}
+    layer3:    {type: bottleneck, width: 4 * $width, repeat: 6, stride: {first: 2}, identity: {first: false}}
+    layer4:    {type: bottleneck, width: 8 * $width, repeat: 3, stride: {first: 2}, identity: {first: false}}
     pool:      {type: Pooling, pool: AVE, global_pooling: true}
     fc:        {type: InnerProduct, num_output: classes, weight_filler: {type: gaussian, std: 0.01}}
 

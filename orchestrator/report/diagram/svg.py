@@ -79,7 +79,12 @@ def _box(graph: Element, box: Box, spot: Spot) -> None:
     (fill, stroke), left = _COLOURS[box.family], -spot.width / 2
     group = _add(graph, "g", transform=f"translate({spot.x:.1f} {spot.top:.1f})")
     _add(group, "title", f"{box.name}\n{box.hint}".strip())
-    outline = {"x": left, "width": spot.width, "height": spot.height, "rx": 14 if box.family == "input" else 5}
+    outline: dict[str, Any] = {
+        "x": left,
+        "width": spot.width,
+        "height": spot.height,
+        "rx": 14 if box.family == "input" else 5,
+    }
     _add(group, "rect", **outline, fill=fill, stroke=stroke, stroke_width=2.2 if box.family == "block" else 1)
     _add(group, "text", _cut(box.name), y=_PAD + 11, font_size=12, font_weight="bold", fill=_INK)
     lines = list(filter(None, (box.kind, box.figures)))
