@@ -39,7 +39,7 @@ def _python():
         yield f"orchestrator.{name}"
         if inspect.isfunction(thing):
             yield from _signature(f"orchestrator.{name}", thing)
-        elif issubclass(thing, Exception):
+        elif issubclass(thing, orchestrator.OrchestratorError):
             yield from (f"orchestrator.{name} is {base.__name__}" for base in thing.__mro__[1:-2])
             yield f"orchestrator.{name} exits with {thing.exit_status}"
     yield from _signature("model.predict", Predictor.predict)

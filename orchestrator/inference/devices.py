@@ -144,7 +144,8 @@ def _device_names(gpus: list[Any], count: int, request: str) -> tuple[str, ...]:
         names = [f"/CPU:{index}" for index in range(min(count, len(logical or [None])))]
     if len(names) < count:
         message = f"TensorFlow is already running in this process, without the devices of `{request}`"
-        raise InputError(Problem(message, "start a new process", key=_DEVICE))
+        fix = "start a new process; a plugin must make no tensor outside `forward`"
+        raise InputError(Problem(message, fix, key=_DEVICE))
     return tuple(names)
 
 

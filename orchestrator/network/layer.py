@@ -160,7 +160,7 @@ class Call:
 Result: TypeAlias = Tensor | Tally | list[Tensor | Tally]
 
 
-class Origin(Protocol):
+class PluginIdentity(Protocol):
     """The plugin that a layer type comes from."""
 
     @property
@@ -193,7 +193,7 @@ class Layer(Options):
     """The blocks of a prototxt layer that hold these keys."""
     precision: ClassVar[Literal["input", "reduced", "float32"]] = "input"
     """Under mixed precision: follow the input's type, compute in the reduced type, or insist on float32."""
-    plugin: ClassVar[Origin | None] = None
+    plugin: ClassVar[PluginIdentity | None] = None
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         """The shape rule, batch axis included. Raises `ShapeError`."""

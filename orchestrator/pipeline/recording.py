@@ -164,6 +164,8 @@ def provenance(plan: Plan) -> dict[str, str]:
     tags |= {f"version.{name}": version(name) for name in _LIBRARIES}
     tags |= {f"data.fingerprint.{split}": value for split, value in plan.scan.fingerprints.items()}
     tags |= {f"data.samples.{split}": str(count) for split, count in plan.counts.items()}
+    if plugins := plugins_in(plan.network.source.layers.values()):
+        tags["plugins"] = ", ".join(f"{plugin.name} {plugin.sha256[:12]}" for plugin in plugins)
     beside = plan.document.path and _git_commit(plan.document.path.parent)
     if commit := beside or _git_commit(Path.cwd()):
         tags["mlflow.source.git.commit"] = commit

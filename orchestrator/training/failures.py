@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from orchestrator.errors import Problem, RunError
+from orchestrator.network.plugins.guard import Guard
 from orchestrator.tf import tf
 from orchestrator.training.job import TrainingJob
 
@@ -24,6 +25,12 @@ def diverged(job: TrainingJob, iteration: int, what: str) -> RunError:
         causes.append("a value is too large for float16: try solver.precision=float32")
     if iteration == 0:
         causes[0] = "the data or the starting weights hold NaN or infinity"
+    own = {node.layer.type: node.layer for node in job.network.train.nodes if isinstance(node.layer, Guard)}
+    for kind, layer in own.items():
+        cause = (
+            f"`{kind}` at {layer.place_of('forward')} gives NaN or infinity, or its gradient does: a log or root of 0?"
+        )
+        causes.insert(min(iteration, 1), cause)
     fix = "the likely causes, in order:" + "".join(f"\n    - {cause}" for cause in causes)
     return RunError(Problem(f"training diverged at iteration {iteration}: {what}. No snapshot holds that state.", fix))
 

@@ -24,7 +24,8 @@ def from_manual(folder, name):
 
 def one_liner(expression, name="Mine", base="Layer"):
     """A class whose `forward` returns this, of `x` and `call`, on line 5."""
-    return f"class {name}({base}):\n    def forward(self, call):\n        x = call.inputs[0]\n        return {expression}\n"
+    body = f"    def forward(self, call):\n        x = call.inputs[0]\n        return {expression}\n"
+    return f"class {name}({base}):\n{body}"
 
 
 def install(site, package, entry):

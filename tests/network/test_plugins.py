@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from scipy.special import expit, softmax
 
 from orchestrator.errors import InputError, Place, RunError
@@ -15,7 +16,7 @@ from orchestrator.network.layer import LAYERS
 from orchestrator.network.parsing import parse_layers
 from orchestrator.network.plugins import find_type, unknown_type_hint, using_plugins
 from orchestrator.network.plugins.faults import explaining_plugins
-from orchestrator.network.weights import initial_weights
+from orchestrator.network.weights import initial_weights, load_pretrained
 from orchestrator.randomness import Randomness
 from orchestrator.tf import tf
 from tests.network.making import build
@@ -134,6 +135,23 @@ def test_several_inputs_and_outputs_and_the_tasks_width(tmp_path):
     done = forward(network_with(write_plugin(tmp_path / "a.py", text), layer, shape=(8,)), data)
     np.testing.assert_array_equal(done.blob("cut"), data[:, :3])
     np.testing.assert_array_equal(done.blob("minus"), -data)
+
+
+def test_saved_weights_return_to_their_slots_whatever_their_names_and_order(tmp_path):
+    slots = (
+        "    def slots(self, shapes): return [Slot(name, (2,), 'gaussian') for name in ('z', 'bias', 'a', 'weight')]\n"
+    )
+    network = network_with(write_plugin(tmp_path / "a.py", one_liner("x") + slots))
+    save_file(weights := initial_weights(network, 0), tmp_path / "weights.safetensors")
+    np.testing.assert_equal(load_pretrained(tmp_path / "weights.safetensors", network).weights, weights)
+
+
+def test_a_receptive_field_is_stated_or_follows_the_change_of_size(tmp_path):
+    stated = write_plugin(tmp_path / "a.py", one_liner("x") + "    def window(self, shapes): return 3, (1, 2)\n")
+    plugins, expected = [stated, from_manual(tmp_path, "my_layers.py")], {"Mine": ((3, 3), (1, 2)), "Gate": None}
+    expected |= {"SpaceToDepth": ((2, 2), (2, 2)), "Mish": ((1, 1), (1, 1))}
+    layers = {kind: network_with(plugins, {"type": kind}).source.layers["own"] for kind in expected}
+    assert {kind: layer.window([(4, 3, 8, 8)]) for kind, layer in layers.items()} == expected
 
 
 def test_its_layers_are_known_only_within_and_only_to_this_thread():
@@ -281,7 +299,7 @@ def test_what_is_no_python_file_is_refused(tmp_path):
         ("output_shapes", "return [shapes[0][1:]]", 6, "begin with the batch"),
         ("output_shapes", "return shapes * 2", 6, "2 shapes"),
         ("slots", "return [Slot('w', (2,), 'xaver')]", 6, "xaver"),
-        ("slots", "return [Slot('w', (2,), 0)] * 2", 6, "one name"),
+        ("slots", "return [Slot('w', (2,), 0)] * 2", 6, "name of its own"),
         ("slots", "return [Slot('w', 2, 0)]", 6, "tuple"),
     ],
 )

@@ -87,6 +87,13 @@ def test_a_resumed_run_draws_the_same_random_numbers(trained, tmp_path):
     assert (again.resumed_from, again.weights_sha256) == (3, trained.summary.weights_sha256)
 
 
+def test_a_loss_that_is_nan_is_named_as_the_first_cause(trained, tmp_path):
+    plugin = write_plugin(tmp_path / "a.py", one_liner("tf.math.log(x - x) * 0", base="Loss"))
+    pipeline = write_project(tmp_path, network={"layers": {"fc": NET["fc"], "loss": {"type": "Mine"}}})
+    with pytest.raises(orchestrator.RunFailed, match=rf"in order:\s+- `Mine` at {plugin}:3 gives NaN"):
+        run_here(pipeline, plugins=plugin, workspace=shutil.copytree("workspace", tmp_path / "workspace"))
+
+
 def test_a_model_names_the_plugin_that_it_lacks_and_runs_no_copy(trained, tmp_path):
     workspace = shutil.copytree(trained.folder / "workspace", tmp_path / "workspace")
     (trained.folder / "ran").unlink(missing_ok=True)

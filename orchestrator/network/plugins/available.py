@@ -69,7 +69,7 @@ def _read(path: Any) -> Plugin:
 
 
 def _place(layer: type[Guard]) -> Place:
-    return defined_at(layer.original, layer.plugin)
+    return defined_at(layer.defined_by, layer.plugin)
 
 
 def _add(layer: type[Guard], layers: dict[str, type[Guard]]) -> None:

@@ -28,12 +28,12 @@ def layers_of(plugin: Plugin) -> dict[str, type[Guard]]:
     classes = [each for each in vars(module).values() if isinstance(each, type) and issubclass(each, Layer)]
     own = [each for each in dict.fromkeys(classes) if each.__module__.startswith(package) and each.__name__[0] != "_"]
     bases = {base for each in own for base in each.__mro__[1:] if getattr(base, "forward", None) is Layer.forward}
-    layers, problems = {}, Problems()
+    layers, problems = dict[str, type[Guard]](), Problems()
     for original in (each for each in own if each not in bases):
         place = defined_at(original, plugin)
         problems.add(*(Problem(f"`{original.__name__}` {what}", fix, place) for what, fix in _mistakes(original)))
-        with problems.gather():
-            layers |= {} if problems.found else {original.__name__: _guarded(original, plugin, place)}
+        if not problems.found:
+            layers[original.__name__] = _guarded(original, plugin, place)
     problems.raise_any()
     if not layers:
         fix = "add a subclass of orchestrator.Layer or orchestrator.Loss: docs/plugins.md has examples"
@@ -87,7 +87,7 @@ def _declared(model: type) -> set[str]:
 
 def _guarded(original: type[Layer], plugin: Plugin, place: Place) -> type[Guard]:
     has_weights = original.slots is not Layer.slots and not issubclass(original, ParameterizedLayer)
-    members = {"plugin": plugin, "original": original, "__module__": original.__module__, "__doc__": original.__doc__}
+    members = {"plugin": plugin, "defined_by": original, "__module__": original.__module__, "__doc__": original.__doc__}
     # Under mixed precision, code that was not written for it would mix types, or lose digits.
     if not any("precision" in vars(each) for each in original.__mro__ if each is not Layer):
         members["precision"] = "float32"
@@ -99,4 +99,4 @@ def _guarded(original: type[Layer], plugin: Plugin, place: Place) -> type[Guard]
         raise InputError(
             Problem(f"`{original.__name__}` has a key whose type cannot be used: {reason(error)}", fix, place)
         ) from error
-    return guarded  # type: ignore[no-any-return]
+    return guarded

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import importlib.util
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,7 +12,7 @@ from functools import cached_property
 from importlib.metadata import EntryPoint
 from pathlib import Path, PurePosixPath
 
-from orchestrator.errors import InputError, Place, Problem
+from orchestrator.errors import InputError, Place, Problem, printable
 
 _PACKAGE = "__init__.py"
 
@@ -62,8 +63,8 @@ def read_file(path: Path) -> Plugin:
         found = "is not a Python file" if path.exists() else "does not exist"
         fix = "name a FILE.py; an installed package with an entry point need not be named"
         raise InputError(Problem(f"this plugin {found}", fix, Place(path)))
-    main = path.stem.replace(".", "_").replace("__init__", "init") + ".py"
-    return _gathered(path.name, main, {main: path}, path.resolve().parent)
+    main = re.sub(r"[.\\]|^__(?=init__$)", "_", printable(path.stem)) + ".py"  # It must pass for a plain module.
+    return _gathered(printable(path.name), main, {main: path}, path.resolve().parent)
 
 
 def read_installed(entry: EntryPoint) -> Plugin:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
+import numpy as np
 from pydantic import ValidationError
 from pydantic_core import InitErrorDetails
 
@@ -29,7 +30,7 @@ class Guard(Layer):
     """It comes before the plugin's class among the bases."""
 
     plugin: ClassVar[Plugin]
-    original: ClassVar[Any]
+    defined_by: ClassVar[Any]
     """The plugin's class."""
 
     @classmethod
@@ -40,7 +41,7 @@ class Guard(Layer):
         except ValidationError as error:
             details = _in_plain_words(error)
         except Exception as error:
-            place = raised_at(error, cls.plugin, defined_at(cls.original, cls.plugin))
+            place = raised_at(error, cls.plugin, defined_at(cls.defined_by, cls.plugin))
             fix = "a layer needs no `__init__`; its keys are fields that hold numbers, text, true or false, and lists"
             details = [_refusal(f"the keys of `{cls.__name__}` fail at {place}: {reason(error)}", fix, "type", obj)]
         else:
@@ -64,8 +65,8 @@ class Guard(Layer):
     def slots(self, shapes: Sequence[Shape]) -> list[Slot]:
         def checked(answer: Any) -> list[Slot]:
             found = [each._replace(shape=_shape(each.shape), filler=_filler(each.filler)) for each in answer]
-            if len({each.role for each in found}) < len(found):
-                raise ValueError("two slots have one name")
+            if len({each.role for each in found if each.role.isidentifier()}) < len(found):
+                raise ValueError("each slot needs a name of its own, of letters, digits and `_`")
             return found
 
         return self._asked("slots", shapes, checked, 'return a list such as [Slot("weight", (8, 3), "xavier")]')
@@ -74,26 +75,34 @@ class Guard(Layer):
         return self._asked("multiply_adds", shapes, operator.index, "return a whole number")
 
     def window(self, shapes: Sequence[Shape]) -> Window | None:
-        return self._asked("window", shapes, lambda answer: answer and Window(*answer), "return (size, stride)")
+        if self.defined_by.window is Layer.window:
+            return _assumed_window(shapes[0], self.output_shapes(shapes)[0])
+
+        def checked(answer: Any) -> Window | None:
+            pairs = (np.broadcast_to(np.asarray(each, float), 2).tolist() for each in answer or ())
+            return None if answer is None else Window(*map(tuple, pairs))
+
+        return self._asked("window", shapes, checked, "return (size, stride), or None for the whole image")
 
     def _asked(self, method: str, shapes: Sequence[Shape], checked: Callable[[Any], Answer], fix: str) -> Answer:
         """A `ShapeError` is shown at the layer's line in the pipeline file, so it names the plugin's line itself."""
         try:
             return checked(getattr(super(), method)(list(shapes)))
         except ShapeError as error:
-            place = raised_at(error, self.plugin, self._place(method))
+            place = raised_at(error, self.plugin, self.place_of(method))
             raise ShapeError(f"{error.message} ({place})", error.fix, error.at) from error
         except Exception as error:
-            place = raised_at(error, self.plugin, self._place(method))
+            place = raised_at(error, self.plugin, self.place_of(method))
             raise ShapeError(f"fails in `{method}` at {place}: {reason(error)}", fix) from error
 
-    def _place(self, method: str) -> Place:
-        found = getattr(self.original, method)
+    def place_of(self, method: str) -> Place:
+        """Of the plugin's method, else of its class."""
+        found = getattr(self.defined_by, method)
         is_own = found.__module__.partition(".")[0] != __name__.partition(".")[0]
-        return defined_at(found if is_own else self.original, self.plugin)
+        return defined_at(found if is_own else self.defined_by, self.plugin)
 
     def forward(self, call: Call) -> Result:
-        layer, place = f"layer `{call.name}` ({self.type})", self._place("forward")
+        layer, place = f"layer `{call.name}` ({self.type})", self.place_of("forward")
         try:
             for training in sorted({call.training, self.phase == "train"}):
                 self._rehearse(call, training)
@@ -122,6 +131,14 @@ class Guard(Layer):
         weights = [tf.TensorSpec(each.shape, each.dtype) for each in call.weights]
         traced = tf.function(alone, autograph=False)
         check_operations(traced.get_concrete_function(inputs, weights, tf.TensorSpec((), tf.int32)).graph)
+
+
+def _assumed_window(given: Shape, made: Shape) -> Window | None:
+    """Each pixel of the output comes from the part of the image that it covers."""
+    if len(given) != 4 or len(made) != 4:
+        return Window() if given == made else None
+    down, across = given[2] / made[2], given[3] / made[3]
+    return Window((max(down, 1), max(across, 1)), (down, across))
 
 
 def _shape(sizes: Any) -> Shape:

@@ -19,7 +19,7 @@ from orchestrator.network.plugins.code import Plugin, module_name
 from orchestrator.tf import tf
 
 
-class _Importer(MetaPathFinder, SourceLoader):
+class _Importer(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # The stubs of SourceLoader's bases disagree.
     def __init__(self, plugin: Plugin, package: str) -> None:
         self._plugin, self._package = plugin, package
         self._sources = {f"{package}.{module_name(source)}": source for source in plugin.sources}
