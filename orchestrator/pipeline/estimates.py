@@ -7,6 +7,7 @@ import numpy as np
 from rich.filesize import decimal
 
 from orchestrator.errors import InputError, Problem
+from orchestrator.network.graph import Node
 from orchestrator.options import Shape
 from orchestrator.pipeline.plan import Plan
 from orchestrator.resources import memory_limit
@@ -42,9 +43,14 @@ def _batch_bytes(plan: Plan) -> tuple[int, int]:
     return stored * solver.batch_size * solver.iter_size, floats * solver.batch_size
 
 
+def _inner_values(node: Node) -> int:
+    return node.layer.inner_values([blob.shape for blob in node.inputs])
+
+
 def memory_bytes(plan: Plan) -> int:
     """The state, its gradients and a snapshot's copy; the batches read ahead; each blob and its gradient."""
     blobs, (stored, floats) = value_count(shape for _, _, shape, _ in plan.network.summary()), _batch_bytes(plan)
+    blobs += sum(map(_inner_values, plan.network.train.nodes))
     batch = _BATCHES_HELD * stored + 2 * floats + 2 * _FLOAT_BYTES * blobs * plan.pipeline.solver.batch_size
     return 3 * snapshot_bytes(plan) + batch
 
@@ -55,8 +61,10 @@ def require_memory(plan: Plan, *, on_cpu: bool) -> None:
     state, batch = 2 * snapshot_bytes(plan), _BATCHES_HELD * stored
     if on_cpu:
         nodes, solver = plan.network.train.nodes, plan.pipeline.solver
-        learning = (node for node in nodes if any(plan.network.parameters[name].trained for name in node.parameters))
+        learning = [node for node in nodes if any(plan.network.parameters[name].trained for name in node.parameters)]
         kept = value_count(blob.shape for blob in {node.inputs[0] for node in learning})
+        inner = [solver.batch_size * _inner_values(node) for node in learning]
+        kept += sum(inner) + max(inner, default=0)  # All are kept for the way back, where each in turn gets a gradient.
         largest = max(math.prod(blob.shape) for node in nodes for blob in node.outputs)
         batch += max(floats, max(kept, largest) * _FLOAT_BYTES // (2 if solver.precision == "mixed" else 1))
     if state + batch > (limit := memory_limit()):

@@ -14,7 +14,7 @@ from orchestrator.network.weights import initial_weights, load_pretrained
 from tests.inference.making import make_model
 from tests.network.making import build, problems_of
 from tests.network.real_caffe import assert_close, forward
-from tests.support import run_here
+from tests.support import run_here, write_project
 
 TRANSFORMER = """
 patches:   {type: Convolution, num_output: 32, kernel_size: 2, stride: 2}
@@ -59,6 +59,13 @@ def test_a_tiny_transformer_learns_the_digits(tmp_path):
 @pytest.mark.parametrize("name", ["savedmodel", "onnx", "litert"])
 def test_a_model_with_all_of_them_is_exported(tmp_path, name):
     assert export_model(make_model(yaml.safe_load(EVERY_LAYER)), name, tmp_path / "out") < 1e-4
+
+
+def test_a_batch_whose_attention_scores_cannot_fit_in_memory_is_refused(tmp_path):
+    layers = yaml.safe_load("attention: {type: Attention}" + FC)
+    file = write_project(tmp_path, network={"layers": layers}, convert={"resize": 128}, solver={"batch_size": 4096})
+    with pytest.raises(InputError, match="lower `batch_size`"):
+        run_here(file)
 
 
 def test_they_run_in_bfloat16():

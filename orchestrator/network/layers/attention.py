@@ -40,7 +40,7 @@ class Attention(OverFeatures):
             message = f"cannot split {features} features into {self.num_heads} heads"
             fix = f"choose a `num_heads` that divides {features}, or change `num_output` in the layer before"
             raise ShapeError(message, fix, "num_heads")
-        if (scores := self.num_heads * tokens**2) > MOST_SCORES:
+        if (scores := self.inner_values(shapes)) > MOST_SCORES:
             raise ShapeError(
                 f"would compare {tokens:,} pixels or tokens with one another, which makes {scores:,} scores for each "
                 f"sample, over the limit of {MOST_SCORES:,}",
@@ -59,6 +59,10 @@ class Attention(OverFeatures):
     def multiply_adds(self, shapes: Sequence[Shape]) -> int:
         tokens, features = self._sizes(shapes[0])
         return 4 * tokens * features**2 + 2 * tokens**2 * features
+
+    def inner_values(self, shapes: Sequence[Shape]) -> int:
+        """The scores."""
+        return self.num_heads * self._sizes(shapes[0])[0] ** 2
 
     def window(self, shapes: Sequence[Shape]) -> None:
         return None
