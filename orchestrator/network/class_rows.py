@@ -1,7 +1,7 @@
 """Carrying a head over to other classes: each class that it knew keeps its rows, wherever it now stands."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,7 +74,26 @@ def _positions(words: Sequence[str], among: Sequence[str]) -> list[int]:
     return [indices.get(word, NEW) for word in numbered(words)]
 
 
-def scoring_layers(graph: Graph) -> set[str]:
+def carried_layers(
+    saved: Mapping[str, Sequence[np.ndarray]], network: Network, change: ClassChange
+) -> dict[str, list[np.ndarray]]:
+    """By name, the saved layers that depend on the classes and can be rearranged for the new ones."""
+    if max(change.sources) == NEW:
+        return {}
+    scoring, carried = _scoring_layers(network.train), {}
+    by_class: set[Blob] = set()  # Any other size that changes as the count of classes does is a coincidence.
+    for node in network.train.nodes:
+        blobs, shapes = saved.get(node.name, []), [network.parameters[name].shape for name in node.parameters]
+        scores, reads_classes = node.key in scoring, not by_class.isdisjoint(node.inputs)
+        is_affected = scores or [blob.shape for blob in blobs] != shapes
+        if is_affected and (rearranged := _rearranged(node, blobs, network, change, scores, reads_classes)):
+            carried[node.name] = rearranged
+        if node.name in carried or (reads_classes and not _mixes_channels(node.layer)):
+            by_class.update(node.outputs)
+    return carried
+
+
+def _scoring_layers(graph: Graph) -> set[str]:
     """The layers whose outputs are the classes' scores, in the classes' order.
 
     From each loss on the label, they reach back to the layers that set the count of scores."""
@@ -105,14 +124,14 @@ def _output_axes(node: Node) -> list[int | None]:
     return [int(axes[0]) if len(axes) else None for axes in grown]
 
 
-def carried_over(
-    node: Node, saved: Sequence[np.ndarray], network: Network, change: ClassChange, scores: bool
+def _rearranged(
+    node: Node, saved: Sequence[np.ndarray], network: Network, change: ClassChange, scores: bool, reads_classes: bool
 ) -> list[np.ndarray] | None:
     """A layer's saved parameters, for the new classes. None where they differ in more than the classes.
 
     A layer that gives no `scores` needs this only where the count of classes sets a size in it."""
     in_groups = _mixes_channels(node.layer) and getattr(node.layer, "group", 1) > 1
-    if max(change.sources) == NEW or len(saved) != len(node.parameters) or in_groups:
+    if len(saved) != len(node.parameters) or in_groups or not (reads_classes or _mixes_channels(node.layer)):
         return None
     result = []
     for name, values, output_axis in zip(node.parameters, saved, _output_axes(node), strict=True):
@@ -133,7 +152,7 @@ def carried_over(
             # A new class starts as the mean of the earlier ones, whose score never beats the best of theirs.
             start = by_class[:known].reshape(-1, each, *by_class.shape[1:]).mean(axis=0)
             if axis != output_axis:  # A new input must not disturb the outputs, and must be free to matter later.
-                if not parameter.trained:
+                if not (reads_classes and parameter.trained):
                     return None
                 start[...] = 0
             elif gives_scores and not change.exclusive and _mixes_channels(node.layer):

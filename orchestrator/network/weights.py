@@ -10,7 +10,7 @@ import numpy as np
 from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.network.advice import heads, listed
 from orchestrator.network.build import Network
-from orchestrator.network.class_rows import ClassChange, carried_over, scoring_layers
+from orchestrator.network.class_rows import ClassChange, carried_layers
 from orchestrator.network.graph import Node
 from orchestrator.network.options import WEIGHTS_IN_A_FOLDER
 from orchestrator.options import shown
@@ -113,7 +113,7 @@ def load_pretrained(path: Path, network: Network, change: ClassChange | None = N
     replaceable = set() if network.task.as_stored else {node.key for node in heads(network.train)}
     nodes = with_parameters(network)
     weights: dict[str, np.ndarray] = {}
-    carried = _for_other_classes(saved, network, change) if change else {}
+    carried = carried_layers(saved, network, change) if change else {}
     problems = Problems()
     for node in nodes:
         # Caffe's HDF5 files and ours hold a shared parameter only under its first user.
@@ -144,19 +144,6 @@ def load_pretrained(path: Path, network: Network, change: ClassChange | None = N
     fresh = [node.name for node in nodes if node.name not in loaded]
     unused = [name for name in saved if name not in {*loaded, *fresh}]
     return Pretrained(weights, loaded, fresh, unused, expects, dict.fromkeys(carried, change) if change else {})
-
-
-def _for_other_classes(
-    saved: Mapping[str, list[np.ndarray]], network: Network, change: ClassChange
-) -> dict[str, list[np.ndarray]]:
-    """The layers that depend on the classes and can be carried over to the new ones."""
-    scoring, carried = scoring_layers(network.train), {}
-    for node in with_parameters(network):
-        blobs, shapes = saved.get(node.name, []), [network.parameters[name].shape for name in node.parameters]
-        is_affected = node.key in scoring or [blob.shape for blob in blobs] != shapes
-        if is_affected and (rearranged := carried_over(node, blobs, network, change, node.key in scoring)):
-            carried[node.name] = rearranged
-    return carried
 
 
 def _mismatch(network: Network, node: Node, path: Path, saved: list[tuple], needed: list[tuple]) -> Problem:

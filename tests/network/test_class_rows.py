@@ -114,6 +114,13 @@ def test_a_head_that_differs_in_more_than_its_classes_starts_afresh(tmp_path, la
     assert (found.fresh, found.class_notes()) == (["fc"], [])
 
 
+def test_an_input_that_grows_just_as_the_classes_do_is_not_taken_for_them(tmp_path):
+    before, after, layers = task_for(BEFORE), task_for(AFTER[0]), f"conv: {CONV}\npool: {POOL}"
+    saved(tmp_path, network_for(layers, before))
+    wider = build_network(NetworkOptions(layers=yaml.safe_load(layers)), {"data": (4, 2, 2)}, after, 5)
+    assert load_pretrained(tmp_path / "weights", wider, ClassChange(before, after, True)).fresh == ["conv"]
+
+
 def test_another_layer_of_another_size_is_still_an_error(tmp_path):
     before, after = task_for(BEFORE), task_for(AFTER[0])
     saved(tmp_path, network_for(HEADS["plain"], before))

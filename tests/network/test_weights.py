@@ -15,6 +15,7 @@ from orchestrator.network.fillers import Filler
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.prototxt.writing import saved_layers
 from orchestrator.network.weights import initial_weights, load_pretrained, weights_file
+from orchestrator.options import as_number
 from tests.network.making import build, problems_of
 from tests.network.real_caffe import forward
 
@@ -135,7 +136,7 @@ def test_resnet18_gives_the_logits_of_timm(resnet18_file):
     found, defaults = load_pretrained(resnet18_file, network), network_defaults(NetworkOptions(preset="resnet18"))
     assert not found.fresh and not found.unused
     pixels = np.random.default_rng(0).integers(0, 256, (1, 7, 7, 3)).repeat(32, 1).repeat(32, 2)
-    rgb = (pixels - defaults["mean"]["values"]) * defaults["transform"]["scale"]
+    rgb = (pixels - defaults["mean"]["values"]) * as_number(defaults["transform"]["scale"])
     logits = forward(network.deploy, found.weights, {"data": rgb[..., ::-1].transpose(0, 3, 1, 2)}).blob("fc")
     np.testing.assert_allclose(logits[0, :6], [-9.3011, -6.8314, -6.8081, -7.5846, -6.2038, -6.6041], atol=1e-3)
 
