@@ -1,10 +1,12 @@
 """From a pipeline and its overrides to one document: the file over its defaults, then groups, then dotted keys."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.config.defaults_list import DEFAULTS, UNREAD, Entry
+from orchestrator.config.defaults_entries import DEFAULTS, Entry
+from orchestrator.config.defaults_list import UNREAD
 from orchestrator.config.document import FROM_DEFAULTS, Document, built, dotted, given, value_at
 from orchestrator.config.interpolation import resolve
 from orchestrator.config.locating import EXPERIMENT, SECTIONS, own_groups
@@ -68,8 +70,8 @@ def _with_choices(written: Document, choices: list[Entry], config_dir: Path | No
     own = [problem for problem in written.problems if problem.kind != FROM_DEFAULTS]
     if any(problem.kind == UNREAD for problem in document.problems):  # All that it holds would be missed as well.
         raise InputError(*dict.fromkeys([*own, *document.problems]))
-    experiments = (Path(name).stem for entry in choices if entry.group == EXPERIMENT for name in entry.names)
-    name = document.name or printable(next(experiments, "pipeline"))
+    experiments = (Path(name).name for entry in choices if entry.group == EXPERIMENT for name in entry.names)
+    name = document.name or printable(re.sub(r"\.ya?ml$", "", next(experiments, "pipeline")))
     document = replace(document, name=name, path=written.path, pinned_runs=written.pinned_runs)
     document.problems[:0] = own
     for key in document.idle_nulls[:MOST_MISTAKES]:

@@ -1,36 +1,18 @@
 """`defaults:` and the groups that a command chooses, as the files to lay over one another, weakest first."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
+from orchestrator.config.defaults_entries import DEFAULTS, MAX_ENTRIES, PIPELINE, Entry, place_of, read_entries
 from orchestrator.config.locating import EXPERIMENT, SECTIONS, conf_folders, files_named, names_near
 from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH, MAX_INTERPOLATIONS, YamlFile, read_yaml
-from orchestrator.errors import InputError, Key, Place, Problem, Problems, did_you_mean, nearest
+from orchestrator.errors import InputError, Key, Problem, Problems, did_you_mean, nearest
 from orchestrator.resources import bundled
 
-DEFAULTS = "defaults"
-MAX_ENTRIES = 200
 UNREAD = "unread file"
 """The kind of problem that leaves a file out, so that the rest cannot be checked."""
-_SELF = "_self_"
-_PIPELINE = "pipeline"
-_ENTRY_FORMS = "write a file's name, `_self_`, or a group with its option, as in [base, {solver: adam}, _self_]"
-
-
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """One of a `defaults` list, or the command's choice from a group."""
-
-    group: str | None
-    """None for a file by its name."""
-    names: tuple[str, ...]
-    place: Place
-    package: str | None = None
-    optional: bool = False
-    overrides: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,11 +63,11 @@ class _Expander:
 
     def expand(self, root: YamlFile) -> Expansion:
         """Which choices a later one replaces shows only at the end, and the walk is then made again without them."""
-        self._root = root
-        visit = _Visit(Part(root), _PIPELINE if root.path or root.content else None, None)
+        self._has_pipeline = bool(root.path or root.content)
+        visit = _Visit(Part(root), PIPELINE if self._has_pipeline else None, None)
         while True:
             self._found, known = Expansion(), len(self._replaced)
-            self._seen: set[tuple[Path, Key]] = set()
+            self._seen: dict[tuple[Path | None, Key], YamlFile] = {(root.path and root.path.resolve(), ()): root}
             self._choices: dict[tuple[str, str | None], Entry] = {}
             with self._found.problems.gather():  # Only a limit ends the walk.
                 self._visit(visit)
@@ -100,7 +82,7 @@ class _Expander:
     def _visit(self, visit: _Visit) -> None:
         file = visit.part.file
         if id(file) not in self._entries:
-            self._entries[id(file)] = _entries(file)
+            self._entries[id(file)] = read_entries(file)
             self._check_count(file)
         entries, problems = self._entries[id(file)]
         self._found.problems.add(*problems)
@@ -122,8 +104,7 @@ class _Expander:
 
     def _is_settled(self, group: str) -> bool:
         """By the command."""
-        has_pipeline = bool(self._root.path or self._root.content)
-        return (group == _PIPELINE and has_pipeline) or any(entry.group == group for entry in self._chosen)
+        return (group == PIPELINE and self._has_pipeline) or any(entry.group == group for entry in self._chosen)
 
     def _include(self, entry: Entry, parent: _Visit) -> None:
         (name,) = entry.names
@@ -147,7 +128,7 @@ class _Expander:
     def _choose(self, entry: Entry, parent: _Visit | None) -> None:
         group, beside = str(entry.group), parent.folder if parent else None
         folders = [conf / group for conf in conf_folders(self._config_dir, beside)]
-        folders = _pipeline_folders() if group == _PIPELINE else folders
+        folders = _pipeline_folders() if group == PIPELINE else folders
         options = {name: files_named(name, folders) for name in entry.names}
         is_nested = parent is not None and any(each.group == group for each in parent.chain())
         if group == "network" and any(options.values()) and not is_nested and entry.package is None:
@@ -156,7 +137,7 @@ class _Expander:
             if not found:
                 self._no_option(entry, name, folders)
                 continue
-            if group == _PIPELINE:
+            if group == PIPELINE:
                 self._found.pipeline = found[0].stem
             elif _is_bundled(found[0]) and (hidden := next((path for path in found if not _is_bundled(path)), None)):
                 self._found.warnings.append(
@@ -171,6 +152,8 @@ class _Expander:
             message, fix = f"an option of the group `{group}` must be chosen", f"add {group}=NAME to the command"
         elif entry.optional:
             return
+        elif not known and (meant := nearest(group, {*SECTIONS, EXPERIMENT} - {group})):
+            message, fix = f"there is no group `{group}`", did_you_mean(meant, [meant])
         elif not nearest(name, known):
             other = {"data": f"data.train={name} names the data", EXPERIMENT: "tracking.experiment= names MLflow's"}
             write = f"write conf/{group}/{name.removesuffix('.yaml')}.yaml in the current folder"
@@ -194,7 +177,7 @@ class _Expander:
             return
         package = _package(file, entry, parent)
         if (real, package) not in self._seen:  # A base that two files share must not undo the first of them.
-            self._seen.add((real, package))
+            self._seen[real, package] = file
             self._check_size(entry)
             part = Part(file, package, entry if _is_bundled(path) else None)
             self._visit(_Visit(part, entry.group or (parent.group if parent else None), parent))
@@ -207,7 +190,7 @@ class _Expander:
 
     def _check_size(self, entry: Entry) -> None:
         """A file counts each time that it is laid."""
-        files = [self._root, *(self._files[real] for real, _ in self._seen)]
+        files = self._seen.values()
         if sum(file.size for file in files) > MAX_BYTES or sum(f.interpolations for f in files) > MAX_INTERPOLATIONS:
             message = f"together, the files are over the limit of 1 MB or {MAX_INTERPOLATIONS:,} interpolations"
             raise InputError(Problem(message, "build on fewer or smaller files", entry.place))
@@ -216,7 +199,7 @@ class _Expander:
         listed = [entry for entries, _ in self._entries.values() for entry in entries if entry]
         if sum(len(entry.names) or 1 for entry in listed) > MAX_ENTRIES:
             message = f"together, the `defaults` have more than {MAX_ENTRIES} entries"
-            raise InputError(Problem(message, "build on fewer files", _place(file, (DEFAULTS,))))
+            raise InputError(Problem(message, "build on fewer files", place_of(file, (DEFAULTS,))))
 
     def _refuse(self, entry: Entry, message: str, fix: str) -> None:
         self._found.problems.add(Problem(message, fix, entry.place))
@@ -240,7 +223,7 @@ def _package(file: YamlFile, entry: Entry, parent: _Visit | None) -> Key:
         return _key(entry.package, around)
     if file.package not in (None, "_group_"):
         return _key(str(file.package), ())
-    if not file.content.keys().isdisjoint(SECTIONS):
+    if any(isinstance(file.content.get(section), dict) for section in SECTIONS):
         return ()
     folder = entry.group.partition("/")[0] if entry.group else Path(entry.names[0]).parent.name
     return (folder,) if folder in SECTIONS else () if entry.group else around
@@ -249,54 +232,3 @@ def _package(file: YamlFile, entry: Entry, parent: _Visit | None) -> Key:
 def _key(package: str, around: Key) -> Key:
     first, *rest = package.split(".")
     return tuple(rest) if first == "_global_" else (*around, *rest) if first == "_here_" else (*around, first, *rest)
-
-
-def _entries(file: YamlFile) -> tuple[list[Entry | None], list[Problem]]:
-    """In the order of laying, with None for the file itself."""
-    written = file.content.get(DEFAULTS)
-    items = written if isinstance(written, list) else [] if written is None else [written]
-    entries: list[Entry | None] = []
-    problems = Problems()
-    for index, item in enumerate(items[: MAX_ENTRIES + 2]):
-        place = _place(file, (DEFAULTS, index))
-        with problems.gather():
-            if item != _SELF:
-                entries += _parsed(item, place)
-            elif None in entries:
-                raise InputError(Problem("`_self_` is listed twice", "remove one of the two", place))
-            else:
-                entries.append(None)
-    entries += [None] * (None not in entries)
-    # As in Hydra, an `override` has no place of its own: it is always below the file that says it.
-    own = entries.index(None)
-    late = [entry for entry in entries[own:] if entry and entry.overrides]
-    entries = [*entries[:own], *late, *(entry for entry in entries[own:] if entry not in late)]
-    return sorted(entries, key=lambda entry: entry is None or entry.group != _PIPELINE), problems.found
-
-
-def _parsed(item: Any, place: Place) -> Iterator[Entry]:
-    for typed, options in item.items() if isinstance(item, dict) else [(item, ())]:
-        values = options if isinstance(options, list | tuple) else [] if options is None else [options]
-        if not all(map(_is_name, [typed, *values])):
-            raise InputError(Problem("this is not an entry of `defaults`", _ENTRY_FORMS, place))
-        words, keywords = str(typed).strip(), set()
-        while (word := words.partition(" ")[0]) in {"override", "optional"} and " " in words:
-            keywords.add(word)
-            words = words.removeprefix(word).strip()
-        name, _, package = words.partition("@")
-        entry = Entry(None, (name,), place, package or None, "optional" in keywords, "override" in keywords)
-        group = name.lstrip("./")
-        if group.partition("/")[0] == "hydra":
-            fix = "give Hydra's settings on the command line, as in hydra/launcher=joblib"
-            raise InputError(Problem("a pipeline file cannot set Hydra's own groups", fix, place))
-        if any("${" in str(text) for text in [typed, *values]):
-            raise InputError(Problem("`defaults` takes no interpolations", "write the name out", place))
-        yield replace(entry, group=group, names=tuple(map(str, values))) if isinstance(item, dict) else entry
-
-
-def _is_name(value: Any) -> bool:
-    return isinstance(value, str | int | float) and not isinstance(value, bool) and bool(str(value).strip())
-
-
-def _place(file: YamlFile, key: Key) -> Place:
-    return file.places.get(key) or file.places.get(key[:1]) or Place(DEFAULTS)

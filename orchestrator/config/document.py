@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.config.defaults_list import DEFAULTS, Entry, expand
+from orchestrator.config.defaults_entries import DEFAULTS, Entry
+from orchestrator.config.defaults_list import expand
 from orchestrator.config.merging import Merged, holds_arguments, holds_layers, keys_in
 from orchestrator.config.yaml_file import YamlFile, read_yaml
 from orchestrator.errors import Key, Place, Problem, hide_passwords, printable

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.config.defaults_list import DEFAULTS, Part
+from orchestrator.config.defaults_entries import DEFAULTS
+from orchestrator.config.defaults_list import Part
 from orchestrator.errors import Key, Place
 
 _SOURCES = ("preset", "prototxt")
-_ALTERNATIVES = {
+_ALTERNATIVES: dict[Key, list[str]] = {
     ("solver", "epochs"): ["max_iter"],
     ("solver", "max_iter"): ["epochs"],
     ("mean", "kind"): ["file", "values"],
@@ -93,7 +94,7 @@ def _displaced(lower: dict[str, Any], upper: dict[str, Any], key: Key) -> list[s
         waited = not any(map(lower.get, _SOURCES)) and not any(
             isinstance(layer, dict) and "type" in layer and _PLACING.isdisjoint(layer) for layer in layers
         )
-        return [] if waited else [name for name in (*_SOURCES, "layers") if name in lower]
+        return [] if waited else [name for name in (*_SOURCES, "layers", "args") if name in lower]
     if holds_layers(key[:-1]) and lower.get("type") and upper.get("type") and changes("type"):
         return [name for name in lower if name not in _WIRING]
     rivals = (rival for name in upper if upper[name] is not None for rival in _ALTERNATIVES.get((*key, name), ()))

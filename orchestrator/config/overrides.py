@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.config.defaults_list import Entry
+from orchestrator.config.defaults_entries import Entry
 from orchestrator.config.document import Document, dotted
 from orchestrator.config.locating import SECTIONS, is_group
 from orchestrator.config.merging import holds_arguments

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -16,7 +16,7 @@ from orchestrator.config.interpolation import escaped, resolve
 from orchestrator.config.merging import copied
 from orchestrator.config.schema import Pipeline
 from orchestrator.errors import Key, Problems
-from orchestrator.options import Written, anchored, each_text
+from orchestrator.options import anchored, each_text
 
 _LENGTHS = [("solver", "epochs"), ("solver", "max_iter")]
 
@@ -34,18 +34,15 @@ def standalone(document: Document, folder: Path | None = None, *, resolved: bool
     if resolved:
         return dict(each_text({name: final[name] for name in final if not name.startswith(EXTENSION)}, escaped))
 
-    def as_read(content: dict[str, Any]) -> dict[str, Any]:
-        saved = Document.of("", each_text(content, lambda text: Written.within(folder or Path("/"), text)))
+    def mended(content: dict[str, Any]) -> Any:
+        saved = Document.of("", content)
         resolve(saved, now)
-        return saved.content
+        return _mixed(content, final, (), lambda key: value_at(saved.content, key) == value_at(final, key))
 
     content = _mixed(document.content, final, (), lambda key: True)
-    while True:  # Writing one value out can change what another refers to.
-        read = as_read(content)
-        mended = _mixed(content, final, (), lambda key, read=read: value_at(read, key) == value_at(final, key))  # type: ignore[misc]
-        if mended == content:
-            return dict(content)
-        content = mended
+    while (better := mended(content)) != content:  # Writing one value out can change what another refers to.
+        content = better
+    return dict(content)
 
 
 def _of_a_file(document: Document) -> dict[str, Any]:
@@ -84,7 +81,7 @@ def _path_fields() -> dict[tuple[str, str], TypeAdapter[Any]]:
         return kind is Path or any(map(takes_path, get_args(kind)))
 
     return {
-        (section, name): TypeAdapter(Annotated[field.annotation, field])
+        (section, name): TypeAdapter(field.rebuild_annotation())
         for section, model in Pipeline.model_fields.items()
         for name, field in getattr(model.annotation, "model_fields", {}).items()
         if takes_path(field.annotation)

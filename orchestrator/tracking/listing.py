@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -70,9 +70,14 @@ def _of_record(store: Store, record: RunRecord) -> ListedRun:
         iterations=iterations,
         monitor=record.monitor,
         metrics=metrics,
-        parameters=contents.parameters(_with_prototxt_layers(store, record)),
+        parameters=contents.parameters(_with_prototxt_layers(store, record)) | _plugins(record.tags),
         rising=record.rising,
     )
+
+
+def _plugins(tags: Mapping[str, str]) -> dict[str, str]:
+    """Their source is a part of the network."""
+    return {"network.plugins": tags["plugins"]} if "plugins" in tags else {}
 
 
 def _with_prototxt_layers(store: Store, record: RunRecord) -> RunRecord:
@@ -101,7 +106,7 @@ def fetch(store: Store) -> list[ListedRun]:
             iterations=_iterations(run),
             monitor=run.data.tags.get("monitor", ""),
             metrics={name: value for name, value in run.data.metrics.items() if "/" in name},
-            parameters=dict(sorted(run.data.params.items())),
+            parameters=dict(sorted(run.data.params.items())) | _plugins(run.data.tags),
             rising=json.loads(run.data.tags.get(contents.RISING_TAG, "null")),
         )
         for run in pages(client.search_runs, experiments, "tags.`orchestrator.kind` = 'run'")

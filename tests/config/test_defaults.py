@@ -132,6 +132,17 @@ def test_a_shared_base_does_not_undo_the_first_file_that_builds_on_it():
     assert composed().content["solver"] == {"base_lr": 1, "max_iter": 50}
 
 
+def test_an_experiment_that_builds_on_the_pipeline_does_not_lay_it_again():
+    write({"conf/experiment/a": "solver: {gamma: 1}", "conf/experiment/b": "defaults: [../../base]"})
+    assert composed("pipeline=base +experiment=[a,b]").content["solver"]["gamma"] == 1
+
+
+def test_a_header_is_read_below_comments_and_with_any_line_ending():
+    Path("fc.yaml").write_bytes(b"\xef\xbb\xbf# Wider.\r\n\r\n# @package network.layers.fc\r\nnum_output: 9\r\n")
+    write(job="defaults: [base, fc]")
+    assert composed().content["network"]["layers"]["fc"]["num_output"] == 9
+
+
 def test_a_file_can_build_on_the_bundled_pipeline_whose_name_it_takes():
     write({"pipelines/mytask": "defaults: [mytask]\nseed: 3"})
     assert composed("pipeline=mytask").content.items() >= {"seed": 3, "mean": {"kind": "image"}}.items()
@@ -186,6 +197,11 @@ def test_changes_to_a_preset_last_as_long_as_the_preset():
     }.items():
         write(job=f"defaults: [{text}")
         assert ("layers" in composed().content["network"]) == has_layers
+
+
+def test_a_presets_arguments_go_with_it():
+    write(base="network: {preset: resnet20, args: {depth: 5}}", job="defaults: [base]\nnetwork: {preset: lenet}")
+    assert composed().content["network"] == {"preset": "lenet"}
 
 
 def test_null_makes_a_blocks_argument_required():
@@ -319,6 +335,7 @@ def test_a_folder_named_like_a_key_of_the_command_is_no_group():
         ("defaults: [base, keys]", "keys.yaml:1: unknown key `solvr`"),
         ("defaults:\n  - base\n  - solver: adma", "job.yaml:3: `adma` is not an option|did you mean `adam`?"),
         ("defaults:\n  - base\n  - solver: ???", "job.yaml:3: |add solver=NAME"),
+        ("defaults: [base, {solvr: adam}]", "job.yaml:1: there is no group `solvr`|did you mean `solver`?"),
         ("defaults: [[base]]", "job.yaml:1: this is not an entry"),
         ("defaults: [base, {solver: {base_lr: 1}}]", "job.yaml:1: this is not an entry"),
         ("defaults: [_self_, base, _self_]", "listed twice"),

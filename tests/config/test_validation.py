@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from orchestrator.config.schema import Pipeline
@@ -73,7 +75,7 @@ def test_one_layers_mistake_does_not_hide_anothers():
         c={"type": "InnerProduct", "num_output": 4, "weight_filler": {"type": "gaussian", "sdt": 1}},
         d={"type": "RelU6x"},
     )
-    assert {problem.key[0]: problem.fix.partition(".")[0] for problem in problems} == {
+    assert {problem.key[0]: re.split(r"\.| \(", problem.fix)[0] for problem in problems} == {
         "a": "did you mean `num_output`?",
         "b": "add it",
         "c": "did you mean `std`?",

@@ -136,6 +136,12 @@ def test_networks_that_differ_in_many_keys_never_look_alike(workspace):
     assert len(columns) == 5 and len(set(zip(*columns.values(), strict=True))) == 7
 
 
+def test_an_edit_of_a_plugin_shows(workspace):
+    for digest in ("d266febcd1d3", "0b1c55e2aa90"):
+        finished(workspace, digest, tags={"plugins": f"focal_loss.py {digest}"})
+    assert "plugins" in listing.as_table("val/accuracy", listing.entries(Store.resolve(workspace)))[0]
+
+
 def test_an_edit_of_a_prototxt_shows(workspace):
     for width in (3, 4):
         record = finished(workspace, str(width), settings={"network": {"prototxt": "/net.prototxt"}})
