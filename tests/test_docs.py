@@ -172,9 +172,9 @@ def test_a_pages_pipeline_files_can_be_planned(page, tmp_path):
     plugins = [path for _, text in blocks(page, "python") if (path := write_if_named(tmp_path, text))]
     overrides = {"dry_run": True, "workspace": tmp_path / "workspace", "plugins": plugins}
     for _, text in blocks(page, "yaml"):
-        (tmp_path / "shown.yaml").write_text(text, encoding="utf-8")
-        summary = orchestrator.run(tmp_path / "shown.yaml", overrides)
-        assert summary.status == "planned"
+        shown = write_if_named(tmp_path, text) or write_if_named(tmp_path, f"# shown.yaml\n{text}")
+        if not shown.is_relative_to(tmp_path / "conf"):  # Those are parts, which the page's commands choose.
+            assert orchestrator.run(shown, overrides).status == "planned"
 
 
 def prose(page):

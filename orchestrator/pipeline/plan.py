@@ -190,12 +190,13 @@ def make_plan(
 
 
 def placed(error: InputError, document: Document) -> InputError:
-    """The error with each problem at its line: those of the file first, in its order."""
+    """The error with each problem at its line: those of the pipeline first, file by file and in their order."""
     files = {place.file for place in document.places.values()}
 
-    def position(problem: Problem) -> tuple[bool, int]:
-        in_file = problem.place is not None and problem.place.file in files
-        return not in_file, (problem.place.line or 0) if problem.place and in_file else 0
+    def position(problem: Problem) -> tuple[bool, str, int]:
+        if (place := problem.place) is None or place.file not in files:
+            return True, "", 0
+        return False, str(place.file) if isinstance(place.file, Path) else "", place.line or 0
 
     return InputError(*sorted(dict.fromkeys(map(document.place, error.problems)), key=position))
 
