@@ -85,7 +85,7 @@ def carried_layers(
     for node in network.train.nodes:
         blobs, shapes = saved.get(node.name, []), [network.parameters[name].shape for name in node.parameters]
         scores, reads_classes = node.key in scoring, not by_class.isdisjoint(node.inputs)
-        is_affected = scores or [blob.shape for blob in blobs] != shapes
+        is_affected = scores or ([blob.shape for blob in blobs] != shapes and not _is_opaque(node))
         if is_affected and (rearranged := _rearranged(node, blobs, network, change, scores, reads_classes)):
             carried[node.name] = rearranged
         if node.name in carried or (reads_classes and not _mixes_channels(node.layer)):
@@ -103,10 +103,22 @@ def _scoring_layers(graph: Graph) -> set[str]:
     losses = (node for node in graph.nodes if isinstance(node.layer, Loss) and from_label.intersection(node.inputs))
     scores, found = {node.inputs[0] for node in losses}, set()
     for node in reversed(graph.nodes):
-        if scores.intersection(node.outputs[:1] if node.layer.type == "Slice" else node.outputs):
+        gives_scores = scores.intersection(node.outputs[:1] if node.layer.type == "Slice" else node.outputs)
+        if gives_scores and not _is_opaque(node):
             found.add(node.key)
             scores.update(() if _mixes_channels(node.layer) or node.layer.type == "Concat" else node.inputs)
     return found
+
+
+def _is_opaque(node: Node) -> bool:
+    """A plugin is understood only as a function of each value, or as a layer with a row for each of `num_output`."""
+    if not node.layer.plugin:
+        return False
+    shapes = [blob.shape for blob in node.inputs]
+    if not _mixes_channels(node.layer):
+        return bool(node.parameters) or [blob.shape for blob in node.outputs] != shapes
+    axes = zip(node.layer.slots(shapes), _output_axes(node), strict=True)
+    return {slot.shape[axis] for slot, axis in axes if axis is not None} != {node.layer.model_dump()["num_output"]}
 
 
 def _mixes_channels(layer: Layer) -> bool:

@@ -1,7 +1,7 @@
 """The values that training starts from: fillers, or the weights of an earlier network."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -109,9 +109,12 @@ def load_pretrained(path: Path, network: Network, change: ClassChange | None = N
     """
     from orchestrator.formats.caffemodel import fits
 
-    saved, expects = read_layers(path)
-    replaceable = set() if network.task.as_stored else {node.key for node in heads(network.train)}
     nodes = with_parameters(network)
+    roles = {
+        node.name: [slot.role for slot in node.layer.slots([blob.shape for blob in node.inputs])] for node in nodes
+    }
+    saved, expects = read_layers(path, roles)
+    replaceable = set() if network.task.as_stored else {node.key for node in heads(network.train)}
     weights: dict[str, np.ndarray] = {}
     carried = carried_layers(saved, network, change) if change else {}
     problems = Problems()
@@ -154,7 +157,10 @@ def _mismatch(network: Network, node: Node, path: Path, saved: list[tuple], need
     return network.source.problem(node.key, message, fix)
 
 
-def read_layers(path: Path) -> tuple[Mapping[str, list[np.ndarray]], InputScale | None]:
+def read_layers(
+    path: Path, roles: Mapping[str, Sequence[str]] | None = None
+) -> tuple[Mapping[str, list[np.ndarray]], InputScale | None]:
+    """Our own files keep no order, so each layer's blobs are put in that of its `roles`, which a plugin chooses."""
     try:
         with path.open("rb") as file:
             start = file.read(9)
@@ -174,11 +180,14 @@ def read_layers(path: Path) -> tuple[Mapping[str, list[np.ndarray]], InputScale 
         return resnet_blobs(tensors), InputScale(
             255 * np.array(IMAGENET_MEAN[::-1]), np.array([1 / (255 * COMMON_STD)]), 8, 1
         )
+
+    def rank(name: str) -> tuple[int, str]:
+        layer, _, role = name.rpartition("/")
+        return [*(roles or {}).get(layer, ()), *_ROLE_ORDER, role].index(role), name
+
     layers: dict[str, list[np.ndarray]] = {}
-    for role in _ROLE_ORDER:
-        for name in tensors:
-            if name.endswith(f"/{role}"):
-                layers.setdefault(name.rpartition("/")[0], []).append(tensors[name])
+    for name in sorted((name for name in tensors if "/" in name), key=rank):
+        layers.setdefault(name.rpartition("/")[0], []).append(tensors[name])
     if not layers:
         fix = "use weights from orchestrator, a caffemodel, or a ResNet of timm such as hf://timm/resnet18.a1_in1k"
         raise InputError(Problem(f"the tensors {listed(list(tensors))} are of no known network", fix, Place(path)))

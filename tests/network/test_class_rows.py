@@ -10,6 +10,7 @@ from orchestrator.network.build import build_network
 from orchestrator.network.class_rows import NEW, ClassChange
 from orchestrator.network.layer import Loss
 from orchestrator.network.options import NetworkOptions
+from orchestrator.network.plugins import using_plugins
 from orchestrator.network.weights import load_pretrained
 from orchestrator.tasks.task import task_of
 from tests.network.making import problems_of
@@ -149,3 +150,41 @@ def test_classes_are_matched_by_name_and_only_without_names_by_label(before, aft
 def test_a_change_in_words():
     change = ClassChange(task_for(BEFORE), task_for(AFTER[2]), True)
     assert str(change) == "kept: ant, dog; new: bee; dropped: cat"
+
+
+PLUGIN = """
+from orchestrator import Layer
+from orchestrator.network.fillers import constant
+from orchestrator.network.layer import ParameterizedLayer, Slot, Width
+
+
+class Dense(ParameterizedLayer):
+    num_output: Width = 3
+
+    def output_shapes(self, shapes):
+        return [(shapes[0][0], self.num_output)]
+
+    def slots(self, shapes):
+        sizes = {"shift": (self.num_output,), "matrix": (shapes[0][1], self.num_output)}
+        return [Slot(role, shape, constant(0)) for role, shape in sizes.items()]
+
+    def forward(self, call):
+        return call.inputs[0] @ call.weights[1] + call.weights[0]
+
+
+class LastThree(Layer):
+    def output_shapes(self, shapes):
+        return [(shapes[0][0], 3)]
+
+    def forward(self, call):
+        return call.inputs[0][:, -3:]
+"""
+
+
+def test_a_plugins_head_is_carried_over_only_where_its_rows_can_be_told(tmp_path):
+    before, after, hidden = task_for(BEFORE), task_for(AFTER[1]), "hidden: {type: InnerProduct, num_output: 8}\n"
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    with using_plugins(tmp_path / "mine.py"):
+        carried_scores(tmp_path, hidden + "fc: {type: Dense, num_output: classes}", before, after)
+        network = network_for(hidden + "last: {type: LastThree}", after)
+    assert load_pretrained(tmp_path / "weights", network, ClassChange(before, after, True)).fresh == ["hidden"]
