@@ -77,10 +77,14 @@ def test_a_tally_leaves_blank_targets_out(tmp_path):
     assert [float(part) for part in done.tallies["own"]] == pytest.approx([errors.sum(), 2])
 
 
-def test_one_number_is_the_mean_of_its_batch(tmp_path):
-    plugin = write_plugin(tmp_path / "a.py", one_liner("tf.reduce_mean(x * x)", base="Loss"))
+@pytest.mark.parametrize(
+    ("expression", "count"), [("tf.reduce_mean(x * x)", 4), ("tf.reshape(x * x, (tf.shape(x)[0], -1))", 12)]
+)
+def test_a_loss_may_be_its_batchs_mean_or_of_each_label(tmp_path, expression, count):
+    plugin = write_plugin(tmp_path / "a.py", one_liner(expression, base="Loss"))
     done = forward(network_with(plugin, is_loss=True))
-    assert [float(part) for part in done.tallies["own"]] == pytest.approx([4 * np.mean(done.blob("fc") ** 2), 4])
+    expected = [count * np.mean(done.blob("fc") ** 2), count]
+    assert [float(part) for part in done.tallies["own"]] == pytest.approx(expected)
 
 
 def test_a_loss_for_another_task_is_refused():

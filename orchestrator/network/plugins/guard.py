@@ -14,7 +14,13 @@ from orchestrator.network.fillers import Filler
 from orchestrator.network.layer import Call, Layer, Loss, Result, ShapeError, Slot, Tally, Window, batched
 from orchestrator.network.plugins.code import Plugin
 from orchestrator.network.plugins.faults import defined_at, raised_at, reason, scope_of
-from orchestrator.network.plugins.results import BadResult, check_gradient, check_operations, checked_outputs
+from orchestrator.network.plugins.results import (
+    TRIAL_BATCH,
+    BadResult,
+    check_gradient,
+    check_operations,
+    checked_outputs,
+)
 from orchestrator.options import Shape, mistake
 from orchestrator.randomness import Randomness
 from orchestrator.tf import Tensor, tf
@@ -118,7 +124,7 @@ class Guard(Layer):
         return checked_outputs(super().forward(replace(call, inputs=list(call.inputs))), call, isinstance(self, Loss))
 
     def _rehearse(self, call: Call, training: bool) -> None:
-        """Traces it alone, for any batch: what would fail only in validation or in an export then fails at once."""
+        """Traces it alone, for another batch: what would fail only in validation or in an export then fails at once."""
 
         def alone(inputs: list[Tensor], weights: list[Tensor], samples: Tensor) -> None:
             randomness = Randomness(0, 0) if training else None
@@ -127,7 +133,8 @@ class Guard(Layer):
             if training and isinstance(self, Loss) and any(self.loss_weight or (1,)):
                 check_gradient(first, inputs)
 
-        inputs = [tf.TensorSpec([None, *each.shape[1:]][: len(each.shape)], each.dtype) for each in call.inputs]
+        batch = TRIAL_BATCH if training else None
+        inputs = [tf.TensorSpec([batch, *each.shape[1:]][: len(each.shape)], each.dtype) for each in call.inputs]
         weights = [tf.TensorSpec(each.shape, each.dtype) for each in call.weights]
         traced = tf.function(alone, autograph=False)
         check_operations(traced.get_concrete_function(inputs, weights, tf.TensorSpec((), tf.int32)).graph)

@@ -7,6 +7,8 @@ from orchestrator.network.layer import Call, Tally, batched
 from orchestrator.options import Shape
 from orchestrator.tf import Tensor, tf
 
+TRIAL_BATCH = 1009
+"""For tracing a training pass: a size that other axes hardly have."""
 _LOSS_FIX = "return the loss of each sample, as floats, or Tally(their sum, their count)"
 _REFUSED = {
     r"Random|(Parameterized)?TruncatedNormal|Multinomial|Rng": (
@@ -55,7 +57,7 @@ def _described(value: Any) -> str:
 
 
 def _sizes(shape: Any) -> str:
-    return "×".join("N" if size is None else str(size) for size in shape) or "one number"
+    return "×".join("N" if size in (None, TRIAL_BATCH) else str(size) for size in shape) or "one number"
 
 
 def _tally(value: Any, call: Call) -> Tally:
@@ -74,7 +76,7 @@ def _tally(value: Any, call: Call) -> Tally:
     if value.shape.rank == 0:
         samples = tf.cast(call.samples, tf.float32)
         return Tally(value * samples, samples)
-    if value.shape.rank and value.shape[0] is None and value.shape[1:].as_list().count(None) == 1:
+    if value.shape.rank and list(value.shape).count(TRIAL_BATCH) > 1 + call.shapes[0][1:].count(TRIAL_BATCH):
         message = f"returns {_sizes(value.shape)} losses, as comes of comparing each score with every sample's label"
         raise BadResult(message, "`call.paired()` gives scores and labels in one shape")
     return Tally(tf.reduce_sum(value), tf.cast(tf.size(value), tf.float32))
