@@ -18,7 +18,7 @@ from orchestrator.formats.prototxt import Block, read_block
 from orchestrator.network.layer import LAYERS, Loss
 from orchestrator.network.parsing import DATA_TYPES
 from orchestrator.network.prototxt import CaffeNet, select
-from orchestrator.network.source import source_of
+from orchestrator.network.source import prototxt_source
 from orchestrator.options import each_text, found_in
 from orchestrator.workspace.files import write_text
 from orchestrator.workspace.outputs import refuse_replacing
@@ -45,7 +45,7 @@ def run(flags: Import, log: Log) -> None:
         project = Project.of(solver, *nets, finder)
         weights = starting_weights(solver, flags.weights, finder)
     net = project.net(keep_in_place=False)
-    source_of(net.layers, {}, net.places)  # A mistake in a layer is best shown at its line of the prototxt.
+    prototxt_source(net)  # A mistake in a layer is best shown at its line of the prototxt.
     content = project.document(net, flags.shuffle, folder, program_data=True).content
     if weights:
         content["network"] = {"weights": weights[0] if len(weights) == 1 else weights} | content["network"]

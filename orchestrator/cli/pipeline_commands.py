@@ -100,7 +100,9 @@ def copy(
         console.warn(warning)
     heading = f"A copy of {written.name}" + (", with its network written out." if expand else ".")
     write_copy(out, content, heading, None if expand or changes else written.path)
-    console.note(f"Wrote {out}. To train:\n  run {shlex.quote(f'pipeline={out}')}")
+    files = [*map(str, plugins or ()), *(str(each.value) for each in changes if each.key == "plugins")]
+    command = ["run", f"pipeline={out}", *[f"plugins={','.join(files)}"] * bool(files)]
+    console.note(f"Wrote {out}. To train:\n  {shlex.join(command)}")
 
 
 def _read(name: str, texts: list[str] | None) -> tuple["Document", list["Override"]]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.config.defaults_entries import DEFAULTS, Entry
+from orchestrator.config.defaults_entries import DEFAULTS, DefaultsEntry
 from orchestrator.config.defaults_list import UNREAD
 from orchestrator.config.document import FROM_DEFAULTS, Document, built, dotted, given, value_at
 from orchestrator.config.interpolation import resolve
@@ -61,7 +61,7 @@ def overridden(
     return document
 
 
-def _with_choices(written: Document, choices: list[Entry], config_dir: Path | None) -> Document:
+def _with_choices(written: Document, choices: list[DefaultsEntry], config_dir: Path | None) -> Document:
     """A group of one section is more to the point than an experiment, and so is laid over it."""
     as_typed = written.path and Path(written.places.get((), Place(written.path)).file)
     root = written.source or YamlFile(written.content, written.places, path=as_typed)
@@ -81,7 +81,7 @@ def _with_choices(written: Document, choices: list[Entry], config_dir: Path | No
     return document
 
 
-def _doubt_mixed_data(document: Document, choices: list[Entry]) -> None:
+def _doubt_mixed_data(document: Document, choices: list[DefaultsEntry]) -> None:
     for entry in (entry for entry in choices if entry.group == "data"):
         for split in ("val", "test"):
             key = ("data", split)

@@ -15,7 +15,7 @@ _ENTRY_FORMS = "write a file's name, `_self_`, or a group with its option, as in
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class DefaultsEntry:
     """One of a `defaults` list, or the command's choice from a group."""
 
     group: str | None
@@ -27,11 +27,11 @@ class Entry:
     overrides: bool = False
 
 
-def read_entries(file: YamlFile) -> tuple[list[Entry | None], list[Problem]]:
+def read_entries(file: YamlFile) -> tuple[list[DefaultsEntry | None], list[Problem]]:
     """In the order of laying, with None for the file itself."""
     written = file.content.get(DEFAULTS)
     items = written if isinstance(written, list) else [] if written is None else [written]
-    entries: list[Entry | None] = []
+    entries: list[DefaultsEntry | None] = []
     problems = Problems()
     for index, item in enumerate(items[: MAX_ENTRIES + 2]):
         place = place_of(file, (DEFAULTS, index))
@@ -50,7 +50,7 @@ def read_entries(file: YamlFile) -> tuple[list[Entry | None], list[Problem]]:
     return sorted(entries, key=lambda entry: entry is None or entry.group != PIPELINE), problems.found
 
 
-def _parsed(item: Any, place: Place) -> Iterator[Entry]:
+def _parsed(item: Any, place: Place) -> Iterator[DefaultsEntry]:
     for typed, options in item.items() if isinstance(item, dict) else [(item, ())]:
         values = options if isinstance(options, list | tuple) else [] if options is None else [options]
         if not all(map(_is_name, [typed, *values])):
@@ -60,7 +60,7 @@ def _parsed(item: Any, place: Place) -> Iterator[Entry]:
             keywords.add(word)
             words = words.removeprefix(word).strip()
         name, _, package = words.partition("@")
-        entry = Entry(None, (name,), place, package or None, "optional" in keywords, "override" in keywords)
+        entry = DefaultsEntry(None, (name,), place, package or None, "optional" in keywords, "override" in keywords)
         group = name.lstrip("./")
         if group.partition("/")[0] == "hydra":
             fix = "give Hydra's settings on the command line, as in hydra/launcher=joblib"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orchestrator.config.defaults_entries import DEFAULTS, MAX_ENTRIES, PIPELINE, Entry, place_of, read_entries
+from orchestrator.config.defaults_entries import DEFAULTS, MAX_ENTRIES, PIPELINE, DefaultsEntry, place_of, read_entries
 from orchestrator.config.locating import EXPERIMENT, SECTIONS, conf_folders, files_named, names_near
 from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH, MAX_INTERPOLATIONS, YamlFile, read_yaml
 from orchestrator.errors import InputError, Key, Problem, Problems, did_you_mean, nearest
@@ -21,7 +21,7 @@ class Part:
 
     file: YamlFile
     package: Key = ()
-    bundled_as: Entry | None = None
+    bundled_as: DefaultsEntry | None = None
     """For a bundled option, whose lines nobody can mend, the entry that chose it."""
 
 
@@ -34,7 +34,7 @@ class Expansion:
     """The name that an entry `pipeline: NAME` gave."""
 
 
-def expand(root: YamlFile, chosen: Sequence[Entry] = (), config_dir: Path | None = None) -> Expansion:
+def expand(root: YamlFile, chosen: Sequence[DefaultsEntry] = (), config_dir: Path | None = None) -> Expansion:
     """`chosen` are laid over `root`, in their order."""
     return _Expander(chosen, config_dir).expand(root)
 
@@ -55,11 +55,11 @@ class _Visit:
 
 
 class _Expander:
-    def __init__(self, chosen: Sequence[Entry], config_dir: Path | None) -> None:
+    def __init__(self, chosen: Sequence[DefaultsEntry], config_dir: Path | None) -> None:
         self._chosen, self._config_dir = chosen, config_dir
         self._files: dict[Path, YamlFile] = {}
-        self._entries: dict[int, tuple[list[Entry | None], list[Problem]]] = {}
-        self._replaced: set[Entry] = set()
+        self._entries: dict[int, tuple[list[DefaultsEntry | None], list[Problem]]] = {}
+        self._replaced: set[DefaultsEntry] = set()
 
     def expand(self, root: YamlFile) -> Expansion:
         """Which choices a later one replaces shows only at the end, and the walk is then made again without them."""
@@ -68,7 +68,7 @@ class _Expander:
         while True:
             self._found, known = Expansion(), len(self._replaced)
             self._seen: dict[tuple[Path | None, Key], YamlFile] = {(root.path and root.path.resolve(), ()): root}
-            self._choices: dict[tuple[str, str | None], Entry] = {}
+            self._choices: dict[tuple[str, str | None], DefaultsEntry] = {}
             with self._found.problems.gather():  # Only a limit ends the walk.
                 self._visit(visit)
                 for entry in self._chosen:
@@ -106,7 +106,7 @@ class _Expander:
         """By the command."""
         return (group == PIPELINE and self._has_pipeline) or any(entry.group == group for entry in self._chosen)
 
-    def _include(self, entry: Entry, parent: _Visit) -> None:
+    def _include(self, entry: DefaultsEntry, parent: _Visit) -> None:
         (name,) = entry.names
         confs, own = conf_folders(self._config_dir), parent.part.file.path
         found = files_named(name, [parent.folder])
@@ -125,7 +125,7 @@ class _Expander:
             message = f"there is no pipeline file `{name}` to build on; looked in {parent.folder.absolute()}"
             self._refuse(entry, message, did_you_mean(name, known) if nearest(name, known) else fix)
 
-    def _choose(self, entry: Entry, parent: _Visit | None) -> None:
+    def _choose(self, entry: DefaultsEntry, parent: _Visit | None) -> None:
         group, beside = str(entry.group), parent.folder if parent else None
         folders = [conf / group for conf in conf_folders(self._config_dir, beside)]
         folders = _pipeline_folders() if group == PIPELINE else folders
@@ -145,7 +145,7 @@ class _Expander:
                 )
             self._open(found[0], entry, parent)
 
-    def _no_option(self, entry: Entry, name: str, folders: list[Path]) -> None:
+    def _no_option(self, entry: DefaultsEntry, name: str, folders: list[Path]) -> None:
         group, known = str(entry.group), names_near(name, folders)
         message, fix = f"`{name}` is not an option of the group `{group}`", did_you_mean(name, known)
         if name == "???":
@@ -160,7 +160,7 @@ class _Expander:
             fix = "; or ".join([*[fix] * bool(known), write]) + (f"; {other[group]}" if group in other else "")
         self._found.problems.add(Problem(message, fix, entry.place, meant=(group,) if group in SECTIONS else ()))
 
-    def _open(self, path: Path, entry: Entry, parent: _Visit | None) -> None:
+    def _open(self, path: Path, entry: DefaultsEntry, parent: _Visit | None) -> None:
         real, chain = path.resolve(), parent.chain() if parent else []
         above = [each.part.file.path for each in chain if each.part.file.path]
         if real in (reals := [each.resolve() for each in above]):
@@ -188,7 +188,7 @@ class _Expander:
             self._files[real] = read_yaml(plain if plain.resolve() == real else path)
         return self._files[real]
 
-    def _check_size(self, entry: Entry) -> None:
+    def _check_size(self, entry: DefaultsEntry) -> None:
         """A file counts each time that it is laid."""
         files = self._seen.values()
         if sum(file.size for file in files) > MAX_BYTES or sum(f.interpolations for f in files) > MAX_INTERPOLATIONS:
@@ -201,7 +201,7 @@ class _Expander:
             message = f"together, the `defaults` have more than {MAX_ENTRIES} entries"
             raise InputError(Problem(message, "build on fewer files", place_of(file, (DEFAULTS,))))
 
-    def _refuse(self, entry: Entry, message: str, fix: str) -> None:
+    def _refuse(self, entry: DefaultsEntry, message: str, fix: str) -> None:
         self._found.problems.add(Problem(message, fix, entry.place))
 
 
@@ -213,7 +213,7 @@ def _is_bundled(path: Path) -> bool:
     return path.resolve().is_relative_to(bundled("conf").resolve())
 
 
-def _package(file: YamlFile, entry: Entry, parent: _Visit | None) -> Key:
+def _package(file: YamlFile, entry: DefaultsEntry, parent: _Visit | None) -> Key:
     """Where a file's keys go: as its entry says, else as its header does, else to the section that its folder names.
 
     No section has a key that is named like a section, so a file of whole sections needs no header.

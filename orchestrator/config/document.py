@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.config.defaults_entries import DEFAULTS, Entry
+from orchestrator.config.defaults_entries import DEFAULTS, DefaultsEntry
 from orchestrator.config.defaults_list import expand
 from orchestrator.config.merging import Merged, holds_arguments, holds_layers, keys_in
 from orchestrator.config.yaml_file import YamlFile, read_yaml
@@ -78,7 +78,7 @@ def _written(name: str, file: YamlFile) -> Document:
     return replace(document, content=given(document.content), problems=problems, source=source)
 
 
-def built(name: str, root: YamlFile, chosen: Sequence[Entry] = (), config_dir: Path | None = None) -> Document:
+def built(name: str, root: YamlFile, chosen: Sequence[DefaultsEntry] = (), config_dir: Path | None = None) -> Document:
     """`root` with all that it builds on, and the command's choices over it. Its own problems are left out."""
     expansion, merged = expand(root, chosen, config_dir), Merged()
     path = root.path.absolute() if root.path else None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from orchestrator.config.composition import EXTENSION
-from orchestrator.config.defaults_list import DEFAULTS
+from orchestrator.config.defaults_entries import DEFAULTS
 from orchestrator.config.schema import Pipeline
 
 _INTERPOLATED = {"type": "string", "pattern": r"\$\{|^\?\?\?$"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.config.defaults_entries import Entry
+from orchestrator.config.defaults_entries import DefaultsEntry
 from orchestrator.config.document import Document, dotted
 from orchestrator.config.locating import SECTIONS, is_group
 from orchestrator.config.merging import holds_arguments
@@ -31,13 +31,13 @@ class Override:
     def place(self) -> Place:
         return Place(str(self))
 
-    def as_choice(self, config_dir: Path | None) -> Entry | None:
+    def as_choice(self, config_dir: Path | None) -> DefaultsEntry | None:
         """None unless it names options of a group. `solver=null` and `solver={...}` change the section itself."""
         names = [] if self.value is None else as_list(self.value)
         are_names = all(isinstance(name, str | int | float) and "${" not in str(name) for name in names)
         if not is_group(self.key, config_dir) or not are_names or (not names and self.key in SECTIONS):
             return None
-        return Entry(self.key, tuple(map(_typed, names)), self.place)
+        return DefaultsEntry(self.key, tuple(map(_typed, names)), self.place)
 
 
 def _typed(value: Any) -> str:

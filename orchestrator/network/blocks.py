@@ -7,7 +7,15 @@ from typing import Any
 from orchestrator.errors import Problem, Problems
 from orchestrator.network.layer import LAYERS
 from orchestrator.network.options import BlockOptions
-from orchestrator.network.written import COMMON_KEYS, WrittenLayer, WrittenLayers, as_brought, as_written, key_of
+from orchestrator.network.written import (
+    COMMON_KEYS,
+    WrittenLayer,
+    WrittenLayers,
+    as_brought,
+    as_written,
+    key_of,
+    not_mappings,
+)
 
 BLOCKS_KEY = ("network", "blocks")
 INPUT, OUTPUT = "input", "output"
@@ -57,11 +65,10 @@ def defined_blocks(brought: Mapping[str, Mapping[str, Any]], own: Mapping[str, B
     blocks = {name: Stack(as_brought(block["layers"]), {}, name, block["args"]) for name, block in brought.items()}
     problems = Problems()
     for name, block in own.items():
-        with problems.gather():
-            base = blocks.get(name.casefold(), Stack())
-            layers = as_written(block.layers, (*BLOCKS_KEY, name, "layers"))
-            blocks[name.casefold()] = stack = Stack(base.brought, layers, name, {**base.args, **block.args})
-            problems.add(*_mistakes(stack, base.name if base.own else None))
+        base, under = blocks.get(name.casefold(), Stack()), (*BLOCKS_KEY, name, "layers")
+        stack = Stack(base.brought, as_written(block.layers, under), name, {**base.args, **block.args})
+        problems.add(*not_mappings(block.layers, under) or _mistakes(stack, base.name if base.own else None))
+        blocks[name.casefold()] = stack
     problems.raise_any()
     return blocks
 

@@ -15,11 +15,10 @@ from orchestrator.network.written import (
     COMMON_KEYS,
     LAYERS_KEY,
     PLACING_KEYS,
-    Origin,
+    Provenance,
     WrittenLayer,
     WrittenLayers,
     key_of,
-    once_each,
 )
 
 MOST_LAYERS, MOST_DEPTH = 10_000, 20
@@ -40,29 +39,35 @@ class Group(NamedTuple):
     """The blob that its name stands for."""
 
 
+class Expanded(NamedTuple):
+    layers: WrittenLayers
+    groups: list[Group]
+    problems: list[Problem]
+    """The layers that these are about are left out."""
+
+
 class _TooLarge(Exception):
     """Not an InputError, since those are gathered while the work goes on."""
 
 
-def expanded(network: Stack, blocks: Mapping[str, Stack]) -> tuple[WrittenLayers, list[Group]]:
+def expanded(network: Stack, blocks: Mapping[str, Stack]) -> Expanded:
     expansion = _Expansion(blocks)
+    brought, own = with_network_args(network, network.overlaid(blocks))
+    follows_data = any(layer.keys.get("after") == "data" for layer in own.values())
+    start = {"data": WrittenLayer({"input": "data"}, Provenance(LAYERS_KEY), passes=True)} if follows_data else {}
     try:
-        brought, own = with_network_args(network, network.overlaid(blocks))
-        follows_data = any(layer.keys.get("after") == "data" for layer in own.values())
-        start = {"data": WrittenLayer({"input": "data"}, Origin(LAYERS_KEY), passes=True)} if follows_data else {}
         layers, passed = rewired(expansion.row(start, brought, own))
     except _TooLarge as limit:
         raise InputError(*limit.args) from None
-    except InputError as error:
-        raise InputError(*once_each(error.problems)) from None
     members = defaultdict(list)
     for key, layer in layers.items():
         for depth, name in enumerate(layer.within):
             members[name, depth].append(key)
-    return layers, [
+    groups = [
         Group(name, *expansion.uses[name], depth, keys[0], keys[-1], passed.get(name, name))
         for (name, depth), keys in members.items()
     ]
+    return Expanded(layers, groups, expansion.problems.found)
 
 
 class _Expansion:
@@ -70,27 +75,27 @@ class _Expansion:
         self._blocks = blocks
         self.uses: dict[str, tuple[str, int | None]] = {}
         """The block and the count of repeats, by the name of each use and repeat."""
+        self.problems = Problems()
         self._open: list[str] = []
         self._layers = self._characters = 0
 
     def row(self, start: WrittenLayers, brought: WrittenLayers, own: WrittenLayers) -> WrittenLayers:
-        row, problems, waiting = dict(start), Problems(), {}
+        row, waiting, known = dict(start), {}, len(self.problems.found)
         for key, layer in [*brought.items(), *own.items()]:
             is_change = "type" not in layer.keys or (key in row and row[key].brought and not layer.brought)
             if is_change or layer.keys.keys() & {"after", "before"}:
                 waiting[key] = layer
                 continue
-            with problems.gather():
+            with self.problems.gather():
                 row |= self._new(key, layer, row)
-        problems.raise_any()
-        while waiting:  # One may name another that is written after it.
-            count = len(waiting)
-            for key, layer in list(waiting.items()):
-                if (edited := self._edited(row, key, layer)) is not None:
-                    row = edited
-                    del waiting[key]
-            if len(waiting) == count:
-                raise InputError(*(_nowhere(key, layer, row, waiting) for key, layer in list(waiting.items())[:20]))
+        # One may name another that is written after it.
+        while key := next((key for key, layer in waiting.items() if _target(key, layer, row)), ""):
+            with self.problems.gather():
+                row = self._edited(row, key, waiting.pop(key))
+        if len(self.problems.found) == known:  # Else what they name may be a layer that has failed.
+            self.problems.add(*(_nowhere(key, layer, row, waiting) for key, layer in list(waiting.items())[:20]))
+        if self._open and len(self.problems.found) > known:
+            raise InputError  # Each repeat would only give the same mistakes again.
         return row
 
     def _new(self, key: str, layer: WrittenLayer, row: WrittenLayers) -> WrittenLayers:
@@ -100,18 +105,14 @@ class _Expansion:
             raise layer.error(key, f"there is a layer `{taken}` already", fix)
         return pieces
 
-    def _edited(self, row: WrittenLayers, key: str, layer: WrittenLayer) -> WrittenLayers | None:
-        """None while the layer that it names is not there."""
-        sides = [side for side in ("after", "before") if side in layer.keys]
-        if not sides or "type" not in layer.keys:
-            return self._changed(row, key, layer) if key in row and not sides else None
-        if len(sides) > 1:
+    def _edited(self, row: WrittenLayers, key: str, layer: WrittenLayer) -> WrittenLayers:
+        anchor = _target(key, layer, row)
+        if layer.keys.keys() >= {"after", "before"}:
             raise layer.error(key, "it has both `after` and `before`", "keep one", "before")
-        anchor = key_of(str(layer.keys[sides[0]]), row)
-        if anchor is None:
-            return None
+        if layer.keys.keys().isdisjoint({"after", "before"}):
+            return self._changed(row, key, layer)
         new = self._new(key, layer.with_keys(phase=layer.keys.get("phase", row[anchor].keys.get("phase"))), row)
-        if sides == ["after"]:
+        if "after" in layer.keys:
             return inserted_after(row, anchor, new)
         return inserted_before(row, _start_of(anchor) if anchor in self.uses else anchor, new)
 
@@ -208,6 +209,14 @@ class _Expansion:
             limit = f"{MOST_LAYERS:,} layers and repeats" if self._layers > MOST_LAYERS else "10 MB"
             message = f"written out, the blocks are over the limit of {limit}"
             raise _TooLarge(*layer.error(key, message, "lower `repeat`; nested repeats multiply", "repeat").problems)
+
+
+def _target(key: str, layer: WrittenLayer, row: WrittenLayers) -> str:
+    """The layer that it changes, or goes beside. Empty while that is not there."""
+    anchor = layer.keys.get("after", layer.keys.get("before"))
+    if anchor is None:
+        return key if key in row else ""
+    return (key_of(str(anchor), row) or "") if "type" in layer.keys else ""
 
 
 def _in_repeat(key: str, layer: WrittenLayer, index: int, count: int) -> WrittenLayer:

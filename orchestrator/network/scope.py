@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.errors import Problem, Problems, Use, did_you_mean
 from orchestrator.network.arguments import ARGUMENT, substituted
 from orchestrator.network.blocks import BLOCKS_KEY, INPUT, OUTPUT, Stack, block_of
-from orchestrator.network.written import Origin, WrittenLayer, WrittenLayers, names_in
+from orchestrator.network.written import Provenance, WrittenLayer, WrittenLayers, names_in
 
 _NAMING_KEYS = ("input", "output", "name", "after", "before")
 
@@ -71,7 +71,7 @@ class Scope:
         layer = layer.with_each(f"{self.name}_{key}", lambda value: substituted(value, self.arguments))
         return replace(layer, brought=layer.brought and self.use.brought)
 
-    def _origin(self, layer: WrittenLayer, argument: str = "") -> Origin:
+    def _origin(self, layer: WrittenLayer, argument: str = "") -> Provenance:
         """A mistake in a preset's own block is shown at the use, since the user can change only that."""
         use = self.use.origins.get(argument, self.use.origin)
         use = replace(use, key=(*use.key, argument)) if argument else use

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from orchestrator.errors import InputError, Key, Place, Problem, Problems
+from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.labels import TableInput
 from orchestrator.network.blocks import Stack, defined_blocks
 from orchestrator.network.expansion import Group, expanded
@@ -12,7 +12,7 @@ from orchestrator.network.layer import Layer, ParameterizedLayer
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parsing import parse_layer, parse_layers
 from orchestrator.network.presets import PRESETS
-from orchestrator.network.written import Mappings, WrittenLayers, as_brought, as_written, once_each
+from orchestrator.network.written import WrittenLayers, as_brought, as_written, not_mappings, once_each
 
 if TYPE_CHECKING:
     from orchestrator.network.prototxt import CaffeNet
@@ -48,7 +48,7 @@ class LayerSource:
 
 def read_source(options: NetworkOptions, table: TableInput | None = None) -> LayerSource:
     network, blocks, notes = as_given(options, table)
-    source = replace(_source(network, blocks), notes=notes)
+    source = replace(_source(network, blocks, not_mappings(options.layers)), notes=notes)
     return _joined(source, table.field) if table and table.field != "data" and not source.problems else source
 
 
@@ -76,11 +76,9 @@ def prototxt_source(net: "CaffeNet") -> LayerSource:
     return replace(source, notes=net.notes)
 
 
-def _source(network: Stack, blocks: Mapping[str, Stack]) -> LayerSource:
-    written, groups = expanded(network, blocks)
-    if not written:
-        raise InputError(Problem("the network has no layers left", "remove fewer", key=("network", "layers")))
-    layers, problems = {}, list[Problem]()
+def _source(network: Stack, blocks: Mapping[str, Stack], known: Sequence[Problem] = ()) -> LayerSource:
+    written, groups, gaps = expanded(network, blocks)
+    layers, problems = {}, [*known, *gaps]
     for key, layer in written.items():
         try:
             parsed = parse_layer(key, layer.keys, [block.name for block in blocks.values()])
@@ -92,6 +90,10 @@ def _source(network: Stack, blocks: Mapping[str, Stack]) -> LayerSource:
             layers[key] = parsed
         elif len(problems) > _MOST_PROBLEMS:
             break
+    if known or gaps:  # With layers missing, the wiring and the shapes would only be wrong because of that.
+        raise InputError(*once_each(problems))
+    if not written:
+        raise InputError(Problem("the network has no layers left", "remove fewer", key=("network", "layers")))
     added = frozenset(key for key, layer in written.items() if network.brought and not layer.brought)
     return LayerSource(layers, written, groups, problems=once_each(problems), added=added)
 
@@ -117,9 +119,3 @@ def _joined(source: LayerSource, second: str) -> LayerSource:
     rest = {key: layers[key] for key in keys[at:]} | {head: layers[head].model_copy(update={"input": None})}
     note = f"The columns beside the images join the network before `{head}`."
     return replace(source, layers={key: layers[key] for key in keys[:at]} | added | rest, notes=[*source.notes, note])
-
-
-def source_of(base: Mappings, changes: Mappings, places: Mapping[Key, Place]) -> LayerSource:
-    source = _source(Stack(as_brought(base, places), as_written(changes)), {})
-    Problems(source.problems).raise_any()
-    return source

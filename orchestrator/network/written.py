@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator.errors import InputError, Key, Place, Problem, Problems, Use
+from orchestrator.errors import InputError, Key, Place, Problem, Use
 from orchestrator.network.layer import LAYERS, PHASES, Layer, ScoringLayer
 from orchestrator.options import as_list
 
@@ -24,7 +24,7 @@ COMMON_KEYS = (*Layer.model_fields, *PLACING_KEYS)
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     key: Key
     """In the pipeline file."""
     place: Place | None = None
@@ -40,8 +40,8 @@ class Origin:
 @dataclass(frozen=True)
 class WrittenLayer:
     keys: Mapping[str, Any]
-    origin: Origin
-    origins: Mapping[str, Origin] = field(default_factory=dict)
+    origin: Provenance
+    origins: Mapping[str, Provenance] = field(default_factory=dict)
     """Of the keys that were written elsewhere than the layer."""
     brought: bool = False
     """Whether a preset or prototxt has it."""
@@ -112,22 +112,27 @@ def names_in(written: Any) -> list[str]:
 
 
 def as_written(layers: Mappings, under: Key = LAYERS_KEY) -> WrittenLayers:
-    """Those of a pipeline file."""
+    """Those of a pipeline file, but for those that `not_mappings` names."""
+    return {
+        key: WrittenLayer(keys, Provenance((*under, key))) for key, keys in layers.items() if isinstance(keys, Mapping)
+    }
+
+
+def not_mappings(layers: Mappings, under: Key = LAYERS_KEY) -> list[Problem]:
     fix = "write it as {type: ReLU}, or as indented `key: value` lines, with a space after each colon"
-    Problems(
+    return [
         Problem(f"layer `{key}`: a layer is a mapping of keys, not `{keys}`", fix, key=(*under, key, "type"))
         for key, keys in layers.items()
         if not isinstance(keys, Mapping)
-    ).raise_any()
-    return {key: WrittenLayer(keys, Origin((*under, key))) for key, keys in layers.items()}
+    ]
 
 
 def as_brought(layers: Mappings, places: Mapping[Key, Place] | None = None) -> WrittenLayers:
     """Those of a preset or a prototxt. `places` are by (layer,) and (layer, key)."""
     places = places or {}
 
-    def origin(*at: str) -> Origin:
-        return Origin((*LAYERS_KEY, at[0]), places.get(at))
+    def origin(*at: str) -> Provenance:
+        return Provenance((*LAYERS_KEY, at[0]), places.get(at))
 
     return {
         key: WrittenLayer(keys, origin(key), {name: origin(key, name) for name in keys if (key, name) in places}, True)

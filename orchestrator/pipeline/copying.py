@@ -78,7 +78,7 @@ def _layers(options: NetworkOptions, table: TableInput | None) -> dict[str, Any]
         brought, own = stack.overlaid(blocks)
         return keys(brought | own)
 
-    flat = keys(expanded(network, blocks)[0])
+    flat = keys(expanded(network, blocks).layers)
     defined = {block.name: {"args": dict(block.args), "layers": merged(block)} for block in blocks.values()}
     parts = {"args": dict(network.args), "blocks": defined, "layers": merged(network)}
     section = {name: part for name, part in parts.items() if part}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +18,7 @@ from orchestrator.network.build import Network, bind_network
 from orchestrator.network.graph import Blob, Graph, Node, ignored_label
 from orchestrator.network.head import Head
 from orchestrator.network.layer import Layer, Loss
-from orchestrator.network.source import source_of
+from orchestrator.network.source import prototxt_source
 from orchestrator.options import Shape
 from orchestrator.rows import Rows, SparseRows
 from orchestrator.tasks.classify import Classify
@@ -117,7 +116,7 @@ AS_STORED = Custom(LabelMap(task="custom"))
 
 def build_caffe_net(net: "CaffeNet", inputs: Mapping[str, Shape], batch_size: int) -> Network:
     """A translated net as it stands, with its own losses or none, to test or predict with."""
-    source = replace(source_of(net.layers, {}, net.places), notes=net.notes)
+    source = prototxt_source(net)
     return bind_network(source, inputs, Custom(LabelMap(task="custom", shape=inputs.get("label", ()))), batch_size)
 
 

@@ -61,6 +61,16 @@ def test_a_mistake_in_the_section(section, fix):
     assert fix in mistakes(section)[0].fix
 
 
+def test_no_mistake_in_one_layer_hides_anothers():
+    layers = "conv11: {num_output: 3}, relu1: {slope: 2}, x: ReLU, y: {type: ReLU, after: ip1, phase: 3}"
+    assert [each.key[2] for each in mistakes(f"{{preset: lenet, layers: {{{layers}}}}}")] == [
+        "x",
+        "conv11",
+        "y",
+        "relu1",
+    ]
+
+
 def test_spellings_of_one_layer_agree():
     def shapes(keys):
         return build(f"conv: {{num_output: 2, {keys}}}\nfc: {{type: InnerProduct, num_output: 3}}").summary()

@@ -187,7 +187,7 @@ def test_every_layer_computes_what_the_edits_mean_whatever_works_in_place_or_in_
         changes |= {
             f"{side}_{key}": {"type": "ReLU", side: key, **only} for side in sorted(kinds & {"after", "before"})
         }
-    row, _ = expanded(Stack(as_brought(layers), as_written(changes)), {})
+    row = expanded(Stack(as_brought(layers), as_written(changes)), {}).layers
     for phase in PHASES:
         added = {}
 

@@ -9,7 +9,6 @@ import pytest
 from orchestrator.formats.images import ImageReading
 from orchestrator.labels import LabelMap
 from orchestrator.network.layer import LAYERS
-from orchestrator.network.parsing import parse_layers
 from orchestrator.network.source import LayerSource
 from orchestrator.training.options import SolverOptions
 from tests.released.spread import keys_of, planned
@@ -56,9 +55,7 @@ def test_a_new_option_changes_a_key_only_when_it_is_used(part):
             return keys_of(replace(plan, pipeline=plan.pipeline.model_copy(update={"solver": solver})))
         if part == "layer":
             layer = grown(plan.network.source.layers["fc"], LAYERS["InnerProduct"], value)
-            return keys_of(
-                replace(plan, network=replace(plan.network, source=LayerSource(parse_layers({"fc": layer}))))
-            )
+            return keys_of(replace(plan, network=replace(plan.network, source=LayerSource({"fc": layer}))))
         if part == "labels":
             return keys_of(with_manifest(task=replace(plan.task, labels=grown(plan.labels, LabelMap, value))))
         kind = plan.manifest.kinds["data"]
