@@ -17,7 +17,7 @@ from orchestrator.inference.deployed import Deployed
 from orchestrator.inference.inputs import Read, Sample, SampleReader
 from orchestrator.inference.model import Model
 from orchestrator.inference.predictions import Predictions, require_same_shape
-from orchestrator.inference.sources import as_frame
+from orchestrator.inference.sources import as_frame, lists_images
 from orchestrator.process import as_guest
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ def _named(inputs: Any, name: str = "inputs", has_columns: bool = False) -> Iter
     """Each single input, by its path or else by its place in what was given."""
     if isinstance(inputs, str | os.PathLike):
         yield os.fspath(inputs), inputs
-    elif has_columns and (frame := as_frame(inputs)) is not None:
+    elif (has_columns or lists_images(inputs)) and (frame := as_frame(inputs)) is not None:
         yield name, frame
     elif isinstance(inputs, bytes | Mapping) or is_pillow_image(inputs):
         yield name, inputs

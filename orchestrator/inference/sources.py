@@ -25,6 +25,12 @@ def is_frame(given: Any) -> bool:
     return hasattr(given, "columns") and hasattr(given, "iloc")
 
 
+def lists_images(given: Any) -> bool:
+    """A frame with paths or pictures beside other columns, which is read as a table's file would be."""
+    first = given.iloc[0] if is_frame(given) and len(given) and given.shape[1] > 1 else ()
+    return any(isinstance(cell, str | bytes | Path) or is_pillow_image(cell) for cell in first)
+
+
 def as_frame(given: Any) -> Any:
     """From a frame, one of its rows, a dict of columns, or rows as dicts. None for anything else."""
     if is_frame(given):

@@ -48,6 +48,14 @@ def test_a_photo_is_turned_upright_and_left_as_it_is(predictor, tmp_path):
         assert image.size == (37, 23) and image.getexif()[0x0112] == 6
 
 
+def test_a_frame_gives_its_column_of_pictures_or_paths(predictor, tmp_path):
+    images, paths = [Image.fromarray(picture(seed=seed)) for seed in (1, 2)], [tmp_path / "1.png", tmp_path / "2.png"]
+    for image, path in zip(images, paths, strict=True):
+        image.save(path)
+    for cells in (images, paths):
+        same(predictor, pd.DataFrame({"age": [3.5, 4], "photo": cells, "label": ["cat", "dog"]}), paths)
+
+
 def test_deep_images_keep_their_values(tmp_path):
     values = picture(dtype=np.uint16)[..., 0]
     Image.fromarray(values).save(tmp_path / "a.png")
