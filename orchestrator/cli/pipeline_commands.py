@@ -11,6 +11,7 @@ import typer
 
 from orchestrator.cli.flags import PluginsOption
 from orchestrator.errors import InputError, Place, Problem, counted
+from orchestrator.pipeline.copying import with_layers_settled
 
 if TYPE_CHECKING:
     from orchestrator.config.document import Document
@@ -91,11 +92,13 @@ def copy(
         written.content, expand = {"data": {"train": "example://digits/train.txt"}, **written.content}, True
     laid = overridden(written, changes, None, RunOptions.model_fields)
     content = standalone(laid, out.parent)
-    if expand := expand and not content.get("network", {}).keys().isdisjoint({"preset", "prototxt"}):
+    expand = expand and not content.get("network", {}).keys().isdisjoint({"preset", "prototxt"})
+    # In one file, what was laid over the layers could pass unchecked, or mean something else.
+    if expand or any(each.key.startswith(("network.layers", "network.blocks")) for each in changes) or written.source:
         document, options = compose(written, changes)
         with using_plugins([*(plugins or ()), *options.plugins]):
             checked = checked_with_data(document, Workspace.at(options.workspace), console)
-            content = written_out(content, checked, out.parent)
+            content = written_out(content, checked, out.parent) if expand else with_layers_settled(content, checked)
     for warning in laid.warnings:
         console.warn(warning)
     heading = f"A copy of {written.name}" + (", with its network written out." if expand else ".")

@@ -7,6 +7,7 @@ from typing import Any
 from orchestrator.config.defaults_entries import DEFAULTS
 from orchestrator.config.defaults_list import Part
 from orchestrator.errors import Key, Place
+from orchestrator.network.arguments import varies
 
 _SOURCES = ("preset", "prototxt")
 _ALTERNATIVES: dict[Key, list[str]] = {
@@ -97,8 +98,15 @@ def _displaced(lower: dict[str, Any], upper: dict[str, Any], key: Key) -> list[s
         return [] if waited else [name for name in (*_SOURCES, "layers", "args") if name in lower]
     if holds_layers(key[:-1]) and lower.get("type") and upper.get("type") and changes("type"):
         return [name for name in lower if name not in _WIRING]
+    if replaces_by_repeat(lower, upper, key):
+        return list(lower)
     rivals = (rival for name in upper if upper[name] is not None for rival in _ALTERNATIVES.get((*key, name), ()))
     return [name for name in rivals if name in lower]
+
+
+def replaces_by_repeat(lower: dict[str, Any], upper: dict[str, Any], key: Key) -> bool:
+    """`{each: ...}` and `{first: ...}` are two forms of one value, which do not merge."""
+    return key[:1] == ("network",) and varies(lower) and varies(upper) and ("each" in lower) != ("each" in upper)
 
 
 def holds_layers(key: Key) -> bool:

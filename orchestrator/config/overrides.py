@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.config.defaults_entries import DefaultsEntry
 from orchestrator.config.document import Document, dotted
 from orchestrator.config.locating import SECTIONS, is_group
-from orchestrator.config.merging import holds_arguments
+from orchestrator.config.merging import holds_arguments, replaces_by_repeat
 from orchestrator.config.yaml_file import MAX_DEPTH
 from orchestrator.errors import InputError, Key, Place, Problem, hide_passwords
 from orchestrator.options import as_list
@@ -79,7 +79,7 @@ def _entry(parent: Any, part: str | int) -> Any:
 
 def _set(document: Document, parent: Any, key: Key, value: Any, place: Place) -> None:
     old = _entry(parent, key[-1])
-    if not (isinstance(value, dict) and isinstance(old, dict)):
+    if not (isinstance(value, dict) and isinstance(old, dict)) or replaces_by_repeat(old, value, key):
         if isinstance(old, dict | list):
             document.places = {each: at for each, at in document.places.items() if each[: len(key)] != key}
         document.places[key] = place

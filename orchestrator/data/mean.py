@@ -11,7 +11,7 @@ import xxhash
 from orchestrator.data.columns import Field, blocks
 from orchestrator.data.dataset import Dataset
 from orchestrator.data.options import MeanOptions
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import InputError, Problem, counted
 from orchestrator.formats.mean_file import read_mean_file, write_binaryproto
 from orchestrator.workspace.observer import Observer
 
@@ -90,8 +90,14 @@ def given_mean(options: MeanOptions, field: Field) -> np.ndarray | None:
         raise InputError(Problem(message, fix, key=("mean", "file")))
     if options.values:
         if len(options.values) not in (1, channels):
-            message = f"there are {len(options.values)} values, and the samples have {channels} channels"
-            raise InputError(Problem(message, "give one value, or one for each channel", key=("mean", "values")))
+            message = f"the mean has {len(options.values)} values, and the samples have {counted(channels, 'channel')}"
+            raise InputError(
+                Problem(
+                    message,
+                    "give `mean.values` one value, or one for each channel; or set `convert.channels`",
+                    key=("mean", "values"),
+                )
+            )
         is_colour = len(field.shape) == 3 and channels == 3
         return np.array(options.values[::-1] if is_colour else options.values).reshape(-1, *spatial)
     return np.zeros(field.shape) if options.kind == "none" else None

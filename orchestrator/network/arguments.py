@@ -18,6 +18,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
 }
 _LONGEST, _LARGEST = 200, 10**15
+MOST_CHARACTERS = 10**7
+"""An argument may be a long list, and grow from one to the next."""
 _BY_REPEAT = {"each", "first", "rest"}
 
 

@@ -166,7 +166,8 @@ class Binder:
     def graph(self, outputs: Sequence[str], accuracy: str | None = None) -> Graph:
         nodes = tuple(self.nodes.values())
         used = {blob for node in nodes if node.outputs for blob in (*node.inputs, *node.outputs)}
-        by_block = {group.name: self.find(group.output) for group in self.source.groups}
+        groups = self.source.groups
+        by_block = {name: self.find(each.output) for each in groups for name in (each.name, each.alias) if name}
         blobs = {name: blob for name, blob in (by_block | self._by_key | self._blobs).items() if blob and blob in used}
         return Graph(self.phase, self.batch_size, nodes, blobs, tuple(outputs), self.loss_weights, accuracy)
 

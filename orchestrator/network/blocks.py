@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrator.errors import Problem, Problems
+from orchestrator.errors import Problem, Problems, did_you_mean
+from orchestrator.network.arguments import ARGUMENT
 from orchestrator.network.layer import LAYERS
 from orchestrator.network.options import BlockOptions
 from orchestrator.network.written import (
     COMMON_KEYS,
+    SIDES,
     WrittenLayer,
     WrittenLayers,
     as_brought,
@@ -16,6 +18,7 @@ from orchestrator.network.written import (
     key_of,
     not_mappings,
 )
+from orchestrator.spelling import nearest
 
 BLOCKS_KEY = ("network", "blocks")
 INPUT, OUTPUT = "input", "output"
@@ -32,6 +35,12 @@ class Stack:
     args: Mapping[str, Any] = field(default_factory=dict)
     """With their defaults. None must be given."""
 
+    @property
+    def used_names(self) -> set[str]:
+        """Of the arguments that its layers and defaults refer to."""
+        layers = (*self.brought.values(), *self.own.values())
+        return set(ARGUMENT.findall(str([self.args, *(layer.keys for layer in layers)])))
+
     def overlaid(self, blocks: Mapping[str, "Stack"]) -> tuple[WrittenLayers, WrittenLayers]:
         """The brought layers with the file's changes; and the rest: new layers, and changes to those inside blocks."""
         layers, rest, problems = dict(self.brought), {}, Problems()
@@ -39,7 +48,7 @@ class Stack:
             if (key := key_of(written, self.brought)) is None:
                 rest[written] = change
                 continue
-            for side in change.keys.keys() & {"after", "before"}:
+            for side in change.keys.keys() & SIDES:
                 fix = f"`{side}` places a new layer: give it another name, and this one `remove: true`"
                 problems.add(change.placed(Problem(f"there is a layer `{key}` already", fix, key=(key, side))))
             block = block_of(layers[key], blocks)
@@ -73,6 +82,24 @@ def defined_blocks(brought: Mapping[str, Mapping[str, Any]], own: Mapping[str, B
     return blocks
 
 
+def idle_parts(blocks: Mapping[str, Stack], taken: Mapping[str, set[str]]) -> Iterator[Problem]:
+    """`taken` has the blocks that are used, each with the arguments whose default some use takes."""
+    for block in blocks.values():
+        at, title = (*BLOCKS_KEY, block.name), f"the block `{block.name}`"
+        if block.name not in taken:
+            fix = did_you_mean(block.name, taken) if taken else f"give a layer `type: {block.name}`"
+            yield Problem(f"the network does not use {title}", fix, key=at)
+            continue
+        used = block.used_names
+        for name in block.args:
+            if name not in used:
+                fix = did_you_mean(name, used) if nearest(name, used) else f"write `${name}` in one of its layers"
+                yield Problem(f"no layer of {title} uses `{name}`", fix, key=(*at, "args", name))
+            elif name not in taken[block.name]:
+                message = f"every use of {title} gives `{name}`, so its default changes nothing"
+                yield Problem(message, f"change it at a use: network.layers.NAME.{name}=...", key=(*at, "args", name))
+
+
 def _mistakes(block: Stack, twin: str | None) -> Iterator[Problem]:
     at, title = (*BLOCKS_KEY, block.name), f"the block `{block.name}`"
     for kind in (kind for kind in LAYERS if kind.casefold() == block.name.casefold()):
@@ -93,6 +120,7 @@ def _mistakes(block: Stack, twin: str | None) -> Iterator[Problem]:
     if INPUT in block.own:
         message = f"{title} has a layer named `{INPUT}`, which stands for what the block reads"
         yield Problem(message, "rename the layer", key=(*at, "layers", INPUT))
-    if OUTPUT in list(block.own)[:-1] and OUTPUT not in block.brought:
+    in_row = [key for key, each in block.own.items() if "type" in each.keys and each.keys.keys().isdisjoint(SIDES)]
+    if OUTPUT in in_row[:-1] and OUTPUT not in block.brought:
         message = f"in {title}, the layer `{OUTPUT}` takes the name of the use, but it is not the last"
         yield Problem(message, "rename the layer, or put it last", key=(*at, "layers", OUTPUT))

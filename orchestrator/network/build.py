@@ -79,11 +79,13 @@ class Network:
         return sum(math.prod(each.shape) for each in used if each.layer == node.key)
 
 
-def check_layers(options: NetworkOptions, input_names: Collection[str] | None = None) -> list[Problem]:
+def check_layers(
+    options: NetworkOptions, input_names: Collection[str] | None = None, added: Collection[str] = ()
+) -> list[Problem]:
     """What can be known without the data's shapes."""
     problems = Problems()
     with problems.gather():
-        source = read_source(options)
+        source = read_source(options, added=added)
         knows_inputs = input_names or not options.prototxt
         problems.add(*source.problems)
         problems.add(*wiring_problems(source.written, input_names or ("data", "label")) if knows_inputs else ())
@@ -98,18 +100,13 @@ def build_network(
     table: TableInput | None = None,
     added: Collection[str] = (),
 ) -> Network:
-    """`inputs` has the shape of one sample of each field. One of them may be a `table`.
-
-    `added` are those of the section's layers that were written elsewhere than the rest.
-    """
+    """`inputs` has the shape of one sample of each field. One of them may be a `table`."""
     if not task.as_stored:
         inputs = {**inputs, "label": task.labels.shape}
     if options.preset and PRESETS[options.preset]().for_table and not (table and table.field == "data"):
         fix = "use `mlp` for arrays, and another preset for images; it joins any columns beside them itself"
         raise InputError(Problem(f"`{options.preset}` is for a table without images", fix, key=("network", "preset")))
-    source = read_source(options, table)
-    later = {key for key, layer in source.written.items() if (*layer.within, key)[0] in added}
-    source = rewritten(replace(source, added=source.added | later), task, options.freeze, options.label_smoothing)
+    source = rewritten(read_source(options, table, added), task, options.freeze, options.label_smoothing)
     huber = (
         options.huber_delta
         if options.huber_delta is not None or not options.preset
@@ -119,9 +116,10 @@ def build_network(
     units = _units(options, source, task.labels, bool(huber))
     network = bind_network(source, inputs, task, batch_size, options.label_smoothing, units, huber)
     _check_trainable(network, options)
-    late = check_late_layers(network.train, source, task)
+    late = check_late_layers((network.train, network.test), source, task)
+    idle = [f"The block `{each.key[2]}` is not used." for each in source.idle if len(each.key) == 3]
     more = advice(network.train, dict(network.parameters), options.weights is not None, options.freeze)
-    return replace(network, notes=[*network.notes, *late, *more])
+    return replace(network, notes=[*network.notes, *late, *idle, *more])
 
 
 def _units(options: NetworkOptions, source: LayerSource, labels: LabelMap, for_median: bool) -> Units | None:

@@ -19,6 +19,8 @@ class Cost(NamedTuple):
     multiply_adds: int
     field: str
     """The height and width of the input that one output value can depend on, padding included. Empty without images."""
+    reads: tuple[Blob, ...]
+    """In either phase."""
 
     @property
     def shape(self) -> str:
@@ -26,14 +28,20 @@ class Cost(NamedTuple):
 
     @property
     def inputs(self) -> str:
-        return ", ".join(blob.maker or blob.name for blob in self.node.inputs)
+        return ", ".join(blob.maker or blob.name for blob in self.reads)
 
 
 def costs_of(network: Network) -> list[Cost]:
-    """For one sample. The layers of training, and then those that the user wrote for testing alone."""
+    """For one sample. The user's layers of both phases, and then those that the task adds for training."""
     costs = {cost.node.key: cost for cost in _costs(network, network.train)}
-    tested = (cost for cost in _costs(network, network.test) if cost.node.key in network.source.layers)
-    return [*costs.values(), *(cost for cost in tested if cost.node.key not in costs)]
+    for cost in _costs(network, network.test):
+        if trained := costs.get(cost.node.key):
+            makers = {blob.maker for blob in trained.reads}
+            others = (blob for blob in cost.reads if blob.maker and blob.maker not in makers)
+            costs[cost.node.key] = trained._replace(reads=(*trained.reads, *others))
+        elif cost.node.key in network.source.layers:
+            costs[cost.node.key] = cost
+    return [costs[key] for key in dict.fromkeys([*network.source.layers, *costs])]
 
 
 def _costs(network: Network, graph: Graph) -> Iterator[Cost]:
@@ -49,7 +57,7 @@ def _costs(network: Network, graph: Graph) -> Iterator[Cost]:
             fields |= dict.fromkeys(node.outputs, window)
             field = shown(tuple(map(math.ceil, window.size))) if window else "all"
         count = node.layer.multiply_adds([blob.shape for blob in node.inputs])
-        yield Cost(node, network.own_parameters(node), count, field)
+        yield Cost(node, network.own_parameters(node), count, field, node.inputs)
 
 
 def _seen(node: Node, fields: Mapping[Blob, Window | None]) -> Window | None:

@@ -1,20 +1,30 @@
 """From layers as they are written, with blocks, repeats, insertions and removals, to one row of plain layers."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean, nearest
-from orchestrator.network.arguments import for_repeat, substituted
-from orchestrator.network.blocks import Stack, block_of
+from orchestrator.network.arguments import MOST_CHARACTERS, for_repeat, substituted
+from orchestrator.network.blocks import Stack, block_of, idle_parts
 from orchestrator.network.layer import LAYERS
-from orchestrator.network.scope import Scope, with_network_args
-from orchestrator.network.wiring import inserted_after, inserted_before, passing, removed, rewired, spliced
+from orchestrator.network.scope import Scope, network_args
+from orchestrator.network.wiring import (
+    inserted_after,
+    inserted_before,
+    passing,
+    reading_as_named,
+    removed,
+    rewired,
+    spliced,
+)
 from orchestrator.network.written import (
     COMMON_KEYS,
     LAYERS_KEY,
     PLACING_KEYS,
+    SIDES,
     Provenance,
     WrittenLayer,
     WrittenLayers,
@@ -22,8 +32,6 @@ from orchestrator.network.written import (
 )
 
 MOST_LAYERS, MOST_DEPTH = 10_000, 20
-_MOST_CHARACTERS = 10**7
-"""An argument may be a long list, and grow from block to block."""
 
 
 class Group(NamedTuple):
@@ -31,12 +39,14 @@ class Group(NamedTuple):
 
     name: str
     block: str
-    repeat: int | None
-    depth: int
-    first: str
-    last: str
-    output: str
-    """The blob that its name stands for."""
+    repeat: int | None = None
+    alias: str | None = None
+    """The use's `output`."""
+    depth: int = 0
+    first: str = ""
+    last: str = ""
+    output: str = ""
+    """The blob that its names stand for."""
 
 
 class Expanded(NamedTuple):
@@ -44,6 +54,8 @@ class Expanded(NamedTuple):
     groups: list[Group]
     problems: list[Problem]
     """The layers that these are about are left out."""
+    idle: list[Problem]
+    """Of the blocks and defaults that nothing uses. A file may well hold those, but an override of one is a slip."""
 
 
 class _TooLarge(Exception):
@@ -51,8 +63,10 @@ class _TooLarge(Exception):
 
 
 def expanded(network: Stack, blocks: Mapping[str, Stack]) -> Expanded:
-    expansion = _Expansion(blocks)
-    brought, own = with_network_args(network, network.overlaid(blocks))
+    args = network_args(network, blocks)
+    expansion = _Expansion(blocks, args)
+    fill = functools.partial(substituted, arguments=args) if args else lambda value: value
+    brought, own = ({key: each.with_each(key, fill) for key, each in part.items()} for part in network.overlaid(blocks))
     follows_data = any(layer.keys.get("after") == "data" for layer in own.values())
     start = {"data": WrittenLayer({"input": "data"}, Provenance(LAYERS_KEY), passes=True)} if follows_data else {}
     try:
@@ -64,17 +78,19 @@ def expanded(network: Stack, blocks: Mapping[str, Stack]) -> Expanded:
         for depth, name in enumerate(layer.within):
             members[name, depth].append(key)
     groups = [
-        Group(name, *expansion.uses[name], depth, keys[0], keys[-1], passed.get(name, name))
+        expansion.uses[name]._replace(depth=depth, first=keys[0], last=keys[-1], output=passed.get(name, name))
         for (name, depth), keys in members.items()
     ]
-    return Expanded(layers, groups, expansion.problems.found)
+    return Expanded(layers, groups, expansion.problems.found, list(idle_parts(blocks, expansion.taken)))
 
 
 class _Expansion:
-    def __init__(self, blocks: Mapping[str, Stack]) -> None:
-        self._blocks = blocks
-        self.uses: dict[str, tuple[str, int | None]] = {}
-        """The block and the count of repeats, by the name of each use and repeat."""
+    def __init__(self, blocks: Mapping[str, Stack], args: Mapping[str, Any]) -> None:
+        self._blocks, self._args = blocks, args
+        self.uses: dict[str, Group] = {}
+        """By the name of each use and repeat."""
+        self.taken: dict[str, set[str]] = {}
+        """For each block that is used, the arguments whose default some use takes."""
         self.problems = Problems()
         self._open: list[str] = []
         self._layers = self._characters = 0
@@ -82,12 +98,15 @@ class _Expansion:
     def row(self, start: WrittenLayers, brought: WrittenLayers, own: WrittenLayers) -> WrittenLayers:
         row, waiting, known = dict(start), {}, len(self.problems.found)
         for key, layer in [*brought.items(), *own.items()]:
-            is_change = "type" not in layer.keys or (key in row and row[key].brought and not layer.brought)
-            if is_change or layer.keys.keys() & {"after", "before"}:
+            is_change = "type" not in layer.keys or (key in row and (row[key].brought or layer.amends))
+            if is_change or layer.keys.keys() & SIDES:
                 waiting[key] = layer
                 continue
             with self.problems.gather():
                 row |= self._new(key, layer, row)
+        anchors = (str(layer.keys["after"]) for layer in waiting.values() if "after" in layer.keys)
+        followed = {name: key_of(name, row | waiting) or name for name in anchors}
+        waiting = {key: reading_as_named(layer, followed) for key, layer in waiting.items()}
         # One may name another that is written after it.
         while key := next((key for key, layer in waiting.items() if _target(key, layer, row)), ""):
             with self.problems.gather():
@@ -107,9 +126,9 @@ class _Expansion:
 
     def _edited(self, row: WrittenLayers, key: str, layer: WrittenLayer) -> WrittenLayers:
         anchor = _target(key, layer, row)
-        if layer.keys.keys() >= {"after", "before"}:
+        if layer.keys.keys() >= SIDES:
             raise layer.error(key, "it has both `after` and `before`", "keep one", "before")
-        if layer.keys.keys().isdisjoint({"after", "before"}):
+        if layer.keys.keys().isdisjoint(SIDES):
             return self._changed(row, key, layer)
         new = self._new(key, layer.with_keys(phase=layer.keys.get("phase", row[anchor].keys.get("phase"))), row)
         if "after" in layer.keys:
@@ -144,27 +163,22 @@ class _Expansion:
 
     def _use(self, key: str, use: WrittenLayer, block: Stack | None, repeat: int | None) -> WrittenLayers:
         """Each repeat reads the one before, and any further inputs of the use."""
-        self.uses[key] = (block.name if block else str(use.keys["type"])), repeat
-        use, start = replace(use, within=(*use.within, key)), _start_of(key)
+        self.uses[key] = Group(key, block.name if block else str(use.keys["type"]), repeat, use.outputs(key)[0])
+        use, start, count = replace(use, within=(*use.within, key)), _start_of(key), repeat or 1
         further = {f"{start} {at}": passing(use, input=name) for at, name in enumerate(use.inputs) if at}
-        row = further | {
-            start: passing(use, input=use.inputs[:1] or None, propagate_down=use.keys.get("propagate_down"))
-        }
-        for index in range(repeat or 1):
+        first = passing(use, input=use.inputs[:1] or None, propagate_down=use.keys.get("propagate_down"))
+        row = further | {start: first}
+        for index in range(count):
             name = f"{key}_{index}" if repeat else key
             if block is None:
-                wiring = {"input": [next(reversed(row)), *further] if further else None, "output": None, "name": None}
-                row |= self._pieces(
-                    name, _in_repeat(key, use, index, repeat or 1).with_keys(**wiring, propagate_down=None)
-                )
+                plain = _in_repeat(key, use, index, count).with_keys(output=None, name=None, propagate_down=None)
+                row |= self._pieces(name, plain.with_keys(input=[next(reversed(row)), *further] if further else None))
                 continue
-            self.uses.setdefault(name, (block.name, None))
+            self.uses.setdefault(name, Group(name, block.name))
             one = replace(use, within=(*use.within, name)) if repeat else use
-            last_name, inputs = name if index + 1 < (repeat or 1) else key, [_start_of(name), *further]
-            scope = Scope(
-                name, last_name, inputs, one, key, block, self._arguments(key, use, block, index, repeat or 1)
-            )
-            row |= self._inside(scope, {inputs[0]: passing(one) if repeat else row[start]})
+            last_name, inputs = name if index + 1 < count else key, [_start_of(name), *further]
+            scope = Scope(name, last_name, inputs, one, key, block, self._arguments(key, use, block, index, count))
+            row |= self._inside(scope, {inputs[0]: passing(one) if repeat else first})
             row |= _end(name, passing(one), row) if repeat else {}
         if block and "loss_weight" in use.keys:
             last = [name for name, layer in row.items() if not layer.passes][-1:]
@@ -189,11 +203,10 @@ class _Expansion:
 
     def _arguments(self, key: str, use: WrittenLayer, block: Stack, index: int, count: int) -> dict[str, Any]:
         for name in (name for name in use.keys if name not in block.args and name not in COMMON_KEYS):
-            fix = did_you_mean(
-                name, [*block.args, "repeat"] if block.args or nearest(name, ["repeat"]) else COMMON_KEYS
-            )
+            fix = did_you_mean(name, [*block.args, *(COMMON_KEYS if nearest(name, COMMON_KEYS) else ["repeat"])])
             raise use.error(key, f"the block `{block.name}` has no argument `{name}`", fix, name)
-        given, arguments = _in_repeat(key, use, index, count).keys, dict[str, Any]()
+        given, arguments = _in_repeat(key, use, index, count).keys, dict(self._args)
+        self.taken.setdefault(block.name, set()).update(block.args.keys() - given.keys())
         for name, default in block.args.items():
             with use.blamed(key, name):
                 value = given[name] if name in given else for_repeat(substituted(default, arguments), index, count)
@@ -205,7 +218,7 @@ class _Expansion:
 
     def _spend(self, key: str, layer: WrittenLayer, layers: int, characters: int) -> None:
         self._layers, self._characters = self._layers + layers, self._characters + characters
-        if self._layers > MOST_LAYERS or self._characters > _MOST_CHARACTERS:
+        if self._layers > MOST_LAYERS or self._characters > MOST_CHARACTERS:
             limit = f"{MOST_LAYERS:,} layers and repeats" if self._layers > MOST_LAYERS else "10 MB"
             message = f"written out, the blocks are over the limit of {limit}"
             raise _TooLarge(*layer.error(key, message, "lower `repeat`; nested repeats multiply", "repeat").problems)
@@ -234,22 +247,17 @@ def _end(name: str, end: WrittenLayer, row: WrittenLayers) -> WrittenLayers:
 
 def _nowhere(key: str, layer: WrittenLayer, row: WrittenLayers, waiting: WrittenLayers) -> Problem:
     known = [name for name in (*row, *waiting) if " " not in name and name != key]
-    if "type" in layer.keys:
-        side = "after" if "after" in layer.keys else "before"
-        anchor = str(layer.keys[side])
-        if anchor in waiting:
-            return layer.error(key, f"`{anchor}` has no place itself", "name a layer that has one", side).problems[0]
-        return layer.error(
-            key, f"there is no layer `{anchor}` to go {side}", did_you_mean(anchor, known), side
-        ).problems[0]
-    if layer.keys.keys() & {"after", "before"} or not layer.keys:
-        return layer.error(key, "`type` is missing", "add one of: " + ", ".join(LAYERS), "type").problems[0]
-    message = f"there is no layer `{key}` to " + (
-        "remove" if "remove" in layer.keys else "change, and a new one needs a `type`"
-    )
-    fix = (
-        did_you_mean(key, known)
-        if nearest(key, known) or "remove" in layer.keys
-        else "add one of: " + ", ".join(LAYERS)
-    )
-    return layer.placed(Problem(message, fix, key=(key, "type")))
+    at = next((side for side in ("after", "before") if side in layer.keys), "type")
+    anchor, types = str(layer.keys.get(at)), "add one of: " + ", ".join(LAYERS)
+    if "type" in layer.keys and anchor in waiting:
+        message, fix = f"layer `{key}`: `{anchor}` has no place itself", "name a layer that has one"
+    elif "type" in layer.keys:
+        message, fix = f"layer `{key}`: there is no layer `{anchor}` to go {at}", did_you_mean(anchor, known)
+    elif "remove" in layer.keys:
+        message, fix = f"there is no layer `{key}` to remove", did_you_mean(key, known)
+    elif at != "type" or not layer.keys:
+        message, fix = f"layer `{key}`: `type` is missing", types
+    else:
+        message = f"there is no layer `{key}` to change, and a new one needs a `type`"
+        fix = did_you_mean(key, known) if nearest(key, known) else types
+    return layer.placed(Problem(message, fix, key=(key, at)))

@@ -1,14 +1,14 @@
 """What names and arguments mean inside one use of a block."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from orchestrator.errors import Problem, Problems, Use, did_you_mean
-from orchestrator.network.arguments import ARGUMENT, substituted
+from orchestrator.errors import InputError, Problem, Problems, Use, did_you_mean
+from orchestrator.network.arguments import ARGUMENT, MOST_CHARACTERS, substituted
 from orchestrator.network.blocks import BLOCKS_KEY, INPUT, OUTPUT, Stack, block_of
 from orchestrator.network.written import Provenance, WrittenLayer, WrittenLayers, names_in
+from orchestrator.spelling import nearest
 
 _NAMING_KEYS = ("input", "output", "name", "after", "before")
 
@@ -80,16 +80,22 @@ class Scope:
         return replace(layer.origin, uses=(Use(self.block.name, self.use_key, use.key), *use.uses))
 
 
-def with_network_args(network: Stack, parts: tuple[WrittenLayers, ...]) -> list[WrittenLayers]:
-    """`network.args` in the network's own layers. One that nothing uses is a slip, and would change nothing."""
-    if not network.args:
-        return list(parts)
-    texts = [layer.keys for layers in (network.brought, network.own) for layer in layers.values()]
-    used, problems = set(ARGUMENT.findall(str(texts))), Problems()
-    for name in network.args:
+def network_args(network: Stack, blocks: Mapping[str, Stack]) -> dict[str, Any]:
+    """One that nothing uses is a slip, and would change nothing."""
+    used = network.used_names.union(*(block.used_names - block.args.keys() for block in blocks.values()))
+    # A block's default may be the network's argument of the same name.
+    used |= {name for block in blocks.values() for name in ARGUMENT.findall(str(block.args))}
+    values, problems = dict[str, Any](), Problems()
+    for name, value in network.args.items():
+        key = ("network", "args", name)
         if name not in used:
-            fix = did_you_mean(name, sorted(used)) if used else f"write `${name}` in `layers`, or remove it"
-            problems.add(Problem(f"no layer uses the argument `{name}`", fix, key=("network", "args", name)))
+            fix = did_you_mean(name, used) if nearest(name, used) else f"give a layer or a block's use `${name}`"
+            problems.add(Problem(f"no layer uses the network's argument `{name}`", fix, key=key))
+        try:
+            values[name] = substituted(value, values)
+        except InputError as error:
+            raise InputError(replace(error.problems[0], key=key)) from None
+        if len(str(values[name])) > MOST_CHARACTERS:
+            raise InputError(Problem(f"written out, `{name}` is over the limit of 10 MB", "shorten it", key=key))
     problems.raise_any()
-    fill = functools.partial(substituted, arguments=network.args)
-    return [{key: layer.with_each(key, fill) for key, layer in layers.items()} for layers in parts]
+    return values

@@ -1,6 +1,6 @@
 """Where a network's layers come from, and so where a mistake in one is shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,8 @@ class LayerSource:
     """Of layers that did not validate. `layers` then end before the first of them, and can still be checked."""
     added: frozenset[str] = frozenset()
     """The layers that are laid over another's network: a preset's, a prototxt's or another file's."""
+    idle: Sequence[Problem] = ()
+    """Of the blocks and defaults that nothing uses."""
 
     def problem(self, layer: str, message: str, fix: str, at: str | None = None) -> Problem:
         """The message goes on from "layer `name` "."""
@@ -46,8 +48,10 @@ class LayerSource:
         return not self.added.issuperset(keys[keys.index(layer) :])
 
 
-def read_source(options: NetworkOptions, table: TableInput | None = None) -> LayerSource:
+def read_source(options: NetworkOptions, table: TableInput | None = None, added: Collection[str] = ()) -> LayerSource:
+    """`added` are those of the section's layers that were written elsewhere than the rest."""
     network, blocks, notes = as_given(options, table)
+    network = replace(network, own={key: replace(each, amends=key in added) for key, each in network.own.items()})
     source = replace(_source(network, blocks, not_mappings(options.layers)), notes=notes)
     return _joined(source, table.field) if table and table.field != "data" and not source.problems else source
 
@@ -77,7 +81,7 @@ def prototxt_source(net: "CaffeNet") -> LayerSource:
 
 
 def _source(network: Stack, blocks: Mapping[str, Stack], known: Sequence[Problem] = ()) -> LayerSource:
-    written, groups, gaps = expanded(network, blocks)
+    written, groups, gaps, idle = expanded(network, blocks)
     layers, problems = {}, [*known, *gaps]
     for key, layer in written.items():
         try:
@@ -94,8 +98,13 @@ def _source(network: Stack, blocks: Mapping[str, Stack], known: Sequence[Problem
         raise InputError(*once_each(problems))
     if not written:
         raise InputError(Problem("the network has no layers left", "remove fewer", key=("network", "layers")))
-    added = frozenset(key for key, layer in written.items() if network.brought and not layer.brought)
-    return LayerSource(layers, written, groups, problems=once_each(problems), added=added)
+    later = {key for key, layer in network.own.items() if layer.amends}
+    added = frozenset(
+        key
+        for key, layer in written.items()
+        if (not layer.brought if network.brought else (*layer.within, key)[0] in later)
+    )
+    return LayerSource(layers, written, groups, problems=once_each(problems), added=added, idle=idle)
 
 
 def _joined(source: LayerSource, second: str) -> LayerSource:

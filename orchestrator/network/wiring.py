@@ -39,8 +39,19 @@ def inserted_after(layers: WrittenLayers, anchor: str, new: WrittenLayers) -> Wr
     if end in layers:
         return spliced(layers, end, new | {end: layers[end]})
     names = list(dict.fromkeys([layer.outputs(anchor)[0], anchor]))
-    onwards = {end: passing(layer, output=names)} if layer.is_read_next else {}
-    return spliced(layers, anchor, {anchor: layer} | new | onwards)
+    if not layer.is_read_next:
+        return spliced(layers, anchor, {anchor: layer} | new)
+    itself, onwards = {f"{anchor} itself": passing(layer)}, {end: passing(layer, output=names)}
+    return spliced(layers, anchor, {anchor: layer} | itself | new | onwards)
+
+
+def reading_as_named(layer: WrittenLayer, followed: Mapping[str, str]) -> WrittenLayer:
+    """For a new layer whose `input` names a layer that another is put after: it means that layer, and not the other.
+
+    `followed` has the keys of those, by the names that they go by.
+    """
+    inputs = [f"{followed[name]} itself" if name in followed else name for name in layer.inputs]
+    return layer if inputs == layer.inputs else layer.with_keys(input=inputs)
 
 
 def inserted_before(layers: WrittenLayers, anchor: str, new: WrittenLayers) -> WrittenLayers:

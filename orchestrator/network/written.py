@@ -20,6 +20,7 @@ PLACING_KEYS = {
     "repeat": ("whole number", "Makes so many in a row. A key may then be `{each: [2, 1]}` or `{first: 2, rest: 1}`."),
 }
 """Any layer may have these. They are gone once the layers are in one row."""
+SIDES = frozenset({"after", "before"})
 COMMON_KEYS = (*Layer.model_fields, *PLACING_KEYS)
 
 
@@ -45,6 +46,8 @@ class WrittenLayer:
     """Of the keys that were written elsewhere than the layer."""
     brought: bool = False
     """Whether a preset or prototxt has it."""
+    amends: bool = False
+    """Whether an override or another file has laid it over the file's own layers."""
     passes: bool = False
     """It stands for its input, under its own names: a removed layer, or the start or end of a block."""
     within: tuple[str, ...] = ()
@@ -81,7 +84,9 @@ class WrittenLayer:
         kind = str(self.keys.get("type")).casefold()
         is_same = str(change.keys.get("type", kind)).casefold() == kind
         kept = {name: value for name, value in self.keys.items() if is_same or name in Layer.model_fields}
-        return replace(change, keys=kept | dict(change.keys), brought=self.brought, within=self.within)
+        return replace(
+            change, keys=kept | dict(change.keys), brought=self.brought, amends=self.amends, within=self.within
+        )
 
     @property
     def inputs(self) -> list[str]:

@@ -133,8 +133,9 @@ class _Checker:
         inputs |= {name: cropped_shape(shape, transform) for name, shape in pictures.items() if transform}
         is_faultless = not problems.found
         network = self._network(network_options, inputs, task, solver.batch_size if solver else 1, manifest)
+        # The fit may yet change the shapes, so until then only the layers themselves can be wrong.
         if is_faultless and network_options and manifest and not manifest.is_settled and not network:
-            problems.found = check_layers(network_options, inputs)  # The fit may yet change the shapes.
+            problems.found = check_layers(network_options, inputs, added_layers(self._document, network_options))
         if solver and network and data and task:
             solver = self._monitored(solver, network, task, validates=data.val != 0)
             with problems.gather():
@@ -202,23 +203,20 @@ class _Checker:
     ) -> Network | None:
         if not options:
             return None
+        added = added_layers(self._document, options)
         if not inputs:
-            self._problems.add(*check_layers(options))
+            self._problems.add(*check_layers(options, added=added))
             return None
         default = LabelMap(task=DataOptions.model_fields["task"].default, labels=("0",))
         tried, table = _as_cropped(task, inputs) if task else task_of(default), manifest.table if manifest else None
         found = Problems()
         with found.gather():
-            return build_network(options, inputs, tried, batch_size, table, self._added_layers(options))
+            network = build_network(options, inputs, tried, batch_size, table, added)
+            check_overrides(self._document, network)
+            return network
         # Without the data, only what is wrong with a layer itself is certain.
         self._problems.add(*(problem for problem in found.found if task or len(problem.key) > 2))
         return None
-
-    def _added_layers(self, options: NetworkOptions) -> list[str]:
-        """Those that an override, an experiment or a file that builds on another has added to most of them."""
-        files = {key: place.file for key in options.layers if (place := self._document.places.get((*LAYERS_KEY, key)))}
-        main = statistics.mode([*files.values(), None])
-        return [key for key, file in files.items() if file != main]
 
     def _monitored(self, solver: SolverOptions, network: Network, task: Task, validates: bool) -> SolverOptions:
         def refuse(key: str, message: str, fix: str) -> None:
@@ -238,6 +236,20 @@ class _Checker:
             refuse("balance", "`balance` needs one class for each sample", "remove it, or check `data.task`")
         final = "best" if solver.ends_with_best else "last"
         return solver.model_copy(update={"monitor": solver.monitor or known[0], "final_weights": final})
+
+
+def added_layers(document: Document, options: NetworkOptions) -> list[str]:
+    """Those that an override, an experiment or a file that builds on another has added to most of them."""
+    files = {key: place.file for key in options.layers if (place := document.places.get((*LAYERS_KEY, key)))}
+    main = statistics.mode([*files.values(), None])
+    return [key for key, file in files.items() if file != main]
+
+
+def check_overrides(document: Document, network: Network) -> None:
+    """One of a block or a default that nothing uses would change nothing, and a sweep of it would rank equals."""
+    idle = {problem.key: problem for problem in network.source.idle}
+    keys = (key for key in sorted(document.overridden, key=str) if key[:3] in idle or key[:5] in idle)
+    Problems(replace(idle.get(key[:3]) or idle[key[:5]], key=key) for key in keys).raise_any()
 
 
 def _as_cropped(task: Task, inputs: Mapping[str, Shape]) -> Task:

@@ -14,9 +14,7 @@ from orchestrator.config.yaml_file import read_yaml
 from orchestrator.config.yaml_writer import as_pipeline_file, with_values
 from orchestrator.errors import InputError, Key
 from orchestrator.formats.text import read_text
-from orchestrator.labels import TableInput
 from orchestrator.network.blocks import Stack
-from orchestrator.network.expansion import expanded
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.source import as_given, read_source
 from orchestrator.network.written import WrittenLayers
@@ -46,30 +44,39 @@ def _differences(old: Any, new: Any, key: Key) -> Iterator[tuple[Key, Any]]:
         yield key, new
 
 
+def with_layers_settled(content: dict[str, Any], checked: Checked) -> dict[str, Any]:
+    """One file cannot give a layer inside its own block another type, as an override can. It then has every layer."""
+    with suppress(InputError):
+        read_source(checked.pipeline.network, checked.manifest.table)
+        return content
+    return content | {"network": _with_layers(content["network"], checked)}
+
+
 def written_out(content: dict[str, Any], checked: Checked, folder: Path) -> dict[str, Any]:
     """With the layers of its preset or prototxt, and the settings that those brought for this data."""
-    options, content = checked.pipeline.network, dict(content)
-    if not (options.preset or options.prototxt):
-        return content
+    content = dict(content)
     laid = standalone(Document.of("", given(dict(checked.laid))), folder, resolved=True)
     for name, section in laid.items():
         own = content.get(name, {})
         content[name] = {key: own.get(key, value) for key, value in section.items()}
-    network = {
-        key: value
-        for key, value in content["network"].items()
-        if key not in ("preset", "prototxt", "args", "blocks", "layers")
-    }
+    content["network"] = _with_layers(content["network"], checked)
     if checked.network and (huber := checked.network.definition.get("huber_delta")):
-        network["huber_delta"] = huber
-    content["network"] = network | each_text(_layers(options, checked.manifest.table), escaped)
+        content["network"] = {"huber_delta": huber} | content["network"]
     order = [*(name for name in content if name not in Pipeline.model_fields), *Pipeline.model_fields]
     return {name: content[name] for name in order if name in content}
 
 
-def _layers(options: NetworkOptions, table: TableInput | None) -> dict[str, Any]:
+def _with_layers(section: dict[str, Any], checked: Checked) -> dict[str, Any]:
+    rest = {
+        key: value for key, value in section.items() if key not in ("preset", "prototxt", "args", "blocks", "layers")
+    }
+    return rest | dict(each_text(_layers(checked), escaped))
+
+
+def _layers(checked: Checked) -> dict[str, Any]:
     """Blocks and arguments stay. Without any, or where a change fits no use of one, every layer gets its line."""
-    network, blocks, _ = as_given(options, table)
+    assert checked.network
+    network, blocks, _ = as_given(checked.pipeline.network, checked.manifest.table)
 
     def keys(layers: WrittenLayers) -> dict[str, Any]:
         return {key: dict(layer.keys) for key, layer in layers.items()}
@@ -78,7 +85,7 @@ def _layers(options: NetworkOptions, table: TableInput | None) -> dict[str, Any]
         brought, own = stack.overlaid(blocks)
         return keys(brought | own)
 
-    flat = keys(expanded(network, blocks).layers)
+    flat = keys(checked.network.source.written)
     defined = {block.name: {"args": dict(block.args), "layers": merged(block)} for block in blocks.values()}
     parts = {"args": dict(network.args), "blocks": defined, "layers": merged(network)}
     section = {name: part for name, part in parts.items() if part}

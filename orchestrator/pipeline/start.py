@@ -104,8 +104,18 @@ def resolve_start(
         changes = {path: ClassChange(models[path].task, task, task.exclusive) for path in foreign}
         scales = {path: scale_of(model) for path, model in models.items()}
         pretrained = load_in_order(paths, network, changes, scales)
+        _require_learning(network, pretrained)
         identity = "".join(hashes.of([*paths, *foreign])) + _rows_identity(pretrained)
         return Start(pretrained, identity, files=tuple(paths), runs=runs)
+
+
+def _require_learning(network: Network, pretrained: Pretrained) -> None:
+    """`freeze` covers a layer that is put in among the frozen ones, which would then only scramble what they give."""
+    source = network.source
+    for node in (node for node in network.train.nodes if node.key in source.added and node.name in pretrained.fresh):
+        if "lr_mult" not in source.written[node.key].keys and not any(getattr(node.layer, "lr_mult", (1,))):
+            fix = "freeze up to a layer before it, and give the later ones `lr_mult: 0` if they are to stay"
+            raise InputError(source.problem(node.key, "is frozen at its random start, since the weights lack it", fix))
 
 
 def _rows_identity(pretrained: Pretrained) -> str:

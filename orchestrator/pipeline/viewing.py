@@ -9,11 +9,12 @@ from orchestrator.data.options import ConvertOptions
 from orchestrator.data.scan import scan
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.labels import LabelMap
-from orchestrator.network.build import Network, bind_network, network_defaults, rewritten
+from orchestrator.network.build import Network, bind_network, build_network, network_defaults, rewritten
 from orchestrator.network.options import NetworkOptions
+from orchestrator.network.presets import PRESETS
 from orchestrator.network.source import read_source
 from orchestrator.options import Shape, shown
-from orchestrator.pipeline.checking import Checked, check, check_fitted
+from orchestrator.pipeline.checking import Checked, added_layers, check, check_fitted, check_overrides
 from orchestrator.pipeline.examples import with_examples
 from orchestrator.pipeline.plan import placed
 from orchestrator.tasks.task import task_of
@@ -50,16 +51,29 @@ def _without_data(document: Document, shapes: Mapping[str, Shape], observer: Obs
     options, found = validate(NetworkOptions, document.content.get("network"), ("network",))
     Problems([*document.problems, *found]).raise_any()
     assert options
-    source = read_source(options)
+    if options.preset and PRESETS[options.preset]().for_table:
+        raise InputError(
+            Problem(f"the layers of `{options.preset}` depend on a table's columns", "add data.train=FILE")
+        )
+    added = added_layers(document, options)
+    source = read_source(options, added=added)
     if "data" not in shapes or document.content.keys() & {"convert", "transform"}:
         shapes = {**shapes, "data": _image(document, options, shapes.get("data"))}
         observer.note(
             f"With no data, the input is taken as {shown(shapes['data'])}: see `convert.resize` and `channels`."
         )
-    task = task_of(LabelMap(task="custom", labels=tuple(map(str, range(_CLASSES))), shape=shapes.get("label", ())))
+    labels = LabelMap(task="custom", labels=tuple(map(str, range(_CLASSES))), shape=shapes.get("label", ()))
     if any(getattr(layer, "num_output", None) == "classes" for layer in source.layers.values()):
         observer.note(f"With no data, `classes` is taken as {_CLASSES}.")
-    return bind_network(rewritten(source, task, options.freeze, 0), {"label": (), **shapes}, task, 1)
+    if options.preset:
+        network = build_network(
+            options, shapes, task_of(labels.model_copy(update={"task": "classify"})), 1, None, added
+        )
+    else:  # As it stands, with or without a loss.
+        task = task_of(labels)
+        network = bind_network(rewritten(source, task, options.freeze, 0), {"label": (), **shapes}, task, 1)
+    check_overrides(document, network)
+    return network
 
 
 def _image(document: Document, options: NetworkOptions, stated: Shape | None) -> Shape:

@@ -155,6 +155,38 @@ def test_a_bundled_pipeline_and_a_preset_can_be_copied_with_overrides():
     assert "basic:" in Path("b.yaml").read_text() and training_of("b.yaml") == training_of("c.yaml")
 
 
+@pytest.mark.parametrize(
+    "override",
+    [
+        "network.blocks.basic.layers.drop={type:Dropout,after:relu1}",
+        "network.layers.layer1_0_relu1.type=GELU",
+        "network.layers.layer2.stride={each:[1,1,1]}",
+    ],
+)
+def test_an_override_means_the_same_for_a_preset_its_copy_and_a_copy_of_that(override):
+    given("copy job network=resnet20 --expand --out mine.yaml")
+    given(f"copy mine.yaml {override} --out again.yaml")
+    assert (
+        rows(f"show job network=resnet20 {override}") == rows(f"show mine.yaml {override}") == rows("show again.yaml")
+    )
+    assert rows("show again.yaml") != rows("show mine.yaml")
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("show resnet50 network.blocks.basic.layers.relu1.type=GELU", "use one of: bottleneck"),
+        ("show job network=resnet20 network.blocks.basic.args.widht=8", "`width`?"),
+        ("show resnet20 network.blocks.basic.args.width=8", "every use"),
+        ("show lenet network.layers.late.type=Dropout", "`before: ip2`"),
+        ("copy job network.layers.late.type=GELU --out late.yaml", "`before: fc2`"),
+        ("show tabular", "data.train="),
+    ],
+)
+def test_an_override_that_would_do_nothing_or_harm_is_refused(line, said):
+    assert said in given(line, 2).stderr
+
+
 @pytest.mark.parametrize(("resize", "crop"), [(64, 56), ([300, 128], 112), (224, 224), (300, 224)])
 def test_a_presets_crop_follows_a_smaller_resize(resize, crop):
     line = f"show job network=resnet18 convert.resize={resize}".replace(", ", ",")

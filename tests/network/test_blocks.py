@@ -112,6 +112,7 @@ def test_the_keys_of_every_layer_work_on_a_use():
     network = with_blocks(layers + "fc: {type: InnerProduct, input: stem, num_output: classes}")
     assert network.train.loss_weights == {"side_sum": 0.5, "loss": 1}
     assert not any(node.key.startswith("side") for node in network.test.nodes)
+    assert network.train.blobs["extra"].maker == "side_sum"
     (gate,) = reads(network.train, "side_conv")
     assert network.source.layers[gate].propagate_down == (False,) and reads(network.train, gate) == ["stem"]
 
@@ -257,7 +258,8 @@ def test_the_networks_own_arguments_make_a_preset_wider_and_deeper():
     assert sum(math.prod(each.shape) for each in parameters if each.trained) == 855_770  # ResNet-56
     assert build(preset="resnet20", args={"width": 4}).train.shapes["layer3"][0] == 16
     assert problems_of(build, preset="resnet20", args={"widht": 4})[0].fix == "did you mean `width`?"
-    assert build("fc: {type: InnerProduct, num_output: $n + 1}", args={"n": 2}).summary()[0].shape == (3,)
+    blocks = "b: {args: {k: $m}, layers: {fc: {type: InnerProduct, num_output: $k + $n}}}"
+    assert with_blocks("it: {type: b}", blocks, args={"n": 2, "m": "3 * $n"}).summary()[0].shape == (8,)
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if PRESETS[name]().file])

@@ -34,5 +34,14 @@ def test_the_field_is_the_widest_branchs_and_an_input_that_gives_a_size_adds_not
     assert [fields[key] for key in ("sum", "up", "conv", "fc", "loss")] == ["5×5", "2×2", "4×4", "all", ""]
 
 
+def test_a_layer_reads_what_it_reads_in_either_phase():
+    layers = "a: {type: ReLU, phase: test}\nb: {type: TanH, phase: train}\nfc: {type: InnerProduct, num_output: 3}"
+    assert [(cost.node.key, cost.inputs) for cost in costs_of(build(layers))][:3] == [
+        ("a", "data"),
+        ("b", "data"),
+        ("fc", "b, a"),
+    ]
+
+
 def test_a_vector_has_no_field():
     assert {cost.field for cost in costs_of(build(preset="mlp", shape=(9,)))} == {""}

@@ -14,7 +14,7 @@ from orchestrator.pipeline.run_options import compose
 from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.workspace.observer import Observer
 from tests.network.making import build, problems_of, reads
-from tests.support import write_project
+from tests.support import run_here, write_pipeline, write_project
 
 NET = """
 layer { name: "data" type: "Input" top: "data" top: "label" input_param { shape { dim: [1, 3, 8, 8] } } }
@@ -26,6 +26,7 @@ layer { name: "sum" type: "Eltwise" bottom: "b" bottom: "a" top: "sum" }
 layer { name: "fc" type: "InnerProduct" bottom: "sum" top: "fc" inner_product_param { num_output: 3 } }
 layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" }
 """
+SKIP = "x: {type: TanH, after: layer1}\nsum: {type: Eltwise, input: [layer1, x], before: layer2}"
 
 
 @pytest.fixture
@@ -53,6 +54,8 @@ def beside(tmp_path):
         ("resnet", "x: {type: TanH, before: layer2_0_downsample_0}", {"x": ["layer1"], "layer2_0_downsample_0": ["x"]}),
         ("resnet", "relu1: {remove: true}", {"layer1_0_sum": ["layer1_0_bn2_scale", "bn1_scale"]}),
         ("resnet", "layer3: {remove: true}", {"pool": ["layer2"]}),
+        ("resnet", SKIP, {"x": ["layer1"], "sum": ["layer1", "x"], "layer2_0_conv1": ["sum"]}),
+        ("resnet", "\n".join(SKIP.splitlines()[::-1]), {"sum": ["layer1", "x"]}),
         ("net", "x: {type: BatchNorm, after: a/conv}", {"a_relu": ["x"], "sum": ["b_relu", "a_relu"]}),
         ("net", "x: {type: Dropout, after: a/relu}", {"b": ["x"], "sum": ["b_relu", "x"]}),
         ("net", "x: {type: BatchNorm, before: b_relu}", {"x": ["b"], "b_relu": ["x"], "sum": ["b_relu", "a_relu"]}),
@@ -89,6 +92,7 @@ def test_a_mistake_in_placing(beside, layers, said):
     [
         *(f"{{type: {kind}}}" for kind in ("Dropout", "ReLU", "BatchNorm", "LRN", "GELU")),
         "{type: Dropout, phase: train}",
+        "{type: ReLU, phase: test}",
         "{type: InnerProduct, num_output: 64}",
         "{type: Convolution, num_output: 8, kernel_size: 1}",
     ],
@@ -128,7 +132,31 @@ def test_a_regression_may_end_in_anything(beside):
 
 def test_a_second_head_on_the_first_and_ones_own_late_layer_get_a_note(beside):
     assert "`before: ip2`" in beside("lenet", "fc: {type: InnerProduct, num_output: classes}").notes[0]
-    assert "spoils" in build("fc: {type: InnerProduct, num_output: classes}\nx: {type: Dropout}").notes[0]
+    assert "spoils" in build("fc: {type: InnerProduct, num_output: classes}\nx: {type: GELU}").notes[0]
+
+
+def test_what_lands_after_a_nets_own_softmax_or_loss_is_refused(beside, tmp_path):
+    head = "new: {type: InnerProduct, num_output: classes}"
+    assert "`before: loss`" in problems_of(beside, "net", "fc: {num_output: 9}\n" + head)[0].fix
+    softmax = 'layer { name: "prob" type: "Softmax" bottom: "fc" top: "prob" }'
+    (tmp_path / "net.prototxt").write_text(NET + softmax)
+    assert "`before: fc`" in problems_of(beside, "net", "x: {type: Dropout}")[0].fix
+    assert reads(beside("net", "x: {type: Threshold, input: prob}").deploy, "x") == ["prob"]
+    (tmp_path / "net.prototxt").write_text(NET[: NET.index('layer { name: "loss"')] + softmax)
+    assert "`prob` and `fc` `remove: true`" in problems_of(beside, "net", head)[0].fix
+
+
+def test_a_new_layer_is_not_frozen_at_its_random_start(tmp_path):
+    network = {"preset": "mlp", "args": {"width": 4}, "layers": {}}
+    earlier = run_here(write_project(tmp_path, network=network, solver={"max_iter": 1}))
+    network |= {"weights": earlier.run_key, "layers": {"new": {"type": "Scale", "after": "fc1"}}}
+
+    def plan(freeze):
+        content = {"data": {"train": "train.txt"}, "network": network | {"freeze": freeze}}
+        return run_here(write_pipeline(tmp_path / "later.yaml", content), dry_run=True)
+
+    assert "frozen at its random start" in problems_of(plan, "fc2")[0].message
+    assert plan("fc1").status == "planned"
 
 
 def test_an_override_cannot_add_a_layer_after_the_files_own_head(tmp_path):

@@ -136,4 +136,4 @@ def test_a_dry_run_of_the_example_writes_only_its_summary(tmp_path):
     done = command(tmp_path, "run", "pipeline=mytask", "dry_run=true", "summary=plan.json")
     assert done.returncode == 0, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["plan.json"]
-    assert all(word in done.stderr for word in ("conv1", "32×8×8", "epochs", "Memory", "Disk"))
+    assert all(word in done.stdout for word in ("conv1", "32×8×8", "epochs", "Memory", "Disk"))

@@ -48,7 +48,7 @@ def panels_of(network: Network) -> list[Panel]:
     keys = list(positions)
 
     def inside(group: Group) -> list[Cost]:
-        return [by_key[key] for key in keys[positions[group.first] : positions[group.last] + 1] if key in by_key]
+        return [by_key[key] for key in keys[positions[group.first] : positions[group.last] + 1]]
 
     def folded(depth: int, among: Sequence[Cost]) -> dict[str, tuple[Group, list[Cost]]]:
         present = {cost.node.key for cost in among}
@@ -69,10 +69,10 @@ def panels_of(network: Network) -> list[Panel]:
 def _boxes(costs: Sequence[Cost], folded: dict[str, tuple[Group, list[Cost]]], prefix: str) -> list[Box]:
     boxes: list[Box] = []
     homes: dict[str, int] = {}
-    readers = Counter(blob.maker for cost in costs for blob in cost.node.inputs)
+    readers = Counter(blob.maker for cost in costs for blob in cost.reads)
 
     def sources(cost: Cost) -> Iterator[int]:
-        for blob in cost.node.inputs:
+        for blob in cost.reads:
             if blob.maker is None and blob.name == "label" and isinstance(cost.node.layer, ScoringLayer):
                 continue  # Its line would run the whole length of the picture.
             if (name := blob.maker or f"{blob.name} field") not in homes:
@@ -89,7 +89,7 @@ def _boxes(costs: Sequence[Cost], folded: dict[str, tuple[Group, list[Cost]]], p
             homes[member.node.key] = -1
         homes[key] = -1
         read = list(dict.fromkeys(source for member in members for source in sources(member) if source >= 0))
-        maker = cost.node.inputs[0].maker
+        maker = cost.reads[0].maker
         if not group and _is_slight(cost) and readers[maker] == 1 and boxes[read[0]].family not in ("input", "block"):
             boxes[read[0]].strips.append((name, _kind(cost)))
             homes[key] = read[0]
@@ -103,7 +103,7 @@ def _boxes(costs: Sequence[Cost], folded: dict[str, tuple[Group, list[Cost]]], p
 
 def _is_slight(cost: Cost) -> bool:
     node = cost.node
-    if len(node.inputs) != 1 or [blob.shape for blob in node.outputs] != [node.inputs[0].shape]:
+    if len(cost.reads) != 1 or [blob.shape for blob in node.outputs] != [node.inputs[0].shape]:
         return False
     return (
         node.layer.type not in _FAMILIES
