@@ -18,6 +18,7 @@ def _interrupt(signal_number: int, frame: FrameType | None) -> None:
 def explained_exit() -> Iterator[None]:
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # A terminal may lack a letter.
     try:
         yield
     except (OrchestratorError, Interrupted) as error:

@@ -54,7 +54,6 @@ def init(
     }
     labels = label or columns.pop("label", [])
     draft = Draft(path, path if path.is_dir() else path.parent, out, labels, flags, keys=keys, columns=columns)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # A terminal may lack a letter.
     print("Found " + "\n".join(write_starter(draft)))
     print(printable(f"Wrote {out}. To train:\n  run {shlex.quote(f'pipeline={out}')}"))
 

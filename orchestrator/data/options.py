@@ -202,10 +202,10 @@ class DataOptions(Options):
     blank_label: Meaning | None = Field(
         None,
         description="Under `multilabel`, what a blank means in a class's column. "
-        "Default: `absent` where the columns have no 0, else `ignore`: it counts in no loss and no score.",
+        "Default: `absent` where the columns have no 0 or -1, else `ignore`: it counts in no loss and no score.",
     )
     unsure_label: Meaning | None = Field(
-        None, description="The same for -1. Default: `absent` where the columns have no 0 or blank, else `ignore`."
+        None, description="The same for -1. Default: `absent` where the columns have no 0, else `ignore`."
     )
     keys: dict[str, str] = Field(
         {},

@@ -1,5 +1,6 @@
 """`show` and `copy`."""
 
+import os
 import re
 import subprocess
 import sys
@@ -79,14 +80,15 @@ def test_show_names_mistakes_and_writes_over_no_input():
 
 
 @pytest.mark.slow
-def test_show_loads_neither_tensorflow_nor_mlflow():
+def test_show_loads_neither_tensorflow_nor_mlflow_and_prints_in_any_locale():
     code = (
         "import sys; from orchestrator.cli.main import build_app;"
         "build_app()(['show', 'job', '--svg', 'net.svg'], standalone_mode=False);"
         "assert not {'tensorflow', 'mlflow'} & sys.modules.keys()"
     )
-    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
-    assert Path("net.svg").exists()
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, env=ascii_only)
+    assert Path("net.svg").exists() and b"fc2" in done.stdout
 
 
 def test_a_copy_keeps_its_comments_and_finds_its_data_from_another_folder():

@@ -59,7 +59,7 @@ def module_name(source: str) -> str:
 
 
 def read_file(path: Path) -> Plugin:
-    if path.suffix != ".py" or not path.is_file():
+    if path.suffix.lower() != ".py" or not path.is_file():
         found = "is not a Python file" if path.exists() else "does not exist"
         fix = "name a FILE.py; an installed package with an entry point need not be named"
         raise InputError(Problem(f"this plugin {found}", fix, Place(path)))
