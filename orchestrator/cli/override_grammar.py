@@ -21,6 +21,8 @@ from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE
 from orchestrator.sweeps.trials import MAX_TRIALS, MISTYPED_PIPELINE, NEVER_SWEPT, Axis
 
 _FUNCTION = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float|bool|str)\(")
+_NO_TEXT = re.compile(r"(?<![^,\[( ])(?=[-+.\d]|(?:true|false|inf|nan)\b(?!\()).", re.IGNORECASE)
+"""The first letter of what Hydra may read as a number or a flag."""
 _KEPT = string.punctuation.replace("%", "") + " \t"
 
 
@@ -89,7 +91,10 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
 
 def _values(key: str, typed: str, config_dir: Path | None = None) -> tuple[list[Any], bool]:
     """Hydra's lexer knows only ASCII, so other letters pass through it percent-encoded."""
-    parsed = OverridesParser.create().parse_override("key=" + quote(typed, _KEPT, errors="surrogateescape"))
+    encoded = quote(typed, _KEPT, errors="surrogateescape")
+    if (key == "pipeline" or is_group(key, config_dir)) and not re.search(r"\{|range\(", typed):
+        encoded = _NO_TEXT.sub(lambda letter: f"%{ord(letter[0]):02X}", encoded)  # The file 0.10 is not 0.1.
+    parsed = OverridesParser.create().parse_override(f"key={encoded}")
     if not parsed.is_sweep_override():
         return [_plain(parsed.value())], False
     if isinstance(glob := parsed.value(), Glob):

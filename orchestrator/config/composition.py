@@ -65,7 +65,7 @@ def _with_choices(written: Document, choices: list[DefaultsEntry], config_dir: P
     """A group of one section is more to the point than an experiment, and so is laid over it."""
     as_typed = written.path and Path(written.places.get((), Place(written.path)).file)
     root = written.source or YamlFile(written.content, written.places, path=as_typed)
-    choices = sorted(choices, key=lambda entry: str(entry.group).partition("/")[0] in SECTIONS)
+    choices = sorted(choices, key=_depth)
     document = built(written.name, root, choices, config_dir)
     own = [problem for problem in written.problems if problem.kind != FROM_DEFAULTS]
     if any(problem.kind == UNREAD for problem in document.problems):  # All that it holds would be missed as well.
@@ -79,6 +79,12 @@ def _with_choices(written: Document, choices: list[DefaultsEntry], config_dir: P
     document.content = given(document.content)
     _doubt_mixed_data(document, choices)
     return document
+
+
+def _depth(entry: DefaultsEntry) -> int:
+    """`network/args` is laid after `network`, which would take it away again."""
+    folders = str(entry.group).split("/")
+    return len(folders) * (folders[0] in SECTIONS)
 
 
 def _doubt_mixed_data(document: Document, choices: list[DefaultsEntry]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.config.defaults_entries import DEFAULTS, MAX_ENTRIES, PIPELINE, DefaultsEntry, place_of, read_entries
 from orchestrator.config.locating import EXPERIMENT, SECTIONS, conf_folders, files_named, names_near
+from orchestrator.config.schema import Pipeline
 from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH, MAX_INTERPOLATIONS, YamlFile, read_yaml
 from orchestrator.errors import InputError, Key, Problem, Problems, did_you_mean, nearest
 from orchestrator.resources import bundled
@@ -214,7 +215,7 @@ def _is_bundled(path: Path) -> bool:
 
 
 def _package(file: YamlFile, entry: DefaultsEntry, parent: _Visit | None) -> Key:
-    """Where a file's keys go: as its entry says, else as its header does, else to the section that its folder names.
+    """Where a file's keys go: as its entry says, else as its header does, else to the key that its folders name.
 
     No section has a key that is named like a section, so a file of whole sections needs no header.
     """
@@ -223,10 +224,20 @@ def _package(file: YamlFile, entry: DefaultsEntry, parent: _Visit | None) -> Key
         return _key(entry.package, around)
     if file.package not in (None, "_group_"):
         return _key(str(file.package), ())
-    if any(isinstance(file.content.get(section), dict) for section in SECTIONS):
+    folders = tuple(entry.group.split("/")) if entry.group else Path(entry.names[0]).parent.parts
+    inner = _inner_key(folders, around)
+    if any(isinstance(file.content.get(str(section)), dict) for section in inner[:1] or SECTIONS):
         return ()
-    folder = entry.group.partition("/")[0] if entry.group else Path(entry.names[0]).parent.name
-    return (folder,) if folder in SECTIONS else () if entry.group else around
+    folder = folders[:1] if entry.group else folders[-1:]
+    return inner or (folder if set(folder) & set(SECTIONS) else () if entry.group else around)
+
+
+def _inner_key(folders: tuple[str, ...], around: Key) -> Key:
+    """`network/args`, or `args` among the defaults of an option of `network`. Other subfolders only sort options."""
+    keys: list[Key] = [*(folders[start:] for start in range(len(folders))), *[(*around, *folders)] * bool(folders)]
+    models = {name: Pipeline.model_fields[name].annotation for name in SECTIONS}
+    known = {(name, field) for name, model in models.items() for field in getattr(model, "model_fields", ())}
+    return next((key for key in keys if key[:2] in known), ())
 
 
 def _key(package: str, around: Key) -> Key:

@@ -26,6 +26,8 @@ class Document:
     """Mistakes that did not stop the reading, such as a duplicate key."""
     overridden: set[Key] = field(default_factory=set)
     """The keys that the command set, itself or by a bundled option of a group, and the keys inside their values."""
+    added: set[Key] = field(default_factory=set)
+    """The layers that an override, or a file that builds on another, has put behind those that were there."""
     pinned_runs: dict[str, str] = field(default_factory=dict)
     """The keys of the runs that names in `network.weights` mean, where a sweep has settled that for all its trials."""
     idle_nulls: list[Key] = field(default_factory=list)
@@ -84,7 +86,7 @@ def built(name: str, root: YamlFile, chosen: Sequence[DefaultsEntry] = (), confi
     path = root.path.absolute() if root.path else None
     document = Document(name or printable(expansion.pipeline or ""), path, merged.content, merged.places)
     document.problems, document.warnings = expansion.problems.found, expansion.warnings
-    document.idle_nulls = merged.idle_nulls
+    document.idle_nulls, document.added = merged.idle_nulls, merged.added
     for part in expansion.parts:
         merged.lay(part)
         if part.file is not root:

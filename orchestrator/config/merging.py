@@ -1,6 +1,6 @@
-"""Laying one file over another: mappings merge, anything else replaces, and `null` takes away."""
+"""Laying a file or an override over what is there: mappings merge, anything else replaces, and `null` takes away."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,61 +22,82 @@ _PLACING = {"after", "before", "remove"}
 _WIRING = {"input", "output", "name", "phase", *_PLACING}
 
 
+@dataclass(frozen=True)
+class Overlay:
+    """What is being laid: a file, or an override."""
+
+    place_of: Callable[[Key], Place | None]
+    is_blank: Callable[[Key], bool] = lambda key: False
+
+
 @dataclass
 class Merged:
     content: dict[str, Any] = field(default_factory=dict)
     places: dict[Key, Place] = field(default_factory=dict)
+    added: set[Key] = field(default_factory=set)
+    """The layers that went behind those of a lower file."""
     idle_nulls: list[Key] = field(default_factory=list)
     """The keys whose `null` found nothing to take away in a mapping of a lower file."""
     _removed: set[Key] = field(default_factory=set)
 
     def lay(self, part: Part) -> None:
-        content = {name: value for name, value in part.file.content.items() if name != DEFAULTS}
+        file, depth = part.file, len(part.package)
+        content = {name: value for name, value in file.content.items() if name != DEFAULTS}
         for name in reversed(part.package):
             content = {str(name): content} if content else {}
-        self._merge(self.content, content, (), part)
+        overlay = Overlay(
+            lambda key: part.bundled_as.place if part.bundled_as else file.places.get(key[depth:]),
+            lambda key: key[depth:] in file.blank,
+        )
+        self._merge(self.content, content, (), overlay)
 
-    def _merge(self, lower: dict[str, Any], upper: dict[str, Any], key: Key, part: Part) -> None:
+    def put(self, lower: dict[Any, Any], key: Key, value: Any, overlay: Overlay, inherits: bool) -> None:
+        """One entry of `lower`. `inherits` is whether that mapping had any before this file or override."""
+        name, old = key[-1], lower.get(key[-1])
+        is_null = value is None and not overlay.is_blank(key)
+        if is_null and (name in lower or key in self._removed) and not holds_arguments(key[:-1]):
+            self._remove(lower, key)
+            return
+        if inherits and is_null:
+            self.idle_nulls.append(key)
+        if not (isinstance(value, dict) and isinstance(old, dict)):
+            self._forget(old, key)
+            if inherits and holds_layers(key[:-1]) and name not in lower:
+                self.added.add(key)
+            lower[name] = {} if isinstance(value, dict) else copied(value)
+            for each in keys_in(lower[name], key):
+                self._place(each, overlay)
+        elif holds_layers(key[:-1]) and "type" in value:
+            self._place(key, overlay)
+        if isinstance(value, dict):
+            self._merge(lower[name], value, key, overlay)
+
+    def _merge(self, lower: dict[str, Any], upper: dict[str, Any], key: Key, overlay: Overlay) -> None:
         inherits = bool(lower)
-        said = {name: value for name, value in upper.items() if name not in lower or not _is_blank((*key, name), part)}
+        said = {name: value for name, value in upper.items() if name not in lower or not overlay.is_blank((*key, name))}
         for name in _displaced(lower, said, key):
             self._remove(lower, (*key, name))
         restated = holds_layers(key) and all(name in said and _is_whole(said[name]) for name in lower)
         for name, value in said.items():
-            at, old = (*key, name), lower.get(name)
-            if isinstance(value, dict) and isinstance(old, dict):
-                if holds_layers(key) and "type" in value:
-                    self._place(at, part)
-                self._merge(old, value, at, part)
-            elif value is None and (name in lower or at in self._removed) and not holds_arguments(key):
-                self._remove(lower, at)
-            else:
-                if inherits and value is None and not _is_blank(at, part):
-                    self.idle_nulls.append(at)
-                self._forget(old, at)
-                lower[name] = copied(value)
-                for each in keys_in(value, at):
-                    self._place(each, part)
-        for name in said if restated else ():  # A file that writes every layer out also gives their order.
+            self.put(lower, (*key, name), value, overlay, inherits)
+        for name in said if restated else ():  # Who writes every layer out also gives their order.
+            self.added.discard((*key, name))
             if name in lower:
                 lower[name] = lower.pop(name)
 
-    def _place(self, key: Key, part: Part) -> None:
-        own = part.file.places.get(key[len(part.package) :])
-        if place := part.bundled_as.place if part.bundled_as else own:
+    def _place(self, key: Key, overlay: Overlay) -> None:
+        if place := overlay.place_of(key):
             self.places[key] = place
 
-    def _remove(self, parent: dict[str, Any], key: Key) -> None:
-        self._forget(parent.pop(str(key[-1]), None), key)
-        self._removed.add(key)
+    def _remove(self, parent: dict[Any, Any], key: Key) -> None:
+        value = parent.pop(key[-1], None)
+        self._forget(value, key)
+        self._removed.update(keys_in(value, key))
 
     def _forget(self, value: Any, key: Key) -> None:
         for each in keys_in(value, key):
             self.places.pop(each, None)
-
-
-def _is_blank(key: Key, part: Part) -> bool:
-    return key[len(part.package) :] in part.file.blank
+            self.added.discard(each)
 
 
 def _is_whole(layer: Any) -> bool:
@@ -98,13 +119,13 @@ def _displaced(lower: dict[str, Any], upper: dict[str, Any], key: Key) -> list[s
         return [] if waited else [name for name in (*_SOURCES, "layers", "args") if name in lower]
     if holds_layers(key[:-1]) and lower.get("type") and upper.get("type") and changes("type"):
         return [name for name in lower if name not in _WIRING]
-    if replaces_by_repeat(lower, upper, key):
+    if _replaces_by_repeat(lower, upper, key):
         return list(lower)
     rivals = (rival for name in upper if upper[name] is not None for rival in _ALTERNATIVES.get((*key, name), ()))
     return [name for name in rivals if name in lower]
 
 
-def replaces_by_repeat(lower: dict[str, Any], upper: dict[str, Any], key: Key) -> bool:
+def _replaces_by_repeat(lower: dict[str, Any], upper: dict[str, Any], key: Key) -> bool:
     """`{each: ...}` and `{first: ...}` are two forms of one value, which do not merge."""
     return key[:1] == ("network",) and varies(lower) and varies(upper) and ("each" in lower) != ("each" in upper)
 

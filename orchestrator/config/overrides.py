@@ -1,6 +1,7 @@
 """Changing a document by dotted keys."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from orchestrator.config.defaults_entries import DefaultsEntry
 from orchestrator.config.document import Document, dotted
 from orchestrator.config.locating import SECTIONS, is_group
-from orchestrator.config.merging import holds_arguments, replaces_by_repeat
+from orchestrator.config.merging import Merged, Overlay
 from orchestrator.config.yaml_file import MAX_DEPTH
 from orchestrator.errors import InputError, Key, Place, Problem, hide_passwords
 from orchestrator.options import as_list
@@ -51,10 +52,20 @@ def _typed(value: Any) -> str:
 
 
 def apply_override(document: Document, override: Override) -> None:
-    """A mapping is merged into what is there, and anything else replaces it, as in Hydra."""
+    """A mapping is laid over what is there as a file's would be, and anything else replaces it."""
     key = split_key(document.content, override.key)
     if "" in key or len(key) > MAX_DEPTH:
         raise InputError(Problem("this is not a key", "write names with one dot between them", override.place))
+    merged, overlay = Merged(document.content, document.places, document.added), Overlay(lambda _: override.place)
+
+    def put(parent: Any, key: Key, value: Any) -> None:
+        if isinstance(parent, dict):
+            merged.put(parent, key, value, overlay, inherits=bool(parent))
+            return
+        at = int(key[-1])
+        merged.put(entry := {at: parent[at]}, key, value, overlay, inherits=True)
+        parent[at : at + 1] = entry.values()
+
     parent: Any = document.content
     for depth, part in enumerate(key, 1):
         if isinstance(parent, list) and not (isinstance(part, int) and part < len(parent)):
@@ -62,35 +73,25 @@ def apply_override(document: Document, override: Override) -> None:
             raise InputError(Problem(message, "number its entries from 0, or give the whole list", override.place))
         if depth == len(key):
             break
-        inner = _entry(parent, part)
-        if inner is None:
-            inner = parent[part] = {}
-            document.places[key[:depth]] = override.place
-        elif not isinstance(inner, dict | list):
+        if _entry(parent, part) is None:
+            put(parent, key[:depth], {})
+        if not isinstance(inner := parent[part], dict | list):
             message = f"`{dotted(key[:depth])}` is a single value, with no `{key[depth]}` in it"
             raise InputError(Problem(message, f"give the whole value: {dotted(key[:depth])}=...", override.place))
         parent = inner
-    _set(document, parent, key, override.value, override.place)
+    put(parent, key, override.value)
+    document.overridden.update(_leaves(override.value, key))
 
 
 def _entry(parent: Any, part: str | int) -> Any:
     return parent.get(part) if isinstance(parent, dict) else parent[part]
 
 
-def _set(document: Document, parent: Any, key: Key, value: Any, place: Place) -> None:
-    old = _entry(parent, key[-1])
-    if not (isinstance(value, dict) and isinstance(old, dict)) or replaces_by_repeat(old, value, key):
-        if isinstance(old, dict | list):
-            document.places = {each: at for each, at in document.places.items() if each[: len(key)] != key}
-        document.places[key] = place
-        parent[key[-1]] = {} if isinstance(value, dict) else value
-    if isinstance(value, dict):
-        for name, item in value.items():
-            _set(document, parent[key[-1]], (*key, str(name)), item, place)
-        return
-    document.overridden.add(key)
-    if value is None and old is not None and not holds_arguments(key[:-1]):
-        del parent[key[-1]]
+def _leaves(value: Any, key: Key) -> Iterator[Key]:
+    if not isinstance(value, dict):
+        yield key
+    for name, item in value.items() if isinstance(value, dict) else ():
+        yield from _leaves(item, (*key, name))
 
 
 def split_key(content: Any, text: str) -> Key:

@@ -152,6 +152,8 @@ class _Reader:
             return [self.value(item, (*key, index)) for index, item in enumerate(node.value)]
         assert isinstance(node, yaml.ScalarNode)
         value = node.value if node.style or node.tag == _STANDARD_TAG + "str" else scalar(node.value)
+        if key[:1] == ("defaults",) and type(value) in (int, float):  # The file 0.10 is not 0.1.
+            value = node.value
         return Written.within(self._folder, value) if isinstance(value, str) else value
 
     def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:

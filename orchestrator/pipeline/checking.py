@@ -1,7 +1,6 @@
 """Finding every mistake of a pipeline at once: each check goes on with whatever the ones before it could save."""
 
 import functools
-import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -239,10 +238,8 @@ class _Checker:
 
 
 def added_layers(document: Document, options: NetworkOptions) -> list[str]:
-    """Those that an override, an experiment or a file that builds on another has added to most of them."""
-    files = {key: place.file for key in options.layers if (place := document.places.get((*LAYERS_KEY, key)))}
-    main = statistics.mode([*files.values(), None])
-    return [key for key, file in files.items() if file != main]
+    """Those that an override, an experiment or a file that builds on another has added."""
+    return [key for key in options.layers if (*LAYERS_KEY, key) in document.added]
 
 
 def check_overrides(document: Document, network: Network) -> None:

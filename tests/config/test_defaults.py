@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 from orchestrator.cli.override_grammar import parse_overrides
 from orchestrator.config.document import document_of
 from orchestrator.config.locating import SECTIONS
+from orchestrator.config.overrides import Override
 from orchestrator.config.schema import Pipeline
 from orchestrator.config.validation import known_keys
 from orchestrator.errors import InputError
@@ -382,3 +383,58 @@ def test_a_mapping_from_python_builds_on_files_here():
 def test_a_trial_carries_nothing_that_a_later_file_replaced():
     write(secret="tracking: {uri: 'http://ann:s3cret@host'}", job="defaults: [base, secret]\ntracking: null")
     assert b"s3cret" not in pickle.dumps(composed())
+
+
+def layers_after(*overrides):
+    lower = {"network": {"layers": {"s": {"type": "InnerProduct", "num_output": 3, "bias_term": False}}}}
+    document, _ = compose(document_of(lower), [Override(*each) for each in overrides])
+    assert not document.problems
+    return document.content["network"].get("layers", {}), {key[-1] for key in document.added}
+
+
+def test_a_mapping_as_an_override_is_laid_as_a_file_is():
+    relu, head = {"type": "ReLU"}, {"type": "InnerProduct"}
+    for override in [("network", {"layers": {"r": relu, "s": head}}), ("network.layers", {"r": relu, "s": head})]:
+        layers, added = layers_after(override)
+        assert (list(layers), layers["s"]["num_output"], added) == (["r", "s"], 3, set())
+    assert layers_after(("network.layers.s", relu))[0] == {"s": relu}
+    assert layers_after(("network", {"preset": "mlp"}))[0] == {}
+    assert layers_after(("network", {"preset": "mlp", "layers": {"s": None}}))[0] == {}
+    assert layers_after(("network.layers", {"a": relu, "b": relu}), ("network.layers.c.type", "ReLU"))[1] == set("abc")
+    assert list(layers_after(("network.preset", "mlp"))[0]) == ["s"]
+    assert layers_after(("network.layers.s.type", "ReLU"))[0]["s"]["num_output"] == 3
+
+
+def test_a_nested_group_lands_at_its_folders_key():
+    write(
+        {
+            "conf/network/args/wide": "width: 64",
+            "conf/network/blocks/own": "mean: {layers: {a: {type: ReLU}}}",
+            "conf/network/mine": "defaults: [resnet20, {args: wide}]",
+            "conf/tracking/tags/ann": "owner: ann",
+            "conf/data/columns/price": "label: price",
+            "conf/solver/schedules/slow": "lr_policy: cosine",
+        },
+        job="defaults: [base, network/args/wide]",
+    )
+    groups = "+network/args=wide network/blocks=own tracking/tags=ann data/columns=price solver/schedules=slow"
+    content = composed(f"pipeline=base {groups} network=resnet20").content
+    assert content["network"].keys() == {"preset", "args", "blocks"} and "mean" in content["network"]["blocks"]
+    assert (content["tracking"], content["data"]["columns"]) == ({"tags": {"owner": "ann"}}, {"label": "price"})
+    assert content["solver"]["lr_policy"] == "cosine"
+    for each in (content, composed().content, composed("pipeline=base network=mine").content):
+        assert each["network"]["args"] == {"width": 64}
+
+
+def test_an_option_may_be_named_like_a_number():
+    names = ["0.10", "1e-3", "010", "1_000", "True", "0.1"]
+    write(
+        {f"conf/experiment/{name}": f"seed: {seed}" for seed, name in enumerate(names)},
+        job="defaults: [base, experiment: 0.10]",
+    )
+    write({"1e-3": BASE})
+    assert [each.document.content["seed"] for each in trials(f"pipeline=base +experiment={','.join(names)}")] == [
+        *range(6)
+    ]
+    assert composed("pipeline=1e-3 +experiment=[0.1,1e-3]").content["seed"] == 1
+    assert composed("pipeline=base +experiment=0.10").content["seed"] == composed().content["seed"] == 0
