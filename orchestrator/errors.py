@@ -1,7 +1,7 @@
 """What went wrong, where, and how to fix it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -151,18 +151,25 @@ _ASSIGNED = re.compile(rf"((?:{_SECRET}|pwd)\w{{0,40}}=)[^&#\s'\"`,\]}}]+", re.I
 _SHORTEST_TOKEN = 8
 
 
-def hide_passwords(text: str) -> str:
+def hide_passwords(text: str, hidden: Callable[[str], str] = lambda secret: "***") -> str:
     """The text without an address's password, nor what could be a token in its query, nor the value of `token=`."""
+
+    def in_login(match: re.Match[str]) -> str:
+        start = match[1] or match[2]
+        return f"{start}{hidden(match[0][len(start) : -1])}@"
+
+    def after_name(match: re.Match[str]) -> str:
+        return match[1] + hidden(match[0][len(match[1]) :])
 
     def in_query(match: re.Match[str]) -> str:
         is_secret = len(match[2]) >= _SHORTEST_TOKEN or re.search("key|sig|auth|pass|code", match[1], re.IGNORECASE)
-        return f"{match[1]}***" if is_secret else match[0]
+        return after_name(match) if is_secret else match[0]
 
     def in_address(match: re.Match[str]) -> str:
-        return _BARE_QUERY.sub("***", _QUERY.sub(in_query, match[0]))
+        return _BARE_QUERY.sub(lambda bare: hidden(bare[0]), _QUERY.sub(in_query, match[0]))
 
-    text = _LOGIN.sub(lambda match: f"{match[1] or match[2]}***@", text)
-    return _ASSIGNED.sub(r"\1***", _ADDRESS.sub(in_address, text)) if "=" in text or "?" in text else text
+    text = _LOGIN.sub(in_login, text)
+    return _ASSIGNED.sub(after_name, _ADDRESS.sub(in_address, text)) if "=" in text or "?" in text else text
 
 
 def printable(name: str) -> str:

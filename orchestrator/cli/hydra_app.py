@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra import version
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
@@ -18,8 +19,11 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobReturn, JobStatus, run_job
 from hydra.errors import HydraException, MissingConfigException
-from hydra.types import RunMode
+from hydra.plugins.launcher import Launcher
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
@@ -84,33 +88,39 @@ class HydraApp:
         return settings
 
     def run(self, task: Callable[[], object], job: Callable[[], Job]) -> None:
-        """Hydra would add its own words to an error of the task, so the error is carried past it."""
+        """As `Hydra.run`, which would add its own words to an error of the task."""
         if not self.overrides and not self.config_dir:  # With nothing to compose, its start would only be a wait.
             task()
             return
-        failures = []
-
-        def guarded(config: DictConfig) -> object:
-            try:
-                return task()
-            except Exception as error:
-                failures.append(error)
-                return None
-
         with self._entered(job()) as (hydra, overrides):
-            hydra.run(_CONFIG, guarded, [*overrides, "hydra.mode=RUN"])
-        if failures:
-            raise failures[0]
+            config, context = _started(hydra, overrides, RunMode.RUN)
+            context.callbacks.on_run_start(config=config, config_name=_CONFIG)
+            result = run_job(lambda _: task(), config, "hydra.run.dir", None, context)
+            context.callbacks.on_run_end(config=config, config_name=_CONFIG, job_return=result)
+        if result.status == JobStatus.FAILED:
+            raise result._return_value
 
-    def multirun(self, task: Callable[[int], None], jobs: Sequence[Job], settings: Sequence[str]) -> None:
-        """Has the launcher call `task` with each trial's index. `settings` win over the user's."""
+    def multirun(self, task: Callable[[int], object], jobs: Sequence[Job], settings: Sequence[str]) -> None:
+        """Has the launcher call `task` with each trial's index. `settings` win over the user's.
+
+        Only the callbacks hear of a task's error. `Hydra.multirun` would end the sweep with it.
+        """
         names = [f"number{index}" for index in range(len(jobs))]
         for name, job in zip(names, jobs, strict=True):
             _store(name, job)
         shared = functools.reduce(_shared, ({key: job[key] for key in job if key != "hydra"} for job in jobs))
         with self._entered(shared) as (hydra, overrides):
-            overrides = [f"{_GROUP}=choice({','.join(names)})", *overrides, *settings, "hydra.mode=MULTIRUN"]
-            hydra.multirun(_CONFIG, lambda _: task(names.index(HydraConfig.get().runtime.choices[_GROUP])), overrides)
+            overrides = [f"{_GROUP}=choice({','.join(names)})", *overrides, *settings]
+            config, context = _started(hydra, overrides, RunMode.MULTIRUN)
+            context.callbacks.on_multirun_start(config=config, config_name=_CONFIG)
+            sweeper: Any = Plugins.instance().instantiate_sweeper(
+                config=config,
+                hydra_context=context,
+                task_function=lambda _: task(names.index(HydraConfig.get().runtime.choices[_GROUP])),
+            )
+            sweeper.launcher = _Unheeded(sweeper.launcher)
+            sweeper.sweep(arguments=list(config.hydra.overrides.task))
+            context.callbacks.on_multirun_end(config=config, config_name=_CONFIG)
 
     @contextmanager
     def _entered(self, job: Job) -> Iterator[tuple[Hydra, list[str]]]:
@@ -131,9 +141,26 @@ class HydraApp:
             GlobalHydra.instance().clear()
 
 
+def _started(hydra: Hydra, overrides: list[str], mode: RunMode) -> tuple[DictConfig, HydraContext]:
+    config = hydra.compose_config(_CONFIG, [*overrides, f"hydra.mode={mode.name}"], mode, with_log_configuration=True)
+    return config, HydraContext(hydra.config_loader, Callbacks(config))
+
+
+@dataclass(frozen=True)
+class _Unheeded:
+    """A launcher whose results the sweeper does not see."""
+
+    launcher: Launcher
+
+    def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> list[JobReturn]:
+        self.launcher.launch(job_overrides, initial_job_idx)
+        return []
+
+
 def job_of(document: Document, options: RunOptions, typed: Sequence[str]) -> Job:
     """With no password in it, since launchers write it to files."""
     job = options.model_dump(mode="json") | with_paths(document.content)
+    job["workspace"] = str(options.workspace.absolute())
     job["hydra"] = {"overrides": {"task": list(typed)}}
     return dict(each_text(job, lambda text: escaped(hide_passwords(str(text)))))
 

@@ -45,7 +45,7 @@ class HydraLauncher:
         if in_this_process:
             if device.startswith("gpu"):  # A missing GPU is one mistake, not a failure of each trial.
                 open_devices(device)
-            self._app.multirun(lambda index: jobs[index].run(observer), heard, settings)
+            self._app.multirun(lambda index: jobs[index].attempt(observer), heard, settings)
             return
         if slots:
             observer.note(f"Running {len(jobs)} trials, {slots}.")

@@ -10,6 +10,7 @@ from orchestrator.cli.hydra_app import HydraApp, Job, is_hydra_override, job_of
 from orchestrator.cli.override_grammar import parse_overrides
 from orchestrator.cli.summaries import check_summary_path, run_and_summarise, write_summary
 from orchestrator.config.composition import overridden
+from orchestrator.config.interpolation import without_written_passwords
 from orchestrator.config.schema import Pipeline
 from orchestrator.config.standalone import standalone
 from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
@@ -95,7 +96,7 @@ def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -
     document = overridden(
         written, [each for each in overrides if each.key != "pipeline"], flags.config_dir, RunOptions.model_fields
     )
-    job = each_text(standalone(document, resolved=flags.resolve), lambda text: hide_passwords(str(text)))
+    job = each_text(standalone(document, resolved=flags.resolve), without_written_passwords)
     for warning in document.warnings:
         Console().warn(warning)
     if (own := [str(each) for each in overrides if each.key in RunOptions.model_fields]) and flags.cfg == "job":

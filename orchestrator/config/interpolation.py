@@ -13,10 +13,13 @@ from typing import Any
 from orchestrator.config.document import Document, dotted
 from orchestrator.config.overrides import split_key
 from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH
-from orchestrator.errors import SECRET_NAME, InputError, Key, Problem, did_you_mean, nearest
+from orchestrator.errors import SECRET_NAME, InputError, Key, Problem, did_you_mean, hide_passwords, nearest
 from orchestrator.options import Written, each_text
 
 _LONGEST = 10_000
+_INTERPOLATION = re.compile(r"(?<!\\)\$\{(?:[^{}]|\{[^{}]*\})*\}")
+_FIRST_MARK = 0xF0000
+_UNMARKED = re.compile("[^\U000f0000-\U000fffff]+|^$")
 
 
 def resolve(document: Document, now: datetime | None = None) -> None:
@@ -38,6 +41,23 @@ def _without(secrets: set[str], value: str) -> str:
 def escaped(text: str) -> str:
     """What a file must hold to give this text: backslashes are special only before `${`."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def without_written_passwords(text: str) -> str:
+    """`${oc.env:DB_PASSWORD}` is no password, and stays. A default in it is one."""
+    found: dict[int, str] = {}
+
+    def marked(match: re.Match[str]) -> str:
+        """One private letter, since the colon in it would pass for an address's."""
+        found[mark := _FIRST_MARK + len(found)] = hide_passwords(match[0])
+        return chr(mark)
+
+    def hidden(secret: str) -> str:
+        for mark in found.keys() & map(ord, secret):
+            found[mark] = re.sub(r",[^${}]+\}", ",***}", found[mark])
+        return _UNMARKED.sub("***", secret)
+
+    return hide_passwords(_INTERPOLATION.sub(marked, text), hidden).translate(found)
 
 
 class _Resolver:

@@ -2,11 +2,12 @@
 
 import gc
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.config.document import Document
-from orchestrator.errors import OrchestratorError, hide_passwords
+from orchestrator.errors import OrchestratorError, Problem, hide_passwords
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.pipeline.summary import RunFailed, Summary, Trial
@@ -27,18 +28,29 @@ class TrialJob:
     """The warnings that the sweep has already given."""
 
     def run(self, observer: Observer) -> None:
+        with suppress(RunFailed):
+            self.attempt(observer)
+
+    def attempt(self, observer: Observer) -> Summary:
+        """A failure is told and recorded, and then raised for Hydra's callbacks."""
         observer.note(f"Trial {self.number} of {self.total}: {self.trial.name}")
+        said = None
         try:
             summary = run_pipeline(self.document, self.options, observer, self.trial)
         except OrchestratorError as error:
             summary = error.summary if isinstance(error, RunFailed) else self.failure(str(error).partition("\n")[0])
-            observer.warn(f"Trial {self.number} failed: {hide_passwords(str(error))}")
+            said = hide_passwords(str(error))
         except Exception as error:  # Whatever it is, it must not cost the other trials their table.
             summary = self.failure(f"{type(error).__name__}: {error}".partition("\n")[0])
-            observer.warn(f"Trial {self.number} failed: {hide_passwords(traceback.format_exc())}")
+            said = hide_passwords(traceback.format_exc())
+        if said is not None:
+            observer.warn(f"Trial {self.number} failed: {said}")
         write_text(self.outcome, summary.model_dump_json())
         if not ("train" in summary.stages and summary.stages["train"].cached):
             gc.collect()  # Traced functions hold their variables in cycles, and the next trial needs that memory.
+        if said is not None:  # A new error: the first one holds the network in its frames, and may not pickle.
+            raise RunFailed(summary, Problem(said))
+        return summary
 
     def summary(self) -> Summary | None:
         return read_stored(self.outcome, Summary)

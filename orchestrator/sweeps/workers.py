@@ -18,6 +18,7 @@ from types import FrameType
 from filelock import FileLock, Timeout
 
 from orchestrator.errors import InputError, Interrupted, Place, Problem
+from orchestrator.pipeline.summary import RunFailed, Summary
 from orchestrator.resources import THREADS_VARIABLE, cores
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.observers import Prefixed, Unrepeated
@@ -137,7 +138,7 @@ class Worker:
     slots: Slots | None
     leash: Path | None
 
-    def __call__(self, index: int) -> None:
+    def __call__(self, index: int) -> Summary:
         sys.orig_argv = self.command  # A run records the command that started it.
         job = tracked_at(self.jobs[index], os.environ.get(URI_VARIABLE) or None)
         if self.slots:
@@ -150,7 +151,8 @@ class Worker:
                 job = replace(job, options=job.options.model_copy(update={"device": "gpu"}))
         if not self._is_loose():
             with _at_work, suppress(Interrupted), self._stopping():
-                job.run(Unrepeated(Console(Prefixed(f"[{job.number}] ")), job.told))
+                return job.attempt(Unrepeated(Console(Prefixed(f"[{job.number}] ")), job.told))
+        raise RunFailed(job.failure("interrupted"), Problem("The trial was interrupted."))
 
     def _is_loose(self) -> bool:
         return self.leash is not None and not (self.leash.exists() and is_held(FileLock(self.leash)))

@@ -166,3 +166,51 @@ def test_a_callback_sees_what_trials_share_and_then_each_ones_own(heard, tmp_pat
 def test_plugins_may_be_a_list():
     (axis,), _ = parse_overrides(["plugins=[a.py, '层 b.py']"], multirun=True)
     assert axis[0].value == ["a.py", "层 b.py"]
+
+
+@pytest.fixture
+def ended(monkeypatch):
+    ended = []
+    monkeypatch.setattr(Callback, "on_job_end", lambda self, config, job_return: ended.append(job_return))
+    monkeypatch.setattr(Callback, "on_multirun_end", lambda self, **_: ended.append("the sweep's end"))
+    return ended
+
+
+def test_a_callback_gets_a_runs_summary_or_its_error(ended, capsys):
+    run(f"pipeline=job dry_run=true {BELL}")
+    with pytest.raises(InputError, match="batch_size") as caught:
+        run(f"pipeline=job solver.batch_size=0 {BELL}")
+    done, failed = ended
+    assert (done.status.name, done.return_value.status) == ("COMPLETED", "planned")
+    assert (failed.status.name, failed._return_value) == ("FAILED", caught.value)
+    assert done.cfg.workspace == str(Path("workspace").absolute()) and "Error executing" not in capsys.readouterr().err
+
+
+def test_a_callback_hears_of_a_failed_trial_and_the_sweep_goes_on(ended, tmp_path, capsys):
+    found = candidates(*parse_overrides(["pipeline=job", "until=scan", "solver.batch_size=0,4"], True), None)
+    jobs = [
+        TrialJob(number, 2, Trial("sweep", each.name), each.document, each.options, tmp_path / f"{number}.json")
+        for number, each in enumerate(found, 1)
+    ]
+    HydraLauncher(HydraApp([BELL, "hydra.sweeper.max_batch_size=1"], None))(jobs, tmp_path / "launcher", Observer())
+    failed, done, _ = ended
+    assert failed.status.name == "FAILED" and "batch_size" in str(failed._return_value)
+    assert done.return_value == jobs[1].summary() and "Error executing" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [
+        ("postgresql://u:${oc.env:PW}@h.invalid/db", None),
+        ("postgresql://${oc.env:PW}:${oc.env:PW}@h.invalid/db?password=${oc.env:PW}", None),
+        ("postgresql://u:${oc.env:PW,hunter2}@h.invalid/db", "postgresql://u:${oc.env:PW,***}@h.invalid/db"),
+        ("postgresql://${oc.env:PW}:hunter2@h.invalid/db", "postgresql://${oc.env:PW}:***@h.invalid/db"),
+    ],
+)
+def test_an_interpolation_is_not_hidden_as_a_password(written, printed, monkeypatch, capsys):
+    monkeypatch.setenv("PW", "s3cret")
+    Path("top.yaml").write_text(f"defaults: [job]\ntracking:\n  uri: {written}")
+    run("pipeline=top --cfg job")
+    assert yaml.safe_load(capsys.readouterr().out)["tracking"]["uri"] == (printed or written)
+    run("pipeline=top --cfg job --resolve")
+    assert ":***@h.invalid" in capsys.readouterr().out
