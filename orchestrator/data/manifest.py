@@ -12,6 +12,7 @@ from orchestrator.data.kinds.kind import FieldColumns, FieldKind, kind_of
 from orchestrator.data.kinds.table import Table
 from orchestrator.data.labelling import LabelEncoder, Labelling, label_splits
 from orchestrator.data.options import ConvertOptions, DataOptions, SplitName
+from orchestrator.data.ranges import other_scales
 from orchestrator.data.readers.reader import Request, read_samples
 from orchestrator.data.samples import Samples
 from orchestrator.data.split import Split
@@ -163,6 +164,8 @@ def make_manifest(
         kinds, val_kinds = kinds_for(["train"]), kinds_for([name for name in sources if name != "train"])
     else:
         kinds = val_kinds = kinds_for(list(sources))
+    if not trained and not problems.found and kinds is val_kinds:
+        problems.add(*other_scales(sources, faults, kinds["data"], request.hashes))
     for samples in sources.values():
         samples.close()
     problems.raise_any()

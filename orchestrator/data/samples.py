@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from orchestrator.data.cells import canonical, likeness
+from orchestrator.data.cells import canonical, is_blank, likeness
 from orchestrator.data.columns import Column, Faults, FileColumn
 from orchestrator.data.names import Names, PackedNames
 from orchestrator.data.options import Columns, SplitName
@@ -34,6 +34,11 @@ class WrittenLabels:
     """Folders' names are never junk, whatever the others look like."""
     numbers: np.ndarray | None = None
     """In place of `values`, where a table has read them as amounts: a row for each sample."""
+    marks_blanks: bool = False
+    """Whether only an empty text is blank. In memory, `N/A` and `null` are names like any other."""
+
+    def is_blank(self, cell: str) -> bool:
+        return not cell.strip() if self.marks_blanks else is_blank(cell)
 
     def only(self, rows: np.ndarray) -> "WrittenLabels":
         if self.numbers is not None:

@@ -48,6 +48,10 @@ class Grid:
     class_names: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """By column, where the file itself lists them."""
     notes: Sequence[str] = ()
+    arrays: Mapping[int, Sequence[np.ndarray | None]] = field(default_factory=dict)
+    """By column, where a data frame's cells hold several numbers each. None is any other cell."""
+    marks_blanks: bool = False
+    """Whether blanks are kept apart from text, as in a data frame, so that `NA` can be a label."""
 
 
 def is_numeric(column: pa.Array) -> bool:

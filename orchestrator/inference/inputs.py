@@ -102,6 +102,8 @@ class SampleReader:
 
     def _picture(self, image: Any) -> bytes:
         """Pillow's modes of 32 bits state no range, so a model of bytes takes values up to 255 as they are."""
+        if image.mode == "1" and getattr(self._spec.kind, "largest", None) == 1:  # Its file would have 0 and 255.
+            image = image.convert("L").point(lambda value: value // 255)
         if image.mode in ("I", "F") and self._spec.kind.bits == 8 and (extremes := image.getextrema()):
             image = image.convert("L") if extremes[0] >= 0 and 1 < extremes[1] <= 255 else image
         return file_content(image, compress=False)

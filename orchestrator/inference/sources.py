@@ -26,9 +26,9 @@ def is_frame(given: Any) -> bool:
 
 
 def lists_images(given: Any) -> bool:
-    """A frame with paths or pictures beside other columns, which is read as a table's file would be."""
+    """A frame with paths, pictures or arrays beside other columns, which is read as a table's file would be."""
     first = given.iloc[0] if is_frame(given) and len(given) and given.shape[1] > 1 else ()
-    return any(isinstance(cell, str | bytes | Path) or is_pillow_image(cell) for cell in first)
+    return any(isinstance(cell, str | bytes | Path | np.ndarray | list) or is_pillow_image(cell) for cell in first)
 
 
 def as_frame(given: Any) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.data.cells import canonical, flag_in, is_blank, number_in, whole_in
+from orchestrator.data.cells import canonical, flag_in, number_in, whole_in
 from orchestrator.data.labelling import (
     MAX_IN_MEMORY,
     NO_LABEL,
@@ -288,7 +288,7 @@ def _mistakes(labels: WrittenLabels, width: int, listed: bool) -> tuple[dict[int
     are_flags = width > 1 and all(flag_in(cell) is not None for cells in labels.values for cell in cells)
     for code, cells in enumerate(labels.values):
         fractions = [cell for cell in cells if number_in(cell) is not None and whole_in(cell) is None]
-        if not cells or any(is_blank(cell) and not (cell == "-" and has_plus) for cell in cells):
+        if not cells or any(labels.is_blank(cell) and not (cell == "-" and has_plus) for cell in cells):
             reasons[code] = NO_LABEL + (f" (`{cells[0]}`)" if len(cells) == 1 and cells[0] else "")
             fixes[_FOR_SEVERAL if are_flags else "give each sample its label"] = None
         elif len(cells) != width:

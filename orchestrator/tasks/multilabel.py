@@ -232,9 +232,8 @@ def _read(samples: Samples, spaces_divide: bool) -> _Flags | WrittenLabels:
         return _Flags(np.where(is_nan, np.int8(BLANK), values).astype(np.int8))
     in_columns = len(labels.titles) > 1
     rows = [cells if in_columns else _divided(cells, spaces_divide and not labels.are_names) for cells in labels.values]
-    labels = WrittenLabels(
-        [tuple(map(canonical, cells)) for cells in rows], labels.codes, labels.titles if in_columns else ()
-    )
+    spelled, titles = [tuple(map(canonical, cells)) for cells in rows], labels.titles if in_columns else ()
+    labels = WrittenLabels(spelled, labels.codes, titles, marks_blanks=labels.marks_blanks)
     words = {word.casefold() for cells in labels.values for word in cells}
     numbers = all(number_in(word) is not None or is_blank(word) for word in words)
     one_width = len(set(map(len, labels.values))) == 1
@@ -246,7 +245,9 @@ def _read(samples: Samples, spaces_divide: bool) -> _Flags | WrittenLabels:
         or (in_columns and (words & set(FLAGS) or all(flag_in(word) is not None for word in words)))
     ):
         return _flags(labels, samples)
-    return WrittenLabels([tuple(word for word in cells if not is_blank(word)) for cells in labels.values], labels.codes)
+    return WrittenLabels(
+        [tuple(word for word in cells if not labels.is_blank(word)) for cells in spelled], labels.codes
+    )
 
 
 def _divided(cells: Cells, spaces_divide: bool) -> Cells:

@@ -10,6 +10,10 @@ from PIL import Image
 from scipy import sparse
 
 import orchestrator
+from orchestrator.data.manifest import make_manifest
+from orchestrator.data.memory import InMemory
+from orchestrator.data.options import ConvertOptions, DataOptions
+from orchestrator.tasks.task import task_named
 
 RANDOM = np.random.default_rng(0)
 COUNT = 30
@@ -193,3 +197,71 @@ def test_samples_under_another_key_are_refused_briefly():
         with pytest.raises(orchestrator.InputError, match=r"data\.train, data\.val, data\.test") as caught:
             plan((GREY, CLASSES), {key: value})
         assert len(str(caught.value)) < 200
+
+
+def test_layers_that_an_override_puts_behind_the_head_are_refused():
+    layers = {"h": {"type": "InnerProduct", "num_output": 8}, "r": {"type": "ReLU"}}
+    with pytest.raises(orchestrator.InputError, match="`h` lands after `fc`"):
+        plan((VECTORS, CLASSES), {"network": {"layers": layers}})
+
+
+@pytest.mark.parametrize(
+    ("pixels", "scaled"),
+    [
+        (COLOUR, COLOUR / 255),
+        (GREY.astype(float), (GREY - 128.0) / 64),
+        (GREY.reshape(COUNT, -1), GREY.reshape(COUNT, -1) / 255),
+        ([*map(Image.fromarray, GREY)], GREY / 255),
+        ([*map(Image.fromarray, GREY > 99)], GREY > 99),
+    ],
+)
+def test_splits_on_different_scales_are_refused(pixels, scaled):
+    for train, val in [(pixels, scaled), (scaled, pixels)]:
+        with pytest.raises(orchestrator.InputError, match=r"^data.val: the val inputs are .*, and train's are"):
+            plan((train, CLASSES), val=(val, CLASSES))
+
+
+def test_files_on_different_scales_are_refused_and_splits_that_only_differ_are_not():
+    np.savez("train.npz", data=GREY, label=CLASSES)
+    np.savez_compressed("test.npz", data=GREY / 255)
+    with pytest.raises(orchestrator.InputError, match=r"test.npz: the test inputs are fractions from 0 to 1"):
+        plan("train.npz", test="test.npz")
+    for train, val in [(GREY, GREY // 64), (GREY, GREY * 0.9), (GREY / 3, GREY / 255), (VECTORS, GREY[:, 0, :4])]:
+        assert plan((train, CLASSES), val=(val, CLASSES)).samples["val"] == COUNT
+
+
+@pytest.mark.parametrize("inputs", [COLOUR, GREY, GREY / 255, VECTORS])
+def test_a_frames_column_of_arrays_plans_the_training_of_those_arrays(inputs):
+    frame = pd.DataFrame({"e": list(inputs), "label": CLASSES})
+    assert training(frame) == training((frame[["e"]], CLASSES)) == training((inputs, CLASSES))
+
+
+@pytest.mark.parametrize(
+    ("columns", "said"),
+    [
+        ({"e": list(VECTORS), "z": VECTORS[:, 0]}, "cells of `e` are arrays"),
+        ({"e": list(GREY), "f": list(GREY)}, "cells of `e`, `f` are arrays"),
+        ({"e": with_blank(list(GREY), GREY[0, 1:])}, "differ in shape: 6×6, 5×6"),
+        ({"e": with_blank(list(GREY), None)}, "a blank is not 36 numbers"),
+        ({"e": list(GREY), "label": list(GREY)}, "label `label` holds arrays"),
+    ],
+)
+def test_arrays_that_a_frame_cannot_give_are_refused_as_such(columns, said):
+    with pytest.raises(orchestrator.InputError, match=said):
+        plan(pd.DataFrame({"label": CLASSES} | columns))
+
+
+def test_a_text_in_memory_is_a_label_and_not_a_blank():
+    labels = ["EU", "NA", "null"] * (COUNT // 3)
+    for given in [(FRAME, labels), FRAME.assign(label=labels), (VECTORS, labels)]:
+        assert plan(given).classes == ["EU", "NA", "null"]
+    assert plan((VECTORS, [[each, "EU"] for each in labels]), task="multilabel").classes == ["EU", "NA", "null"]
+    assert plan((FRAME, labels), missing=["NA"]).classes == ["EU", "null"]
+    assert plan((FRAME, with_blank(labels, None)), val=0).samples["train"] == COUNT - 1
+
+
+def test_a_frames_category_named_na_is_kept_apart_from_its_blanks():
+    frame = pd.DataFrame({"region": ["NA", None, "EU"] * (COUNT // 3), "label": CLASSES})
+    manifest = make_manifest(DataOptions(train=InMemory(frame)), ConvertOptions(), task_named("classify"))
+    encoding = manifest.kinds["data"].fit(manifest.sources["train"].columns["data"], np.arange(COUNT))["encoding"]
+    np.testing.assert_equal(encoding.indices(0, ["NA", "", "N/A"]), [3, np.nan, np.nan])

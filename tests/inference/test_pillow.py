@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
+from orchestrator.data.columns import ArrayColumn
 from orchestrator.errors import InputError
+from orchestrator.formats.arrays import MemoryArray
 from orchestrator.formats.images import ImageReading
 from orchestrator.inference.predictor import Predictor
 from tests.inference.making import LINEAR, make_model, picture
@@ -73,3 +77,18 @@ def test_an_image_that_has_no_pixels_is_named(predictor, tmp_path):
     assert predictor.predict(given, on_error="skip").inputs == ["inputs[1]"]
     with pytest.raises(InputError, match=r"inputs\[0\]: .*closed"):
         predictor.predict(given)
+
+
+@pytest.mark.parametrize("white", [True, np.uint8(255)])
+def test_a_mask_scores_alike_as_booleans_and_as_a_picture(white):
+    masks = np.random.default_rng(0).random((4, 12, 16)) > 0.5
+    model = make_model(LINEAR, (1, 12, 16), reading=ImageReading(size=(12, 16), channels=1, whole=True))
+    kind, column = model.data.kind, ArrayColumn(MemoryArray(masks * white, "masks"), is_input=True)
+    kinds = {"data": kind.model_copy(update=kind.fit(column, np.arange(4)))}
+    predictor = Predictor(replace(model, data=replace(model.data, kinds=kinds)))
+    same(predictor, [*map(Image.fromarray, masks)], masks * white)
+    same(predictor, masks, masks * white)
+    same(predictor, pd.DataFrame({"e": list(masks * white), "label": 0}), masks * white)
+    if white is True:
+        with pytest.raises(InputError, match="reach 255, and the model was trained on masks of 0 and 1"):
+            predictor.predict(Image.fromarray(masks[0]).convert("L"))

@@ -1,11 +1,12 @@
 """Images, from files or arrays: brought to one size, number of channels and depth."""
 
 import math
+from contextlib import closing
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from orchestrator.data.columns import Column
+from orchestrator.data.columns import Column, blocks
 from orchestrator.data.kinds.kind import KINDS, FieldColumns, FieldKind, MismatchError, Probed, unsaved
 from orchestrator.data.options import ConvertOptions
 from orchestrator.errors import Finding, InputError, Place, Problem
@@ -23,7 +24,7 @@ from orchestrator.formats.images import (
 
 SIZES_DIFFER = "sizes differ"
 """A kind of problem."""
-_LARGEST_FRACTION = 8
+LARGEST_FRACTION = 8
 """Images that were scaled to 0..1, or to a deviation of 1, stay below this."""
 
 
@@ -34,7 +35,7 @@ class Image(FieldKind):
 
     reading: ImageReading
     largest: float | None = None
-    """Of floats: about the largest value in training, if that is known."""
+    """About the largest value in training, if that is known. Of bytes, 1 for masks of 0 and 1, and else 255."""
     resizes: bool = unsaved(True)
     """Otherwise another size is a mistake."""
     greys: bool = unsaved(True)
@@ -104,7 +105,7 @@ class Image(FieldKind):
     @property
     def _unscaled_above(self) -> float | None:
         """A model of fractions takes whole numbers above this for an ordinary image's."""
-        return 8 * self.largest if self.new_data and self.largest and self.largest <= _LARGEST_FRACTION else None
+        return 8 * self.largest if self.new_data and self.largest and self.largest <= LARGEST_FRACTION else None
 
     def in_key(self) -> list[Any]:
         released = [self.shape, self.dtype, self.reading.in_key(), self.resizes, self.greys, self.encoded]
@@ -162,9 +163,11 @@ class Image(FieldKind):
 
     def _at_depth(self, values: np.ndarray, from_file: bool) -> np.ndarray:
         """A file's type states its range, and so do bytes. An array of any other type is taken at its values."""
+        if values.dtype == bool and self.largest == 255:  # As Pillow saves it.
+            values = values * np.uint8(255)
         if (limit := self._unscaled_above) and values.max() > limit and not (values % 1).any():
-            trained = f"the model was trained on floats up to about {self.largest:.2g}"
-            message = f"these values reach {values.max():g}, and {trained}"
+            trained = "masks of 0 and 1" if self.bits else f"floats up to about {self.largest:.2g}"
+            message = f"these values reach {values.max():g}, and the model was trained on {trained}"
             raise MismatchError(Problem(message, "give arrays that are scaled as its training data was"))
         return self._typed(at_depth(values, self.reading.depth) if from_file or values.dtype == np.uint8 else values)
 
@@ -187,7 +190,14 @@ class Image(FieldKind):
             raise MismatchError(Problem("this image is in colour, and the first ones were grey", fix))
 
     def fit(self, column: Column, rows: np.ndarray) -> dict[str, Any]:
-        return {"largest": float(np.abs(self.sample(column, rows)).max(initial=0))} if self.bits is None else {}
+        if self.bits == 16:
+            return {}
+        largest = float(np.abs(self.sample(column, rows)).max(initial=0))
+        if self.bits is None or largest > 1:
+            return {"largest": 255.0 if self.bits else largest}
+        with closing(column):  # A few dark samples make no masks of the rest.
+            are_masks = column.field and all(column.take(rows[at]).max() <= 1 for at in blocks(len(rows), column.field))
+        return {"largest": 1.0} if are_masks else {}
 
 
 def _probed(columns: FieldColumns) -> tuple[list[Probed], Extras]:

@@ -80,6 +80,7 @@ class _MemoryReading:
         samples = array_samples(self._origin, arrays, self._with(layout="nhwc") if is_last else self._request)
         for column in samples.columns.values():
             column.in_place = isinstance(column, ArrayColumn)
+        samples = replace(samples, labels=samples.labels and replace(samples.labels, marks_blanks=True))
         if pictures:
             sample_names = pictures.names if isinstance(pictures, FileColumn) else samples.names
             samples = replace(samples, names=sample_names, columns=samples.columns | {"data": pictures})
@@ -166,8 +167,10 @@ class _MemoryReading:
         if both := [title for title in titles if title in taken]:
             message = f"`{both[0]}` is the label, and also a column of the inputs"
             raise InputError(Problem(message, "drop that column from the inputs, or give the frame alone"))
-        columns = [*grid.columns, *frame_grid(frame.reset_index(drop=True)).columns]
-        return replace(grid, columns=columns, titles=[*taken, *titles], notes=notes), titles
+        own = frame_grid(frame.reset_index(drop=True))
+        columns = [*grid.columns, *own.columns]
+        arrays = {**grid.arrays, **{len(grid.columns) + column: cells for column, cells in own.arrays.items()}}
+        return replace(grid, columns=columns, titles=[*taken, *titles], notes=notes, arrays=arrays), titles
 
 
 def _is_table(part: Any) -> bool:

@@ -35,10 +35,13 @@ def are_plain(features: Iterable[Feature]) -> bool:
     return all(feature.type == "number" and not feature.exact for feature in features)
 
 
-def category_key(word: str) -> str:
-    """The same for the spellings of one category. `007` is not `7`, and `Aa` not `AA`; a missing one is empty."""
+def category_key(word: str, marks_blanks: bool = False) -> str:
+    """The same for the spellings of one category. `007` is not `7`, and `Aa` not `AA`; a missing one is empty.
+
+    Where the table `marks_blanks` itself, `NA` is a category like any other.
+    """
     word = clean(word)
-    if word.casefold() in MISSING:
+    if word.casefold() in MISSING and not marks_blanks:
         return ""
     is_code = word.isdigit() or (len(word) < 3 and word.casefold() not in ("no", "ok"))
     return word if is_code else loose_key(word)
@@ -61,8 +64,10 @@ class TableColumn(Column):
         values: np.ndarray,
         words: Mapping[int, Sequence[str]],
         files: Sequence[Path] = (),
+        marks_blanks: bool = False,
     ) -> None:
         self.features, self.values, self.words, self._files = tuple(features), values, words, files
+        self.marks_blanks = marks_blanks
         self.field = Field((len(features),), "float32")
 
     def __len__(self) -> int:
@@ -86,10 +91,11 @@ class TableColumn(Column):
 
     def key_hashes(self) -> dict[int, np.ndarray]:
         """For `recoded`: numbers that mean the same in every table."""
-        return {
-            position: np.array([xxhash.xxh3_64_intdigest(category_key(word).encode()) >> 12 for word in words], float)
-            for position, words in self.words.items()
-        }
+
+        def hashed(word: str) -> int:
+            return xxhash.xxh3_64_intdigest(category_key(word, self.marks_blanks).encode()) >> 12
+
+        return {position: np.array(list(map(hashed, words)), float) for position, words in self.words.items()}
 
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
         digests, codes = np.zeros(len(self), DIGEST), self.key_hashes()

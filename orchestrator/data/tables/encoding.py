@@ -49,7 +49,7 @@ class Encoding(Options):
         for position, feature in enumerate(column.features):
             values = column.values[rows, position]
             if feature.type == "category":
-                categories[position] = names = _commonest(column.words[position], values)[
+                categories[position] = names = _commonest(column.words[position], values, column.marks_blanks)[
                     : _MOST_ONE_HOT if one_hot else _MOST_INDICES
                 ]
                 fills.append(names.index("") + 1.0 if "" in names else 0.0)
@@ -84,7 +84,8 @@ class Encoding(Options):
     def indices(self, position: int, words: Sequence[str]) -> np.ndarray:
         """NaN for a blank, and 0 for a word that is not known."""
         exact, loose = self._lookups[position]
-        keys = map(category_key, words)
+        # `NA` is a blank, unless training had it as a category.
+        keys = (key if (key := category_key(word, True)) in exact else category_key(word) for word in words)
         return np.array([(exact.get(key) or loose.get(loose_key(key), 0)) if key else np.nan for key in keys], float)
 
     @functools.cached_property
@@ -95,7 +96,7 @@ class Encoding(Options):
             for index, name in enumerate(names, 1):
                 key = loose_key(name)
                 loose[key] = 0 if key in loose else index
-            found[position] = {category_key(name): index for index, name in enumerate(names, 1)}, loose
+            found[position] = {category_key(name, True): index for index, name in enumerate(names, 1)}, loose
         return found
 
     def values_of(self, column: TableColumn) -> Callable[[np.ndarray], np.ndarray]:
@@ -159,13 +160,13 @@ class Encoding(Options):
         ).T
 
 
-def _commonest(words: Sequence[str], codes: np.ndarray) -> tuple[str, ...]:
+def _commonest(words: Sequence[str], codes: np.ndarray, marks_blanks: bool) -> tuple[str, ...]:
     """Each category by its commonest spelling."""
     counts, names = Counter[str](), dict[str, str]()
     used = zip(np.bincount(codes.astype(np.int64), minlength=len(words)).tolist(), words, strict=True)
     for count, word in sorted(used, reverse=True):
         if count:
-            counts[key := category_key(word)] += count
+            counts[key := category_key(word, marks_blanks)] += count
             names.setdefault(key, key and clean(word))
     return tuple(names[key] for key in sorted(counts, key=lambda key: (-counts[key], key)))
 

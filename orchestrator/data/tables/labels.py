@@ -17,6 +17,7 @@ from orchestrator.data.tables.column import Feature
 from orchestrator.data.tables.numbers import Shows
 from orchestrator.data.tables.sheet import Sheet
 from orchestrator.data.tables.types import Typed, typed_columns
+from orchestrator.errors import InputError, Problem
 
 _LONGEST_LIST = 100_000
 _KEYS_OF_LABELS = ("choices", "labels", "label", "name", "tags", "class", "taxonomy", "value", "result")
@@ -26,6 +27,10 @@ _KEYS_OF_LABELS = ("choices", "labels", "label", "name", "tags", "class", "taxon
 def written_labels(sheet: Sheet, columns: list[int], request: Request) -> tuple[WrittenLabels, np.ndarray, list[Typed]]:
     """Also whether each row lacks its label, and the columns if they are numbers, which have mistakes of their own."""
     titles = tuple(sheet.titles[column] for column in columns) if sheet.has_header else ()
+    for column in columns:
+        if any(cell is not None and cell.ndim > 1 for cell in sheet.grid.arrays.get(column, ())):
+            message = f"the label `{sheet.titles[column]}` holds arrays of several axes, which a table's label cannot"
+            raise InputError(Problem(message, "give (inputs, labels) as two arrays", sheet.place))
     if request.task.amounts and all(2 * len(each.rows(Shows.WORD)) < len(sheet) for each in sheet.numbers(columns)):
         typed = typed_columns(sheet, columns, request.options, {c: Feature(title=sheet.titles[c]) for c in columns})
         numbers = np.stack([each.values for each in typed], axis=1)
@@ -36,8 +41,10 @@ def written_labels(sheet: Sheet, columns: list[int], request: Request) -> tuple[
             zip(*(np.array(own, object)[rows] for own, rows in zip(words, codes, strict=True)), strict=True), titles
         )
     else:
-        values = _from_lists(words[0]) or [(word,) for word in _without_missing(words[0], request)]
-        labels = WrittenLabels(values, codes[0], titles if len(values[0]) == 1 else ())
+        as_given = sheet.grid.marks_blanks and not request.task.amounts
+        names = words[0] if as_given else _without_missing(words[0], request)
+        values = _from_lists(words[0]) or [(name,) for name in names]
+        labels = WrittenLabels(values, codes[0], titles if len(values[0]) == 1 else (), marks_blanks=as_given)
     is_missing = np.array(
         [all(is_blank(cell, True) if len(cells) > 1 else not cell for cell in cells) for cells in labels.values]
     )

@@ -12,7 +12,7 @@ from orchestrator.data.columns import ArrayColumn, Column, Faults, Item, digest_
 from orchestrator.data.options import DataOptions
 from orchestrator.data.readers.arrays import looks_channels_last
 from orchestrator.data.tables.sheet import Sheet
-from orchestrator.errors import InputError, Problem
+from orchestrator.errors import InputError, Problem, listing
 from orchestrator.formats.arrays import MemoryArray
 from orchestrator.formats.extras import extras_of
 from orchestrator.formats.grid import Blobs
@@ -59,11 +59,19 @@ class BlobColumn(Column):
 
 def holds_arrays(sheet: Sheet, column: int) -> bool:
     first = sheet.first_texts(column)[:3]
-    return bool(first) and all(map(_ARRAY.match, first))
+    return column in sheet.grid.arrays or (bool(first) and all(map(_ARRAY.match, first)))
+
+
+def is_short(sheet: Sheet, column: int) -> bool:
+    """Whether a data frame's cells have too few numbers to be taken for the whole sample."""
+    cells = sheet.grid.arrays.get(column, ())
+    return bool(cells) and all(cell is None or cell.size < _FEWEST_VALUES for cell in cells)
 
 
 def arrays_in(sheet: Sheet, column: int) -> tuple[np.ndarray, np.ndarray]:
     """A row of numbers for each cell, and the rows whose cell holds something else."""
+    if held := sheet.grid.arrays.get(column):
+        return _stacked([held[row] for row in sheet.rows.tolist()], sheet.titles[column], sheet)
     rows = []
     for cell in sheet.cells(column):
         try:
@@ -79,8 +87,24 @@ def arrays_in(sheet: Sheet, column: int) -> tuple[np.ndarray, np.ndarray]:
     return np.stack(rows), bad
 
 
+def _stacked(cells: list[np.ndarray | None], title: str, sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+    """Images keep their axes and their type."""
+    shapes = list(dict.fromkeys(cell.shape for cell in cells if cell is not None))
+    if len(shapes) > 1:
+        fix = "give all one shape, or list the column in `data.columns.ignore`"
+        fix += "; images of several sizes go as PIL images, with `convert.resize`" * (len(shapes[0]) > 1)
+        message = f"the arrays in the column `{title}` differ in shape: {listing(map(shown, shapes), 3)}"
+        raise InputError(Problem(message, fix, sheet.place))
+    blank = np.zeros(shapes[0] if shapes else 1, bool)
+    values = np.stack([blank if cell is None else cell for cell in cells])
+    bad = np.flatnonzero([cell is None for cell in cells])
+    return values.astype(np.float32) if values.ndim == 2 else values, bad
+
+
 def square_shape(values: np.ndarray) -> Shape | None:
     """For rows that look like the pixels of grey squares."""
+    if values.ndim > 2 or values.shape[1] < _FEWEST_VALUES:
+        return None
     side = math.isqrt(values.shape[1])
     return (side, side) if side * side == values.shape[1] and are_bytes(values) else None
 
@@ -90,11 +114,14 @@ def are_bytes(values: np.ndarray) -> bool:
 
 
 def array_column(values: np.ndarray, shape: Shape | None, sheet: Sheet, options: DataOptions) -> ArrayColumn:
-    if shape and math.prod(shape) != values.shape[1]:
-        message = f"each row has {values.shape[1]:,} values, and the shape {shown(shape)} needs {math.prod(shape):,}"
+    if shape and math.prod(shape) != (size := math.prod(values.shape[1:])):
+        message = f"each row has {size:,} values, and the shape {shown(shape)} needs {math.prod(shape):,}"
         raise InputError(Problem(message, "correct `data.shape`, or `data.columns`", sheet.place))
     if shape:
         values = values.astype(np.uint8 if len(values) and are_bytes(values) else np.float32).reshape(-1, *shape)
+    if values.ndim > 4:
+        message = f"each cell has the shape {values.shape[1:]}"
+        raise InputError(Problem(message, "give vectors, or images as H×W, H×W×C or C×H×W", sheet.place))
     channels_last = options.layout == "nhwc" or (options.layout is None and looks_channels_last(values.shape))
     array = MemoryArray(values, sheet.path.name)
     return ArrayColumn(array, channels_last=channels_last, rgb=options.colour == "rgb", is_input=True)

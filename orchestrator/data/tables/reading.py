@@ -15,7 +15,7 @@ from orchestrator.data.readers.reader import Request
 from orchestrator.data.samples import MAX_FILES, Samples, Skipped, WrittenLabels, also_in, group_hashes
 from orchestrator.data.tables.column import FEATURES, Feature, TableColumn, are_plain
 from orchestrator.data.tables.labels import written_labels
-from orchestrator.data.tables.pictures import BlobColumn, array_column, arrays_in, holds_arrays, square_shape
+from orchestrator.data.tables.pictures import BlobColumn, array_column, arrays_in, holds_arrays, is_short, square_shape
 from orchestrator.data.tables.roles import assign_roles, is_bookkeeping
 from orchestrator.data.tables.sheet import Sheet, is_untitled
 from orchestrator.data.tables.splits import SPLITS, is_about_splits, row_splits
@@ -113,17 +113,32 @@ class _Reading:
         if roles.path is not None:
             reasons = self._beside(roles.others, "beside the images")
             self._tell_unused(reasons, "Columns in `data.columns.features` become a second input.")
+            self._refuse_arrays(roles.features)
             return {"data": self._images(roles.path)} | ({FEATURES: self._table(FEATURES)} if roles.features else {})
         candidates = roles.features or roles.others
         arrays = [column for column in candidates[:200] if holds_arrays(sheet, column)]
         if len(arrays) == 1 and (not roles.features or len(candidates) == 1):
             reasons = self._beside([column for column in candidates if column != arrays[0]], "beside the arrays")
-            self._tell_unused(
-                reasons, f"To train on them instead, put `{sheet.titles[arrays[0]]}` in `data.columns.ignore`."
-            )
-            return {"data": self._arrays(arrays[0])}
+            if not is_short(sheet, arrays[0]) or set(reasons.values()) <= {ID}:
+                self._tell_unused(
+                    reasons, f"To train on them instead, put `{sheet.titles[arrays[0]]}` in `data.columns.ignore`."
+                )
+                return {"data": self._arrays(arrays[0])}
+        self._refuse_arrays(candidates)
         is_table = not request.options.shape and (request.split == "train" or "data" in request.features)
         return {"data": self._table("data") if is_table else self._numbers()}
+
+    def _refuse_arrays(self, columns: Sequence[int]) -> None:
+        """A data frame's arrays are a whole input or none, unless they are asked for as a category."""
+        sheet, is_train = self.sheet, self._request.split == "train"
+        held = [sheet.titles[c] for c in columns if c in sheet.grid.arrays and c not in self.roles.types]
+        if held and is_train:
+            message = f"the cells of {quoted(held)} are arrays, which cannot stand beside other input columns"
+            fix = (
+                "name one alone in `data.columns.features`, list them in `data.columns.ignore`, "
+                "give each value a column of its own, or give a dict of arrays"
+            )
+            raise InputError(Problem(message, fix, sheet.place))
 
     def _beside(self, columns: list[int], reason: str) -> dict[str, str]:
         sheet = self.sheet
@@ -142,7 +157,7 @@ class _Reading:
     def _arrays(self, column: int) -> Source:
         values, bad = arrays_in(self.sheet, column)
         self._chosen, options = [column], self._request.options
-        self._refuse_cells(column, bad, f"is not {values.shape[1]:,} numbers, as the others are", "correct the cells")
+        self._refuse_cells(column, bad, f"is not {values[0].size:,} numbers, as the others are", "correct the cells")
         shape = options.shape or square_shape(values)
         return lambda rows: array_column(values[rows], shape, self.sheet, options)
 
@@ -186,13 +201,13 @@ class _Reading:
         values = _joined(typed, np.float32 if are_plain(features) else np.float64)
         words = {position: each.words for position, each in enumerate(typed) if each.feature.type == "category"}
         return lambda rows: TableColumn(
-            features, values if len(rows) == len(values) else values[rows], words, sheet.files
+            features, values if len(rows) == len(values) else values[rows], words, sheet.files, sheet.grid.marks_blanks
         )
 
     def _unused(self, typed: Mapping[int, Typed]) -> dict[str, str]:
         sheet, reasons, titles = self.sheet, {}, set(self.sheet.titles)
         for column, each in typed.items():
-            reason = why_unused(each, titles)
+            reason = why_unused(each, titles, sheet.grid.marks_blanks)
             if is_about_splits(each.feature.title):
                 reason = reason or "it seems to name splits or folds, which `data.columns.split` takes"
             elif sheet.has_header and is_bookkeeping(sheet, column) and not (each.values % 1 > 0).any():

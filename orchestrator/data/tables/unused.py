@@ -21,11 +21,11 @@ _SENTENCE = 4
 ID, CONSTANT, EMPTY, TEXT = "an id", "one value", "empty", "free text"
 
 
-def why_unused(typed: Typed, titles: Collection[str]) -> str | None:
+def why_unused(typed: Typed, titles: Collection[str], marks_blanks: bool = False) -> str | None:
     """`titles` are those of the table."""
     title = typed.feature.title
     if typed.feature.type == "category":
-        return _of_words(typed)
+        return _of_words(typed, () if marks_blanks else MISSING)
     known = typed.values[~np.isnan(typed.values)]
     if not len(known):
         return None if len(typed.bad) else EMPTY
@@ -45,10 +45,10 @@ def _is_in_a_series(title: str, titles: Collection[str]) -> bool:
     )
 
 
-def _of_words(typed: Typed) -> str | None:
+def _of_words(typed: Typed, missing: Collection[str]) -> str | None:
     counts: Counter[str] = Counter()
     for word, count in zip(typed.words, np.bincount(typed.values, minlength=len(typed.words)).tolist(), strict=True):
-        counts["" if word.casefold() in MISSING else word.casefold()] += count
+        counts["" if word.casefold() in missing else word.casefold()] += count
     if len(counts) == 1 and len(typed.values) > 1:
         return EMPTY if "" in counts else CONSTANT
     counts.pop("", None)
