@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from orchestrator.errors import Problem
+from orchestrator.errors import InputError, Problem
 from orchestrator.process import as_guest
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
@@ -61,7 +61,9 @@ def sweep(
     from orchestrator.sweeps.trials import as_typed, candidates
 
     fixed, problems = _fixed(overrides)
-    swept, more = (axes_of(values), []) if isinstance(values, Mapping) else parse_overrides(_texts(values), True)
+    swept, more = (
+        (axes_of(values), []) if isinstance(values, Mapping) else parse_overrides(_texts(values, "values"), True)
+    )
     axes = [*fixed, *swept]
     found = candidates(axes, problems + more, None, _document(pipeline))
     check_summary_path(found[0].options.summary)
@@ -89,8 +91,9 @@ def load(
     from orchestrator.pipeline.locate import locate_model
 
     which = None if snapshot is None else str(snapshot)
+    name = _path(model, "model", "a summary's `run_id`, a pipeline's name, or an exported folder")
     with using_plugins(plugins):
-        return Predictor(locate_model(os.fspath(model), Workspace.at(workspace), tracking_uri, which))
+        return Predictor(locate_model(name, Workspace.at(workspace), tracking_uri, which))
 
 
 def _document(pipeline: PipelineLike) -> "Document":
@@ -100,7 +103,7 @@ def _document(pipeline: PipelineLike) -> "Document":
 
     if isinstance(pipeline, Mapping):
         return document_of(plain(pipeline))
-    return read_document(find_pipeline(os.fspath(pipeline)))
+    return read_document(find_pipeline(_path(pipeline, "pipeline", "a name, a path, or a mapping like a file's")))
 
 
 def _fixed(overrides: Overrides) -> tuple[list["Axis"], list[Problem]]:
@@ -110,11 +113,29 @@ def _fixed(overrides: Overrides) -> tuple[list["Axis"], list[Problem]]:
 
     if isinstance(overrides, Mapping):
         return [[override(key, value)] for key, value in overrides.items()], []
-    return parse_overrides(_texts(overrides or ()), multirun=False)
+    return parse_overrides(_texts(() if overrides is None else overrides, "overrides"), multirun=False)
 
 
-def _texts(overrides: Iterable[str]) -> Iterable[str]:
-    return [overrides] if isinstance(overrides, str) else overrides
+def _texts(given: Any, argument: str) -> list[str]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, str) and not hasattr(given, "columns")
+    items: list[Any] = list(given) if is_several and getattr(given, "ndim", 1) > 0 else [given]
+    for item in items:
+        if not isinstance(item, str):
+            raise _wrong_type(argument, item, 'one mapping by dotted key, or strings such as "seed=1"')
+    return items
+
+
+def _path(given: object, argument: str, takes: str) -> str:
+    if not isinstance(given, str | os.PathLike):
+        raise _wrong_type(argument, given, takes)
+    return str(os.fspath(given))
+
+
+def _wrong_type(argument: str, given: object, takes: str) -> InputError:
+    fix = f"give {takes}"
+    if argument != "model" and (isinstance(given, tuple | list) or hasattr(given, "shape")):
+        fix += '; samples go under their key, as in {"data.train": (inputs, labels)} among the overrides'
+    return InputError(Problem(f"`{argument}` cannot take a value of the type {type(given).__name__}", fix))
 
 
 def _observer(progress: bool) -> Observer:

@@ -192,3 +192,30 @@ def test_a_sweeps_values_may_be_typed_or_be_samples(here):
     ]:
         with pytest.raises(orchestrator.InputError, match=said):
             settings(values)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_trials_settings_hold_its_samples_and_run_it_again(here, nested):
+    sets, dry = [(IMAGES, COLOURS), (IMAGES // 2, COLOURS)], here | {"dry_run": True}
+    values = {"data": [{"train": each} for each in sets]} if nested else {"data.train": sets}
+    trials = orchestrator.sweep(FROM_ARRAYS, values, dry)
+    assert len({each.stages["train"].path for each in trials}) == 2 and "<in memory #2" in repr(trials)
+    for trial in trials:
+        assert orchestrator.run(FROM_ARRAYS, trial.settings | dry).stages == trial.stages
+
+
+@pytest.mark.parametrize(
+    ("call", "arguments", "said"),
+    [
+        ("sweep", (FROM_ARRAYS, [{"seed": [1, 2]}]), "`values` cannot take .* dict"),
+        ("sweep", (FROM_ARRAYS, None), "`values` cannot take"),
+        ("run", (FROM_ARRAYS, (IMAGES, COLOURS)), "(?s)`overrides` cannot take.*data.train"),
+        ("run", (FROM_ARRAYS, IMAGES), "(?s)`overrides` cannot take.*data.train"),
+        ("run", ((IMAGES, COLOURS),), "(?s)`pipeline` cannot take.*data.train"),
+        ("run", (FROM_ARRAYS, {"plugins": [orchestrator.Layer]}), "(?s)the class Layer.*%%writefile"),
+        ("load", (None,), "run_id"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_told_what_to_give(call, arguments, said):
+    with pytest.raises(orchestrator.InputError, match=said):
+        getattr(orchestrator, call)(*arguments)

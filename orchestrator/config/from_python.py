@@ -14,6 +14,7 @@ from orchestrator.options import shown
 
 SOURCES = tuple(f"data.{split}" for split in get_args(SplitName))
 """The keys that take samples."""
+_PLUGGED = '{"plugins": "layers.py"} among the overrides, and its name as a `type`'
 _MOST_IN_A_LIST, _MOST_IN_A_MATRIX = 10**6, 64
 
 
@@ -23,6 +24,10 @@ def plain(value: Any, key: Key = ()) -> Any:
         raise InputError(Problem(f"values are nested more than {MAX_DEPTH} deep", "nest them less deeply", key=key[:1]))
     if ".".join(map(str, key)) in SOURCES and holds_samples(value):
         return InMemory(value)
+    if isinstance(value, type):
+        message = f"a pipeline cannot hold the class {value.__name__}, nor any other code"
+        fix = f"save a layer in a file, as `%%writefile layers.py` does in a notebook; then give {_PLUGGED}"
+        raise InputError(Problem(message, fix, key=key))
     shape = getattr(value, "shape", ())
     if hasattr(value, "columns") or math.prod(shape) > (_MOST_IN_A_MATRIX if len(shape) > 1 else _MOST_IN_A_LIST):
         message = f"this key cannot take a {type(value).__name__} of {shown(shape)} values"

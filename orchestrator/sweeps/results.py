@@ -1,11 +1,14 @@
 """A sweep from Python: its values as axes, and its trials as a ranked list."""
 
+import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from numbers import Number
 from typing import Any
+
+from pydantic import Field
 
 from orchestrator.config.from_python import SOURCES, override
 from orchestrator.config.overrides import Override
@@ -26,11 +29,16 @@ class RankedTrial(Summary):
 
     rank: int | None
     """From 1. None for a trial that has no score."""
-    settings: dict[str, Any]
-    """Its value for each key that was swept."""
+    swept: dict[str, Any] = Field(exclude=True)
+    """The settings as they are shown, with a description for samples in memory."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its value for each key that was swept. Samples are the caller's own objects."""
+        return dict(_each_source(self.swept, lambda source: source.given))
 
     def headline(self) -> str:
-        return ", ".join([super().headline(), *(str(Override(*each)) for each in self.settings.items())])
+        return ", ".join([super().headline(), *(str(Override(*each)) for each in self.swept.items())])
 
 
 class Trials(list[RankedTrial]):
@@ -46,7 +54,7 @@ class Trials(list[RankedTrial]):
 
     def _rows(self, metrics: Iterable[str]) -> list[dict[str, Any]]:
         return [
-            {"rank": trial.rank, **trial.settings}
+            {"rank": trial.rank, **_each_source(trial.swept, str)}
             | {name: trial.metrics.get(name) for name in metrics}
             | {"status": trial.status, "reason": trial.reason, "run_id": trial.run_id}
             for trial in self
@@ -56,7 +64,7 @@ class Trials(list[RankedTrial]):
         """Without the columns that are empty."""
 
         def cell(name: str, value: Any) -> str:
-            if name in self[0].settings:
+            if name in self[0].swept:
                 return str(Override("", value))[1:]
             text = "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
             return text[: _ID_LENGTH if name == "run_id" else None]
@@ -85,15 +93,11 @@ def ranked(results: Sequence[Result], swept: Sequence[Axis]) -> Trials:
 
     def settings(varied: Sequence[Override]) -> dict[str, Any]:
         chosen = {each.key: each.value for each in (*(axis[0] for axis in swept), *varied)}
-        return {
-            key: str(value) if isinstance(value, InMemory) else value
-            for key, value in chosen.items()
-            if key not in NEVER_SWEPT
-        }
+        return {key: value for key, value in chosen.items() if key not in NEVER_SWEPT}
 
     return Trials(
         RankedTrial(
-            **dict(summary), rank=place if place <= len(scored) else None, settings=settings(varied)
+            **dict(summary), rank=place if place <= len(scored) else None, swept=settings(varied)
         ).with_history()
         for place, (varied, summary) in enumerate(
             scored + sorted(others, key=lambda each: each[1].status == "failed"), 1
@@ -131,9 +135,16 @@ def _axis(key: str, given: Any) -> Axis:
     if len(axis) > 1 and key in NEVER_SWEPT:
         raise InputError(Problem("all trials of a sweep share this key", "give it among the overrides", key=(key,)))
     return [
-        replace(each, value=replace(each.value, number=number)) if isinstance(each.value, InMemory) else each
+        replace(each, value=_each_source(each.value, functools.partial(replace, number=number)))
         for number, each in enumerate(axis, 1)
     ]
+
+
+def _each_source(value: Any, change: Callable[[InMemory], Any]) -> Any:
+    """Samples may also lie inside a value, as in `{"data": [{"train": (inputs, labels)}, ...]}`."""
+    if isinstance(value, dict):
+        return {name: _each_source(item, change) for name, item in value.items()}
+    return change(value) if isinstance(value, InMemory) else value
 
 
 def _are_values(key: str, given: Any) -> bool:
