@@ -3,10 +3,14 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
+from orchestrator.data.memory import RECORDED
+
 Parameters = Mapping[str, str]
 Column = tuple[str, list[str]]
 """A title, and a cell for each run."""
 
+FINGERPRINT = "data.fingerprint."
+_FINGERPRINT_LENGTH = 8
 _MOST_SETTINGS = 5
 _MOST_OF_THE_NETWORK = 4
 _LONGEST_CELL = 24
@@ -21,19 +25,34 @@ _UNRECORDED = {"convert.pixels": "all", "solver.final_weights": "last"}
 def columns(runs: Sequence[Parameters]) -> list[Column]:
     """The network has columns of its own, so that no number of other settings can crowd it out."""
     networks = [{name: value for name, value in run.items() if name.startswith(_NETWORK)} for run in runs]
-    others = [_UNRECORDED | {name: value for name, value in run.items() if _is_other(name)} for run in runs]
+    others = [_UNRECORDED | {name: _said(value) for name, value in run.items() if _is_other(name)} for run in runs]
     # One that is only in some follows from another, as `gamma` from a policy.
     names = sorted(
         _differing(others), key=lambda name: (any(name not in run for run in others), not name.startswith("solver."))
     )
-    return [
-        *_network_columns(networks),
-        *(_column(name.removeprefix("solver."), name, others) for name in names[:_MOST_SETTINGS]),
-    ]
+    settings = [_column(name.removeprefix("solver."), name, others) for name in names[:_MOST_SETTINGS]]
+    return [*_network_columns(networks), *settings, *_data_columns(runs, settings)]
+
+
+def _said(value: str) -> str:
+    """The description of samples in memory is too long for a cell, and says less than their fingerprint."""
+    return "in memory" if value.startswith(RECORDED) else value
+
+
+def _data_columns(runs: Sequence[Parameters], settings: Sequence[Column]) -> list[Column]:
+    """A split's fingerprint, where runs would else seem to have the same data: in memory, or in an edited file."""
+    shown, found = [cells for title, cells in settings if title.startswith("data.")], []
+    for split in ("train", "val", "test"):
+        cells = [run.get(FINGERPRINT + split, _ABSENT)[:_FINGERPRINT_LENGTH] for run in runs]
+        rows = {row for row in zip(*shown, cells, strict=True) if row[-1] != _ABSENT}
+        if len(rows) > len({row[:-1] for row in rows}):
+            shown.append(cells)
+            found.append((f"{split} data", cells))
+    return found
 
 
 def _is_other(name: str) -> bool:
-    return not name.startswith((_NETWORK, *_SAID_OTHERWISE))
+    return not name.startswith((_NETWORK, FINGERPRINT, *_SAID_OTHERWISE))
 
 
 def _differing(runs: Sequence[Parameters]) -> list[str]:

@@ -12,7 +12,7 @@ from orchestrator.errors import InputError, Problem, RunError, did_you_mean, hid
 from orchestrator.tracking import contents, worker
 from orchestrator.tracking.client import connect, pages
 from orchestrator.tracking.copies import was_deleted
-from orchestrator.tracking.differences import columns
+from orchestrator.tracking.differences import FINGERPRINT, columns
 from orchestrator.tracking.store import Store
 from orchestrator.tracking.tables import number
 from orchestrator.workspace.journal import latest_metrics
@@ -70,14 +70,15 @@ def _of_record(store: Store, record: RunRecord) -> ListedRun:
         iterations=iterations,
         monitor=record.monitor,
         metrics=metrics,
-        parameters=contents.parameters(_with_prototxt_layers(store, record)) | _plugins(record.tags),
+        parameters=contents.parameters(_with_prototxt_layers(store, record)) | _contents(record.tags),
         rising=record.rising,
     )
 
 
-def _plugins(tags: Mapping[str, str]) -> dict[str, str]:
-    """Their source is a part of the network."""
-    return {"network.plugins": tags["plugins"]} if "plugins" in tags else {}
+def _contents(tags: Mapping[str, str]) -> dict[str, str]:
+    """What no setting shows: the plugins' source, which is a part of the network, and the data's content."""
+    fingerprints = {name: value for name, value in tags.items() if name.startswith(FINGERPRINT)}
+    return fingerprints | ({"network.plugins": tags["plugins"]} if "plugins" in tags else {})
 
 
 def _with_prototxt_layers(store: Store, record: RunRecord) -> RunRecord:
@@ -106,7 +107,7 @@ def fetch(store: Store) -> list[ListedRun]:
             iterations=_iterations(run),
             monitor=run.data.tags.get("monitor", ""),
             metrics={name: value for name, value in run.data.metrics.items() if "/" in name},
-            parameters=dict(sorted(run.data.params.items())) | _plugins(run.data.tags),
+            parameters=dict(sorted(run.data.params.items())) | _contents(run.data.tags),
             rising=json.loads(run.data.tags.get(contents.RISING_TAG, "null")),
         )
         for run in pages(client.search_runs, experiments, "tags.`orchestrator.kind` = 'run'")

@@ -147,3 +147,20 @@ def test_an_edit_of_a_prototxt_shows(workspace):
         record = finished(workspace, str(width), settings={"network": {"prototxt": "/net.prototxt"}})
         make_model({"a": FC | {"num_output": width}, **LINEAR}).save(record.folder(workspace), with_weights=False)
     assert "a.num_output" in listing.as_table("val/accuracy", listing.entries(Store.resolve(workspace)))[0]
+
+
+@pytest.mark.parametrize(
+    ("sources", "expected"),
+    [
+        (["<in memory #1: inputs 9×4 uint8>", "<in memory #2: inputs 9×4 uint8>"], ["train data"]),
+        (["edited.txt", "edited.txt"], ["train data"]),
+        (["a.txt", "b.txt"], ["data.train"]),
+    ],
+)
+def test_data_that_no_setting_tells_apart_gets_a_fingerprint(workspace, sources, expected):
+    for source, digit in zip(sources, "12", strict=True):
+        tags = {"data.fingerprint.train": digit * 32, "data.fingerprint.val": digit * 32}
+        finished(workspace, f"run={digit}", settings={"data": {"train": source}}, tags=tags)
+    header, rows = listing.as_table("val/accuracy", listing.entries(Store.resolve(workspace)))
+    at = header.index("iterations") + 1
+    assert header[at : header.index("started")] == expected and rows[0][at] != rows[1][at]
