@@ -7,6 +7,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _SEPARATORS = re.compile(r"[\s_\-/.]+")
 _LONGEST = 300
 _MOST_SLIPS = 3
+_MEASURES = {"num", "n", "number", "count", "size", "dim", "dims", "shape", "channels"}
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
@@ -82,6 +83,8 @@ def _is_form(word: str, typed: str, name: str, folded: str) -> bool:
         return False
     if len(typed) >= 2 and set(_words(word) or [typed]) <= set(_words(name)):
         return True
+    if _MEASURES & (set(_words(word)) - set(_words(name))) and not folded.endswith("s"):
+        return False  # `num_epochs` is `epochs`, but `num_output` and `output_size` are not the `output`.
     is_much = len(folded) >= 4 and 2 * len(folded) >= len(typed)
     stem = folded if len(folded) < 7 or folded[-1].isdecimal() else folded[:-1]  # An ending may take its last letter.
     return is_much and (typed.startswith(stem) or set(_words(name) or [folded]) <= set(_words(word)))

@@ -14,6 +14,7 @@ KNOWN = {
     "types": "Convolution Deconvolution Pooling InnerProduct ReLU PReLU Sigmoid TanH Dropout BatchNorm LayerNorm Scale "
     "Softmax SoftmaxWithLoss Eltwise Concat Flatten Reshape Slice Split Tile Power Attention Upsample Embed Crop Log",
     "layer keys": "type input output name phase num_output kernel_size stride pad group dilation bias_term",
+    "keys of a ReLU": "type input output name phase negative_slope",
     "layers": "conv1 conv2 relu1 relu2 pool1 drop6 fc7 fire2/squeeze1x1 layer1.0.conv 全连接",
     "presets": "mlp lenet cifar10_quick caffenet resnet18 resnet20 resnet50 tabular",
     "pipelines": "mytask fashion_mnist animals job",
@@ -34,6 +35,7 @@ SLIPS = {
     "Concatenate:Concat Embedding:Embed UpSampling:Upsample SelfAttention:Attention Tan:TanH",
     "layer keys": "num_ouput:num_output num_outputs:num_output kernel:kernel_size kernal_size:kernel_size "
     "strides:stride inputs:input bias:bias_term groups:group",
+    "keys of a ReLU": "ouput:output outputs:output slope:negative_slope",
     "layers": "cnov1:conv1 conv_2:conv2 conv11:conv1 pool:pool1 fc:fc7 fc8:fc7 fcc7:fc7 fire2/squeeze:fire2/squeeze1x1 "
     "layer1_0_conv:layer1.0.conv 全链接:全连接",
     "presets": "lent:lenet LeNet5:lenet ResNet-50:resnet50 restnet18:resnet18 resnet05:resnet50 cafenet:caffenet "
@@ -51,6 +53,7 @@ FAR_OFF = {
     "solver": "scheduler patience verbose beta1 min_lr dropout clip_norm decay workers",
     "types": "Transformer Linear SiLU Mish GroupNorm InstanceNorm Residual Sequential Lambda Permute Dense Stack",
     "layer keys": "filters activation units num_heads padding_mode shape",
+    "keys of a ReLU": "num_output num_outputs output_size input_shape",
     "layers": "conv9 norm1 head pool2x2_out block1 classifier fire9/expand",
     "presets": "alexnet densenet unet googlenet resnet34 resnet101 resnet vgg16 mobilenet convnext vit",
     "pipelines": "imagenet mytest cifar plants task2 run",
