@@ -195,8 +195,8 @@ def test_a_sweeps_values_may_be_typed_or_be_samples(here):
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_a_trials_settings_hold_its_samples_and_run_it_again(here, nested):
-    sets, dry = [(IMAGES, COLOURS), (IMAGES // 2, COLOURS)], here | {"dry_run": True}
+def test_a_trials_settings_hold_its_samples_and_run_it_again(tmp_path, nested):
+    sets, dry = [(IMAGES, COLOURS), (IMAGES // 2, COLOURS)], {"workspace": tmp_path, "dry_run": True}
     values = {"data": [{"train": each} for each in sets]} if nested else {"data.train": sets}
     trials = orchestrator.sweep(FROM_ARRAYS, values, dry)
     assert len({each.stages["train"].path for each in trials}) == 2 and "<in memory #2" in repr(trials)
