@@ -1,5 +1,6 @@
 """How every command ends: a message and an exit status, with tracebacks kept for our own bugs."""
 
+import io
 import os
 import signal
 import sys
@@ -18,7 +19,8 @@ def _interrupt(signal_number: int, frame: FrameType | None) -> None:
 def explained_exit() -> Iterator[None]:
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # A terminal may lack a letter.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # It may be closed.
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack a letter.
     try:
         yield
     except (OrchestratorError, Interrupted) as error:

@@ -51,10 +51,11 @@ class _End:
             fix = f"give `{old.key}` and `{head.key}` `remove: true`, or new layers `before: {head.key}`"
             raise self._refusal(last[-1], f"lands after `{old.key}`, and sees only the old head's probabilities", fix)
         if is_replaced and self._has_its_width(head) and self._task.width(head.layer):
-            return [
-                f"`{final.key}` sees only the scores that `{head.key}` gives. To take that layer's place, give "
-                f"`{head.key}` `remove: true`; to add layers in front of it, give them `before: {head.key}`."
-            ]
+            harm = f"sees only the scores that `{head.key}` gives"
+            fix = f"give `{head.key}` `remove: true` to replace it, or new layers `before: {head.key}`"
+            if not self._source.written[head.key].brought:  # Two networks were merged, where one was to replace.
+                raise self._refusal(final, harm, fix)
+            return [f"`{final.key}` {harm}: {fix}."]
         if way[0] is not final and not _keeps_scores(way[0]) and way[0].layer.type not in _PROBABILITIES:
             return [f"`{way[0].key}` spoils the scores that `{final.key}` gives: put it before that layer."]
         return []

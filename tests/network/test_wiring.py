@@ -166,6 +166,7 @@ def test_an_override_cannot_add_a_layer_after_the_files_own_head(tmp_path):
 
     job = write_project(tmp_path)
     assert "`before: fc2`" in problems_of(plan, type="Dropout")[0].fix
+    assert "`remove: true`" in problems_of(plan, type="InnerProduct", num_output="classes")[0].fix
     assert plan(type="Dropout", before="fc2").status == "planned"
 
 
