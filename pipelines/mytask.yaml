@@ -1,4 +1,5 @@
-# Handwritten digits, 8×8 pixels. To make this yours: copy it, and point `data` at your own lists.
+# Handwritten digits, 8×8 pixels. To make this yours, point `data` at your own lists in a copy:
+# orchestrator copy mytask --out FILE
 data:
   # Each line of a list is `path label`. Paths are relative to this file; example:// is WORKSPACE/examples,
   # where these images and lists are written on first use.
