@@ -11,7 +11,6 @@ import typer
 
 from orchestrator.cli.flags import PluginsOption
 from orchestrator.errors import InputError, Place, Problem, counted
-from orchestrator.pipeline.copying import with_layers_settled
 
 if TYPE_CHECKING:
     from orchestrator.config.document import Document
@@ -78,7 +77,7 @@ def copy(
     from orchestrator.config.composition import overridden
     from orchestrator.config.standalone import standalone
     from orchestrator.network.plugins import using_plugins
-    from orchestrator.pipeline.copying import write_copy, written_out
+    from orchestrator.pipeline.copying import with_layers_settled, write_copy, written_out
     from orchestrator.pipeline.run_options import RunOptions, compose
     from orchestrator.pipeline.viewing import checked_with_data
     from orchestrator.tracking.console import Console

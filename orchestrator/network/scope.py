@@ -40,13 +40,9 @@ class Scope:
         special = {f"{INPUT}_{index}": [name] for index, name in enumerate(self.inputs)} | {INPUT: self.inputs}
 
         def named(name: str) -> list[str]:
-            if name in own or name.startswith(deeper):
-                return (
-                    special[INPUT][:1]
-                    if name == INPUT
-                    else [self.last_name if name == OUTPUT else f"{self.name}_{name}"]
-                )
-            return special.get(name, [name])
+            if name == INPUT or not (name in own or name.startswith(deeper)):
+                return special.get(name, [name])
+            return [self.last_name if name == OUTPUT else f"{self.name}_{name}"]
 
         def renamed(layer: WrittenLayer) -> WrittenLayer:
             written = {key: names_in(layer.keys.get(key)) for key in _NAMING_KEYS}

@@ -8,13 +8,23 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
-from orchestrator.errors import Problem, did_you_mean
-from orchestrator.network.layer import PHASES
+from orchestrator.errors import InputError, Problem, did_you_mean
+from orchestrator.network.layer import LAYERS, PHASES, ScoringLayer
+from orchestrator.network.plugins import find_type
 from orchestrator.network.written import WrittenLayer, WrittenLayers, once_each
 
 _MOST_PROBLEMS = 30
+
+
+def _is_read_next(layer: WrittenLayer) -> bool:
+    """A loss, a metric or a Silence is passed over by the layer after it."""
+    with suppress(InputError):  # A broken plugin is named when its layer is validated.
+        if not layer.passes and (kind := find_type(str(layer.keys["type"]))):
+            return bool(LAYERS[kind].gives[1]) and not issubclass(LAYERS[kind], ScoringLayer)
+    return True
 
 
 def passing(layer: WrittenLayer, **keys: object) -> WrittenLayer:
@@ -23,9 +33,9 @@ def passing(layer: WrittenLayer, **keys: object) -> WrittenLayer:
 
 
 def removed(key: str, layer: WrittenLayer) -> WrittenLayers:
-    return (
-        {key: passing(layer, input=layer.inputs[:1] or None, output=layer.outputs(key))} if layer.is_read_next else {}
-    )
+    if not _is_read_next(layer):
+        return {}
+    return {key: passing(layer, input=layer.inputs[:1] or None, output=layer.outputs(key))}
 
 
 def spliced(layers: WrittenLayers, at: str, pieces: WrittenLayers) -> WrittenLayers:
@@ -39,7 +49,7 @@ def inserted_after(layers: WrittenLayers, anchor: str, new: WrittenLayers) -> Wr
     if end in layers:
         return spliced(layers, end, new | {end: layers[end]})
     names = list(dict.fromkeys([layer.outputs(anchor)[0], anchor]))
-    if not layer.is_read_next:
+    if not _is_read_next(layer):
         return spliced(layers, anchor, {anchor: layer} | new)
     itself, onwards = {f"{anchor} itself": passing(layer)}, {end: passing(layer, output=names)}
     return spliced(layers, anchor, {anchor: layer} | itself | new | onwards)
@@ -124,7 +134,7 @@ class _Wiring:
         self.kept[key] = layer if outputs == own else layer.with_keys(output=_short(outputs))
         for phase in layer.phases:
             self._aliases[phase] |= zip(own, outputs, strict=True)
-            if layer.is_read_next:
+            if _is_read_next(layer):
                 self._meant[phase] = self._latest[phase] = outputs[0]
 
     def _sources(self, layer: WrittenLayer, name: str | None) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.errors import InputError, Key, Place, Problem, Use
-from orchestrator.network.layer import LAYERS, PHASES, Layer, ScoringLayer
+from orchestrator.network.layer import PHASES, Layer
 from orchestrator.options import as_list
 
 Mappings = Mapping[str, Mapping[str, Any]]
@@ -100,13 +100,6 @@ class WrittenLayer:
     def phases(self) -> list[str]:
         own = str(self.keys.get("phase")).casefold()
         return [own] if own in PHASES else list(PHASES)
-
-    @property
-    def is_read_next(self) -> bool:
-        """A loss, a metric or a Silence is passed over by the layer after it."""
-        kind = str(self.keys.get("type")).casefold()
-        model = next((model for name, model in LAYERS.items() if name.casefold() == kind), Layer)
-        return bool(model.gives[1]) and not issubclass(model, ScoringLayer)
 
 
 WrittenLayers = dict[str, WrittenLayer]

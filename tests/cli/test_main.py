@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from importlib.metadata import version
 
@@ -46,3 +47,8 @@ def test_a_count_of_threads_that_is_none_is_explained(give, monkeypatch, threads
 
 def test_an_extra_can_be_installed_without_a_checkout():
     assert "without a checkout: pip install 'plyvel>=" in install_extra("leveldb")
+
+
+def test_the_commands_are_listed_without_loading_their_libraries():
+    code = "import sys, orchestrator.cli.main; assert not {'numpy', 'pydantic', 'yaml'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", code], check=True)
