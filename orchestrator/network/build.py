@@ -54,10 +54,9 @@ class Network:
             message = f"this network was saved in format {definition.get('format')}, and this version reads {FORMAT}"
             raise InputError(Problem(message, "upgrade orchestrator"))
         classes, learned = tuple(map(str, range(definition["classes"]))), definition.get("learned", {})
+        groups = [Group(**each) for each in definition.get("blocks", ())]
         return bind_network(
-            LayerSource(
-                parse_layers(dict(definition["layers"])), groups=[Group(*each) for each in definition.get("blocks", ())]
-            ),
+            LayerSource(parse_layers(dict(definition["layers"])), groups=groups),
             {name: tuple(shape) for name, shape in definition["inputs"].items()},
             task_of(LabelMap(task=definition["task"], labels=classes, shape=definition["label"], learned=learned)),
             definition["batch_size"],
@@ -209,7 +208,7 @@ def bind_network(
         "units": units and units.as_json(),
         **({"huber_delta": huber_delta} if huber_delta else {}),
         **({"learned": task.labels.learned} if task.labels.learned else {}),
-        **({"blocks": list(map(list, source.groups))} if source.groups else {}),
+        **({"blocks": [group._asdict() for group in source.groups]} if source.groups else {}),
         "batch_size": batch_size,
         "label_smoothing": smoothing,
     }
