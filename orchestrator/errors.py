@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.spelling import nearest as nearest
+from orchestrator.spelling import nearest
 
 Key = tuple[str | int, ...]
 """A path into the pipeline file, such as ("network", "layers", "conv1")."""

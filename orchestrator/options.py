@@ -12,7 +12,8 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import PydanticCustomError, core_schema
 
-from orchestrator.errors import did_you_mean, nearest, printable
+from orchestrator.errors import did_you_mean, printable
+from orchestrator.spelling import nearest
 
 Shape = tuple[int, ...]
 """Sizes in Caffe's order: channels, height, width."""

@@ -10,8 +10,8 @@ from hydra.core.utils import env_override
 
 from orchestrator.cli.hydra_app import HydraApp, job_of, quoted
 from orchestrator.errors import InputError, Place, Problem, hide_passwords
-from orchestrator.inference.devices import open_devices
 from orchestrator.sweeps.job import TrialJob
+from orchestrator.sweeps.sweep import require_gpu
 from orchestrator.sweeps.workers import URI_VARIABLE, Slots, Worker, holding_leash, tracked_at
 from orchestrator.workspace.observer import Observer
 
@@ -43,8 +43,7 @@ class HydraLauncher:
             settings.append(f"hydra.launcher.n_jobs={slots.count}")
             in_this_process = slots.count == 1  # For one job at a time, joblib starts no worker.
         if in_this_process:
-            if device.startswith("gpu"):  # A missing GPU is one mistake, not a failure of each trial.
-                open_devices(device)
+            require_gpu(device)
             self._app.multirun(lambda index: jobs[index].attempt(observer), heard, settings)
             return
         if slots:

@@ -1,6 +1,5 @@
 """`show` and `copy`: a pipeline's network as a table or a picture, and a pipeline as a new file."""
 
-import math
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -149,6 +148,7 @@ def _caffe_shapes(document: "Document") -> dict[str, "Shape"]:
 def _table(network: "Network") -> Iterator[str]:
     from orchestrator.network.costs import costs_of
     from orchestrator.options import shown
+    from orchestrator.pipeline.estimates import value_count
     from orchestrator.tracking.tables import plain_table
 
     costs, rows = costs_of(network), []
@@ -162,6 +162,6 @@ def _table(network: "Network") -> Iterator[str]:
     yield "Input: " + ", ".join(f"{name} {shown(shape)}" for name, shape in network.deploy.inputs.items())
     yield plain_table(_HEADER, rows)
     total, work = sum(cost.parameters for cost in costs), sum(cost.multiply_adds for cost in costs)
-    trained = sum(math.prod(each.shape) for each in network.parameters.values() if each.trained)
+    trained = value_count(each.shape for each in network.parameters.values() if each.trained)
     of_them = f" ({trained:,} trained)" if trained < total else ""
     yield f"{counted(len(costs), 'layer')}, {total:,} parameters{of_them}, {work:,} multiply-adds a sample"

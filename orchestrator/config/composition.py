@@ -14,8 +14,9 @@ from orchestrator.config.overrides import Override, apply_override
 from orchestrator.config.schema import Pipeline
 from orchestrator.config.validation import MOST_MISTAKES, known_keys, our_name, unknown_key
 from orchestrator.config.yaml_file import YamlFile
-from orchestrator.errors import InputError, Key, Place, Problem, Problems, did_you_mean, nearest, printable
+from orchestrator.errors import InputError, Key, Place, Problem, Problems, did_you_mean, printable
 from orchestrator.options import as_number
+from orchestrator.spelling import nearest
 
 EXTENSION = "x-"
 """Top-level keys that start with this only hold anchors, and values for interpolations."""

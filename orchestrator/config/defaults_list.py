@@ -9,8 +9,9 @@ from orchestrator.config.defaults_entries import DEFAULTS, MAX_ENTRIES, PIPELINE
 from orchestrator.config.locating import EXPERIMENT, SECTIONS, conf_folders, files_named, names_near
 from orchestrator.config.schema import Pipeline
 from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH, MAX_INTERPOLATIONS, YamlFile, read_yaml
-from orchestrator.errors import InputError, Key, Problem, Problems, did_you_mean, nearest
+from orchestrator.errors import InputError, Key, Problem, Problems, did_you_mean
 from orchestrator.resources import bundled
+from orchestrator.spelling import nearest
 
 UNREAD = "unread file"
 """The kind of problem that leaves a file out, so that the rest cannot be checked."""

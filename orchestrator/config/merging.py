@@ -8,6 +8,7 @@ from orchestrator.config.defaults_entries import DEFAULTS
 from orchestrator.config.defaults_list import Part
 from orchestrator.errors import Key, Place
 from orchestrator.network.arguments import varies
+from orchestrator.network.written import SIDES
 
 _SOURCES = ("preset", "prototxt")
 _ALTERNATIVES: dict[Key, list[str]] = {
@@ -18,7 +19,7 @@ _ALTERNATIVES: dict[Key, list[str]] = {
     ("mean", "values"): ["file"],
 }
 """A key displaces those of a lower file that say the same thing in another way."""
-_PLACING = {"after", "before", "remove"}
+_PLACING = {*SIDES, "remove"}
 _WIRING = {"input", "output", "name", "phase", *_PLACING}
 
 

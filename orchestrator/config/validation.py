@@ -9,7 +9,8 @@ from pydantic_core import ErrorDetails
 
 from orchestrator.config.document import dotted
 from orchestrator.config.merging import copied
-from orchestrator.errors import Key, Problem, did_you_mean, nearest
+from orchestrator.errors import Key, Problem, did_you_mean
+from orchestrator.spelling import nearest
 
 Model = TypeVar("Model", bound=BaseModel)
 

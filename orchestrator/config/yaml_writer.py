@@ -26,8 +26,8 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def as_yaml(value: Any, *, inline: bool = False) -> str:
-    return _dumped(each_text(value, escaped), inline)
+def as_yaml(value: Any) -> str:
+    return _dumped(each_text(value, escaped), inline=False)
 
 
 def _dumped(value: Any, inline: bool) -> str:

@@ -10,8 +10,9 @@ from orchestrator.data.cells import canonical, likeness, undecorated, whole_in
 from orchestrator.data.class_list import ClassList, read_classes
 from orchestrator.data.names import natural
 from orchestrator.data.options import DataOptions
-from orchestrator.errors import Finding, InputError, Problem, counted, listing, nearest
+from orchestrator.errors import Finding, InputError, Problem, counted, listing
 from orchestrator.labels import LabelMap
+from orchestrator.spelling import nearest
 
 MAX_CLASSES = 1_000_000
 _ANSWERS = ({"f", "m"}, {"n", "y"}, {"f", "t"})

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from orchestrator.errors import InputError, Problem, Problems, did_you_mean, nearest
+from orchestrator.errors import InputError, Problem, Problems, did_you_mean
 from orchestrator.network.arguments import MOST_CHARACTERS, for_repeat, substituted
 from orchestrator.network.blocks import Stack, block_of, idle_parts
 from orchestrator.network.layer import LAYERS
@@ -30,6 +30,7 @@ from orchestrator.network.written import (
     WrittenLayers,
     key_of,
 )
+from orchestrator.spelling import nearest
 
 MOST_LAYERS, MOST_DEPTH = 10_000, 20
 

@@ -7,11 +7,12 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator.errors import InputError, Problem, Problems, did_you_mean, nearest
+from orchestrator.errors import InputError, Problem, Problems, did_you_mean
 from orchestrator.network.fillers import Filler
 from orchestrator.network.layer import LAYERS, Layer
 from orchestrator.network.plugins.available import find_type, unknown_type_hint
 from orchestrator.network.written import PLACING_KEYS, Mappings
+from orchestrator.spelling import nearest
 
 DATA_TYPES = ("Data", "ImageData", "HDF5Data", "MemoryData", "DummyData", "Input")
 UNSUPPORTED_TYPES = (

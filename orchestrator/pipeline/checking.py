@@ -168,7 +168,8 @@ class _Checker:
     def _validated(self, model: type[Model], name: str, with_defaults: dict[str, Any] | None = None) -> Model | None:
         written = self._document.content.get(name, {})
         usable = with_defaults is not None and isinstance(written, dict)
-        self._laid |= {name: with_defaults} if with_defaults is not None else {}
+        if with_defaults is not None:
+            self._laid[name] = with_defaults
         options, found = validate(model, with_defaults if usable else written, (name,))
         self._problems.add(*found)
         return options

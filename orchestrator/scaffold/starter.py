@@ -10,8 +10,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from orchestrator.config.interpolation import escaped
 from orchestrator.config.json_schema import json_schema
-from orchestrator.config.yaml_writer import as_yaml
+from orchestrator.config.yaml_writer import inline
 from orchestrator.data.kinds.kind import FieldColumns, kind_of
 from orchestrator.data.manifest import make_manifest
 from orchestrator.data.options import ConvertOptions, DataOptions
@@ -19,6 +20,7 @@ from orchestrator.data.samples import Samples
 from orchestrator.data.tables.column import TableColumn
 from orchestrator.data.tables.types import OPEN_DATE_ORDER, OPEN_DECIMAL
 from orchestrator.errors import InputError, Place, Problem, printable
+from orchestrator.options import each_text
 from orchestrator.scaffold.account import account
 from orchestrator.scaffold.discovery import discover
 from orchestrator.scaffold.draft import Draft
@@ -197,4 +199,4 @@ def _block(name: str, values: dict[str, Any], remark: str | None = None) -> str:
 
 
 def _inline(value: Any) -> str:
-    return as_yaml([value], inline=True).strip()[1:-1]
+    return inline(each_text(value, escaped))

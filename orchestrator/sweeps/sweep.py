@@ -46,10 +46,15 @@ def run_sweep(candidates: Sequence[Candidate], typed: list[str], launch: Launch,
 
 def in_turn(jobs: Sequence[TrialJob], folder: Path, observer: Observer) -> None:
     """The `Launch` that needs no Hydra."""
-    if jobs[0].options.device.startswith("gpu"):  # A missing GPU is one mistake, not a failure of each trial.
-        open_devices(jobs[0].options.device)
+    require_gpu(jobs[0].options.device)
     for job in jobs:
         job.run(observer)
+
+
+def require_gpu(device: str) -> None:
+    """For trials in this process: a missing GPU is one mistake, not a failure of each."""
+    if device.startswith("gpu"):
+        open_devices(device)
 
 
 def failures(results: Sequence[Result]) -> list[Problem]:

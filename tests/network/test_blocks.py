@@ -12,9 +12,11 @@ from orchestrator.network.build import Network
 from orchestrator.network.key import network_in_key
 from orchestrator.network.presets import PRESETS
 from orchestrator.tasks.task import task_of
+from tests.conftest import ROOT
 from tests.network.making import build, problems_of, reads
 from tests.support import run_here, write_project
 
+PRESET_FILES = ROOT / "orchestrator" / "network" / "presets"
 HEAD = "fc: {type: InnerProduct, num_output: classes}\n"
 STEM = "stem: {type: Convolution, num_output: 4, kernel_size: 3, pad: 1}\n"
 BLOCKS = yaml.safe_load("""
@@ -262,13 +264,13 @@ def test_the_networks_own_arguments_make_a_preset_wider_and_deeper():
     assert with_blocks("it: {type: b}", blocks, args={"n": 2, "m": "3 * $n"}).summary()[0].shape == (8,)
 
 
-@pytest.mark.parametrize("name", [name for name in PRESETS if PRESETS[name]().file])
+@pytest.mark.parametrize("name", sorted(set(PRESETS) - {"tabular"}))
 def test_a_presets_file_means_the_same_as_a_pipeline_file(name):
-    file = PRESETS[name]().file
+    file = PRESET_FILES / f"{name}.yaml"
     assert read_yaml(file).content == yaml.safe_load(file.read_bytes())
 
 
 def test_a_resnet_20_takes_30_lines():
-    text = PRESETS["resnet20"]().file.read_text(encoding="utf-8")
+    text = (PRESET_FILES / "resnet20.yaml").read_text(encoding="utf-8")
     lines = text[text.index("network:") : text.index("solver:")].strip().splitlines()
     assert len(lines) <= 30 and max(map(len, lines)) <= 120

@@ -22,8 +22,9 @@ from orchestrator.data.tables.titles import (
     folded,
     quoted,
 )
-from orchestrator.errors import InputError, Problem, did_you_mean, listing, nearest
+from orchestrator.errors import InputError, Problem, did_you_mean, listing
 from orchestrator.formats.images import starts_as_image
+from orchestrator.spelling import nearest
 
 _COLUMNS_TRIED = 200
 

@@ -28,7 +28,6 @@ class Preset(NamedTuple):
     huber_delta: float = 0
     blocks: Mapping[str, Mapping[str, Any]] = {}
     args: Mapping[str, Any] = {}
-    file: Path | None = None
 
 
 PRESETS: Registry[Callable[[], Preset]] = Registry(__name__)
@@ -38,7 +37,7 @@ def _read(path: Path) -> Preset:
     sections = yaml.load(path.read_bytes(), yaml.CSafeLoader)
     network = sections.pop("network")
     defaults = {name: section for name, section in sections.items() if not name.startswith("x-")}
-    return Preset(network.pop("layers"), defaults, sections.get("x-with-caffemodel"), file=path, **network)
+    return Preset(network.pop("layers"), defaults, sections.get("x-with-caffemodel"), **network)
 
 
 for _path in Path(__file__).parent.glob("*.yaml"):
