@@ -58,7 +58,7 @@ def sweep(
     from orchestrator.cli.summaries import check_summary_path, write_summary
     from orchestrator.sweeps.results import axes_of, ranked
     from orchestrator.sweeps.sweep import in_turn, run_sweep
-    from orchestrator.sweeps.trials import as_typed, candidates
+    from orchestrator.sweeps.trials import SweepCommand, as_typed, candidates
 
     fixed, problems = _fixed(overrides)
     swept, more = (
@@ -67,7 +67,9 @@ def sweep(
     axes = [*fixed, *swept]
     found = candidates(axes, problems + more, None, _document(pipeline))
     check_summary_path(found[0].options.summary)
-    results = run_sweep(found, list(map(as_typed, axes)), in_turn, _observer(progress))
+    results = run_sweep(
+        found, SweepCommand(axes, list(map(as_typed, axes)), found[0].options), in_turn, _observer(progress)
+    )
     write_summary(found[0].options.summary, [summary for _, summary in results])
     return ranked(results, swept)
 

@@ -16,7 +16,7 @@ from orchestrator.config.standalone import standalone
 from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
 from orchestrator.options import each_text
 from orchestrator.pipeline.run_options import RunOptions
-from orchestrator.sweeps.trials import Axis, Candidate, candidates, combinations
+from orchestrator.sweeps.trials import Axis, Candidate, SweepCommand, candidates, combinations
 from orchestrator.tracking.console import Console, PlanConsole
 from orchestrator.tracking.tables import printable
 
@@ -33,7 +33,7 @@ def run_command(arguments: list[str]) -> None:
     found = candidates(axes, problems, flags.config_dir)
     console = PlanConsole() if found[0].options.dry_run else Console()
     if flags.multirun:
-        _sweep(app, found, texts, console)
+        _sweep(app, found, axes, texts, console)
     else:
         (only,) = found
         app.run(
@@ -42,7 +42,7 @@ def run_command(arguments: list[str]) -> None:
         )
 
 
-def _sweep(app: HydraApp, found: list[Candidate], texts: list[str], console: Console) -> None:
+def _sweep(app: HydraApp, found: list[Candidate], axes: list[Axis], texts: list[str], console: Console) -> None:
     from orchestrator.cli.launching import HydraLauncher
     from orchestrator.sweeps.sweep import failures, run_sweep
 
@@ -55,7 +55,7 @@ def _sweep(app: HydraApp, found: list[Candidate], texts: list[str], console: Con
     if not options.dry_run:
         launcher.check()
     shown = [hide_passwords(text) for text in texts]
-    results = run_sweep(found, shown, launcher, console, elsewhere=launcher.is_elsewhere)
+    results = run_sweep(found, SweepCommand(axes, shown, options), launcher, console, elsewhere=launcher.is_elsewhere)
     write_summary(options.summary, [summary for _, summary in results])
     if failed := failures(results):
         raise RunError(*failed)

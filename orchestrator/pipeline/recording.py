@@ -74,7 +74,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
             key=key,
             pipeline=plan.name,
             experiment=plan.experiment,
-            name=trial.name if trial else plan.run_name or _name_from_overrides(plan),
+            name=trial.title or trial.name if trial else plan.run_name or _name_from_overrides(plan),
             tags=provenance(plan),
             monitor=plan.monitor,
             maximise=plan.maximise,

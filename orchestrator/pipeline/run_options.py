@@ -14,8 +14,10 @@ from orchestrator.config.overrides import Override
 from orchestrator.config.validation import validate
 from orchestrator.errors import InputError
 from orchestrator.network.plugins.code import Plugin, read_file
-from orchestrator.options import NameIn, Options, Written, anchored, as_list, existing, mistake
+from orchestrator.options import Count, NameIn, Options, Whole, Written, anchored, as_list, existing, mistake
 from orchestrator.pipeline.stages.stage import stage_table
+
+MAX_TRIALS = 1000
 
 
 def _device(value: Any) -> str:
@@ -59,6 +61,12 @@ class RunOptions(Options):
     force: StageName | None = Field(None, description="Do this stage and those after it again.")
     summary: UserPath | None = Field(None, description="Write the summary to this file as JSON.")
     plugins: Plugins = Field((), description="A Python file with your own layers, or a list of them. They are run.")
+    trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = Field(
+        None, description="Search the intervals among the overrides with this many trials."
+    )
+    folds: Annotated[Whole, Field(ge=2, le=MAX_TRIALS)] | None = Field(
+        None, description="Cross-validate: cut `data.train` into this many parts, and validate on each in turn."
+    )
 
     def reaches(self, stage: str) -> bool:
         return self.until is None or _position(stage) <= _position(self.until)

@@ -21,6 +21,9 @@ class Trial:
     sweep: str
     """The key of its SweepRecord."""
     name: str
+    """What varies, in full. It is in the run's key."""
+    title: str = ""
+    """The run's name."""
     attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
     """The same for all trials of one command, so that `force=train` does a folder that they share only once."""
 
@@ -39,10 +42,12 @@ class Summary(BaseModel):
 
     format: Literal[1] = 1
     pipeline: str
-    status: Literal["finished", "planned", "stopped", "failed"]
-    """`planned` after a dry run, and `stopped` where `until` left stages to do."""
+    status: Literal["finished", "planned", "stopped", "pruned", "failed"]
+    """`planned` after a dry run, `stopped` where `until` left stages to do, and `pruned` where a search ended it."""
     reason: str | None = None
     """Why it failed or stopped early."""
+    diverged: bool = False
+    """Whether that is why it failed."""
     run_id: str | None = None
     """MLflow's."""
     run_key: str | None = None

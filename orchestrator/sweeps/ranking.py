@@ -10,9 +10,10 @@ from orchestrator.pipeline.description import tell_how_to_predict, tell_where
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.summary import Summary
 from orchestrator.process import is_guest
-from orchestrator.sweeps.trials import Candidate
+from orchestrator.sweeps.trials import Candidate, SweepCommand
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import SweepRecord
 
 Row = dict[str, str | float | None]
 _ID_LENGTH = 8
@@ -107,9 +108,9 @@ def tell_trials(results: Sequence[tuple[Candidate, Summary]], observer: Observer
 
 
 def tell_ranking(
-    ranking: Ranking, typed: list[str], options: RunOptions, store: Store, parent: str | None, observer: Observer
+    ranking: Ranking, record: SweepRecord, command: SweepCommand, store: Store, parent: str | None, observer: Observer
 ) -> None:
-    rows = ranking.rows()
+    rows, typed, options = ranking.rows(), command.typed, command.options
     cells = [[_cell(column, value) for column, value in row.items()] for row in rows]
     title = f"Ranked by {'the mean over seeds of ' * ranking.over_seeds}{ranking.monitor}"
     observer.table(title, list(rows[0]), cells)

@@ -16,8 +16,7 @@ from orchestrator.data.memory import InMemory
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.ranking import rank
-from orchestrator.sweeps.sweep import Result
-from orchestrator.sweeps.trials import MAX_TRIALS, NEVER_SWEPT, Axis
+from orchestrator.sweeps.trials import MAX_TRIALS, NEVER_SWEPT, Axis, Result
 from orchestrator.tracking.tables import plain_table
 from orchestrator.workspace.records import common_monitor
 

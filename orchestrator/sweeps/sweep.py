@@ -12,30 +12,34 @@ from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.pipeline.stages.stage import TRAIN, stage_table
 from orchestrator.pipeline.summary import StageSummary, Summary, Trial
+from orchestrator.sweeps.conclusion import conclude
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.observers import Unrepeated
 from orchestrator.sweeps.planning import Planned, SweepPlan, plan_sweep
-from orchestrator.sweeps.ranking import Ranking, rank, tell_ranking, tell_trials
-from orchestrator.sweeps.trials import Candidate
+from orchestrator.sweeps.ranking import tell_ranking, tell_trials
+from orchestrator.sweeps.trials import Candidate, Result, SweepCommand
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.files import explaining_full_disk
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.locks import holding
-from orchestrator.workspace.lookup import mark_reported
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import SweepRecord, common_monitor, read_sweep, record_lock
 
 Launch = Callable[[Sequence[TrialJob], Path, Observer], None]
 """Runs the jobs, anywhere and in any order. The folder is for its own files."""
-Result = tuple[Candidate, Summary]
 
 
 def run_sweep(
-    candidates: Sequence[Candidate], typed: list[str], launch: Launch, console: Observer, *, elsewhere: bool = False
+    candidates: Sequence[Candidate],
+    command: SweepCommand,
+    launch: Launch,
+    console: Observer,
+    *,
+    elsewhere: bool = False,
 ) -> list[Result]:
-    """`typed` are the command's overrides, with no password in them. A failed trial is a result, not an error.
+    """A failed trial is a result, not an error.
 
     Where the trials run `elsewhere`, this machine may lack their device."""
     if Cluster.from_environment().workers > 1 and not candidates[0].options.dry_run:
@@ -43,7 +47,7 @@ def run_sweep(
         raise InputError(Problem("a sweep cannot train each trial on several machines", fix, Place("TF_CONFIG")))
     observer = Unrepeated(console)
     with explaining_full_disk(Workspace.at(candidates[0].options.workspace).root):
-        sweep = _Sweep(plan_sweep(candidates, observer, elsewhere), typed, observer)
+        sweep = _Sweep(plan_sweep(candidates, observer, elsewhere), command, observer)
         options = candidates[0].options
         return sweep.train(launch) if options.reaches(TRAIN) and not options.dry_run else sweep.stop_short()
 
@@ -67,8 +71,8 @@ def failures(results: Sequence[Result]) -> list[Problem]:
 
 
 class _Sweep:
-    def __init__(self, plan: SweepPlan, typed: list[str], observer: Unrepeated) -> None:
-        self._plan, self._typed, self._observer = plan, typed, observer
+    def __init__(self, plan: SweepPlan, command: SweepCommand, observer: Unrepeated) -> None:
+        self._plan, self._command, self._observer = plan, command, observer
         self._options = plan.trials[0].candidate.options
         self._workspace = Workspace.at(self._options.workspace)
         self._redone: set[tuple[str, str]] = set()
@@ -95,8 +99,7 @@ class _Sweep:
             try:
                 self._work(jobs, record, store, launch)
                 results = [self._result(*each) for each in zip(plan.trials, jobs, prepared, strict=True)]
-                ranking = rank([(each.varied, summary) for each, summary in results], record.monitor, record.maximise)
-                self._close(record, ranking, results)
+                ranking = conclude(workspace, record, results, self._command)
             except BaseException as error:
                 killed = isinstance(error, KeyboardInterrupt)
                 if record.status == "running":
@@ -106,7 +109,7 @@ class _Sweep:
                 raise
             finally:
                 parent = publish(store, record.key, self._observer)
-        tell_ranking(ranking, self._typed, self._options, store, parent, self._observer)
+        tell_ranking(ranking, record, self._command, store, parent, self._observer)
         return results
 
     def _work(self, jobs: list[TrialJob], record: SweepRecord, store: Store, launch: Launch) -> None:
@@ -168,25 +171,10 @@ class _Sweep:
             tags=plan.tags,
             monitor=monitor,
             maximise=next(trial.maximise for trial in plan.trials if trial.monitor == monitor),
-            overrides=[text for text in self._typed if text.partition("=")[0] not in RunOptions.model_fields],
+            overrides=[text for text in self._command.typed if text.partition("=")[0] not in RunOptions.model_fields],
         )
 
     def _result(self, trial: Planned, job: TrialJob, prepared: dict[str, StageSummary]) -> Result:
         summary = job.summary() or job.failure("it was stopped before its end, or its process died")
         summary.stages |= prepared
         return trial.candidate, summary
-
-    def _close(self, record: SweepRecord, ranking: Ranking, results: list[Result]) -> None:
-        """Saves only what has changed, since a changed record is published again."""
-        before, failed = record.model_copy(deep=True), len(failures(results))
-        record.status = "failed" if failed == len(results) else "finished"
-        record.reason = f"{failed} of {len(results)} trials failed" if failed else None
-        record.table, record.tags = ranking.rows(), self._plan.tags | record.tags
-        record.winner, record.metrics = None, {}
-        if ranking.winner:
-            winner = ranking.winner[1]
-            record.winner, record.metrics, record.pipeline = winner.run_key, winner.metrics, winner.pipeline
-        if record != before:
-            record.ended = time.time()
-            record.save(self._workspace)
-        mark_reported(self._workspace, record)

@@ -10,16 +10,19 @@ from orchestrator.config.document import Document, read_document
 from orchestrator.config.locating import EXPERIMENT, find_pipeline, named_pipelines
 from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, Problem, Problems
-from orchestrator.pipeline.run_options import RunOptions, compose
+from orchestrator.pipeline.run_options import MAX_TRIALS, RunOptions, compose
+from orchestrator.pipeline.summary import Summary
 
-MAX_TRIALS = 1000
 NEVER_SWEPT = {*RunOptions.model_fields, "tracking.uri"}
 """One sweep has one of each."""
+FOLD = "data.fold"
+REPEATS = ("seed", "data.split_seed", FOLD)
+"""Trials that differ only in these are one setting, measured again."""
 MISTYPED_PIPELINE = "mistyped pipeline"
 """The kind of problem of an override that was meant to choose the pipeline."""
 
 Axis = list[Override]
-"""The values of one key."""
+"""The values of one key. For a search, it may be one whose value is an `Interval`."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,20 @@ class Candidate:
     @property
     def name(self) -> str:
         return " ".join(map(str, self.varied)) or self.document.name
+
+
+Result = tuple[Candidate, Summary]
+
+
+@dataclass(frozen=True)
+class SweepCommand:
+    """What was asked for."""
+
+    axes: Sequence[Axis]
+    """Of all keys that were given, swept or not. `folds=K` has no axis of `FOLD` here."""
+    typed: list[str]
+    """The overrides, with no password in them."""
+    options: RunOptions
 
 
 def candidates(

@@ -15,7 +15,7 @@ from orchestrator.workspace.layout import Workspace
 
 RECORD = "record.json"
 API_COMMAND = "orchestrator.run()"
-Status = Literal["running", "finished", "failed", "killed"]
+Status = Literal["running", "finished", "pruned", "failed", "killed"]
 _RESULTS = "endings"
 
 
@@ -90,9 +90,17 @@ class SweepRecord(Record):
     """The key of the best run."""
     table: list[dict[str, str | float | None]] = []
     """The ranking, best first."""
+    remarks: list[str] = []
+    """What a reader of the ranking must know, in sentences."""
+    commands: dict[str, str] = {}
+    """What to run next, each under its purpose."""
 
     def folder(self, workspace: Workspace) -> Path:
         return workspace.sweeps / self.key
+
+    def results(self, workspace: Workspace) -> Path:
+        """The folder of its page and its out-of-fold predictions."""
+        return self.folder(workspace) / "results"
 
 
 def record_lock(workspace: Workspace, key: str) -> FileLock:
