@@ -23,6 +23,8 @@ KEY_TAG = "orchestrator.key"
 IDENTITY_TAG = "orchestrator.identity"
 REPORTED_TAG = "orchestrator.reported"
 RISING_TAG = "orchestrator.rising"
+STATUS_TAG = "status"
+"""It is `pruned` on a trial that a search has ended, and absent otherwise."""
 SNAPSHOTS = "snapshots"
 # MLflow's limits, in characters.
 _LONGEST_NAME = 240
@@ -39,6 +41,11 @@ class SourceFile:
 
 def identity(record: Record) -> str:
     return f"{record.key}-{record.started!r}"
+
+
+def status(record: Record) -> str:
+    """MLflow has no status for a pruned trial, and draws KILLED as it does FAILED."""
+    return "FINISHED" if record.status == "pruned" else record.status.upper()
 
 
 def last_iteration(record: RunRecord) -> int:
@@ -119,6 +126,9 @@ def tags(store: Store, record: RunRecord | SweepRecord) -> dict[str, str]:
         own["best_iteration"] = record.best_iteration
         own["final_iteration"] = record.final_iteration
         own[RISING_TAG] = record.rising
+        if record.status == "pruned":
+            own[STATUS_TAG], own["mlflow.runName"] = "pruned", f"✂ {record.name}"
+            own["mlflow.note.content"] = f"Pruned, so it has no model: {record.reason}"
         # Release 1.0 recorded the arguments of any program that called it.
         is_users = "command" in record.settings.get("tracking", {}).get("tags", {})
         if not is_users and not _OUR_COMMAND.match(record.tags.get("command", "run")):

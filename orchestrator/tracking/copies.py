@@ -19,13 +19,13 @@ def published_id(store: Store, record: RunRecord | SweepRecord) -> str | None:
         whole = _is_whole_here(store, record, receipt, model is not None)
     else:
         info = _on_server(store, receipt)
-        whole = info.get("lifecycle_stage") == "active" and info.get("status") == record.status.upper()
+        whole = info.get("lifecycle_stage") == "active" and info.get("status") == contents.status(record)
     return receipt.run_id if whole else None
 
 
 def _is_whole_here(store: Store, record: Record, receipt: Receipt, has_model: bool) -> bool:
     run = local.stored_run(store.workspace, receipt.run_id) if local.is_in_place(store.workspace) else None
-    if run is None or run.deleted or run.status != record.status.upper():
+    if run is None or run.deleted or run.status != contents.status(record):
         return False
     names = [*receipt.files, *([RANKING] if isinstance(record, SweepRecord) and record.table else [])]
     if has_model:

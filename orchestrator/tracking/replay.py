@@ -20,7 +20,7 @@ from orchestrator.workspace.records import Record, RunRecord, SweepRecord, read_
 Point = tuple[str, float, float, int]
 """A metric's name, value, time and step."""
 _SECONDS_AT_RISK = 5
-_OF_THE_STATE = re.compile(r"(orchestrator|changed|best)\..+|mlflow\.parentRunId|reason|winner|best_iteration")
+_OF_THE_STATE = re.compile(r"(orchestrator|changed|best)\..+|mlflow\.parentRunId|reason|status|winner|best_iteration")
 
 
 def replay(store: Store, key: str) -> tuple[str | None, float]:
@@ -64,7 +64,7 @@ def _replay(client: Client, store: Store, record: RunRecord | SweepRecord) -> st
             log_model(client, store, receipt.run_id, model, record.folder(workspace), sha256, renew)
         receipt.model, receipt.digest = stamp, contents.digest(record, tags, files, stamp)
     finally:  # Last, so that a finished run has everything; but files that are refused must not keep it RUNNING.
-        client.set_terminated(receipt.run_id, record.status.upper(), int((record.ended or time.time()) * 1000))
+        client.set_terminated(receipt.run_id, contents.status(record), int((record.ended or time.time()) * 1000))
         receipt.status = record.status
         write_receipt(workspace, record, store.key, receipt)
     return receipt.run_id
