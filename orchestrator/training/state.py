@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Pace(NamedTuple):
     """Which update this is, from 1."""
     late_rate: Tensor
     late_count: Tensor
-    """Those two for the layers that have waited for the head."""
+    """Those two for the layers below the head. They differ where those have waited for it."""
     average_share: Tensor
     """Of the new weights in their moving average."""
     partner_share: Tensor
@@ -55,6 +56,13 @@ class Replica:
     def snapshot(self, iteration: int, notes: dict[str, Any]) -> Snapshot:
         raw = _values({name: self.weights[name] for name in self.averages})
         return Snapshot(iteration, _values(self.model_weights), tuple(map(_values, self.history)), notes, raw)
+
+    def restore(self, start: Snapshot) -> None:
+        """Of this device alone: other workers hear nothing of it."""
+        groups = [(self.weights, {**start.weights, **start.raw}), (self.averages, start.weights), (self.sums, {})]
+        for variables, values in (*groups, *zip_longest(self.history, start.history, fillvalue={})):
+            for name, variable in variables.items():
+                variable.assign(values[name] if values else np.zeros(variable.shape, np.float32), read_value=False)
 
 
 def _values(variables: Variables) -> Arrays:
@@ -135,9 +143,7 @@ def apply_update(replica: Replica, job: TrainingJob, gradients: Mapping[str, Ten
         if decay is not None and not rule.decoupled:
             gradient = gradient + decay
         depth = job.depths.get(name, 0)
-        rate, count = (
-            (pace.late_rate, pace.late_count) if depth and job.schedule.head_first else (pace.rate, pace.count)
-        )
+        rate, count = (pace.late_rate, pace.late_count) if depth else (pace.rate, pace.count)
         rate = rate * (parameter.lr_mult * solver.layer_decay**depth)
         coefficients = Coefficients(rate, count, solver.momentum, solver.momentum2, solver.rms_decay, solver.delta)
         change, history = rule.update(gradient, tuple(slot[name] for slot in replica.history), coefficients)

@@ -78,6 +78,14 @@ class Step:
         self._dtype = compute_dtype(solver.precision, devices.kind)
         self.loss_scale = LossScale.resumed(self._dtype, start.notes)
         self.replicas = make_replicas(job.network, solver, start, devices)
+        self._traced: dict[tuple[str, ...], Any] = {}
+        self._compile(self._learning_at(start.iteration))
+
+    def restart(self, job: TrainingJob, start: Snapshot) -> None:
+        """Makes it as a new one would be, without tracing again. The job may differ only in its rates and lengths."""
+        self._job, self.loss_scale = job, LossScale.resumed(self._dtype, start.notes)
+        for replica in self.replicas:
+            replica.restore(start)
         self._compile(self._learning_at(start.iteration))
 
     def _learning_at(self, iteration: int) -> list[str]:
@@ -88,13 +96,19 @@ class Step:
 
     def _compile(self, learning: list[str]) -> None:
         """For these parameters alone, so that the backward pass ends at the lowest of them."""
-        job, self._learning = self._job, learning
+        self._learning = learning
+        if (names := tuple(learning)) not in self._traced:
+            self._traced[names] = self._trace()
+        self.compiled = self._traced[names]
+
+    def _trace(self) -> Any:
+        job, learning = self._job, self._learning
         size = sum(math.prod(job.network.parameters[name].shape) for name in learning)
         self._fuses_update = self._xla or (self._devices.kind == "cpu" and size >= _WORTH_FUSING)
         partners = 1 if job.preprocessing.options.mixup else 0
         specs = [batch_spec(job.train.fields, None, len(share) + partners) for share in self._shares]
         numbers = tf.TensorSpec((None,), tf.float64)
-        self.compiled = tf.function(self._block, autograph=False).get_concrete_function(specs, numbers)
+        return tf.function(self._block, autograph=False).get_concrete_function(specs, numbers)
 
     def run(self, block: IterationBlock, stop_signal: int = 0) -> Outcome:
         first = block.iterations.start
@@ -113,7 +127,7 @@ class Step:
         return Pace(
             rate=schedule.learning_rate(iteration),
             count=iteration + 1,
-            late_rate=schedule.late_rate(iteration) if schedule.head_first else 0,
+            late_rate=schedule.late_rate(iteration),
             late_count=iteration + 1 - schedule.head_first,
             average_share=1 - schedule.ema_decay(iteration),
             partner_share=partner_share(self._job.seed, alpha, iteration) if alpha else 0,
