@@ -33,10 +33,13 @@ def run(pipeline: PipelineLike, overrides: Overrides = None, *, progress: bool =
     Raises `InputError` with every mistake found, or `RunError` if the run fails.
     """
     from orchestrator.cli.summaries import run_and_summarise
-    from orchestrator.sweeps.trials import candidates
+    from orchestrator.sweeps.trials import Space
 
-    axes, problems = _fixed(overrides)
-    (candidate,) = candidates(axes, problems, None, _document(pipeline))
+    space = Space(*_fixed(overrides), None, _document(pipeline))
+    if space.options.folds:
+        fix = 'call orchestrator.sweep(pipeline, {}, {"folds": 5}), which returns them all'
+        raise InputError(Problem("each fold is a run of its own", fix, key=("folds",)))
+    (candidate,) = space.grid()
     return run_and_summarise(candidate.document, candidate.options, _observer(progress)).with_history()
 
 
@@ -51,26 +54,24 @@ def sweep(
     """Does what `run -m` does, one trial after the other, and returns the trials, best first.
 
     `values` are `{"solver.base_lr": [0.1, 0.01]}` or `["solver.base_lr=0.1,0.01"]`, and every combination is a trial.
+    An interval, such as `{"solver.base_lr": "tag(log,interval(1e-5,1))"}` with the override `trials`, is searched.
     `overrides` hold for all trials. Each trial is a summary, with its `settings` and `rank`. One that fails raises
     nothing, and comes last. Raises `InputError`, before any training, with the mistakes of all trials.
     """
-    from orchestrator.cli.override_grammar import parse_overrides
     from orchestrator.cli.summaries import check_summary_path, write_summary
-    from orchestrator.sweeps.results import axes_of, ranked
-    from orchestrator.sweeps.sweep import in_turn, run_sweep
-    from orchestrator.sweeps.trials import SweepCommand, as_typed, candidates
+    from orchestrator.sweeps.launch import Launch
+    from orchestrator.sweeps.results import ranked
+    from orchestrator.sweeps.sweep import run_sweep
+    from orchestrator.sweeps.trials import Space, as_typed
 
     fixed, problems = _fixed(overrides)
-    swept, more = (
-        (axes_of(values), []) if isinstance(values, Mapping) else parse_overrides(_texts(values, "values"), True)
-    )
+    swept, more = _swept(values)
     axes = [*fixed, *swept]
-    found = candidates(axes, problems + more, None, _document(pipeline))
-    check_summary_path(found[0].options.summary)
-    results = run_sweep(
-        found, SweepCommand(axes, list(map(as_typed, axes)), found[0].options), in_turn, _observer(progress)
-    )
-    write_summary(found[0].options.summary, [summary for _, summary in results])
+    space = Space(axes, problems + more, None, _document(pipeline))
+    check_summary_path(space.options.summary)
+    outcome = run_sweep(space, list(map(as_typed, axes)), Launch(), _observer(progress))
+    results = outcome.results
+    write_summary(space.options.summary, [summary for _, summary in results])
     return ranked(results, swept)
 
 
@@ -116,6 +117,21 @@ def _fixed(overrides: Overrides) -> tuple[list["Axis"], list[Problem]]:
     if isinstance(overrides, Mapping):
         return [[override(key, value)] for key, value in overrides.items()], []
     return parse_overrides(_texts(() if overrides is None else overrides, "overrides"), multirun=False)
+
+
+def _swept(values: Mapping[str, Any] | Iterable[str]) -> tuple[list["Axis"], list[Problem]]:
+    from orchestrator.cli.override_grammar import INTERVAL, parse_overrides
+    from orchestrator.sweeps.results import axes_of
+
+    if not isinstance(values, Mapping):
+        return parse_overrides(_texts(values, "values"), multirun=True)
+    axes, problems = [], []
+    for axis in axes_of(values):
+        is_interval = len(axis) == 1 and isinstance(axis[0].value, str) and INTERVAL.match(axis[0].value)
+        parsed, more = parse_overrides([str(axis[0])], multirun=True) if is_interval else ([axis], [])
+        axes += parsed
+        problems += more
+    return axes, problems
 
 
 def _texts(given: Any, argument: str) -> list[str]:

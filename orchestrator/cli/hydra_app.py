@@ -43,7 +43,10 @@ _CONFIG = "config"
 _GROUP = "trial"
 _EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 _REFUSED = {
-    "hydra/sweeper": ("only Hydra's basic sweeper is supported", "list the values: -m solver.base_lr=0.1,0.01"),
+    "hydra/sweeper": (
+        "no other sweeper is needed",
+        "list the values, or search them with Optuna: -m 'solver.base_lr=tag(log,interval(1e-5,1))' trials=16",
+    ),
     "hydra.sweeper.params": ("a sweep's values are given as overrides", "list them: -m solver.base_lr=0.1,0.01"),
     "hydra.mode": ("the mode is chosen by a flag", "add -m for a sweep"),
     "hydra.job.chdir": ("a run never changes folder", "workspace=DIR says where it writes"),
@@ -72,7 +75,7 @@ class HydraApp:
 
     def show(self, flags: Namespace, job: Job) -> None:
         """For the flags that print something instead of running."""
-        with self._entered(job) as (hydra, overrides):
+        with self.entered(job) as (hydra, overrides):
             if flags.cfg:
                 # The job comes resolved. Resolving it again would take the escapes off its plain `${`.
                 hydra.show_cfg(_CONFIG, overrides, flags.cfg, flags.package, flags.resolve and flags.cfg != "job")
@@ -83,7 +86,7 @@ class HydraApp:
 
     def settings(self) -> DictConfig:
         """Hydra's own, as the overrides leave them."""
-        with self._entered({}) as (hydra, overrides):
+        with self.entered({}) as (hydra, overrides):
             settings: DictConfig = hydra.compose_config(_CONFIG, overrides, RunMode.RUN).hydra
         return settings
 
@@ -92,7 +95,7 @@ class HydraApp:
         if not self.overrides and not self.config_dir:  # With nothing to compose, its start would only be a wait.
             task()
             return
-        with self._entered(job()) as (hydra, overrides):
+        with self.entered(job()) as (hydra, overrides):
             config, context = _started(hydra, overrides, RunMode.RUN)
             context.callbacks.on_run_start(config=config, config_name=_CONFIG)
             result = run_job(lambda _: task(), config, "hydra.run.dir", None, context)
@@ -100,30 +103,8 @@ class HydraApp:
         if result.status == JobStatus.FAILED:
             raise result._return_value
 
-    def multirun(self, task: Callable[[int], object], jobs: Sequence[Job], settings: Sequence[str]) -> None:
-        """Has the launcher call `task` with each trial's index. `settings` win over the user's.
-
-        Only the callbacks hear of a task's error. `Hydra.multirun` would end the sweep with it.
-        """
-        names = [f"number{index}" for index in range(len(jobs))]
-        for name, job in zip(names, jobs, strict=True):
-            _store(name, job)
-        shared = functools.reduce(_shared, ({key: job[key] for key in job if key != "hydra"} for job in jobs))
-        with self._entered(shared) as (hydra, overrides):
-            overrides = [f"{_GROUP}=choice({','.join(names)})", *overrides, *settings]
-            config, context = _started(hydra, overrides, RunMode.MULTIRUN)
-            context.callbacks.on_multirun_start(config=config, config_name=_CONFIG)
-            sweeper: Any = Plugins.instance().instantiate_sweeper(
-                config=config,
-                hydra_context=context,
-                task_function=lambda _: task(names.index(HydraConfig.get().runtime.choices[_GROUP])),
-            )
-            sweeper.launcher = _Unheeded(sweeper.launcher)
-            sweeper.sweep(arguments=list(config.hydra.overrides.task))
-            context.callbacks.on_multirun_end(config=config, config_name=_CONFIG)
-
     @contextmanager
-    def _entered(self, job: Job) -> Iterator[tuple[Hydra, list[str]]]:
+    def entered(self, job: Job) -> Iterator[tuple[Hydra, list[str]]]:
         """The one way into Hydra, set up as `hydra.main` would, which reads only `sys.argv` and exits on a mistake."""
         version.setbase("1.3")
         _store("composed", job)
@@ -141,6 +122,43 @@ class HydraApp:
             GlobalHydra.instance().clear()
 
 
+class Multirun:
+    """One sweep, to Hydra's callbacks, however many times trials are launched."""
+
+    def __init__(self, app: HydraApp) -> None:
+        self._app, self.launched = app, 0
+        self._begun: tuple[DictConfig, Callbacks] | None = None
+
+    def launch(self, task: Callable[[int], object], jobs: Sequence[Job], settings: Sequence[str]) -> None:
+        """Has the launcher call `task` with each trial's index. `settings` win over the user's.
+
+        Only the callbacks hear of a task's error. `Hydra.multirun` would end the sweep with it.
+        """
+        names = [f"number{index}" for index in range(len(jobs))]
+        for name, job in zip(names, jobs, strict=True):
+            _store(name, job)
+        shared = functools.reduce(_shared, ({key: job[key] for key in job if key != "hydra"} for job in jobs))
+        with self._app.entered(shared) as (hydra, overrides):
+            overrides = [f"{_GROUP}=choice({','.join(names)})", *overrides, *settings]
+            config, context = _started(hydra, overrides, RunMode.MULTIRUN)
+            if self._begun is None:
+                self._begun = config, context.callbacks
+                context.callbacks.on_multirun_start(config=config, config_name=_CONFIG)
+            sweeper: Any = Plugins.instance().instantiate_sweeper(
+                config=config,
+                hydra_context=HydraContext(hydra.config_loader, self._begun[1]),
+                task_function=lambda _: task(names.index(HydraConfig.get().runtime.choices[_GROUP])),
+            )
+            sweeper.launcher = _Unheeded(sweeper.launcher, self.launched)
+            self.launched += len(jobs)
+            sweeper.sweep(arguments=list(config.hydra.overrides.task))
+
+    def end(self) -> None:
+        if self._begun:
+            config, callbacks = self._begun
+            callbacks.on_multirun_end(config=config, config_name=_CONFIG)
+
+
 def _started(hydra: Hydra, overrides: list[str], mode: RunMode) -> tuple[DictConfig, HydraContext]:
     config = hydra.compose_config(_CONFIG, [*overrides, f"hydra.mode={mode.name}"], mode, with_log_configuration=True)
     return config, HydraContext(hydra.config_loader, Callbacks(config))
@@ -151,9 +169,11 @@ class _Unheeded:
     """A launcher whose results the sweeper does not see."""
 
     launcher: Launcher
+    earlier: int
+    """The jobs of earlier launches, which its numbers follow."""
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> list[JobReturn]:
-        self.launcher.launch(job_overrides, initial_job_idx)
+        self.launcher.launch(job_overrides, self.earlier + initial_job_idx)
         return []
 
 

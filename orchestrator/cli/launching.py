@@ -2,60 +2,73 @@
 
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Self
 
 from hydra.core.utils import env_override
 
-from orchestrator.cli.hydra_app import HydraApp, job_of, quoted
+from orchestrator.cli.hydra_app import HydraApp, Multirun, job_of, quoted
 from orchestrator.errors import InputError, Place, Problem, hide_passwords
 from orchestrator.sweeps.job import TrialJob
-from orchestrator.sweeps.sweep import require_gpu
+from orchestrator.sweeps.launch import Launch, require_gpu
 from orchestrator.sweeps.workers import URI_VARIABLE, Slots, Worker, holding_leash, tracked_at
 from orchestrator.workspace.observer import Observer
 
 _BESIDE = ("JoblibLauncher", "LocalLauncher")
 """Those that start other processes on this machine."""
+_ON_A_CLUSTER = 4
+"""Trials in a round of a search. More would wait less, and learn less from each other."""
 
 
-class HydraLauncher:
-    def __init__(self, app: HydraApp, typed: Mapping[str, Sequence[str]] | None = None) -> None:
-        """`typed` has the overrides that would run each trial on its own, by the trial's name."""
-        self._app, self._typed = app, typed or {}
+class HydraLauncher(Launch):
+    """A search calls it for each round. Hydra's callbacks hear of one sweep, which ends with the `with` block."""
+
+    def __init__(self, app: HydraApp, typed: Sequence[str] = ()) -> None:
+        """`typed` are the command's overrides."""
+        self._multirun, self._typed = Multirun(app), typed
         self._settings = app.settings()
         self._kind = str(self._settings.launcher._target_).rpartition(".")[2]
+        self.is_elsewhere = self._kind not in {"BasicLauncher", *_BESIDE}
 
-    @property
-    def is_elsewhere(self) -> bool:
-        return self._kind not in {"BasicLauncher", *_BESIDE}
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self._multirun.end()
+
+    def width(self, device: str, trials: int) -> int:
+        if self._kind in _BESIDE:
+            return Slots.share(Path(), self._wanted(), trials, device).count
+        return self._wanted() or _ON_A_CLUSTER if self.is_elsewhere else 1
 
     def check(self) -> None:
         if self._kind == "SlurmLauncher" and not shutil.which("sbatch"):
             fix = "give the command on a cluster's login node, or use hydra/launcher=joblib on this machine"
             raise InputError(Problem("Slurm's `sbatch` is not on PATH", fix, Place("hydra/launcher=submitit_slurm")))
 
-    def __call__(self, jobs: Sequence[TrialJob], folder: Path, observer: Observer) -> None:
+    def __call__(self, jobs: Sequence[TrialJob], folder: Path, observer: Observer, trials: int) -> None:
         logs = self._settings.sweep.dir or folder
         device, settings = jobs[0].options.device, [f"hydra.sweep.dir={quoted(logs)}"]
         # A launcher sends every trial's configuration along with each trial, which only callbacks are worth.
         heard = [
-            job_of(job.document, job.options, self._typed.get(job.trial.name, ())) if self._settings.callbacks else {}
-            for job in jobs
+            job_of(job.document, job.options, self._alone(job)) if self._settings.callbacks else {} for job in jobs
         ]
         is_local = self._kind in _BESIDE
-        slots = Slots.share(folder, self._wanted(), len(jobs), device) if is_local else None
+        slots = Slots.share(folder, self._wanted(), trials, device) if is_local else None
         in_this_process = self._kind == "BasicLauncher"
         if slots and self._kind == "JoblibLauncher":
             settings.append(f"hydra.launcher.n_jobs={slots.count}")
             in_this_process = slots.count == 1  # For one job at a time, joblib starts no worker.
         if in_this_process:
             require_gpu(device)
-            self._app.multirun(lambda index: jobs[index].attempt(observer), heard, settings)
+            self._multirun.launch(lambda index: jobs[index].attempt(observer), heard, settings)
             return
-        if slots:
-            observer.note(f"Running {len(jobs)} trials, {slots}.")
-        if self._kind != "JoblibLauncher":
+        if slots and not self._multirun.launched:
+            observer.note(f"Running {trials} trials, {slots}.")
+        if self._kind != "JoblibLauncher" and not self._multirun.launched:
             observer.note(f"The trials' logs are in {logs}")
 
         # Launchers write what they send to files, so an address with a password goes through the environment.
@@ -64,11 +77,17 @@ class HydraLauncher:
         with env_override({URI_VARIABLE: str(uri)}), holding_leash(folder) if slots else nullcontext() as leash:
             try:
                 worker = Worker([tracked_at(job, None) for job in jobs], command, slots, leash)
-                self._app.multirun(worker, heard, settings)
+                self._multirun.launch(worker, heard, settings)
             except Exception as error:
                 if not type(error).__module__.startswith(("joblib.", "submitit.")):
                     raise
                 observer.warn(f"The launcher lost a trial: {hide_passwords(str(error)).strip()}")
+
+    def _alone(self, job: TrialJob) -> list[str]:
+        """The overrides of the trial's own run."""
+        typed = {text.lstrip("+").partition("=")[0]: text for text in self._typed}
+        own = typed | {each.key: str(each) for each in job.varied}
+        return [text for key, text in own.items() if key not in ("folds", "trials")]
 
     def _wanted(self) -> int | None:
         count = self._settings.launcher.get("n_jobs", -1)

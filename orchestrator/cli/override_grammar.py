@@ -1,26 +1,31 @@
 """Overrides as people type them: Hydra's grammar, widened so that any name and any path can be given as it is."""
 
 import itertools
+import math
 import os
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from types import NoneType
 from typing import Any
 from urllib.parse import quote, unquote
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, QuotedString
+from hydra.core.override_parser.types import Glob, IntervalSweep, QuotedString
 from hydra.errors import HydraException
 
 from orchestrator.config.locating import group_options, is_group, named_pipelines
 from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, Place, Problem, Problems, hide_passwords
 from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE
-from orchestrator.sweeps.trials import MAX_TRIALS, MISTYPED_PIPELINE, NEVER_SWEPT, Axis
+from orchestrator.pipeline.run_options import MAX_TRIALS
+from orchestrator.sweeps.interval import Interval
+from orchestrator.sweeps.trials import MISTYPED_PIPELINE, NEVER_SWEPT, REPEATS, Axis
 
 _FUNCTION = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float|bool|str)\(")
+INTERVAL = re.compile(r"\s*((tag|int|float)\s*\([^()]*)*interval\s*\(")
 _NO_TEXT = re.compile(r"(?<![^,\[( ])(?=[-+.\d]|(?:true|false|inf|nan)\b(?!\()).", re.IGNORECASE)
 """The first letter of what Hydra may read as a number or a flag."""
 _KEPT = string.punctuation.replace("%", "") + " \t"
@@ -71,6 +76,12 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
         return [Override(key, None if typed == "null" else _text(typed))]
     if THOUSANDS_OR_WHOLE.fullmatch(typed) or RUN_ID.fullmatch(typed):
         return [Override(key, typed)]
+    if INTERVAL.match(typed) and not _exists(typed):
+        if not multirun:
+            raise refuse("an interval gives many values", "to search it, add -m and trials=16")
+        if key in {"pipeline", *REPEATS, *NEVER_SWEPT} or is_group(key, config_dir):
+            raise refuse("this key has no best value between two others", f"list its values, as in {key}=a,b,c")
+        return [Override(key, _interval(typed, refuse))]
     try:
         values, swept = _values(key, typed, config_dir)
     except (HydraException, RecursionError, ValueError) as error:
@@ -87,6 +98,27 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
     if not values or len(values) > MAX_TRIALS:
         raise refuse(f"this gives {'too many' if values else 'no'} values", f"sweep from 1 to {MAX_TRIALS} values")
     return [Override(key, value) for value in values]
+
+
+def _interval(typed: str, refuse: Callable[[str, str], InputError]) -> Interval:
+    try:
+        parsed = OverridesParser.create().parse_override(f"key={quote(typed, _KEPT, errors='surrogateescape')}").value()
+    except (HydraException, RecursionError):
+        parsed = None
+    if not isinstance(parsed, IntervalSweep) or not math.isfinite((high := parsed.end) - (low := parsed.start)):
+        fix = "write interval(0,0.5), int(interval(16,256)) or tag(log,interval(1e-5,1))"
+        raise refuse("an interval is two finite numbers", fix)
+    if unknown := sorted(tag for tag in parsed.tags if tag.lower() != "log"):
+        raise refuse(f"`{unquote(unknown[0])}` is not a known tag", "the only one is `log`: tag(log,interval(1e-5,1))")
+    interval = Interval(low, high, log=bool(parsed.tags), whole=isinstance(low, int))
+    if low > high:
+        raise refuse("the interval's ends are reversed", f"write {replace(interval, low=high, high=low)}")
+    if math.isclose(low, high):
+        raise refuse(f"both ends of the interval are {low:g}", "give that one value, or a wider interval")
+    if interval.log and low <= 0:
+        fix = f"start it above 0, such as at {1 if interval.whole else '1e-6'}, or leave out tag(log,...)"
+        raise refuse("a logarithmic interval cannot reach 0", fix)
+    return interval
 
 
 def _values(key: str, typed: str, config_dir: Path | None = None) -> tuple[list[Any], bool]:

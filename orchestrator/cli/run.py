@@ -38,6 +38,7 @@ Usage:
   run pipeline=NAME|FILE [KEY=VALUE ...]
   run pipeline=animals.yaml solver.base_lr=0.001 network.layers.conv1.num_output=64
   run -m pipeline=mytask solver.base_lr=0.1,0.01 solver.batch_size=32,64
+  run -m pipeline=mytask 'solver.base_lr=tag(log,interval(1e-5,1))' solver.batch_size=16,64 trials=16
 
 Pipelines (pipelines/NAME.yaml here, else the bundled one; `orchestrator init DATA --out FILE` writes one):
   {", ".join(named_pipelines())}
@@ -50,6 +51,8 @@ Keys of the run:
   force=STAGE          do that stage and those after it again
   summary=FILE         write the summary as JSON; for a sweep, a list of them
   plugins=FILE.py      run this Python file for your own layers and losses; [A.py,B.py] for several
+  trials=N             with -m: search interval(a,b), int(interval(a,b)) or tag(log,interval(a,b)) with N trials
+  folds=K              cross-validate on K parts of data.train, in place of data.val
 
 Any key of the pipeline file can be given too, whether or not the file has it, and KEY=null removes one.
 `orchestrator schema` describes them all.
@@ -61,7 +64,7 @@ Groups (your own options are conf/GROUP/NAME.yaml here, for `experiment` and for
 {own_lines}  hydra/launcher=NAME  runs a sweep's trials side by side: joblib, submitit_local, submitit_slurm
 
 Flags:
-  -m, --multirun       sweep every combination of a,b,c or range(1,4) or glob(*)
+  -m, --multirun       sweep every combination of a,b,c or range(1,4) or glob(*), or search intervals
   --cfg job            print it all as one file, to save and run; --resolve also fills in ${{...}}
   --config-dir DIR     a folder like conf/, which wins over it and may hold Hydra's own groups
   --hydra-help         Hydra's other flags

@@ -16,7 +16,7 @@ from orchestrator.config.standalone import standalone
 from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
 from orchestrator.options import each_text
 from orchestrator.pipeline.run_options import RunOptions
-from orchestrator.sweeps.trials import Axis, Candidate, SweepCommand, candidates, combinations
+from orchestrator.sweeps.trials import Axis, Space, chosen_pipeline, read_pipelines
 from orchestrator.tracking.console import Console, PlanConsole
 from orchestrator.tracking.tables import printable
 
@@ -30,35 +30,30 @@ def run_command(arguments: list[str]) -> None:
     if flags.cfg or flags.info or flags.hydra_help:
         app.show(flags, _job(axes, problems, flags))
         return
-    found = candidates(axes, problems, flags.config_dir)
-    console = PlanConsole() if found[0].options.dry_run else Console()
-    if flags.multirun:
-        _sweep(app, found, axes, texts, console)
+    space = Space(axes, problems, flags.config_dir)
+    console = PlanConsole() if space.options.dry_run else Console()
+    if flags.multirun or space.options.folds:
+        _sweep(app, space, texts, console)
     else:
-        (only,) = found
+        (only,) = space.grid()
         app.run(
             lambda: run_and_summarise(only.document, only.options, console),
             lambda: job_of(only.document, only.options, texts),
         )
 
 
-def _sweep(app: HydraApp, found: list[Candidate], axes: list[Axis], texts: list[str], console: Console) -> None:
+def _sweep(app: HydraApp, space: Space, texts: list[str], console: Console) -> None:
     from orchestrator.cli.launching import HydraLauncher
-    from orchestrator.sweeps.sweep import failures, run_sweep
+    from orchestrator.sweeps.sweep import run_sweep
 
-    def alone(candidate: Candidate) -> list[str]:
-        chosen = {each.key: str(each) for each in candidate.varied}
-        return [chosen.get(text.lstrip("+").partition("=")[0], text) for text in texts]
-
-    options, launcher = found[0].options, HydraLauncher(app, {each.name: alone(each) for each in found})
-    check_summary_path(options.summary)
-    if not options.dry_run:
-        launcher.check()
-    shown = [hide_passwords(text) for text in texts]
-    results = run_sweep(found, SweepCommand(axes, shown, options), launcher, console, elsewhere=launcher.is_elsewhere)
-    write_summary(options.summary, [summary for _, summary in results])
-    if failed := failures(results):
-        raise RunError(*failed)
+    check_summary_path(space.options.summary)
+    with HydraLauncher(app, texts) as launcher:
+        if not space.options.dry_run:
+            launcher.check()
+        outcome = run_sweep(space, [hide_passwords(text) for text in texts], launcher, console)
+    write_summary(space.options.summary, [summary for _, summary in outcome.results])
+    if outcome.failures:
+        raise RunError(*outcome.failures)
 
 
 def _parse_flags(arguments: list[str]) -> argparse.Namespace:
@@ -93,7 +88,8 @@ def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -
     """The file with its overrides, for Hydra to print. The command's own keys are left out: no file may have them."""
     if not axes and not problems:
         return {}
-    written, overrides = next(combinations(axes, problems))
+    overrides = [axis[0] for axis in axes]
+    written = chosen_pipeline(read_pipelines(axes, problems), overrides)
     document = overridden(
         written, [each for each in overrides if each.key != "pipeline"], flags.config_dir, RunOptions.model_fields
     )

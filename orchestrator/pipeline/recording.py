@@ -149,7 +149,7 @@ def at_work(record: RunRecord, workspace: Workspace, *, trains: bool) -> Iterato
     record.save(workspace)
     try:
         yield
-        record.status = "finished"
+        record.status = "finished" if record.status == "running" else record.status
     except KeyboardInterrupt:
         record.status, record.reason = "killed", "interrupted"
         raise

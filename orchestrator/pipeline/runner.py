@@ -30,7 +30,9 @@ from orchestrator.pipeline.summary import RunFailed, StageSummary, Summary, Tria
 from orchestrator.tracking.contents import id_of
 from orchestrator.tracking.publish import following, publish
 from orchestrator.tracking.store import Store
+from orchestrator.training.failures import Diverged, Pruned
 from orchestrator.workspace.files import explaining_full_disk, free_bytes, require_space
+from orchestrator.workspace.journal import latest_metrics, read_events
 from orchestrator.workspace.layout import KEY, Workspace
 from orchestrator.workspace.locks import claiming, holding
 from orchestrator.workspace.lookup import mark_reported
@@ -67,6 +69,8 @@ def run_pipeline(
         raise placed(error, document) from None
     except RunError as error:
         summary.status, summary.reason = "failed", error.problems[0].message
+        if isinstance(error, Diverged):
+            summary.diverged, summary.iterations = True, error.iteration
         raise RunFailed(summary, *error.problems) from error
     return summary
 
@@ -171,7 +175,11 @@ class _Run:
         )
 
     def _recorded_stages(self, record: RunRecord) -> None:
-        self._run(stage_table()[TRAIN])
+        try:
+            self._run(stage_table()[TRAIN])
+        except Pruned as pruned:
+            self._end_pruned(record, pruned.iteration)
+            return
         result, final = self._plan.final.result, self._plan.final.iteration
         record.iterations, record.best_iteration = result.iterations, result.best_iteration
         record.final_iteration, record.reason = final if final < result.iterations else None, self._summary.reason
@@ -180,10 +188,19 @@ class _Run:
             self._run(stage)
         record.metrics |= self._summary.metrics
 
+    def _end_pruned(self, record: RunRecord, iteration: int) -> None:
+        summary, folder = self._summary, self._plan.train_folder
+        summary.status = record.status = "pruned"
+        summary.reason = record.reason = f"pruned: its {summary.monitor} was behind the other trials'"
+        summary.iterations = summary.final_iteration = record.iterations = iteration
+        summary.metrics = record.metrics = latest_metrics(read_events(folder, iteration))
+        summary.stages[TRAIN] = StageSummary(cached=False, path=str(folder))
+
     def _run(self, stage: Stage) -> None:
         plan, observer, name, began = self._plan, self._observer, stage.name, time.perf_counter()
         force = self._options.forces(name) and Cluster.from_environment().is_chief
-        cached = stage.run(plan, Context(observer, self._options.device, force, self._key))
+        pruner = self._trial.pruner if self._trial else None
+        cached = stage.run(plan, Context(observer, self._options.device, force, self._key, pruner))
         seconds = round(time.perf_counter() - began, 3)
         self._summary.stages[name] = StageSummary(cached=cached, seconds=seconds, path=str(plan.folder(name)))
         if not (cached and self._trial):

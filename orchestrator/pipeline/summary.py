@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from orchestrator.errors import Finding, Problem, RunError, counted, listing
 from orchestrator.tracking import contents
 from orchestrator.tracking.tables import number, printable
+from orchestrator.training.job import Pruner
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import read_run
@@ -24,6 +25,7 @@ class Trial:
     """What varies, in full. It is in the run's key."""
     title: str = ""
     """The run's name."""
+    pruner: Pruner | None = None
     attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
     """The same for all trials of one command, so that `force=train` does a folder that they share only once."""
 

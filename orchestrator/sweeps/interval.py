@@ -22,8 +22,12 @@ class Interval:
 
     def at(self, share: float) -> float:
         """The value that lies so far from the low end."""
+        return self.rounded(self.exactly_at(share))
+
+    def exactly_at(self, share: float) -> float:
         low, high = self.low, self.high
-        return self.rounded(low ** (1 - share) * high**share if self.log else low * (1 - share) + high * share)
+        value = low ** (1 - share) * high**share if self.log else low * (1 - share) + high * share
+        return round(value) if self.whole else float(f"{value:.12g}")
 
     def share_of(self, value: float) -> float:
         """How far it lies from the low end, from 0 to 1."""
@@ -34,7 +38,7 @@ class Interval:
         """To the few digits that a person reads and types again. A narrow interval keeps more."""
         if self.whole:
             return round(value)
-        span = min(self.high - self.low, value) if self.log else self.high - self.low
+        span = min((self.high - self.low) / 10, value if self.log else math.inf)
         decimals = _DIGITS - 1 - math.floor(math.log10(span) + 1e-9)
         near = round(value, decimals)
         return max(self.low, near if near < self.high else round(self.high - 10.0**-decimals, decimals))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.config.document import Document
+from orchestrator.config.overrides import Override
 from orchestrator.errors import OrchestratorError, Problem, hide_passwords
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
@@ -24,6 +25,7 @@ class TrialJob:
     options: RunOptions
     outcome: Path
     """Where its summary goes. A launcher that loses one worker loses the return values of all."""
+    varied: tuple[Override, ...] = ()
     told: frozenset[str] = frozenset()
     """The warnings that the sweep has already given."""
 
@@ -43,7 +45,9 @@ class TrialJob:
         except Exception as error:  # Whatever it is, it must not cost the other trials their table.
             summary = self.failure(f"{type(error).__name__}: {error}".partition("\n")[0])
             said = hide_passwords(traceback.format_exc())
-        if said is not None:
+        if summary.diverged and self.options.trials:  # A search expects some to, and needs no advice.
+            observer.note(f"Trial {self.number}: {summary.reason}")
+        elif said is not None:
             observer.warn(f"Trial {self.number} failed: {said}")
         write_text(self.outcome, summary.model_dump_json())
         if not ("train" in summary.stages and summary.stages["train"].cached):

@@ -7,8 +7,9 @@ from orchestrator.config.document import Document
 from orchestrator.errors import InputError, Problem
 from orchestrator.network.plugins import using_plugins
 from orchestrator.pipeline.description import describe, doubts, tell_findings
-from orchestrator.pipeline.plan import make_plan
+from orchestrator.pipeline.plan import Plan, make_plan
 from orchestrator.pipeline.recording import provenance
+from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import check_summary
 from orchestrator.pipeline.stages.stage import STAGES
 from orchestrator.sweeps.trials import Candidate
@@ -27,6 +28,9 @@ class Planned:
     """Of the stages before train that the sweep does for its trials."""
     monitor: str
     maximise: bool
+    seed: int
+    validation: object
+    """The same for trials that are validated on the same samples."""
 
 
 @dataclass(frozen=True)
@@ -43,42 +47,63 @@ class SweepPlan:
         return content_key(sorted(trial.identity for trial in self.trials))
 
 
-def plan_sweep(candidates: Sequence[Candidate], observer: Observer, elsewhere: bool = False) -> SweepPlan:
-    options = candidates[0].options
-    workspace, experiment = Workspace.at(options.workspace), _experiment(candidates)
-    distinct = list({each.name: each for each in candidates}.values())
-    trials: list[Planned] = []
-    mistaken: dict[Problem, list[Candidate]] = {}
-    first = None
-    pinned: dict[str, str] = {}  # Else a pipeline's own name would come to mean the trial before.
-    for candidate in distinct:
-        document = with_tracking(candidate.document, "experiment", experiment)
-        candidate = replace(candidate, document=replace(document, pinned_runs=pinned))
-        try:
-            with using_plugins(options.plugins):
-                plan = make_plan(candidate.document, workspace, observer, writable=not options.dry_run)
-            check_summary(options, plan)
-        except InputError as error:
-            for problem in error.problems:
-                mistaken.setdefault(problem, []).append(candidate)
-            continue
-        first = first or plan
-        pinned |= plan.start.run_keys
-        if plan.pipeline.tracking.uri != first.pipeline.tracking.uri:
-            message, fix = "the trials name different MLflow stores", "give one for all: tracking.uri=..."
-            mistaken.setdefault(candidate.document.place(Problem(message, fix, key=("tracking", "uri"))), [])
+class Planner:
+    def __init__(self, options: RunOptions, observer: Observer, elsewhere: bool = False) -> None:
+        """Where the trials run `elsewhere`, the stages that need their device are left to them."""
+        self._options, self.observer, self._elsewhere = options, observer, elsewhere
+        self._experiment: object = None
+        self._pinned: dict[str, str] = {}  # Else a pipeline's own name would come to mean the trial before.
+
+    def check(self, candidates: Sequence[Candidate], headline: str) -> SweepPlan:
+        """Raises the mistakes of them all. Else it describes the first, under the headline."""
+        self._experiment = _experiment(candidates)
+        trials: list[Planned] = []
+        mistaken: dict[Problem, list[Candidate]] = {}
+        first = None
+        for candidate in candidates:
+            try:
+                trial, plan = self._bound(candidate)
+            except InputError as error:
+                for problem in error.problems:
+                    mistaken.setdefault(problem, []).append(candidate)
+                continue
+            first = first or plan
+            if plan.pipeline.tracking.uri != first.pipeline.tracking.uri:
+                message, fix = "the trials name different MLflow stores", "give one for all: tracking.uri=..."
+                mistaken.setdefault(candidate.document.place(Problem(message, fix, key=("tracking", "uri"))), [])
+            trials.append(trial)
+        if mistaken or first is None:
+            raise InputError(*(_naming_trials(problem, some, len(candidates)) for problem, some in mistaken.items()))
+        self.observer.note(headline)
+        describe(first, self.observer, in_full=self._options.dry_run)
+        tracking, tags = first.pipeline.tracking, provenance(first) | first.settings()["tracking"]["tags"]
+        return SweepPlan(trials, first.experiment, tracking.run_name, tracking.uri, tags)
+
+    def plan(self, candidate: Candidate) -> Planned:
+        """A further trial, after `check`."""
+        return self._bound(candidate)[0]
+
+    def _bound(self, candidate: Candidate) -> tuple[Planned, Plan]:
+        options, observer = self._options, self.observer
+        document = replace(with_tracking(candidate.document, "experiment", self._experiment), pinned_runs=self._pinned)
+        with using_plugins(options.plugins):
+            plan = make_plan(document, Workspace.at(options.workspace), observer, writable=not options.dry_run)
+        check_summary(options, plan)
+        self._pinned |= plan.start.run_keys
         tell_findings(plan.findings, observer)
         for doubt in doubts(plan):
             observer.warn(doubt)
         identity = content_key(plan.run_identity, candidate.name)
-        keys = {name: key for name, key in plan.data_keys.items() if not (elsewhere and STAGES[name].uses_device)}
-        trials.append(Planned(candidate, identity, keys, plan.monitor, plan.maximise))
-    if mistaken or first is None:
-        raise InputError(*(_naming_trials(problem, some, len(distinct)) for problem, some in mistaken.items()))
-    observer.note(f"A sweep of {len(trials)} trials. The first, {distinct[0].name}:")
-    describe(first, observer, in_full=options.dry_run)
-    tracking, tags = first.pipeline.tracking, provenance(first) | first.settings()["tracking"]["tags"]
-    return SweepPlan(trials, first.experiment, tracking.run_name, tracking.uri, tags)
+        keys = {name: key for name, key in plan.data_keys.items() if not (self._elsewhere and STAGES[name].uses_device)}
+        return Planned(
+            replace(candidate, document=document),
+            identity,
+            keys,
+            plan.monitor,
+            plan.maximise,
+            plan.pipeline.seed,
+            plan.scan.fingerprints.get("val"),
+        ), plan
 
 
 def with_tracking(document: Document, key: str, value: object) -> Document:

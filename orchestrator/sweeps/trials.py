@@ -12,6 +12,7 @@ from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.pipeline.run_options import MAX_TRIALS, RunOptions, compose
 from orchestrator.pipeline.summary import Summary
+from orchestrator.sweeps.interval import Interval
 
 NEVER_SWEPT = {*RunOptions.model_fields, "tracking.uri"}
 """One sweep has one of each."""
@@ -52,48 +53,96 @@ class SweepCommand:
     options: RunOptions
 
 
-def candidates(
-    axes: Sequence[Axis], problems: Sequence[Problem], config_dir: Path | None, pipeline: Document | None = None
-) -> list[Candidate]:
-    """`problems` are those of the command line. They join each document's own, to be reported together.
+class Space:
+    """All the pipelines that a command's values can give."""
 
-    Without a `pipeline`, an axis names it.
-    """
-    are_swept, found = [len(axis) > 1 for axis in axes], []
-    for written, overrides in combinations(axes, problems, pipeline):
-        document, options = compose(written, [each for each in overrides if each.key != "pipeline"], config_dir)
-        found.append(Candidate(tuple(itertools.compress(overrides, are_swept)), document, options))
-    return found
+    def __init__(
+        self,
+        axes: Sequence[Axis],
+        problems: Sequence[Problem],
+        config_dir: Path | None,
+        pipeline: Document | None = None,
+    ) -> None:
+        """`problems` are those of the command line. They join each document's own, to be reported together.
+
+        Without a `pipeline`, an axis names it.
+        """
+        self.given, self.axes, self._config_dir = axes, list(axes), config_dir
+        self._written = read_pipelines(axes, [*problems, *_conflicts(axes, problems)], pipeline)
+        self.options = self.candidate([_first_of(axis) for axis in axes]).options
+        if count := self.options.folds:
+            self.axes.append([Override(FOLD, f"{number}/{count}") for number in range(1, count + 1)])
+
+    @property
+    def is_search(self) -> bool:
+        return any(map(interval_of, self.axes))
+
+    def candidate(self, overrides: Sequence[Override]) -> Candidate:
+        """From one value of each axis."""
+        others = [each for each in overrides if each.key != "pipeline"]
+        document, options = compose(chosen_pipeline(self._written, overrides), others, self._config_dir)
+        return Candidate(tuple(itertools.compress(overrides, map(is_swept, self.axes))), document, options)
+
+    def grid(self) -> list[Candidate]:
+        require_few_enough(math.prod(map(len, self.axes)))
+        return [self.candidate(overrides) for overrides in itertools.product(*self.axes)]
+
+
+def interval_of(axis: Axis) -> Interval | None:
+    return axis[0].value if isinstance(axis[0].value, Interval) else None
+
+
+def is_swept(axis: Axis) -> bool:
+    return len(axis) > 1 or interval_of(axis) is not None
+
+
+def _first_of(axis: Axis) -> Override:
+    return Override(axis[0].key, interval.at(0)) if (interval := interval_of(axis)) else axis[0]
 
 
 def as_typed(axis: Axis) -> str:
     return f"{axis[0].key}=" + ",".join(str(each).partition("=")[2] for each in axis)
 
 
-def combinations(
+def require_few_enough(runs: int) -> None:
+    if runs > MAX_TRIALS:
+        message = f"this sweep has {runs:,} trials, and the limit is {MAX_TRIALS:,}"
+        raise InputError(Problem(message, "sweep fewer values; each seed and each fold of a setting counts"))
+
+
+def _conflicts(axes: Sequence[Axis], problems: Sequence[Problem]) -> Iterator[Problem]:
+    given = {axis[0].key: axis[0] for axis in axes if axis[0].value is not None}
+    intervals = [axis[0] for axis in axes if interval_of(axis)]
+    if intervals and "trials" not in given:
+        yield Problem("an interval is searched, which takes a number of trials", "add trials=16", intervals[0].place)
+    if "trials" in given and not intervals and not problems:  # One of those may be a mistyped interval.
+        fix = "give an interval, as in -m 'solver.base_lr=tag(log,interval(1e-5,1))'; lists alone need no `trials`"
+        yield Problem("there is nothing to search", fix, given["trials"].place)
+    if "folds" in given and FOLD in given:
+        yield Problem(f"`folds` runs every fold, and {FOLD} only one", "keep one of them", given[FOLD].place)
+
+
+def read_pipelines(
     axes: Sequence[Axis], problems: Sequence[Problem], pipeline: Document | None = None
-) -> Iterator[tuple[Document, tuple[Override, ...]]]:
-    found = Problems()
-    if (count := math.prod(map(len, axes))) > MAX_TRIALS:
-        found.add(Problem(f"this sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}", "sweep fewer values"))
+) -> dict[str, Document]:
+    """By the names that the axis `pipeline` gives them. Each is read once, whatever is edited while a search runs."""
     keys, is_mistyped = {axis[0].key for axis in axes}, any(each.kind == MISTYPED_PIPELINE for each in problems)
     if not pipeline and "pipeline" not in keys and EXPERIMENT in keys and not is_mistyped:
         pipeline = Document.of("", {})  # The experiment is the whole pipeline.
-    if pipeline:
-        found.raise_any()
-        pipeline = replace(pipeline, problems=[*problems, *pipeline.problems])
-        yield from ((pipeline, overrides) for overrides in itertools.product(*axes))
-        return
-    names = [str(each.value) for axis in axes for each in axis if each.key == "pipeline" and each.value != ""]
-    if not names and not is_mistyped:
-        fix = f"give a file, as in `run pipeline=animals.yaml`, or one of: {', '.join(named_pipelines())}"
-        found.add(Problem("no pipeline was given", f"{fix}; `run --help` says more"))
-    written = {}
-    for name in names:
-        with found.gather():
-            document = read_document(find_pipeline(name))
-            written[name] = replace(document, problems=[*problems, *document.problems])
-    if found.found or not names:
+    found, written = Problems(), {"": pipeline} if pipeline else {}
+    if not pipeline:
+        names = [str(each.value) for axis in axes for each in axis if each.key == "pipeline" and each.value != ""]
+        if not names and not is_mistyped:
+            fix = f"give a file, as in `run pipeline=animals.yaml`, or one of: {', '.join(named_pipelines())}"
+            found.add(Problem("no pipeline was given", f"{fix}; `run --help` says more"))
+        for name in names:
+            with found.gather():
+                written[name] = read_document(find_pipeline(name))
+    if found.found or not written:
         raise InputError(*problems, *found.found)
-    for overrides in itertools.product(*axes):
-        yield next(written[str(each.value)] for each in overrides if each.key == "pipeline"), overrides
+    return {name: replace(each, problems=[*problems, *each.problems]) for name, each in written.items()}
+
+
+def chosen_pipeline(written: dict[str, Document], overrides: Sequence[Override]) -> Document:
+    name = next((str(each.value) for each in overrides if each.key == "pipeline"), "")
+    return written.get(name) or next(iter(written.values()))

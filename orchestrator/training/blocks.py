@@ -62,7 +62,7 @@ class Blocks:
         while first < schedule.max_iter:
             ends = [first + self._length, schedule.max_iter]
             ends += [first + every - first % every for every in (schedule.test_interval, schedule.snapshot) if every]
-            ends += [schedule.head_first] if first < schedule.head_first else []
+            ends += [end for end in (schedule.head_first, *self._job.checks) if first < end]
             ends += [first + 1 + -first % schedule.display] if schedule.display else []
             yield range(first, min(ends))
             first = min(ends)

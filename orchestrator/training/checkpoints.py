@@ -14,6 +14,7 @@ from numpy._core._multiarray_umath import __cpu_features__
 
 from orchestrator.errors import InputError
 from orchestrator.inference.devices import Devices
+from orchestrator.training.job import Pruner
 from orchestrator.training.schedule import Schedule, due
 from orchestrator.workspace.files import PARTIAL, write_text
 from orchestrator.workspace.journal import Event, Journal
@@ -45,11 +46,14 @@ class Checkpoints:
         maximise: bool,
         observer: Observer,
         spared: Collection[int] = (),
+        pruner: Pruner | None = None,
     ) -> None:
         """`spared` are the snapshots of other runs here."""
         self._spared, self._sign = spared, 1 if maximise else -1
         self._folder, self._schedule, self._monitor, self._observer = folder, schedule, monitor, observer
-        self._journal = Journal(folder)
+        self._journal, self._pruner = Journal(folder), pruner
+        self.is_behind = False
+        """Whether the pruner has ended the training."""
         self._saved_at = time.monotonic()
         self._scores = {
             iteration: event.metrics[monitor]
@@ -128,8 +132,14 @@ class Checkpoints:
     def is_best(self, iteration: int) -> bool:
         return iteration == self._best_kept
 
-    def has_stalled(self, iteration: int) -> bool:
-        return self._stalls(iteration, self._best)
+    def ends_at(self, iteration: int) -> bool:
+        """After a validation: whether it has stalled, or fallen behind the other trials of a search."""
+        if self._stalls(iteration, self._best):
+            return True
+        if self._pruner and iteration in self._pruner.checks(max_iter := self._schedule.max_iter):
+            so_far = (event for event in self._journal.events.values() if event.iteration <= iteration)
+            self.is_behind = self._pruner.is_behind(max_iter, so_far)
+        return self.is_behind
 
     def _stalls(self, iteration: int, best: int | None) -> bool:
         patience, interval = self._schedule.solver.early_stop, self._schedule.test_interval

@@ -11,7 +11,21 @@ from orchestrator.tf import tf
 from orchestrator.training.job import TrainingJob
 
 
-def diverged(job: TrainingJob, iteration: int, what: str) -> RunError:
+class Diverged(RunError):
+    def __init__(self, iteration: int, problem: Problem) -> None:
+        super().__init__(problem)
+        self.iteration = iteration
+
+
+class Pruned(Exception):
+    """A search has ended the training, which has a snapshot to go on from but no result."""
+
+    def __init__(self, iteration: int) -> None:
+        super().__init__(iteration)
+        self.iteration = iteration
+
+
+def diverged(job: TrainingJob, iteration: int, what: str) -> Diverged:
     solver = job.solver
     # Kept features were scaled before training.
     scaled = "" if isinstance(job.train, FeatureDataset) else f"it is scaled by {job.preprocessing.options.scale:g}; "
@@ -34,7 +48,8 @@ def diverged(job: TrainingJob, iteration: int, what: str) -> RunError:
         )
         causes.insert(min(iteration, 1), cause)
     fix = "the likely causes, in order:" + "".join(f"\n    - {cause}" for cause in causes)
-    return RunError(Problem(f"training diverged at iteration {iteration}: {what}. No snapshot holds that state.", fix))
+    message = f"training diverged at iteration {iteration}: {what}. No snapshot holds that state."
+    return Diverged(iteration, Problem(message, fix))
 
 
 @contextmanager

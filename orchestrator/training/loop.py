@@ -112,7 +112,7 @@ class _Loop:
             return False
         if iteration == 0:
             return schedule.solver.test_initialization
-        return iteration == schedule.max_iter or due(iteration, schedule.test_interval)
+        return iteration in (schedule.max_iter, *self._job.checks) or due(iteration, schedule.test_interval)
 
     def _validate(self, iteration: int, is_told_to_stop: Callable[[], bool]) -> bool:
         """Returns whether to stop early."""
@@ -135,7 +135,7 @@ class _Loop:
             event = Event("val", iteration, {f"val/{name}": v for name, v in scored.metrics.items()}, scored.outputs)
         if checkpoints and event:
             checkpoints.record(event)
-        return devices.from_chief(checkpoints is not None and checkpoints.has_stalled(iteration))
+        return devices.from_chief(checkpoints is not None and checkpoints.ends_at(iteration))
 
     def _capture(self, iteration: int) -> Snapshot:
         state = self.step.replicas[0].snapshot(iteration, self._meter.notes() | self.step.loss_scale.notes())

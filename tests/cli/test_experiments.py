@@ -20,7 +20,7 @@ from orchestrator.config.standalone import standalone
 from orchestrator.errors import InputError
 from orchestrator.pipeline.summary import Trial
 from orchestrator.sweeps.job import TrialJob
-from orchestrator.sweeps.trials import candidates
+from orchestrator.sweeps.trials import Space
 from orchestrator.workspace.observer import Observer
 from tests.support import write_project
 
@@ -155,9 +155,9 @@ def test_a_callback_sees_what_trials_share_and_then_each_ones_own(heard, tmp_pat
     line = "pipeline=job until=scan network.layers.fc1.num_output=4,5 tracking.uri=http://ann:s3cret@127.0.0.1:1"
     jobs = [
         TrialJob(number, 2, Trial("sweep", each.name), each.document, each.options, tmp_path / f"{number}.json")
-        for number, each in enumerate(candidates(*parse_overrides(line.split(), True), None), 1)
+        for number, each in enumerate(Space(*parse_overrides(line.split(), True), None).grid(), 1)
     ]
-    HydraLauncher(HydraApp([BELL], None))(jobs, tmp_path / "launcher", Observer())
+    HydraLauncher(HydraApp([BELL], None))(jobs, tmp_path / "launcher", Observer(), 2)
     assert [config.network.layers.fc1.get("num_output") for config in heard] == [None, 4, 5]
     assert all(config.solver.max_iter == 40 for config in heard) and all(job.has_finished() for job in jobs)
     assert "ann:***@" in (tmp_path / "launcher/multirun.yaml").read_text()
@@ -187,13 +187,16 @@ def test_a_callback_gets_a_runs_summary_or_its_error(ended, capsys):
 
 
 def test_a_callback_hears_of_a_failed_trial_and_the_sweep_goes_on(ended, tmp_path, capsys):
-    found = candidates(*parse_overrides(["pipeline=job", "until=scan", "solver.batch_size=0,4"], True), None)
+    found = Space(*parse_overrides(["pipeline=job", "until=scan", "solver.batch_size=0,4"], True), None).grid()
     jobs = [
         TrialJob(number, 2, Trial("sweep", each.name), each.document, each.options, tmp_path / f"{number}.json")
         for number, each in enumerate(found, 1)
     ]
-    HydraLauncher(HydraApp([BELL, "hydra.sweeper.max_batch_size=1"], None))(jobs, tmp_path / "launcher", Observer())
+    with HydraLauncher(HydraApp([BELL], None)) as launch:
+        for job in jobs:  # As the rounds of a search.
+            launch([job], tmp_path / "launcher", Observer(), 2)
     failed, done, _ = ended
+    assert [each.hydra_cfg.hydra.job.num for each in (failed, done)] == [0, 1]
     assert failed.status.name == "FAILED" and "batch_size" in str(failed._return_value)
     assert done.return_value == jobs[1].summary() and "Error executing" not in capsys.readouterr().err
 

@@ -77,7 +77,15 @@ def test_the_later_of_two_overrides_counts():
         ("solver.base_lr", False, "key=value"),
         ("seed=range(1,", True, "cannot list"),
         ("seed=range(0,3,0)", True, "cannot list"),
-        ("solver.base_lr=interval(0,1)", True, "cannot list"),
+        ("solver.base_lr=interval(0,1)", False, "add -m and trials="),
+        ("solver.base_lr=tag(log,interval(1,0.01))", True, "write tag(log,interval(0.01,1))"),
+        ("solver.base_lr=interval(a,b)", True, "two finite numbers"),
+        ("solver.base_lr=interval(0,inf)", True, "two finite numbers"),
+        ("solver.base_lr=interval(1)", True, "two finite numbers"),
+        ("solver.base_lr=tag(log,interval(0,1))", True, "cannot reach 0"),
+        ("solver.base_lr=tag(lg,interval(0.1,1))", True, "`lg` is not a known tag"),
+        ("solver.batch_size=int(interval(0.1,0.9))", True, "both ends of the interval are 0"),
+        ("seed=int(interval(0,9))", True, "list its values"),
         ("seed=range(1000000000)", True, "too many values"),
         ("solver=glob(x*)", True, "no values"),
         ("dry_run=true,false", True, "give one value"),
@@ -89,6 +97,7 @@ def test_a_mistake_is_a_problem_at_the_text_typed(text, multirun, words):
 
 
 PIECES = [*"=,[]{}()'\"\\:$~+. 猫%", "${", "a", "1", "0.5", "null", "range(", "choice(", "glob(", "int(", "sort("]
+PIECES += ["interval(", "tag(log,"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join), st.booleans())

@@ -17,7 +17,7 @@ from orchestrator.config.validation import known_keys
 from orchestrator.errors import InputError
 from orchestrator.options import anchored
 from orchestrator.pipeline.run_options import compose
-from orchestrator.sweeps.trials import candidates
+from orchestrator.sweeps.trials import Space
 
 BASE = """\
 data: {train: train.txt, val: val.txt}
@@ -48,7 +48,7 @@ def write(files=None, **more):
 
 
 def trials(line, config_dir=None):
-    return candidates(*parse_overrides(line.split(), True, config_dir), config_dir)
+    return Space(*parse_overrides(line.split(), True, config_dir).grid(), config_dir)
 
 
 def composed(line="pipeline=job", config_dir=None):

@@ -157,7 +157,7 @@ def test_submitit_hands_a_trial_its_stores_password_without_writing_it_down(tmp_
         job = TrialJob(
             1, 1, Trial("sweep", "trial"), document, RunOptions(workspace=tmp_path), tmp_path / "outcome.json"
         )
-        HydraLauncher(HydraApp(["hydra/launcher=submitit_local"], None))([job], folder, Observer())
+        HydraLauncher(HydraApp(["hydra/launcher=submitit_local"], None))([job], folder, Observer(), 1)
     assert f"http://ann:***@{address} does not answer" in job.summary().reason
     assert any(folder.rglob("*.pkl"))
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]

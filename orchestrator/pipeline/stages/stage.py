@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from orchestrator.pipeline.summary import Summary
 from orchestrator.registry import Registry
+from orchestrator.training.job import Pruner
 from orchestrator.workspace.cache import ensure, has_its_content, is_whole
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.observer import Observer
@@ -29,6 +30,7 @@ class Context:
     device: str
     force: bool
     run_key: str
+    pruner: Pruner | None = None
 
 
 @dataclass(frozen=True)

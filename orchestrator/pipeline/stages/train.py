@@ -21,6 +21,7 @@ from orchestrator.pipeline.stages.features import feeds_of
 from orchestrator.pipeline.stages.stage import STAGES, TRAIN, Context, Stage
 from orchestrator.pipeline.summary import Summary
 from orchestrator.training.checkpoints import Checkpoints, first_environment, settle_environment
+from orchestrator.training.failures import Pruned
 from orchestrator.training.job import TrainingJob
 from orchestrator.training.loop import train
 from orchestrator.workspace.files import WHAT_TO_FREE, free_bytes, require_space, write_text
@@ -67,7 +68,7 @@ class TrainStage(Stage):
         if plan.trained:
             _reuse(plan, plan.trained.result, context.device, spared, context.observer)
         else:
-            _train(plan, context.device, spared, context.observer)
+            _train(plan, context, spared)
         return self.is_done(plan)
 
     def is_done(self, plan: Plan) -> bool:
@@ -91,12 +92,12 @@ class TrainStage(Stage):
         summary.metrics |= latest_metrics(read_events(folder, trained.iteration))
 
 
-def _train(plan: Plan, device: str, spared: Collection[int], observer: Observer) -> None:
+def _train(plan: Plan, context: Context, spared: Collection[int]) -> None:
     """`spared` are the snapshots of other runs there."""
-    folder = plan.train_folder
+    folder, device, observer, pruner = plan.train_folder, context.device, context.observer, context.pruner
     _check_disk(plan, observer)
     folder.mkdir(parents=True, exist_ok=True)
-    checkpoints = Checkpoints(folder, plan.schedule, plan.monitor, plan.maximise, observer, spared)
+    checkpoints = Checkpoints(folder, plan.schedule, plan.monitor, plan.maximise, observer, spared, pruner)
     resumed = checkpoints.resume()
     threads = int(first_environment(folder).get("threads", 0)) if resumed else None
     devices = open_devices(device, threads)
@@ -109,8 +110,11 @@ def _train(plan: Plan, device: str, spared: Collection[int], observer: Observer)
     start = resumed or plan.start.snapshot(plan.network, plan.pipeline.seed)
     devices.from_chief({"key": plan.train_key + plan.stop_key, "iteration": start.iteration, "notes": start.notes})
     with job_of(plan) as job:
-        final = train(job, devices, start, checkpoints, observer)
+        checks = pruner.checks(plan.schedule.max_iter) if pruner else ()
+        final = train(dataclasses.replace(job, checks=checks), devices, start, checkpoints, observer)
     assert final is not None
+    if checkpoints.is_behind:
+        raise Pruned(final.iteration)
     best = checkpoints.best
     result = TrainingResult(
         iterations=final.iteration,
