@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from orchestrator.data.folds import in_several_folds
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import SplitName
 from orchestrator.data.samples import MAX_FILES
@@ -20,6 +21,7 @@ _SORTED = 0.1
 """Changes of class from one sample to the next, over those expected in a shuffled order."""
 HELD_OUT: dict[SplitName, tuple[str, str]] = {"val": ("leak", "validation"), "test": ("test_leak", "test")}
 """For each split, the kind of its leak, and its name in a sentence."""
+_TIED_GROUPS = "Copies tie so many groups together that only the groups are kept whole."
 _UNREAD = {
     Extras.ALPHA: "transparency is dropped, as in Caffe, so what shows only by it is lost",
     Extras.BANDS: "only the first page's first bands are read, as in Caffe",
@@ -30,12 +32,16 @@ Splits = Mapping[SplitName, Split]
 Ids = Mapping[SplitName, np.ndarray]
 
 
-def audit(splits: Splits, task: LabelEncoder) -> list[Finding]:
+def audit(splits: Splits, task: LabelEncoder, folds: np.ndarray | None = None) -> list[Finding]:
+    """With `folds`, it speaks of all of train, and so says the same for each fold."""
     ids, train = {name: content_ids(split) for name, split in splits.items()}, splits["train"]
     findings = [*_leaks(splits, ids), *_duplicates(splits, ids)]
     counts = {name: task.class_counts(split.targets.values) for name, split in splits.items() if split.targets}
     if counts.get("train") is not None:
         findings += [*_conflicts(splits, ids, task), *_missing_classes(counts, task.labels)]
+    if folds is not None:
+        findings += leaks_between_folds(train, in_several_folds(ids["train"], folds), _TIED_GROUPS)
+        findings += _rare_classes(train, task, folds) if counts.get("train") is not None else ()
     if (classes := train.classes(task)) is not None:
         findings += _imbalance(classes, task.labels)
     if train.targets and fits_datum(train):
@@ -76,6 +82,15 @@ def _leaks(splits: Splits, ids: Ids) -> Iterator[Finding]:
                 f"better than they are. For example, {files[0]} has the content of {original}."
             )
             yield Finding(kind, len(leaked), message, files)
+
+
+def leaks_between_folds(train: Split, leaked: np.ndarray, cause: str) -> Iterator[Finding]:
+    if len(found := np.flatnonzero(leaked)):
+        message = (
+            f"In another fold too: {len(found):,} of the {counted(len(train), 'sample')}, so scores will look better "
+            f"than they are. {cause}"
+        )
+        yield Finding(HELD_OUT["val"][0], len(found), message, tuple(train.names.at_rows(found[:MAX_FILES])))
 
 
 def _duplicates(splits: Splits, ids: Ids) -> Iterator[Finding]:
@@ -133,6 +148,19 @@ def _missing_classes(by_split: Mapping[SplitName, np.ndarray | None], labels: La
             absent.update(lacking)
     if absent:
         yield Finding("missing_class", len(absent), " ".join(sentences))
+
+
+def _rare_classes(train: Split, task: LabelEncoder, folds: np.ndarray) -> Iterator[Finding]:
+    parts = (train.only(np.flatnonzero(folds == fold)).targets for fold in range(folds.max() + 1))
+    having = sum(np.not_equal(task.class_counts(part.values), 0).astype(int) for part in parts if part)
+    rare = [(name, count) for name, count in zip(task.labels.names, having, strict=True) if 0 < count <= folds.max()]
+    sentences = []
+    if alone := [name for name, count in rare if count == 1]:
+        sentences.append(f"All samples of {listing(alone)} lie in one fold, which then has none to learn from.")
+    if few := [name for name, count in rare if count > 1]:
+        sentences.append(f"Some folds have no sample of {listing(few)} to validate on.")
+    if rare:
+        yield Finding("missing_class", len(rare), " ".join(sentences))
 
 
 def _imbalance(classes: np.ndarray, labels: LabelMap) -> Iterator[Finding]:

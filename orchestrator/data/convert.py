@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -58,6 +58,17 @@ class Conversion:
     findings: list[Finding]
     decoded: int
     """Samples that no earlier store had."""
+
+
+class Stored(NamedTuple):
+    """Where a conversion has a split's samples."""
+
+    home: SplitName
+    """The split that it was stored as."""
+    kept: np.ndarray
+    """The positions in the split of the samples that could be decoded."""
+    records: np.ndarray
+    """Their positions in the stores."""
 
 
 def conversion_settings(scan: Scan, options: ConvertOptions) -> list[Any]:
@@ -126,19 +137,28 @@ def left_out(folder: Path) -> dict[str, list[int]]:
     return dict(json.loads((folder / _DESCRIPTION).read_bytes())["left_out"])
 
 
+def stored_as(folder: Path, name: str, parts: Mapping[str, np.ndarray]) -> Stored:
+    """`parts` are those of the scan."""
+    home = cast(SplitName, "train" if name in parts else name)
+    unread = left_out(folder)[home]
+    positions = parts[name] if name in parts else np.arange(read_conversion(folder).counts[home] + len(unread))
+    kept = np.flatnonzero(~np.isin(positions, unread))
+    return Stored(home, kept, positions[kept] - np.searchsorted(unread, positions[kept]))
+
+
 def _data_index(folder: Path, name: str) -> Path | None:
     return next(filter(Path.exists, (index_file(folder, store) for store in (f"{name}_lmdb", f"{name}.h5"))), None)
 
 
-def stored_checksums(folder: Path, name: str) -> np.ndarray | None:
+def stored_checksums(folder: Path, stored: Stored) -> np.ndarray | None:
     """Of each sample's stored `data`. None for a split that is read in place."""
-    return read_index(index)["checksum"] if (index := _data_index(folder, name)) else None
+    return read_index(index)["checksum"][stored.records] if (index := _data_index(folder, stored.home)) else None
 
 
-def stored_reader(folder: Path, name: str, kind: FieldKind, backend: str) -> Callable[[int], np.ndarray]:
+def stored_reader(folder: Path, stored: Stored, kind: FieldKind, backend: str) -> Callable[[int], np.ndarray]:
     """A sample's `data` by its position, from a folder that another pipeline has made."""
-    store = name_stores(folder, name, {"data": kind}, backend)["data"]
-    records = _records(store)
+    store = name_stores(folder, stored.home, {"data": kind}, backend)["data"]
+    records = _records(store, stored)
     if store.packing == Packing.ENCODED:
         return lambda position: kind.decode(records.content(position))
     return lambda position: records.take(np.array([position]), kind.field, store.packing)[0]
@@ -146,12 +166,14 @@ def stored_reader(folder: Path, name: str, kind: FieldKind, backend: str) -> Cal
 
 @contextmanager
 def open_datasets(scan: Scan, options: ConvertOptions, folder: Path) -> Iterator[dict[str, Dataset]]:
-    unread = left_out(folder)
     datasets: dict[str, Dataset] = {}
     for name, split in scan.splits.items():
-        kept = split.without(unread[name])
-        stores = _stores(scan, name, options, folder)
-        readers = {field: _reader(store, kept) for field, store in stores.items() if field in split.samples.columns}
+        stored = stored_as(folder, name, scan.parts)
+        kept = split if len(stored.kept) == len(split) else split.only(stored.kept)
+        stores = _stores(scan.stored, stored.home, options, folder)
+        readers = {
+            field: _reader(store, kept, stored) for field, store in stores.items() if field in split.samples.columns
+        }
         datasets[name] = Dataset(scan.manifest, name, kept, readers)
     with closing(scan.manifest):
         yield datasets
@@ -223,13 +245,13 @@ def _jobs(
     return jobs
 
 
-def _records(store: FieldStore) -> Records:
-    entries = read_index(store.index)
+def _records(store: FieldStore, stored: Stored) -> Records:
+    entries = read_index(store.index)[stored.records]
     return Records(data_file(indexed_store(store.index)), entries["offset"], entries["size"])
 
 
-def _reader(store: FieldStore, split: Split) -> Take:
-    records, form, packing = _records(store), store.kind.field, store.packing
+def _reader(store: FieldStore, split: Split, stored: Stored) -> Take:
+    records, form, packing = _records(store, stored), store.kind.field, store.packing
     if packing == Packing.ENCODED:
         kind = store.kind.model_copy(update={"greys": True})  # Conversion has seen that they are grey.
         return decoding(split, kind, lambda positions: [records.content(position) for position in positions.tolist()])

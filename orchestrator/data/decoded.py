@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -35,6 +35,12 @@ class DecodedSplit:
 
     def take(self, positions: np.ndarray) -> Batch:
         return {field: take(positions) for field, take in self.takes.items()}
+
+    def only(self, positions: np.ndarray) -> Self:
+        def picking(take: Take) -> Take:
+            return lambda own: take(positions[own])
+
+        return replace(self, count=len(positions), takes={field: picking(take) for field, take in self.takes.items()})
 
     @classmethod
     def of(cls, split: Split, kinds: Kinds) -> Self:

@@ -27,6 +27,8 @@ from orchestrator.workspace.observer import Observer
 
 Kinds = Mapping[str, FieldKind]
 """By the field's name."""
+UNUSED_VAL = "unused_val"
+"""The kind of finding of a fold whose table has validation rows of its own."""
 _ONLY_FOR_TRAINING = {"group", "ignore", "split", "types"}
 
 
@@ -36,7 +38,7 @@ class Manifest:
     convert: ConvertOptions
     task: LabelEncoder
     sources: Mapping[SplitName, Samples]
-    """Without `val` where that is a fraction. Labels that are in `labelling` are no longer here."""
+    """Without `val` where that is a fraction or a fold. Labels that are in `labelling` are no longer here."""
     faults: Mapping[SplitName, Faults]
     """Of the samples that `on_error: skip` leaves out."""
     labelling: Labelling
@@ -179,7 +181,7 @@ def _read_sources(names: Sequence[SplitName], request: Request, problems: Proble
     sources: dict[SplitName, Samples] = {}
     for split in names:
         location = getattr(data, split)
-        if location is None or isinstance(location, float):
+        if location is None or isinstance(location, float) or (split == "val" and data.fold):
             continue
         train = sources.get("train")
         if train and location == data.train and data.root_of(split) == data.root:
@@ -200,7 +202,10 @@ def _with_parts(sources: dict[SplitName, Samples], data: DataOptions) -> dict[Sp
     """The rows that train's split column gives to the others, where those name nothing else."""
     train = sources["train"]
     for split, part in train.parts.items():
-        if getattr(data, split) == data.train or (split not in sources and getattr(data, split) != 0):
+        if split == "val" and data.fold:
+            message = f"Folds are cut from the table's train rows, without its {counted(len(part), 'val row')}."
+            train.findings.append(Finding(UNUSED_VAL, len(part), message))
+        elif getattr(data, split) == data.train or (split not in sources and getattr(data, split) != 0):
             sources[split] = part
         else:
             message = f"`data.{split}` is given, so train's own {counted(len(part), f'{split} row')} are left out."

@@ -36,6 +36,8 @@ Meaning = Annotated[Literal["absent", "present", "ignore"], BeforeValidator(lamb
 Location = Path | dict[str, Path] | InMemory
 """One source, a store for each field, or a Python program's own samples."""
 _FRACTION = re.compile(r"(?P<number>\d*[.,]?\d+) *(?:(?P<percent>%)|/ *(?P<parts>[1-9]\d*))?", re.ASCII)
+_FOLD = re.compile(r"(\d{1,9}) *(?:/|of) *(\d{1,9})", re.ASCII | re.IGNORECASE)
+_ALL_FOLDS = "to run all five, add `folds=5` to the command"
 
 
 def _location(value: Any) -> Location:
@@ -61,6 +63,18 @@ def _location_or_fraction(value: Any) -> Location | float:
     if not 0 <= value < 1:
         raise mistake(f"a validation fraction is at least 0 and below 1, got {value}", "write 0.2 for a fifth of train")
     return float(value)
+
+
+def _fold(value: Any) -> str:
+    text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
+    if not (written := _FOLD.fullmatch(text)):
+        raise mistake(f"expected one fold of several, got `{value}`", f"write 2/5 for the second of five; {_ALL_FOLDS}")
+    number, count = map(int, written.groups())
+    if count < 2:
+        raise mistake(f"cross-validation needs at least 2 folds, got {count}", "write 2/5 for the second of five")
+    if not 1 <= number <= count:
+        raise mistake(f"there is no fold {number} of {count}", f"write one from 1/{count} to {count}/{count}")
+    return f"{number}/{count}"
 
 
 def _words(value: Any) -> tuple[str, ...]:
@@ -160,6 +174,11 @@ class DataOptions(Options):
     val: Annotated[Location | float, BeforeValidator(_location_or_fraction)] = Field(
         0.2, description="The validation samples, or the fraction of train to hold out; 0 for no validation."
     )
+    fold: Annotated[str, BeforeValidator(_fold)] | None = Field(
+        None,
+        description="One fold of a cross-validation, in place of `val`: 2/5 validates on the second of five parts of "
+        "train. The command's `folds=5` runs all five.",
+    )
     test: Annotated[Location, BeforeValidator(_location)] | None = Field(
         None, description="Samples that are scored once at the end; with no labels, or only one, they are predicted."
     )
@@ -179,7 +198,7 @@ class DataOptions(Options):
     renumber: bool = Field(
         True, description="Number labels that are not 0, 1, 2... in order. False uses them as indices, as Caffe does."
     )
-    split_seed: Whole = Field(0, description="Picks which samples a validation fraction holds out.")
+    split_seed: Whole = Field(0, description="Picks which samples a validation fraction, or each fold, holds out.")
     encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
         None, description="The encoding of lists, CSV and class files, such as gbk. Default: detected."
     )
@@ -219,12 +238,31 @@ class DataOptions(Options):
         "rgb", description="The order of the channels in three-channel arrays. Datums are always BGR."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _not_folds(cls, written: Any) -> Any:
+        if isinstance(written, Mapping) and "folds" in written:
+            count = written["folds"] if type(written["folds"]) is int and written["folds"] > 1 else 5
+            fix = f"remove it, and add `folds={count}` to the command; `data.fold: 1/{count}` runs one fold alone"
+            raise mistake("cross-validation is asked for on the command line", fix, at="folds")
+        return written
+
+    @property
+    def validates(self) -> bool:
+        return self.fold is not None or self.val != 0
+
     @field_serializer("train", "val", "test", mode="wrap")
     def _recorded(self, source: Any, serialize: Any) -> Any:
         return str(source) if isinstance(source, InMemory) else serialize(source)
 
     def root_of(self, split: SplitName) -> Path | None:
         return {"val": self.val_root, "test": self.test_root}.get(split) or self.root
+
+
+def fold_numbers(fold: str) -> tuple[int, int]:
+    """Which one, from 1, and of how many."""
+    number, count = fold.split("/")
+    return int(number), int(count)
 
 
 class ConvertOptions(Options):
@@ -294,6 +332,11 @@ class MeanOptions(Options):
         | None
     ) = Field(None, description="A mean to use instead: one number, or one for each channel (RGB for colour).")
     std: bool = Field(False, description="Also divide by each channel's or feature's standard deviation in train.")
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it depends on the training samples."""
+        return self.std or not (self.file or self.values or self.kind == "none")
 
     @model_validator(mode="after")
     def _one_mean(self) -> Self:

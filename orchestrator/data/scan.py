@@ -1,10 +1,10 @@
-"""The scan: each sample's content hashed, the validation fraction held out, the fit and the audit."""
+"""The scan: each sample's content hashed, the validation fraction or fold held out, the fit and the audit."""
 
 import itertools
 import json
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,9 @@ import xxhash
 
 from orchestrator.data.audit import audit, merged, unread_pixels
 from orchestrator.data.columns import Fault, Faults
+from orchestrator.data.folds import folds_of, parts_of
 from orchestrator.data.manifest import Manifest
-from orchestrator.data.options import SplitName
+from orchestrator.data.options import SplitName, fold_numbers
 from orchestrator.data.samples import Samples, Skipped
 from orchestrator.data.split import Split, content_ids, divided
 from orchestrator.data.unreadable import (
@@ -35,6 +36,7 @@ from orchestrator.workspace.observer import Observer
 
 FORMAT = 1
 SAMPLES = "samples.csv"
+_FOLD = "fold.npz"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,21 @@ class Scan:
     """Also of what stores hold besides: the names, and the user's own numbers."""
     unforeseen: Extras
     """What some image files hold, where the manifest's look at a few of them has not made room for it."""
+    whole: "Scan | None" = None
+    """Of a fold: the scan with all of train, of which its own train and val are views."""
+    folds: np.ndarray | None = None
+    """The fold of each of those samples, from 0."""
+
+    @property
+    def stored(self) -> "Scan":
+        """What conversion stores. It is the same for all folds, and for a run without validation."""
+        return self.whole or self
+
+    @property
+    def parts(self) -> dict[str, np.ndarray]:
+        """The splits that are views of the stored train, with their positions in it."""
+        fold = self.manifest.options.fold
+        return parts_of(self.folds, fold_numbers(fold)[0]) if fold and self.folds is not None else {}
 
     @property
     def counts(self) -> dict[str, int]:
@@ -79,19 +96,27 @@ class Scan:
                 )
         if self.skipped:
             write_skipped(folder, self.skipped)
+        if parts := self.parts:
+            np.savez_compressed(folder / _FOLD, train=parts["train"], val=parts["val"])
+
+
+def saved_parts(folder: Path) -> dict[str, np.ndarray]:
+    """`Scan.parts`, from the scan folder of a fold."""
+    with np.load(folder / _FOLD) as parts:
+        return dict(parts)
 
 
 def scan(manifest: Manifest, hashes: FileHashes, observer: Observer) -> Scan:
     options, convert = manifest.options, manifest.convert
     splits, skipped = sound_splits(manifest, hashes, observer)
-    if isinstance(options.val, float) and options.val and "val" not in splits:
+    folds = None
+    if options.fold:
+        folds = folds_of(splits["train"], manifest.task, fold_numbers(options.fold)[1], options.split_seed)
+    elif isinstance(options.val, float) and options.val and "val" not in splits:
         train, val = divided(splits.pop("train"), manifest.task, options.val, options.split_seed)
         splits = {"train": train, "val": val, **splits}
     unread = unread_pixels(splits, convert.pixels == "all")
-    findings = merged([*manifest.findings, *unreadable_finding(skipped), *unread, *audit(splits, manifest.task)])
-    fingerprints: dict[str, str] = {
-        name: _fingerprint(split, split.targets.values if split.targets else None) for name, split in splits.items()
-    }
+    findings = merged([*manifest.findings, *unreadable_finding(skipped), *unread, *audit(splits, manifest.task, folds)])
     stored = {
         name: [_fingerprint(split, split.targets.stored if split.targets else None), _names_key(split)]
         for name, split in splits.items()
@@ -99,7 +124,16 @@ def scan(manifest: Manifest, hashes: FileHashes, observer: Observer) -> Scan:
     stored_key = content_key(stored, [skipped_in_key(one) for one in skipped])
     extras = Extras(int(np.bitwise_or.reduce(np.concatenate([split.extras for split in splits.values()]))))
     unforeseen = manifest.kinds["data"].unforeseen(extras, convert)
-    return Scan(manifest.fit(splits["train"]), splits, skipped, findings, fingerprints, stored_key, unforeseen)
+    whole = Scan(manifest, splits, skipped, findings, _fingerprints(splits), stored_key, unforeseen)
+    found = whole if folds is None else _as_fold(replace(whole, whole=whole, folds=folds))
+    return replace(found, manifest=manifest.fit(found.splits["train"]))
+
+
+def _as_fold(found: Scan) -> Scan:
+    train, parts = found.splits["train"], found.parts
+    own: dict[SplitName, Split] = {"train": train.only(parts["train"]), "val": train.only(parts["val"])}
+    splits = own | {name: split for name, split in found.splits.items() if name not in own}
+    return replace(found, splits=splits, fingerprints=_fingerprints(splits))
 
 
 def sound_splits(
@@ -137,6 +171,12 @@ def _hashed(
         is_target = field == "label" and blanks_allowed
         faults |= {row: reason for row, reason in found.items() if not (is_target and reason is Fault.NOT_FINITE)}
     return digests, faults
+
+
+def _fingerprints(splits: Mapping[SplitName, Split]) -> dict[str, str]:
+    return {
+        name: _fingerprint(split, split.targets.values if split.targets else None) for name, split in splits.items()
+    }
 
 
 def _fingerprint(split: Split, labels: Rows | None) -> str:

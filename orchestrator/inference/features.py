@@ -124,10 +124,10 @@ def _ids(batch: Batch) -> list[bytes]:
 
 
 class FeatureDataset(Dataset):
-    """A split as the rest of the network takes it."""
+    """A split as the rest of the network takes it. `records` are its samples' positions in the file."""
 
-    def __init__(self, split: Dataset, part: FrozenPart, path: Path, views: int) -> None:
-        self._shapes = kept_shapes(part)
+    def __init__(self, split: Dataset, part: FrozenPart, path: Path, views: int, records: np.ndarray) -> None:
+        self._shapes, self._records = kept_shapes(part), records
         self._values = map_records(path, record_of(part, views))["values"]
         self._others = split.only({"label", *part.rest.train.inputs, *part.rest.test.inputs} - self._shapes.keys())
         self.names, self.labels = split.names, split.labels
@@ -135,7 +135,7 @@ class FeatureDataset(Dataset):
 
     def take(self, indices: np.ndarray, epochs: np.ndarray | int = 0) -> Batch:
         """Each epoch has the next view."""
-        rows = np.asarray(self._values[indices, epochs % self._values.shape[1]])
+        rows = np.asarray(self._values[self._records[indices], epochs % self._values.shape[1]])
         parts = np.split(rows, np.cumsum([math.prod(shape) for shape in self._shapes.values()])[:-1], axis=1)
         kept = {name: part.reshape(-1, *self._shapes[name]) for name, part in zip(self._shapes, parts, strict=True)}
         return kept | self._others.take(indices)

@@ -128,7 +128,7 @@ class _Checker:
             problems.add(*_unequal_sizes(manifest, mean, transform))
             with problems.gather():
                 pictures = _pictures(manifest, transform)
-        solver = self._solver(brought.get("solver", {}), validates=not data or data.val != 0)
+        solver = self._solver(brought.get("solver", {}), validates=not data or data.validates)
         tracking = self._validated(TrackingOptions, "tracking")
 
         task = task_of(manifest.labels) if manifest else None
@@ -140,7 +140,7 @@ class _Checker:
         if is_faultless and network_options and manifest and not manifest.is_settled and not network:
             problems.found = check_layers(network_options, inputs, added_layers(self._document, network_options))
         if solver and network and data and task:
-            solver = self._monitored(solver, network, task, validates=data.val != 0)
+            solver = self._monitored(solver, network, task, validates=data.validates)
             with problems.gather():
                 check_batch_norm(network, solver.batch_size)
         if network and manifest and transform and transform.mixup:

@@ -38,6 +38,11 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     field = plan.manifest.fields["data"]
     outputs = f"; {plan.task.described()}" if labels.names else ""
     observer.note(f"Data: {samples} samples of {shown(field.shape)} {field.dtype}{outputs}")
+    if fold := plan.pipeline.data.fold:
+        observer.note(
+            f"Folds take the place of data.val, which is not used: fold {fold} validates on its part of data.train, "
+            "and trains on the rest."
+        )
     transform = {key: value for key, value in settings["transform"].items() if value}
     is_given = settings["mean"].keys() & {"file", "values"}
     mean = {key: value for key, value in settings["mean"].items() if key != "kind" or not is_given}

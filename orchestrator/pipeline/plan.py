@@ -119,7 +119,7 @@ class Plan:
 
     @functools.cached_property
     def keeping(self) -> Keeping:
-        return keeping(self.network, self.pipeline.transform, self.manifest.fields, self.pictures, self.scan.counts)
+        return keeping(self.network, self.pipeline.transform, self.pipeline.mean, self.pictures, self.scan)
 
     @functools.cached_property
     def depths(self) -> dict[str, int]:

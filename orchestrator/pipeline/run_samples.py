@@ -23,8 +23,8 @@ from orchestrator.inference.model import Model
 from orchestrator.inference.sources import file_source
 from orchestrator.options import Shape
 from orchestrator.pipeline.evaluation import require_fields
+from orchestrator.pipeline.leaks import stored_by
 from orchestrator.tasks.task import task_named
-from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import find_run, run_id
@@ -71,9 +71,9 @@ class RunSamples(ExitStack):
         if f"data.fingerprint.{name}" not in run.tags:
             raise _missing(name, f"{title} had none")
         folder, options = workspace.stage("convert", run.stages["convert"]), ConvertOptions(**run.settings["convert"])
-        model = self._model
-        if is_whole(folder) and (stored := stored_split(folder, name, options, model.data.kind, shapes, model.task)):
-            return stored
+        model, stored = self._model, stored_by(workspace, run, name)
+        if stored and (copy := stored_split(folder, stored.home, options, model.data.kind, shapes, model.task)):
+            return copy.only(stored.records)
         try:
             scanned = self._scan
         except InputError as error:

@@ -30,7 +30,7 @@ from orchestrator.errors import Finding, InputError, Place, Problem
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.network.head import Head
-from orchestrator.rows import WIDE, Rows, SparseRows, column_sums, picked
+from orchestrator.rows import WIDE, Rows, SparseRows, column_sums, for_each_row, picked
 from orchestrator.tasks.classes import ClassTask, cut_down
 from orchestrator.tasks.section import PerClass, Section
 from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Metric
@@ -120,6 +120,10 @@ class Multilabel(ClassTask):
     def may_be_positions(self) -> bool:
         """Though it may have as many classes as the image has pixels."""
         return False
+
+    def strata(self, values: Rows) -> tuple[np.ndarray, np.ndarray]:
+        present = for_each_row(lambda block: (block == 1).sum(axis=1), values)
+        return np.repeat(np.arange(len(values)), present), for_each_row(lambda block: (block == 1).nonzero()[1], values)
 
     def class_counts(self, values: Rows) -> np.ndarray:
         return column_sums(lambda block: block == 1, values)

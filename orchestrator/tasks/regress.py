@@ -29,6 +29,8 @@ from orchestrator.tasks.section import CLEARLY, PerTarget, ScoredSplit, Section,
 from orchestrator.tasks.task import TASKS, Counts, Metric, Task, is_map, shortest
 
 _MOST_TARGETS = 100
+_MOST_STRATA, _STRATUM = 50, 10
+"""The latter is the fewest samples in one."""
 _SKEWED = 1
 """The third standard moment."""
 _FIX = (
@@ -67,6 +69,13 @@ class Regress(Task):
     def fit(self, targets: Targets) -> Self:
         units = {"units": units_of(targets.values[:]), "log_units": _log_units(targets.values[:])}
         return replace(self, labels=self.labels.model_copy(update=units))
+
+    def strata(self, values: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Stretches of the first target's range, with about equally many samples in each."""
+        amounts = values[:].reshape(len(values), -1)[:, 0]
+        count = min(_MOST_STRATA, max(2, len(amounts) // _STRATUM))
+        edges = np.sort(amounts)[np.arange(1, count) * len(amounts) // count]
+        return np.arange(len(amounts)), np.searchsorted(edges, amounts, side="right")
 
     @property
     def may_be_positions(self) -> bool:

@@ -1,11 +1,15 @@
 """features: what the frozen layers give for each sample, so that training and validation run only the rest."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from orchestrator.data.columns import digest_of
+from orchestrator.data.convert import open_datasets, stored_as
 from orchestrator.data.dataset import Dataset
 from orchestrator.errors import counted
 from orchestrator.formats.feature_file import is_intact
@@ -17,7 +21,6 @@ from orchestrator.network.graph import ignored_label
 from orchestrator.options import keyed
 from orchestrator.pipeline.final_weights import finished
 from orchestrator.pipeline.plan import Plan
-from orchestrator.pipeline.stages.convert import datasets_of
 from orchestrator.pipeline.stages.mean import preprocessing_of
 from orchestrator.pipeline.stages.stage import STAGES, TRAIN, Context, Stage
 from orchestrator.tf import set_determinism, tf
@@ -39,7 +42,10 @@ class FeaturesStage(Stage):
         return plan.keeping.part is not None
 
     def settings(self, plan: Plan) -> list[Any]:
-        return [_frozen_in_key(plan), _transform_in_key(plan, "train"), _transform_in_key(plan, "val")]
+        settings = [_frozen_in_key(plan), _transform_in_key(plan, "train"), _transform_in_key(plan, "val")]
+        if plan.keeping.for_all_folds:  # Without views, the folder is that of a run without validation.
+            return settings + ["all folds"] * bool(plan.keeping.views)
+        return settings + [plan.scan.fingerprints] * bool(plan.scan.whole)
 
     def result(self, plan: Plan) -> None:
         """Training's own settings already say all that is in it."""
@@ -52,7 +58,7 @@ class FeaturesStage(Stage):
         if not super().is_sound(plan):
             return False
         needed = (name for name in plan.counts if name != "train" or not finished(plan))
-        files = ((path, _views(plan, name) or 1) for name in needed for path in _files(plan, name))
+        files = {(path, _views(plan, name) or 1) for name in needed for path in _files(plan, name)}
         return all(is_intact(path, record_of(_part(plan), views)) for path, views in files)
 
     def run(self, plan: Plan, context: Context) -> bool:
@@ -71,7 +77,7 @@ class FeaturesStage(Stage):
         computed = total = 0
         with (
             tf.device(devices.local[0]),
-            datasets_of(plan) as datasets,
+            _to_compute(plan) as datasets,
             explaining_device_errors(batch_size=1, iter_size=1),
         ):
             for name, split in _kept(plan, datasets).items():
@@ -99,9 +105,25 @@ def _part(plan: Plan) -> FrozenPart:
     return plan.keeping.part
 
 
+@contextmanager
+def _to_compute(plan: Plan) -> Iterator[dict[str, Dataset]]:
+    """The samples of each file. Over all folds, every sample of train is both trained and validated on."""
+    shared = plan.keeping.for_all_folds
+    scan = plan.scan.stored if shared else plan.scan
+    with open_datasets(scan, plan.pipeline.convert, plan.folder("convert")) as datasets:
+        yield datasets | {"val": datasets["train"]} if shared and plan.keeping.views else datasets
+
+
 def _files(plan: Plan, split: str) -> Iterator[Path]:
     """One, if the split's features are kept."""
-    return plan.folder(FEATURES).glob(f"{split}.*")
+    is_in_train = split == "val" and plan.keeping.for_all_folds and not plan.keeping.views
+    return plan.folder(FEATURES).glob(f"{'train' if is_in_train else split}.*")
+
+
+def _records(plan: Plan, split: str, count: int) -> np.ndarray:
+    """Where that file has the split's samples."""
+    is_view = plan.keeping.for_all_folds and split in plan.scan.parts
+    return stored_as(plan.folder("convert"), split, plan.scan.parts).records if is_view else np.arange(count)
 
 
 def _views(plan: Plan, split: str) -> int | None:
@@ -149,7 +171,7 @@ def feeds_of(plan: Plan, samples: Mapping[str, Dataset]) -> dict[str, SplitFeed]
     }
     for name, split in _kept(plan, samples).items():
         path, part = next(_files(plan, name)), _part(plan)
-        features = FeatureDataset(split, part, path, _views(plan, name) or 1)
+        features = FeatureDataset(split, part, path, _views(plan, name) or 1, _records(plan, name, len(split)))
         only_mixing = TransformOptions(mixup=plan.pipeline.transform.mixup)
         feeds[name] = SplitFeed(
             part.rest, features, Preprocessing(only_mixing, features.fields["data"].shape, "float32")
