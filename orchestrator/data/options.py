@@ -65,7 +65,8 @@ def _location_or_fraction(value: Any) -> Location | float:
     return float(value)
 
 
-def _fold(value: Any) -> str:
+def fold_numbers(value: Any) -> tuple[int, int]:
+    """Which one, from 1, and of how many."""
     text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
     if not (written := _FOLD.fullmatch(text)):
         raise mistake(f"expected one fold of several, got `{value}`", f"write 2/5 for the second of five; {_ALL_FOLDS}")
@@ -74,7 +75,11 @@ def _fold(value: Any) -> str:
         raise mistake(f"cross-validation needs at least 2 folds, got {count}", "write 2/5 for the second of five")
     if not 1 <= number <= count:
         raise mistake(f"there is no fold {number} of {count}", f"write one from 1/{count} to {count}/{count}")
-    return f"{number}/{count}"
+    return number, count
+
+
+def _fold(value: Any) -> str:
+    return "{}/{}".format(*fold_numbers(value))
 
 
 def _words(value: Any) -> tuple[str, ...]:
@@ -257,12 +262,6 @@ class DataOptions(Options):
 
     def root_of(self, split: SplitName) -> Path | None:
         return {"val": self.val_root, "test": self.test_root}.get(split) or self.root
-
-
-def fold_numbers(fold: str) -> tuple[int, int]:
-    """Which one, from 1, and of how many."""
-    number, count = fold.split("/")
-    return int(number), int(count)
 
 
 class ConvertOptions(Options):

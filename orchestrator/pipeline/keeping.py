@@ -64,7 +64,7 @@ def keeping(
 
 def _why_apart(part: FrozenPart, mean: MeanOptions, scan: Scan) -> str:
     """Shared features would carry what was fitted to one fold's validation samples into its training."""
-    if scan.manifest.learned.keys() & set(part.fields):
+    if any(kind.applies_fit for name, kind in scan.manifest.kinds.items() if name in part.fields):
         return ". Each fold computes its own, since their input is fitted to its training part"
     if mean.is_measured:
         return (

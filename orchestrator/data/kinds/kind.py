@@ -280,6 +280,11 @@ class FieldKind(Options):
         """
         return batch
 
+    @property
+    def applies_fit(self) -> bool:
+        """Whether the values that the network gets depend on which samples it is trained on."""
+        return type(self).transform is not FieldKind.transform
+
     def surprises(self, column: Column, rows: np.ndarray) -> list[Finding]:
         """What these rows of new data have that training lacked, and that gets an answer all the same."""
         return []

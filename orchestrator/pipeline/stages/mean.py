@@ -21,10 +21,10 @@ class MeanStage(Stage):
     by_content = True
 
     def settings(self, plan: Plan) -> list[Any]:
-        scan, mean = plan.scan, plan.pipeline.mean
-        if scan.whole and not mean.is_measured and "data" not in plan.manifest.learned:
-            scan = scan.whole  # All folds share it, and so they can share what reads it.
-        return [scan.fingerprints["train"], plan.manifest.kinds["data"].in_key(), mean_key(mean)]
+        scan, mean, kind = plan.scan, plan.pipeline.mean, plan.manifest.kinds["data"]
+        if not mean.is_measured and not kind.applies_fit:
+            scan = scan.stored  # All folds share it, and so they can share what reads it.
+        return [scan.fingerprints["train"], kind.in_key(), mean_key(mean)]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         with datasets_of(plan) as datasets:
