@@ -29,6 +29,7 @@ class Dataset:
         self, manifest: Manifest, name: SplitName, split: Split, stored: Mapping[str, Take] | None = None
     ) -> None:
         """Fields that are not `stored` are read from the source."""
+        self.split = split
         self.names: Sequence[str] = split.names
         self.labels: np.ndarray | None = split.classes(manifest.task)
         """Each sample's class, where it has one."""

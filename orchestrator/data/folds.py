@@ -21,7 +21,17 @@ def folds_of(train: Split, task: LabelEncoder, count: int, seed: int) -> np.ndar
         found = counted(distinct, "distinct sample" if groups is None else "group")
         fix = f"ask for at most {distinct} folds" if distinct > 1 else "cross-validation needs at least two"
         raise InputError(Problem(f"train has {found}, which is too few for {count} folds", fix, key=("data", "fold")))
-    return dealt(units, *_strata(train, task), count, seed)
+    return dealt(_steady(units, train) if groups is None else units, *_strata(train, task), count, seed)
+
+
+def _steady(units: np.ndarray, train: Split) -> np.ndarray:
+    """The same units, under ids that stay when other columns are the inputs, unless those make other rows copies."""
+    rows = train.samples.row_hashes
+    ids = train.digests["data"].view("<u8")[::2] if rows is None else rows[train.rows]
+    distinct, unit_of = np.unique(units, return_inverse=True)
+    least = np.full(len(distinct), ids.max())
+    np.minimum.at(least, unit_of, ids)
+    return least[unit_of] if len(np.unique(least)) == len(least) else units
 
 
 def _strata(train: Split, task: LabelEncoder) -> tuple[np.ndarray, np.ndarray]:

@@ -81,6 +81,8 @@ class Samples:
     """Why, for those that `on_error: skip` has left out."""
     parts: Mapping[SplitName, "Samples"] = field(default_factory=dict)
     """The rows that a split column gives to val and test."""
+    row_hashes: np.ndarray | None = None
+    """For folds of a table: of all of a row's cells, so that other input columns get the same folds."""
 
     def __len__(self) -> int:
         return len(self.names)

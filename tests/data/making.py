@@ -89,9 +89,9 @@ class Converted:
 def converted(out, train, convert=None, observer=None, **data):
     """Into a folder of `out` named by its key, with the others there as earlier conversions."""
     options, result = ConvertOptions(**convert or {}), scanned(train, convert, **data)
-    folder = out / content_key(conversion_settings(result, options))
+    folder = out / content_key(conversion_settings(result.stored, options))
     folder.mkdir(parents=True, exist_ok=True)
-    run_convert(result, options, folder, sorted(out.iterdir()), observer or Observer())
+    run_convert(result.stored, options, folder, sorted(out.iterdir()), observer or Observer())
     with open_datasets(result, options, folder) as splits:
         return Converted(result, folder, read_conversion(folder), splits)
 

@@ -65,9 +65,11 @@ class TableColumn(Column):
         words: Mapping[int, Sequence[str]],
         files: Sequence[Path] = (),
         marks_blanks: bool = False,
+        table: str = "",
     ) -> None:
+        """`table` is a hash of the whole table that they are from, whichever of its columns are read."""
         self.features, self.values, self.words, self._files = tuple(features), values, words, files
-        self.marks_blanks = marks_blanks
+        self.marks_blanks, self.table = marks_blanks, table
         self.field = Field((len(features),), "float32")
 
     def __len__(self) -> int:

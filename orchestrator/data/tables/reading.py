@@ -5,8 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
 
-from orchestrator.data.columns import Column, Fault, FileColumn
+from orchestrator.data.columns import Column, Fault, Field, FileColumn, blocks
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.names import PickedNames, RowNames
 from orchestrator.data.options import Columns, SplitName
@@ -24,6 +27,8 @@ from orchestrator.data.tables.totals import total_rows
 from orchestrator.data.tables.types import Typed, typed_columns
 from orchestrator.data.tables.unused import EMPTY, ID, unused_finding, why_unused
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems, counted, listing
+from orchestrator.formats.grid import as_texts, cells_digest
+from orchestrator.workspace.files import content_key
 
 _SKIP = "or set `data.on_error: skip` to leave these rows out"
 Source = Callable[[np.ndarray], Column]
@@ -200,9 +205,15 @@ class _Reading:
         features = trained or [each.feature for each in typed]
         values = _joined(typed, np.float32 if are_plain(features) else np.float64)
         words = {position: each.words for position, each in enumerate(typed) if each.feature.type == "category"}
-        return lambda rows: TableColumn(
-            features, values if len(rows) == len(values) else values[rows], words, sheet.files, sheet.grid.marks_blanks
-        )
+        origin = sheet.files, sheet.grid.marks_blanks, self._content() if self._request.labelled else ""
+        return lambda rows: TableColumn(features, values if len(rows) == len(values) else values[rows], words, *origin)
+
+    def _content(self) -> str:
+        """A hash of the whole table. A workbook's sheets share their file."""
+        whole = self._whole
+        if whole.files:
+            return content_key(self._request.hashes.of(whole.files), self._request.options.sheet)
+        return content_key([cells_digest(column) for column in whole.grid.columns])
 
     def _unused(self, typed: Mapping[int, Typed]) -> dict[str, str]:
         sheet, reasons, titles = self.sheet, {}, set(self.sheet.titles)
@@ -302,6 +313,7 @@ class _Reading:
             findings = [*findings, Finding("unlabelled", len(lacking), message, self._names(lacking))]
         columns = {name: source(rows) for name, source in self._sources.items()}
         numbered, files = RowNames(whole.path.name, len(whole)), columns.get("data")
+        has_folds = self._request.options.fold and self._request.split == "train" and not part
         return Samples(
             whole.path,
             files.names if isinstance(files, FileColumn) else PickedNames(numbered, self._positions[rows]),
@@ -317,7 +329,21 @@ class _Reading:
                 for row in sorted(left_out)
             ],
             self._unread,
+            row_hashes=self._row_hashes(rows) if has_folds and not isinstance(files, FileColumn) else None,
         )
+
+    def _row_hashes(self, rows: np.ndarray) -> np.ndarray | None:
+        """Without the columns that only number the rows, and so change with their order."""
+        sheet = self.sheet
+        columns = [column for column in range(len(sheet.titles)) if not is_bookkeeping(sheet, column)]
+        if not columns or sheet.grid.blobs or sheet.grid.arrays:
+            return None
+        hashes = np.zeros(len(rows), np.uint64)
+        for block in blocks(len(rows), Field((len(columns),), "float64")):
+            cells = (as_texts(sheet.grid.columns[column].take(sheet.rows[rows[block]])) for column in columns)
+            lines = pc.binary_join_element_wise(*(each.cast(pa.binary()) for each in cells), b"\0").to_pylist()
+            hashes[block] = np.fromiter(map(xxhash.xxh3_64_intdigest, lines), np.uint64)
+        return hashes
 
     def _choice(self) -> Columns | None:
         """For the other splits and new data to follow."""
