@@ -1,5 +1,6 @@
-"""Memory over a sweep of tiny trials in one process: python benchmarks/sweep_memory.py [TRIALS]"""
+"""Memory over a search of tiny trials in one process: python benchmarks/sweep_memory.py [TRIALS]"""
 
+import re
 import statistics
 import subprocess
 import sys
@@ -9,16 +10,28 @@ from pathlib import Path
 import psutil
 
 
-def resident_at_each_trial(trials: int) -> list[tuple[float, float]]:
-    """Megabytes of the command, and of its children (MLflow's), as each trial starts."""
-    overrides = ["pipeline=mytask", f"seed=range({trials})", "solver.max_iter=10", "device=cpu"]
+def resident_at_each_trial(trials: int) -> list[tuple[float, float, float]]:
+    """Megabytes of the command, and of its children (MLflow's), and its processor time, as each trial starts."""
+    rates = "solver.base_lr=tag(log,interval(1e-5,1e3))"  # Some trials finish, some are pruned and some diverge.
+    overrides = [
+        "pipeline=mytask",
+        rates,
+        "solver.batch_size=8,16",
+        f"trials={trials}",
+        "solver.max_iter=18",
+        "device=cpu",
+    ]
     with tempfile.TemporaryDirectory() as folder:
         command = [Path(sys.executable).with_name("run"), "-m", *overrides]
         with psutil.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as sweep:
             readings = [
-                (sweep.memory_info().rss / 1e6, sum(child.memory_info().rss for child in sweep.children()) / 1e6)
+                (
+                    sweep.memory_info().rss / 1e6,
+                    sum(child.memory_info().rss for child in sweep.children()) / 1e6,
+                    sum(sweep.cpu_times()[:2]),
+                )
                 for line in sweep.stderr
-                if line.startswith("Trial ")
+                if re.match(r"Trial \d+ of ", line)
             ]
         if sweep.wait():
             sys.exit("The sweep failed.")
@@ -26,13 +39,13 @@ def resident_at_each_trial(trials: int) -> list[tuple[float, float]]:
 
 
 def main() -> None:
-    readings = resident_at_each_trial(int(sys.argv[1]) if len(sys.argv) > 1 else 30)
-    print("before trial  command (MB)  MLflow's process (MB)")
-    for number, (own, children) in enumerate(readings, 1):
-        print(f"{number:12}  {own:12.0f}  {children:21.0f}")
-    settled = [own for own, _ in readings[len(readings) // 3 :]]
+    readings = resident_at_each_trial(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
+    print("before trial  command (MB)  MLflow's process (MB)  seconds")
+    for number, (own, children, seconds) in list(enumerate(readings, 1))[:: max(1, len(readings) // 20)]:
+        print(f"{number:12}  {own:12.0f}  {children:21.0f}  {seconds:7.0f}")
+    settled = [own for own, _, _ in readings[len(readings) // 3 :]]
     growth = statistics.linear_regression(range(len(settled)), settled).slope
-    print(f"Growth after the first third: {growth:.1f} MB a trial")
+    print(f"Growth after the first third: {growth:.2f} MB a trial")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ class Interval:
         """To the few digits that a person reads and types again. A narrow interval keeps more."""
         if self.whole:
             return round(value)
-        span = min((self.high - self.low) / 10, value if self.log else math.inf)
+        span = value if self.log and self.high >= 10 * self.low else (self.high - self.low) / 10
         decimals = _DIGITS - 1 - math.floor(math.log10(span) + 1e-9)
         near = round(value, decimals)
         return max(self.low, near if near < self.high else round(self.high - 10.0**-decimals, decimals))

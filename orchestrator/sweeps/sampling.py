@@ -1,6 +1,7 @@
 """Which values a search tries next. Optuna's sampler decides, from the seed and how the earlier trials did."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -57,6 +58,8 @@ class Sampler:
 
     def propose(self) -> Values | None:
         """Values that no trial has had. None if there seem to be no more."""
+        if len(self._trials) >= math.prod(map(_size, self._dimensions.values())):
+            return None
         with quiet_optuna() as optuna:
             return next((each for each in self._draws(optuna) if self._identity(each) not in self._trials), None)
 
@@ -106,6 +109,12 @@ class Sampler:
 
     def _identity(self, values: Values) -> tuple[object, ...]:
         return tuple(values[key] for key in self._dimensions)
+
+
+def _size(dimension: Interval | Sequence[str]) -> float:
+    if not isinstance(dimension, Interval):
+        return len(dimension)
+    return dimension.high - dimension.low + 1 if dimension.whole else math.inf
 
 
 def _distribution(optuna: Any, dimension: Interval | Sequence[str]) -> Any:

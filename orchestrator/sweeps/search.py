@@ -20,7 +20,6 @@ from orchestrator.sweeps.pruning import Rivals
 from orchestrator.sweeps.running import Entry, TrialRunner
 from orchestrator.sweeps.sampling import Sampler, Standing, Values
 from orchestrator.sweeps.trials import (
-    REPEATS,
     Axis,
     Candidate,
     Result,
@@ -32,9 +31,10 @@ from orchestrator.sweeps.trials import (
 from orchestrator.workspace.files import content_key, read_stored, write_text
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import read_run
+from orchestrator.workspace.standings import REPEATS
 
 _FILE = "search.json"
-_INSIDE = 0.4321
+_UNEVEN = 0.4321
 """A place in an interval whose value is no round number, and so shows a key that takes whole ones."""
 
 
@@ -68,18 +68,18 @@ class Search:
         others: list[Values] = []
         for key, axis in self._searched.items():
             if interval := interval_of(axis):
-                inside[key], *values = interval.exactly_at(_INSIDE), interval.at(0), interval.at(1)
+                inside[key], *values = *map(interval.at, (0.5, 0, 1)), interval.exactly_at(_UNEVEN)
             else:
                 inside[key], *values = sorted({*map(str, axis)})
             others += [{key: value} for value in values]
         settings = [self._candidate(inside | each, self._repeats[0]) for each in ({}, *others)]
         repeats = [self._candidate(inside, each) for each in self._repeats[1:]]
         each_run = f", each run {len(self._repeats)} times" * (len(self._repeats) > 1)
-        headline = f"A search of {counted(self._wanted, 'trial')}{each_run}. With {settings[0].name}:"
+        headline = f"A search of {counted(self._wanted, 'trial')}{each_run}. For example, with {settings[0].name}:"
         try:
             self.plan = self._planner.check([*settings, *repeats], headline)
         except InputError as error:
-            raise InputError(*dict.fromkeys(map(self._at_its_interval, error.problems))) from None
+            raise InputError(*self._at_their_intervals(error.problems)) from None
         first, *rest = self.plan.trials[: len(settings)]
         for trial in rest:
             if (trial.monitor, trial.validation) != (first.monitor, first.validation):
@@ -88,15 +88,19 @@ class Search:
                 fix = "search with each value on its own; or name one `data.val` and one `solver.monitor` for all"
                 raise InputError(Problem(message, fix, differing[0].place))
 
-    def _at_its_interval(self, problem: Problem) -> Problem:
-        """The user typed that, and not the value that was tried."""
-        axis = self._searched.get(str(problem.place).partition("=")[0])
-        if not axis or not (interval := interval_of(axis)):
-            return problem
-        if problem.kind == NOT_WHOLE:
-            whole = Override(axis[0].key, replace(interval, whole=True))
-            return Problem("this key takes whole numbers", f"write '{whole}'", axis[0].place)
-        return replace(problem, place=axis[0].place)
+    def _at_their_intervals(self, problems: Sequence[Problem]) -> list[Problem]:
+        """One for each, since the user typed that, and not the values that were tried."""
+        found: dict[object, Problem] = {}
+        for problem in problems:
+            axis = self._searched.get(str(problem.place).partition("=")[0])
+            if not axis or not (interval := interval_of(axis)):
+                found[problem] = problem
+            elif problem.kind == NOT_WHOLE:
+                whole = Override(axis[0].key, replace(interval, whole=True))
+                found[axis[0].key] = Problem("this key takes whole numbers", f"write '{whole}'", axis[0].place)
+            else:
+                found.setdefault(axis[0].key, replace(problem, place=axis[0].place))
+        return list(found.values())
 
     def _candidate(self, values: Values, repeat: Sequence[Override]) -> Candidate:
         repeated = {each.key: each for each in repeat}
