@@ -72,7 +72,7 @@ def sweep(
     outcome = run_sweep(space, list(map(as_typed, axes)), Launch(), _observer(progress))
     results = outcome.results
     write_summary(space.options.summary, [summary for _, summary in results])
-    return ranked(results, swept)
+    return ranked(results, swept, outcome.record.remarks if outcome.record else [])
 
 
 @as_guest()

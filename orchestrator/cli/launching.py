@@ -28,7 +28,7 @@ class HydraLauncher(Launch):
     def __init__(self, app: HydraApp, typed: Sequence[str] = ()) -> None:
         """`typed` are the command's overrides."""
         self._multirun, self._typed = Multirun(app), typed
-        self._settings = app.settings()
+        self._settings, self.overrides = app.settings(), app.overrides
         self._kind = str(self._settings.launcher._target_).rpartition(".")[2]
         self.is_elsewhere = self._kind not in {"BasicLauncher", *_BESIDE}
 

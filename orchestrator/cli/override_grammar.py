@@ -22,7 +22,8 @@ from orchestrator.errors import InputError, Place, Problem, Problems, hide_passw
 from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE
 from orchestrator.pipeline.run_options import MAX_TRIALS
 from orchestrator.sweeps.interval import Interval
-from orchestrator.sweeps.trials import MISTYPED_PIPELINE, NEVER_SWEPT, REPEATS, Axis
+from orchestrator.sweeps.trials import MISTYPED_PIPELINE, NEVER_SWEPT, Axis
+from orchestrator.workspace.standings import REPEATS
 
 _FUNCTION = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float|bool|str)\(")
 INTERVAL = re.compile(r"\s*((tag|int|float)\s*\([^()]*)*interval\s*\(")

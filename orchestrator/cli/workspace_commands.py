@@ -46,7 +46,10 @@ def runs(
     for group in groups:
         if group is not groups[0]:
             output.note("")
-        output.table(f"{group.pipeline}, by {group.metric}", *listing.as_table(group.metric, group.entries[:top]))
+        table = listing.as_table(group.metric, group.entries[:top], group.columns)
+        output.table(f"{group.pipeline}, by {group.metric}", *table)
+        for remark in group.remarks:
+            console.note(remark)
         for entry in group.entries[:top]:
             if entry.status == "failed":
                 output.note(f"{entry.run_id[:8]} failed: {entry.reason}")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from orchestrator.errors import printable
 
@@ -60,6 +61,13 @@ def is_numeric(column: pa.Array) -> bool:
 
 def as_texts(column: pa.Array) -> pa.Array:
     return column.cast(pa.string()).fill_null("") if is_numeric(column) else column
+
+
+def cells_digest(column: pa.Array) -> str:
+    """Arrow leaves open what lies under a null, so numbers go through NumPy."""
+    if is_numeric(column):
+        return xxhash.xxh3_128_hexdigest(column.to_numpy(zero_copy_only=False).tobytes())
+    return xxhash.xxh3_128_hexdigest(pa.record_batch([column], [""]).serialize())
 
 
 def as_flags(found: pa.Array) -> np.ndarray:

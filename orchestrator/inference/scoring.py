@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from orchestrator.data.columns import Field
 from orchestrator.data.dataset import Batch, Dataset
 from orchestrator.inference.devices import Devices
 from orchestrator.inference.feed import batch_spec, graph_inputs, input_among, prefetched
+from orchestrator.inference.shares import Shares, counts_by_part, shares_of
 from orchestrator.network.build import Network
 from orchestrator.network.executor import run_graph
 from orchestrator.network.graph import Graph, resized
@@ -21,7 +22,7 @@ from orchestrator.network.layout import to_runtime
 from orchestrator.network.plugins.faults import explaining_plugins
 from orchestrator.rows import Rows, joined
 from orchestrator.tasks.section import ScoredSplit
-from orchestrator.tasks.task import ACCURACY, LOSS, Counts, Metric, Task
+from orchestrator.tasks.task import ACCURACY, LOSS, Counts, Metric, Task, added_up
 from orchestrator.tf import Tensor, tf
 from orchestrator.transforms.pictures import cropped_shape
 from orchestrator.transforms.preprocessing import Preprocessing
@@ -154,7 +155,6 @@ class Scorer:
     ) -> ScoredSplit:
         """Each sample exactly once, whatever the batch size. With `devices`, every worker calls this for its share."""
         labelled = labelled and set(self._network.test.inputs) <= set(split.fields)
-        output = self._network.output
         tensors = {name: tf.convert_to_tensor(weights[name]) for name in self._graph(labelled).parameters}
         starts = range(0, len(split), batch_size)
         own = starts[devices.cluster.index :: devices.cluster.workers] if devices else starts
@@ -165,12 +165,7 @@ class Scorer:
         batches = prefetched(lambda at: split.take(np.arange(at, min(at + batch_size, len(split)))), own or starts[:1])
         with closing(batches):
             for batch in batches:
-                tallies, blobs = self.forward(tensors, batch, [output] if output else [], labelled=labelled)
-                scores = blobs[output] if output else None
-                found = {f"blob/{blob}": tally for blob, tally in tallies.items()}
-                truth = self._preprocessing.follow("label", batch["label"]) if labelled and "label" in batch else None
-                if scores is not None and truth is not None:
-                    found |= task.count(scores, truth)
+                found, scores, truth = self._count(tensors, task, batch, labelled)
                 for name, values in found.items():
                     counts[name] = counts[name] + values * bool(own)
                 if keep_rows and scores is not None and _is_a_row(scores):
@@ -181,13 +176,53 @@ class Scorer:
 
         if devices:
             counts = {name: devices.total(counts[name]) for name in sorted(counts)}
-        outputs = {blob: float(counts[f"blob/{blob}"][0] / max(1, counts[f"blob/{blob}"][1])) for blob in tallies}
-        metrics = graph_metrics(self._network.test, outputs) if labelled else {}
-        if labelled and output and task.metrics:
+        metrics = self._conclude(task, counts) if labelled else {}
+        kept, outputs = (_joined(kept_scores), _joined(kept_labels)), _means(self._graph(labelled), counts)
+        return ScoredSplit(split.names, metrics, *kept, lambda at: split.take(at)["data"], outputs)
+
+    def shares(
+        self, weights: Mapping[str, Tensor], task: Task, split: Dataset, batch_size: int, parts: np.ndarray
+    ) -> Shares:
+        """Of every metric. A net's own layers give one sum for a batch, so each part has batches of its own."""
+        tensors = {name: tf.convert_to_tensor(weights[name]) for name in self._network.test.parameters}
+
+        def count(rows: np.ndarray) -> Counts:
+            batches = map(split.take, _in_few_sizes(rows, batch_size))
+            return added_up(self._count(tensors, task, batch, labelled=True)[0] for batch in batches)
+
+        return shares_of(parts, counts_by_part(parts, count), functools.partial(self._conclude, task))
+
+    def _count(
+        self, weights: Mapping[str, Tensor], task: Task, batch: Batch, labelled: bool
+    ) -> tuple[Counts, np.ndarray | None, np.ndarray | None]:
+        """With the scores and the labels."""
+        output = self._network.output
+        tallies, blobs = self.forward(weights, batch, [output] if output else [], labelled=labelled)
+        scores = blobs[output] if output else None
+        counts = {f"blob/{blob}": tally.astype(np.float64) for blob, tally in tallies.items()}
+        truth = self._preprocessing.follow("label", batch["label"]) if labelled and "label" in batch else None
+        if scores is not None and truth is not None:
+            counts |= task.count(scores, truth)
+        return counts, scores, truth
+
+    def _conclude(self, task: Task, counts: Counts) -> dict[str, float]:
+        metrics = graph_metrics(self._network.test, _means(self._network.test, counts))
+        if self._network.output and task.metrics:
             concluded = task.conclude(counts)
             metrics |= {name: float(concluded[name]) for name in task.metrics}
-        kept = _joined(kept_scores), _joined(kept_labels)
-        return ScoredSplit(split.names, metrics, *kept, lambda at: split.take(at)["data"], outputs)
+        return metrics
+
+
+def _means(graph: Graph, counts: Counts) -> dict[str, float]:
+    return {blob: float(counts[f"blob/{blob}"][0] / max(1, counts[f"blob/{blob}"][1])) for blob in graph.tallied}
+
+
+def _in_few_sizes(rows: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:
+    """Whole batches, and then powers of two: oneDNN and cuDNN prepare anew for each size that they meet."""
+    while len(rows):
+        size = batch_size if len(rows) >= batch_size else 1 << len(rows).bit_length() - 1
+        yield rows[:size]
+        rows = rows[size:]
 
 
 def _is_a_row(scores: np.ndarray) -> bool:

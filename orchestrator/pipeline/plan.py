@@ -10,6 +10,7 @@ from typing import Any
 from orchestrator.config.document import Document
 from orchestrator.config.schema import Pipeline
 from orchestrator.data.audit import merged
+from orchestrator.data.identity import identity
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.mean import given_mean
 from orchestrator.data.scan import Scan, scan
@@ -104,6 +105,11 @@ class Plan:
     def monitor(self) -> str:
         assert self.pipeline.solver.monitor is not None
         return self.pipeline.solver.monitor
+
+    @functools.cached_property
+    def validation(self) -> str | None:
+        """The same for runs that are validated on the same samples, and so can be compared."""
+        return identity(self.scan.splits["val"], self.task) if "val" in self.scan.splits else None
 
     @property
     def experiment(self) -> str:

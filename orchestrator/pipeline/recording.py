@@ -29,6 +29,7 @@ from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import API_COMMAND, RunRecord, all_runs, read_run
 from orchestrator.workspace.snapshots import list_snapshots
+from orchestrator.workspace.standings import VALIDATION_TAG
 
 _AFTER_TRAINING = ("keep_snapshots", "final_weights")
 """The solver's keys that hold for a training that is already done."""
@@ -82,6 +83,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
             max_iter=plan.schedule.max_iter,
             lineage=plan.lineage,
             sweep=trial.sweep if trial else None,
+            trial=trial.name if trial else None,
             repeats=None if key == first else first,
             continued_from=_continued_from(plan, observer) if key == first else None,
         )
@@ -89,7 +91,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
         record.settings = settings
     record.settings["solver"] |= {name: value for name, value in settings["solver"].items() if name in _AFTER_TRAINING}
     record.settings["tracking"] = each_text(record.settings["tracking"], hide_passwords)  # Release 1.0 kept tokens.
-    record.tags |= settings["tracking"]["tags"]
+    record.tags |= settings["tracking"]["tags"] | ({VALIDATION_TAG: plan.validation} if plan.validation else {})
     record.stages |= plan.stage_keys
     record.started_from, record.uses = plan.start.run_keys, sorted({*record.uses, *used_by(plan)})
     record.rising = rising_metrics(plan.network, plan.task)

@@ -117,7 +117,7 @@ class _Run:
         tell_findings((finding for finding in plan.findings if finding not in summary.findings), self._observer)
         summary.classes, summary.findings = list(plan.labels.names), list(plan.findings)
         summary.samples = {"train": 0, "val": 0, **plan.counts, "skipped": plan.skipped}
-        summary.monitor, summary.maximise = plan.monitor, plan.maximise
+        summary.monitor, summary.maximise, summary.validation = plan.monitor, plan.maximise, plan.validation
 
     def all_stages(self) -> None:
         options, is_chief = self._options, Cluster.from_environment().is_chief

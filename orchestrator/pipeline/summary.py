@@ -62,6 +62,8 @@ class Summary(BaseModel):
     weights_sha256: str | None = None
     classes: list[str] = []
     samples: dict[str, int] = {}
+    validation: str | None = None
+    """A hash that is the same for runs that are validated on the same samples."""
     metrics: dict[str, float] = {}
     """Of the final weights."""
     monitor: str | None = None

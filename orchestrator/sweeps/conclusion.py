@@ -1,27 +1,105 @@
-"""What a sweep found: into its record and its folder, and onto the console."""
+"""What a sweep found: into its record and its folder."""
 
+import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from orchestrator.config.overrides import Override
+from orchestrator.errors import InputError
+from orchestrator.network.plugins import using_plugins
+from orchestrator.pipeline.plan import make_plan
+from orchestrator.process import is_guest
+from orchestrator.sweeps import commands, remarks
+from orchestrator.sweeps.edges import Edge, edges
+from orchestrator.sweeps.folds import on_all_data, write_predictions
+from orchestrator.sweeps.page import linked_runs, page_path, write_page
 from orchestrator.sweeps.ranking import Ranking, rank
-from orchestrator.sweeps.trials import Result, SweepCommand
+from orchestrator.sweeps.trials import Result, Space, SweepCommand
 from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.lookup import mark_reported
-from orchestrator.workspace.records import SweepRecord
+from orchestrator.workspace.lookup import best_trial, mark_reported
+from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import RunRecord, SweepRecord, read_run
+from orchestrator.workspace.standings import FOLD
 
 
 def conclude(workspace: Workspace, record: SweepRecord, results: Sequence[Result], command: SweepCommand) -> Ranking:
     """Saves only what has changed, since a changed record is published again."""
     ranking = rank([(each.varied, summary) for each, summary in results], record.monitor, record.maximise)
-    before, failed = record.model_copy(deep=True), sum(summary.status == "failed" for _, summary in results)
-    record.status = "failed" if failed == len(results) else "finished"
-    record.reason = f"{failed} of {len(results)} trials failed" if failed else None
-    record.table, record.winner, record.metrics = ranking.rows(), None, {}
+    before, space = record.model_copy(deep=True), command.space
+    _set_status(record, results, space.is_search)
+    record.table, record.metrics, record.winner = ranking.rows(), ranking.metrics(), None
+    record.runs = linked_runs(ranking)
+    at_edges, best = [], _of_best(ranking, results)
     if ranking.winner:
-        winner = ranking.winner[1]
-        record.winner, record.metrics, record.pipeline = winner.run_key, winner.metrics, winner.pipeline
+        varied, winner = ranking.winner
+        record.winner, record.pipeline = winner.run_key, winner.pipeline
+        at_edges = edges(ranking, space.axes, functools.partial(_allows, workspace, space, varied))
+    record.remarks = [*_remarks(workspace, ranking, results, space.is_search), *map(remarks.of_edge, at_edges)]
+    suggested = {} if is_guest() else _commands(workspace, ranking, best, command, at_edges)
+    page = page_path(workspace, record)
     if record != before:
-        record.ended = time.time()
+        page.unlink(missing_ok=True)  # First, so that a kill leaves no page of an earlier result.
+        record.commands, record.ended = suggested, time.time()
         record.save(workspace)
+    write_predictions(record.results(workspace), best)
+    if not page.exists():
+        write_page(workspace, record, ranking, space.axes)
     mark_reported(workspace, record)
+    record.commands = suggested  # For the console. Another `device` or launcher is no reason to save them.
     return ranking
+
+
+def _set_status(record: SweepRecord, results: Sequence[Result], is_search: bool) -> None:
+    """In a search, a trial that diverges has done its job, as long as another has finished."""
+    has_any = any(summary.status not in ("failed", "pruned") for _, summary in results)
+    failed = sum(each.status == "failed" and not (each.diverged and is_search and has_any) for _, each in results)
+    record.status = "finished" if has_any else "failed"
+    record.reason = f"{failed} of {len(results)} trials failed" if failed else None
+
+
+def _of_best(ranking: Ranking, results: Sequence[Result]) -> list[Result]:
+    """The best setting's results, in the order of the trials."""
+    own = {id(summary) for _, summary in ranking.best.scored + ranking.best.unscored} if ranking.best else set()
+    return [(candidate, summary) for candidate, summary in results if id(summary) in own]
+
+
+def _allows(workspace: Workspace, space: Space, varied: Sequence[Override], value: Override) -> bool:
+    """By planning it, which knows the limits of every key and layer, and of the data."""
+    candidate = space.candidate(
+        commands.overrides_of(space, (value if each.key == value.key else each for each in varied))
+    )
+    try:
+        with using_plugins(space.options.plugins):
+            make_plan(candidate.document, workspace, Observer(), writable=False)
+    except InputError:
+        return False
+    return True
+
+
+def _remarks(workspace: Workspace, ranking: Ranking, results: Sequence[Result], is_search: bool) -> Iterator[str]:
+    if is_search:
+        yield remarks.of_search(ranking)
+    if ranking.best:
+        yield from remarks.of_best(ranking, ranking.best)
+    if not ranking.is_comparable:
+        by_pipeline: dict[str, list[RunRecord]] = {}
+        for _, summary in results:
+            if summary.run_key and (run := read_run(workspace, summary.run_key)) and run.status == "finished":
+                by_pipeline.setdefault(run.pipeline, []).append(run)
+        meant = {pipeline: best_trial(runs) for pipeline, runs in by_pipeline.items()}
+        yield from remarks.of_unranked(ranking, {pipeline: run.trial or run.name for pipeline, run in meant.items()})
+
+
+def _commands(
+    workspace: Workspace, ranking: Ranking, best: Sequence[Result], command: SweepCommand, at_edges: Sequence[Edge]
+) -> dict[str, str]:
+    """Not for a Python program, whose pipeline and samples may be in no file."""
+    if not ranking.winner:
+        return {}
+    varied = ranking.winner[0]
+    if FOLD in ranking.repeats:
+        which = "it" if len(ranking.settings) == 1 else "the best setting"
+        found = {f"Train {which} on all the data": commands.alone(command, varied, on_all_data(workspace, best))}
+    else:
+        found = {"The winner on its own": commands.alone(command, varied)}
+    return found | ({"Extend the range": commands.extended(command, varied, at_edges)} if at_edges else {})

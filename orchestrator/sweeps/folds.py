@@ -13,10 +13,11 @@ from orchestrator.data.manifest import UNUSED_VAL
 from orchestrator.data.options import fold_numbers
 from orchestrator.errors import InputError
 from orchestrator.formats.text import csv_writer
-from orchestrator.sweeps.trials import FOLD, Result
+from orchestrator.sweeps.trials import Result
 from orchestrator.workspace.files import replacing
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import RunRecord, read_run
+from orchestrator.workspace.standings import FOLD
 
 PREDICTIONS = "predictions.csv"
 _NEED_VALIDATION = ("monitor", "early_stop", "final_weights")

@@ -3,7 +3,8 @@
 from orchestrator.sweeps.names import titles
 from orchestrator.sweeps.planning import Planned, Planner
 from orchestrator.sweeps.running import Entry, TrialRunner
-from orchestrator.sweeps.trials import FOLD, Result, Space, is_swept
+from orchestrator.sweeps.trials import Result, Space, is_swept
+from orchestrator.workspace.standings import FOLD
 
 
 class Grid:

@@ -13,6 +13,8 @@ class Launch:
 
     is_elsewhere = False
     """Whether they run on other machines, so that this one may lack their device."""
+    overrides: Sequence[str] = ()
+    """Those that chose it."""
 
     def width(self, device: str, trials: int) -> int:
         """How many of so many run at the same time."""

@@ -29,7 +29,7 @@ class Planned:
     monitor: str
     maximise: bool
     seed: int
-    validation: object
+    validation: str | None
     """The same for trials that are validated on the same samples."""
 
 
@@ -102,7 +102,7 @@ class Planner:
             plan.monitor,
             plan.maximise,
             plan.pipeline.seed,
-            plan.scan.fingerprints.get("val"),
+            plan.validation,
         ), plan
 
 

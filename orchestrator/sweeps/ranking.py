@@ -1,133 +1,214 @@
-"""Trials in order of merit, and their table. Those that differ only in `seed` are one setting, measured again."""
+"""A sweep's settings in order of merit, and their table. Trials that differ only in seeds and folds are one setting."""
 
-import shlex
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from orchestrator.config.overrides import Override
-from orchestrator.pipeline.description import tell_how_to_predict, tell_where
-from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.summary import Summary
-from orchestrator.process import is_guest
-from orchestrator.sweeps.trials import Candidate, SweepCommand
-from orchestrator.tracking.store import Store
-from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import SweepRecord
+from orchestrator.sweeps.noise import measured, told_apart
+from orchestrator.workspace.standings import (
+    FOLD,
+    REPEATS,
+    SPLIT_SEED,
+    Contender,
+    Contestant,
+    Merit,
+    contenders,
+    standings,
+)
 
+Tried = tuple[tuple[Override, ...], Summary]
+"""What varies in a trial, and how it ended."""
 Row = dict[str, str | float | None]
-_ID_LENGTH = 8
+Comparison = Literal["best", "as good", "worse"]
+_NOUNS = {("seed",): "seeds", (SPLIT_SEED,): "splits", (FOLD,): "folds"}
 
 
 @dataclass(frozen=True)
 class Setting:
     varied: tuple[Override, ...]
-    """Without `seed`."""
-    scored: list[tuple[tuple[Override, ...], Summary]]
-    """The trials that have the monitored metric, best first."""
-    unscored: list[Summary]
+    """Without `REPEATS`."""
+    scored: list[Tried]
+    """The trials that have the monitored metric. The first stands for the setting."""
+    unscored: list[Tried]
+    status: str
+    rank: int | None = None
+    verdict: Comparison | None = None
+    """Beside the best. None where they could not be compared."""
+    validation: int = 0
+    """Which of the sweep's sets of validation samples it has."""
+
+    @property
+    def name(self) -> str:
+        return " ".join(map(str, self.varied))
+
+    @property
+    def shown(self) -> Summary:
+        return (self.scored or self.unscored)[0][1]
+
+    def mean(self, metric: str) -> float | None:
+        return statistics.fmean(values) if (values := self._values(metric)) else None
+
+    def deviation(self, metric: str) -> float | None:
+        return statistics.stdev(values) if len(values := self._values(metric)) > 1 else None
+
+    def _values(self, metric: str) -> list[float]:
+        return [summary.metrics[metric] for _, summary in self.scored if metric in summary.metrics]
 
 
 @dataclass(frozen=True)
 class Ranking:
     monitor: str
+    maximise: bool
     settings: list[Setting]
-    over_seeds: bool
+    """Best first. Then come those without the metric, the pruned and the failed."""
+    repeats: tuple[str, ...]
+    """Those of `REPEATS` that are swept."""
 
     @property
-    def winner(self) -> tuple[tuple[Override, ...], Summary] | None:
-        return next((setting.scored[0] for setting in self.settings if setting.scored), None)
+    def is_comparable(self) -> bool:
+        """Whether all were validated on the same samples. If not, none has a rank."""
+        return not any(setting.validation for setting in self.settings)
+
+    @property
+    def best(self) -> Setting | None:
+        return self.settings[0] if self.settings[0].rank else None
+
+    @property
+    def winner(self) -> Tried | None:
+        return self.best.scored[0] if self.best else None
+
+    @property
+    def over_splits(self) -> bool:
+        """Whether a setting's runs differ in their validation samples, so that only their mean says anything."""
+        return FOLD in self.repeats or SPLIT_SEED in self.repeats
+
+    @property
+    def noun(self) -> str:
+        """For a setting's runs."""
+        return _NOUNS.get(self.repeats, "runs")
+
+    @property
+    def title(self) -> str:
+        if self._is_one_setting:
+            return f"{self.monitor} over {len(self.settings[0].scored + self.settings[0].unscored)} {self.noun}"
+        figure = f"the mean over {self.noun} of " * bool(self.repeats) + self.monitor
+        return f"Ranked by {figure}" if self.is_comparable else f"Not ranked: {figure}, on different validation samples"
+
+    @property
+    def _is_one_setting(self) -> bool:
+        return self.over_splits and len(self.settings) == 1
+
+    def metrics(self) -> dict[str, float]:
+        """Those of the sweep: the winner's, or over splits the best setting's means, each with its deviation."""
+        if not (best := self.best) or not self.over_splits:
+            return dict(best.shown.metrics) if best else {}
+        found = {}
+        for name in best.shown.metrics:
+            found |= {name: best.mean(name), f"{name}_std": best.deviation(name)}
+        return {name: value for name, value in found.items() if value is not None}
 
     def rows(self) -> list[Row]:
-        return [self._row(rank, setting) for rank, setting in enumerate(self.settings, 1)]
+        has_verdicts = any(setting.verdict for setting in self.settings)
+        has_pruned = any(setting.status == "pruned" for setting in self.settings)
+        is_comparable, rows = self.is_comparable, []
+        for setting in self.settings:
+            row: Row = {"rank": str(setting.rank) if setting.rank else None}
+            if not is_comparable:
+                row["validation"] = f"set {setting.validation + 1}" if setting.scored else None
+            row |= _cells(setting.varied) | self._figures(setting)
+            if has_verdicts:
+                row["verdict"] = setting.verdict
+            if has_pruned:
+                row["iterations"] = f"{setting.shown.iterations:,}" if setting.shown.iterations else None
+            rows.append(row | {"run": setting.shown.run_id or setting.shown.run_key, "status": setting.status})
+        return rows
 
-    def _row(self, rank: int, setting: Setting) -> Row:
-        summaries = [summary for _, summary in setting.scored]
-        row: Row = {"rank": str(rank) if summaries else None}
-        row |= {each.key: str(each).partition("=")[2] for each in setting.varied}
-        row[self.monitor] = _mean(summaries, self.monitor)
-        if self.over_seeds:
-            values = [summary.metrics[self.monitor] for summary in summaries]
-            row["deviation"] = statistics.stdev(values) if len(values) > 1 else None
-            row["seeds"] = str(len(values))
-        row["val/loss"] = _mean(summaries, "val/loss")
-        shown = (summaries or setting.unscored)[0]
-        row["run"] = shown.run_id or shown.run_key
-        row["status"] = self._status(setting)
-        return row
+    def _figures(self, setting: Setting) -> Row:
+        """A pruned one has those of its last validation."""
+        figure = setting.shown.metrics.get if setting.status == "pruned" else setting.mean
+        row: Row = {self.monitor: figure(self.monitor)}
+        if self.repeats:
+            row |= {"deviation": setting.deviation(self.monitor), self.noun: str(len(setting.scored))}
+        return row | {"val/loss": figure("val/loss")}
 
-    def _status(self, setting: Setting) -> str:
-        failed = sum(summary.status == "failed" for summary in setting.unscored)
-        if failed:
-            return f"{failed} failed" if self.over_seeds else "failed"
-        return "finished" if setting.scored else f"no {self.monitor}"
-
-
-def rank(trials: Sequence[tuple[tuple[Override, ...], Summary]], monitor: str, maximise: bool) -> Ranking:
-    """By the final weights, which are what a run's name stands for. A tie goes to the lower validation loss."""
-
-    def merit(summaries: list[Summary]) -> tuple[float, float]:
-        value = _mean(summaries, monitor) or 0.0
-        return -value if maximise else value, _mean(summaries, "val/loss") or 0.0
-
-    by_setting: dict[str, Setting] = {}
-    for varied, summary in trials:
-        rest = tuple(each for each in varied if each.key != "seed")
-        setting = by_setting.setdefault(repr(rest), Setting(rest, [], []))
-        if summary.status != "failed" and monitor in summary.metrics:
-            setting.scored.append((varied, summary))
-        else:
-            setting.unscored.append(summary)
-    for setting in by_setting.values():
-        setting.scored.sort(key=lambda trial: merit([trial[1]]))
-    # A setting that diverged with some seed must not win on the mean of its lucky ones.
-    settings = sorted(
-        by_setting.values(),
-        key=lambda each: (not each.scored, bool(each.unscored), merit([summary for _, summary in each.scored])),
-    )
-    return Ranking(monitor, settings, any(each.key == "seed" for varied, _ in trials for each in varied))
+    def repeat_rows(self) -> list[Row]:
+        """In place of a ranking of one setting: each of its folds or splits, and then their mean and deviation."""
+        if not self._is_one_setting:
+            return []
+        (setting,), metrics = self.settings, dict.fromkeys([self.monitor, "val/loss"])
+        rows: list[Row] = [
+            _cells([each for each in varied if each.key in REPEATS])
+            | {name: summary.metrics.get(name) if summary.status != "failed" else None for name in metrics}
+            | {
+                "run": summary.run_id or summary.run_key,
+                "status": "failed" if summary.status == "failed" else "finished",
+            }
+            for varied, summary in sorted(
+                [*setting.scored, *setting.unscored], key=lambda each: _contestant(each).place
+            )
+        ]
+        for title, figure in {"mean": setting.mean, "deviation": setting.deviation}.items():
+            rows.append(
+                dict.fromkeys(rows[0]) | {next(iter(rows[0])): title} | {name: figure(name) for name in metrics}
+            )
+        return rows
 
 
-def _mean(summaries: list[Summary], metric: str) -> float | None:
-    values = [summary.metrics[metric] for summary in summaries if metric in summary.metrics]
-    return statistics.fmean(values) if values else None
+def _cells(varied: Sequence[Override]) -> Row:
+    return {each.key: str(each).partition("=")[2] for each in varied}
 
 
-def tell_trials(results: Sequence[tuple[Candidate, Summary]], observer: Observer) -> None:
-    """For a sweep that trained nothing. A folder that trials share is counted for the first of them."""
-    rows, seen = [], set()
-    for number, (candidate, summary) in enumerate(results, 1):
-        stages = summary.stages.items()
-        work = [name for name, stage in stages if not stage.cached and (stage.path is None or stage.path not in seen)]
-        seen |= {stage.path for _, stage in stages}
-        iterations = f"{summary.iterations:,}" if summary.iterations else ""
-        rows.append([str(number), candidate.name, iterations, ", ".join(work) or "none"])
-    planned = results[0][1].status == "planned"
-    header = ["trial", "settings", "iterations", "stages to run" if planned else "stages done"]
-    observer.table(f"{len(results)} trials", header, rows)
+def rank(trials: Sequence[Tried], monitor: str, maximise: bool) -> Ranking:
+    merit = Merit(monitor, maximise)
+    everyone = contenders(map(_contestant, trials), merit)
+    lists, settings = standings(everyone, merit), []
+    for validation, own in enumerate(lists):
+        verdicts = _verdicts(own, monitor) if len(lists) == 1 else {}
+        for place, each in enumerate(own):
+            ranked = place + 1 if len(lists) == 1 else None
+            settings.append(_setting(each, monitor, rank=ranked, verdict=verdicts.get(place), validation=validation))
+
+    def how_far(setting: Setting) -> tuple[bool, bool, int, tuple[float, float]]:
+        last = setting.shown
+        if setting.status != "pruned" or monitor not in last.metrics:
+            return "failed" in setting.status, setting.status == "pruned", 0, (0, 0)
+        return False, True, -(last.iterations or 0), merit.of([last.metrics])
+
+    settings += sorted((_setting(each, monitor) for each in everyone if not each.scored), key=how_far)
+    swept = {each.key for varied, _ in trials for each in varied}
+    return Ranking(monitor, maximise, settings, tuple(key for key in REPEATS if key in swept))
 
 
-def tell_ranking(
-    ranking: Ranking, record: SweepRecord, command: SweepCommand, store: Store, parent: str | None, observer: Observer
-) -> None:
-    rows, typed, options = ranking.rows(), command.typed, command.options
-    cells = [[_cell(column, value) for column, value in row.items()] for row in rows]
-    title = f"Ranked by {'the mean over seeds of ' * ranking.over_seeds}{ranking.monitor}"
-    observer.table(title, list(rows[0]), cells)
-    if parent:
-        tell_where(f"parent run {parent}", store, observer)
-    if ranking.winner:
-        varied, winner = ranking.winner
-        chosen = {each.key: str(each) for each in varied}
-        once = RunOptions.model_fields.keys() - {"workspace", "device", "plugins"}
-        keys = [text.lstrip("+").partition("=")[0] for text in typed]
-        again = [chosen.get(key, text) for key, text in zip(keys, typed, strict=True) if key not in once]
-        if not is_guest():  # A program's pipeline and samples may be in no file.
-            observer.note(f"The winner on its own: {shlex.join(['run', *again])}")
-        tell_how_to_predict(winner, store, observer, options.plugins)
+def _contestant(trial: Tried) -> Contestant[Tried]:
+    varied, summary = trial
+    metrics = {} if summary.status in ("failed", "pruned") else summary.metrics
+    return Contestant(trial, " ".join(map(str, varied)), summary.validation, metrics)
 
 
-def _cell(column: str, value: str | float | None) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return (value or "")[: _ID_LENGTH if column == "run" else None]
+def _setting(
+    own: Contender[Tried], monitor: str, rank: int | None = None, verdict: Comparison | None = None, validation: int = 0
+) -> Setting:
+    scored, unscored = [each.run for each in own.scored], [each.run for each in own.unscored]
+    varied, ends = (scored or unscored)[0][0], [summary.status for _, summary in unscored]
+    if failed := ends.count("failed"):
+        status = f"{failed} failed" if len(scored + unscored) > 1 else "failed"
+    else:
+        status = "finished" if scored else "pruned" if "pruned" in ends else f"no {monitor}"
+    rest = tuple(each for each in varied if each.key not in REPEATS)
+    return Setting(rest, scored, unscored, status, rank, verdict, validation)
+
+
+def _verdicts(ranked: Sequence[Contender[Tried]], monitor: str) -> dict[int, Comparison]:
+    """By their places, for the settings that have all the runs that the best has. Empty unless all those pair."""
+    runs = [{each.place: each.run[1] for each in own.scored} for own in ranked]
+    found = {place: measured(own, monitor) for place, own in enumerate(runs) if own.keys() == runs[0].keys()}
+    best, others = found.pop(0), [each for each in found.values() if each]
+    if not best or not found or len(others) < len(found) or not all(map(best.pairs_with, others)):
+        return {}
+    verdicts: dict[int, Comparison] = {0: "best"}
+    for place, is_clear in zip(found, told_apart(best, others), strict=True):
+        verdicts[place] = "worse" if is_clear else "as good"
+    return verdicts

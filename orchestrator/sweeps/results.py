@@ -1,6 +1,7 @@
 """A sweep from Python: its values as axes, and its trials as a ranked list."""
 
 import functools
+import html
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
@@ -15,19 +16,20 @@ from orchestrator.config.overrides import Override
 from orchestrator.data.memory import InMemory
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.pipeline.summary import Summary
-from orchestrator.sweeps.ranking import rank
+from orchestrator.sweeps.ranking import Comparison, rank
+from orchestrator.sweeps.telling import ID_LENGTH
 from orchestrator.sweeps.trials import MAX_TRIALS, NEVER_SWEPT, Axis, Result
-from orchestrator.tracking.tables import plain_table
+from orchestrator.tracking.tables import plain_table, printable
 from orchestrator.workspace.records import common_monitor
-
-_ID_LENGTH = 8
 
 
 class RankedTrial(Summary):
     """A trial's summary, with its place in the sweep."""
 
     rank: int | None
-    """From 1. None for a trial that has no score."""
+    """From 1. None for a trial that has no score, and for all where they were validated on different samples."""
+    verdict: Comparison | None = None
+    """Its setting beside the best: `best`, `as good` or `worse`. None where they could not be compared."""
     swept: dict[str, Any] = Field(exclude=True)
     """The settings as they are shown, with a description for samples in memory."""
 
@@ -41,7 +43,10 @@ class RankedTrial(Summary):
 
 
 class Trials(list[RankedTrial]):
-    """Best first, and those that failed last."""
+    """Best first. Then come those that a search pruned, and those that failed."""
+
+    remarks: Sequence[str] = ()
+    """What the command says below its table: of the winner's lead, the edges of the range, and so on."""
 
     @property
     def table(self) -> Any:
@@ -55,6 +60,7 @@ class Trials(list[RankedTrial]):
         return [
             {"rank": trial.rank, **_each_source(trial.swept, str)}
             | {name: trial.metrics.get(name) for name in metrics}
+            | ({"verdict": trial.verdict} if self[0].verdict else {})
             | {"status": trial.status, "reason": trial.reason, "run_id": trial.run_id}
             for trial in self
         ]
@@ -66,7 +72,7 @@ class Trials(list[RankedTrial]):
             if name in self[0].swept:
                 return str(Override("", value))[1:]
             text = "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-            return text[: _ID_LENGTH if name == "run_id" else None]
+            return text[: ID_LENGTH if name == "run_id" else None]
 
         metrics = dict.fromkeys(filter(None, [*(trial.monitor for trial in self), "val/loss"]))
         rows = [{name: cell(name, value) for name, value in row.items()} for row in self._rows(metrics)]
@@ -74,34 +80,35 @@ class Trials(list[RankedTrial]):
         return header, [[row[name] for name in header] for row in rows]
 
     def __repr__(self) -> str:
-        return plain_table(*self._cells())
+        return "\n".join([plain_table(*self._cells()), *map(printable, self.remarks)])
 
     def _repr_html_(self) -> str:
         from orchestrator.pipeline.display import table_html
 
-        return table_html(*self._cells())
+        return table_html(*self._cells()) + "".join(f"<p>{html.escape(printable(each))}</p>" for each in self.remarks)
 
 
-def ranked(results: Sequence[Result], swept: Sequence[Axis]) -> Trials:
-    """In the order of the sweep's own ranking, in which the trials of one setting's seeds stand together."""
+def ranked(results: Sequence[Result], swept: Sequence[Axis], remarks: Sequence[str]) -> Trials:
+    """In the order of the sweep's own ranking, in which the trials of one setting stand together."""
     monitor = common_monitor(summary.monitor or "" for _, summary in results)
     maximise = next((summary.maximise for _, summary in results if summary.monitor == monitor), True)
     ranking = rank([(candidate.varied, summary) for candidate, summary in results], monitor, maximise)
-    scored = [trial for setting in ranking.settings for trial in setting.scored]
-    others = [(each.varied, summary) for each, summary in results if not any(summary is own for _, own in scored)]
+    scored = [(trial, setting) for setting in ranking.settings for trial in setting.scored]
+    others = [(trial, setting) for setting in ranking.settings for trial in setting.unscored]
+    others.sort(key=lambda each: each[0][1].status == "failed")
 
     def settings(varied: Sequence[Override]) -> dict[str, Any]:
         chosen = {each.key: each.value for each in (*(axis[0] for axis in swept), *varied)}
         return {key: value for key, value in chosen.items() if key not in NEVER_SWEPT}
 
-    return Trials(
-        RankedTrial(
-            **dict(summary), rank=place if place <= len(scored) else None, swept=settings(varied)
-        ).with_history()
-        for place, (varied, summary) in enumerate(
-            scored + sorted(others, key=lambda each: each[1].status == "failed"), 1
+    trials = Trials()
+    for place, ((varied, summary), setting) in enumerate(scored + others, 1):
+        standing = (
+            {"rank": place, "verdict": setting.verdict} if setting.rank and place <= len(scored) else {"rank": None}
         )
-    )
+        trials.append(RankedTrial(**dict(summary) | standing, swept=settings(varied)).with_history())
+    trials.remarks = remarks
+    return trials
 
 
 def axes_of(values: Mapping[str, Any]) -> list[Axis]:

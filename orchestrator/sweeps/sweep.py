@@ -13,9 +13,9 @@ from orchestrator.sweeps.grid import Grid
 from orchestrator.sweeps.launch import Launch
 from orchestrator.sweeps.observers import Unrepeated
 from orchestrator.sweeps.planning import Planner
-from orchestrator.sweeps.ranking import tell_ranking, tell_trials
 from orchestrator.sweeps.running import DataStages, TrialRunner
 from orchestrator.sweeps.search import Search
+from orchestrator.sweeps.telling import tell_ranking, tell_trials
 from orchestrator.sweeps.trials import Result, Space, SweepCommand
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
@@ -50,7 +50,7 @@ def run_sweep(space: Space, typed: list[str], launch: Launch, console: Observer)
         trials = (Search if space.is_search else Grid)(space, Planner(options, observer, launch.is_elsewhere))
         if options.dry_run or not options.reaches(TRAIN):
             return _stop_short(trials, options, observer)
-        return _train(trials, SweepCommand(space.given, typed, options), launch, observer)
+        return _train(trials, SweepCommand(space.given, typed, options, space, launch.overrides), launch, observer)
 
 
 def _stop_short(trials: Grid | Search, options: RunOptions, observer: Observer) -> SweepOutcome:

@@ -13,12 +13,10 @@ from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.pipeline.run_options import MAX_TRIALS, RunOptions, compose
 from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.interval import Interval
+from orchestrator.workspace.standings import FOLD
 
 NEVER_SWEPT = {*RunOptions.model_fields, "tracking.uri"}
 """One sweep has one of each."""
-FOLD = "data.fold"
-REPEATS = ("seed", "data.split_seed", FOLD)
-"""Trials that differ only in these are one setting, measured again."""
 MISTYPED_PIPELINE = "mistyped pipeline"
 """The kind of problem of an override that was meant to choose the pipeline."""
 
@@ -51,6 +49,9 @@ class SweepCommand:
     typed: list[str]
     """The overrides, with no password in them."""
     options: RunOptions
+    space: "Space"
+    launcher: Sequence[str] = ()
+    """The overrides of Hydra's own keys."""
 
 
 class Space:
@@ -67,7 +68,7 @@ class Space:
 
         Without a `pipeline`, an axis names it.
         """
-        self.given, self.axes, self._config_dir = axes, list(axes), config_dir
+        self.given, self.axes, self.config_dir = axes, list(axes), config_dir
         self._written = read_pipelines(axes, [*problems, *_conflicts(axes, problems)], pipeline)
         self.options = self.candidate([_first_of(axis) for axis in axes]).options
         if count := self.options.folds:
@@ -80,7 +81,7 @@ class Space:
     def candidate(self, overrides: Sequence[Override]) -> Candidate:
         """From one value of each axis."""
         others = [each for each in overrides if each.key != "pipeline"]
-        document, options = compose(chosen_pipeline(self._written, overrides), others, self._config_dir)
+        document, options = compose(chosen_pipeline(self._written, overrides), others, self.config_dir)
         return Candidate(tuple(itertools.compress(overrides, map(is_swept, self.axes))), document, options)
 
     def grid(self) -> list[Candidate]:

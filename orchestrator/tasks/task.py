@@ -145,11 +145,7 @@ class Task(LabelEncoder):
         return {}
 
     def count_all(self, scores: Rows, truth: Rows) -> Counts:
-        total: Counts = defaultdict(int)  # type: ignore[arg-type]
-        for block in in_blocks(scores, truth):
-            for name, values in self.count(*block).items():
-                total[name] = total[name] + values
-        return total
+        return added_up(self.count(*block) for block in in_blocks(scores, truth))
 
     def compact(self, scores: np.ndarray, truth: np.ndarray | None, network: Network) -> tuple[Rows, Rows | None]:
         """What the report needs of a batch, since it keeps that for every sample."""
@@ -250,6 +246,14 @@ def task_of(labels: LabelMap) -> Task:
 def task_named(name: str) -> Task:
     """Before it has seen any labels."""
     return task_of(LabelMap(task=name))
+
+
+def added_up(counts: Iterable[Counts]) -> Counts:
+    total: Counts = defaultdict(int)  # type: ignore[arg-type]
+    for own in counts:
+        for name, values in own.items():
+            total[name] = total[name] + values
+    return total
 
 
 def is_map(shape: Shape) -> bool:

@@ -1,5 +1,6 @@
 """What MLflow should hold of a record, worked out from the workspace alone."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import hide_passwords
+from orchestrator.tracking import notes
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import MANIFEST, is_whole
 from orchestrator.workspace.files import content_key
@@ -25,6 +27,9 @@ REPORTED_TAG = "orchestrator.reported"
 RISING_TAG = "orchestrator.rising"
 STATUS_TAG = "status"
 """It is `pruned` on a trial that a search has ended, and absent otherwise."""
+TRIAL_TAG = "orchestrator.trial"
+PARENT_TAG = "mlflow.parentRunId"
+_NOTE_TAG = "mlflow.note.content"
 SNAPSHOTS = "snapshots"
 # MLflow's limits, in characters.
 _LONGEST_NAME = 240
@@ -121,38 +126,27 @@ def tags(store: Store, record: RunRecord | SweepRecord) -> dict[str, str]:
         REPORTED_TAG: record.reported,
     }
     if isinstance(record, RunRecord):
-        own["mlflow.parentRunId"] = id_of(store, record.sweep)
+        own[PARENT_TAG] = id_of(store, record.sweep)
         own["continued_from"] = id_of(store, record.continued_from)
         own["best_iteration"] = record.best_iteration
         own["final_iteration"] = record.final_iteration
         own[RISING_TAG] = record.rising
+        own[TRIAL_TAG] = record.trial
         if record.status == "pruned":
             own[STATUS_TAG], own["mlflow.runName"] = "pruned", f"✂ {record.name}"
-            own["mlflow.note.content"] = f"Pruned, so it has no model: {record.reason}"
+            own[_NOTE_TAG] = f"This trial has no model, since it was {notes.as_text(record.reason or 'pruned')}."
         # Release 1.0 recorded the arguments of any program that called it.
         is_users = "command" in record.settings.get("tracking", {}).get("tags", {})
         if not is_users and not _OUR_COMMAND.match(record.tags.get("command", "run")):
             own["command"] = API_COMMAND
     elif record.table:
         own["winner"] = id_of(store, record.winner)
-        own["mlflow.note.content"] = _markdown(record.table)
         if record.winner:
             own |= {f"best.{name}": value for name, value in record.table[0].items()}
-    return _texts(record.tags | {name: value for name, value in own.items() if value is not None})
-
-
-def _markdown(table: list[dict[str, Any]], most: int = 10) -> str:
-    """The first rows as a list, since the UI sets a table's cells with no space between them."""
-
-    def cell(name: str, value: Any) -> str:
-        text = f"{name} {value:.4g}" if isinstance(value, float) else " ".join(f"{name} {value}".split())
-        return re.sub(r"([\\`*_\[\]<>|&~$:@])", r"\\\1", hide_passwords(text))
-
-    def line(row: dict[str, Any]) -> str:
-        shown = (name for name, value in row.items() if value is not None and name not in {"rank", "run"})
-        return ", ".join(cell(name, row[name]) for name in shown)
-
-    return "\n".join(f"{place}. {line(row)}" for place, row in enumerate(table[:most], 1))
+    found = _texts(record.tags | {name: value for name, value in own.items() if value is not None})
+    if isinstance(record, SweepRecord) and record.table:
+        found[_NOTE_TAG] = notes.sweep_note(record, functools.partial(id_of, store))
+    return found
 
 
 def files(workspace: Workspace, record: RunRecord | SweepRecord) -> dict[str, SourceFile]:
@@ -160,6 +154,8 @@ def files(workspace: Workspace, record: RunRecord | SweepRecord) -> dict[str, So
     paths = {"pipeline.yaml": record.folder(workspace) / "pipeline.yaml"}
     if evaluate := stage_folder(workspace, record, "evaluate"):
         paths |= {path.name: path for path in sorted(evaluate.iterdir()) if path.is_file() and path.name != MANIFEST}
+    if isinstance(record, SweepRecord):  # A name with a dot before it is a file that is still being written.
+        paths |= {path.name: path for path in sorted(record.results(workspace).glob("[!.]*"))}
     if isinstance(record, RunRecord) and (train := stage_folder(workspace, record, "train")):
         owned = (path for iteration, path in list_snapshots(train).items() if iteration <= last_iteration(record))
         paths |= {f"{SNAPSHOTS}/{path.name}": path for path in owned}

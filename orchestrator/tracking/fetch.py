@@ -7,12 +7,14 @@ from pathlib import Path, PurePosixPath
 from orchestrator.errors import InputError, Problem, RunError, hide_passwords
 from orchestrator.inference.model import DESCRIPTION, STATISTICS, WEIGHTS, Model
 from orchestrator.tracking.client import Client, connect, pages
-from orchestrator.tracking.contents import REPORTED_TAG, SNAPSHOTS
+from orchestrator.tracking.contents import PARENT_TAG, REPORTED_TAG, SNAPSHOTS
 from orchestrator.tracking.experiments import Run
+from orchestrator.tracking.listing import merit_of, of_mlflow_run, status_of
 from orchestrator.tracking.logged_model import MODEL_FOLDER
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import choose_snapshot, read_snapshot
+from orchestrator.workspace.standings import Contestant, chosen
 
 _PIPELINE = "orchestrator.pipeline"
 
@@ -44,11 +46,17 @@ def _find_run(client: Client, store: Store, name: str) -> Run:
     experiments = [experiment.experiment_id for experiment in pages(client.search_experiments)]
     # MLflow's filters have no escapes, so any doubtful sign becomes LIKE's wildcard, and is compared here.
     pattern = re.sub(r"[^\w-]", "_", name)
-    named = pages(client.search_runs, experiments, f"tags.`{_PIPELINE}` LIKE '{pattern}'")
-    for run in sorted(named, key=_last_shown, reverse=True):
-        usable = "winner" in run.data.tags if _is_sweep(run) else run.info.status == "FINISHED"
-        if usable and run.data.tags[_PIPELINE] == name:
+    alike = pages(client.search_runs, experiments, f"tags.`{_PIPELINE}` LIKE '{pattern}'")
+    named = sorted((run for run in alike if run.data.tags[_PIPELINE] == name), key=_last_shown, reverse=True)
+    finished = [run for run in named if not _is_sweep(run) and status_of(run) == "finished"]
+    for run in named:
+        if _is_sweep(run) and "winner" in run.data.tags:
             return _or_its_winner(client, run)
+        if status_of(run) == "finished":
+            if not (sweep := run.info.run_id if _is_sweep(run) else run.data.tags.get(PARENT_TAG)):
+                return run
+            if trials := [each for each in finished if each.data.tags.get(PARENT_TAG) == sweep]:
+                return _best_trial(trials)
 
     candidates = pages(client.search_runs, experiments, f"attributes.run_id LIKE '{pattern}%'") if name else ()
     found = [run for run in candidates if run.info.run_id.startswith(name) and _PIPELINE in run.data.tags]
@@ -59,6 +67,14 @@ def _find_run(client: Client, store: Store, name: str) -> Run:
         message = f"no run or finished pipeline on {store.shown} is called `{name}`"
         raise InputError(Problem(message, "copy a run's id from that server's page"))
     return _or_its_winner(client, found[0])
+
+
+def _best_trial(trials: list[Run]) -> Run:
+    """Of a sweep that was cut off, left unranked, or won by another pipeline. The latest is the first given."""
+    listed = [(run, of_mlflow_run(run)) for run in sorted(trials, key=lambda run: run.info.start_time)]
+    merit = merit_of([entry for _, entry in listed])
+    contestants = (Contestant(run, each.trial or each.name, each.validation, each.metrics) for run, each in listed)
+    return chosen(contestants, merit) or trials[0]
 
 
 def _or_its_winner(client: Client, run: Run) -> Run:
@@ -75,7 +91,9 @@ def _download(
     logged = next((model for model in models if model.status == "READY"), None)
     if logged is None:
         fix = "a run sends its model when it finishes: give its `run` command again, or name another"
-        raise InputError(Problem(f"{shown} has no model; its status is {run.info.status}", fix))
+        if status_of(run) == "pruned":
+            fix = "a search ended it early: name a finished trial, or the pipeline"
+        raise InputError(Problem(f"{shown} has no model; its status is {status_of(run).upper()}", fix))
 
     weights = None
     if snapshot is None:

@@ -1,11 +1,13 @@
 """Runs side by side, best first."""
 
+import functools
 import json
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.errors import InputError, Problem, RunError, did_you_mean, hide_passwords
@@ -18,6 +20,9 @@ from orchestrator.tracking.tables import number
 from orchestrator.workspace.journal import latest_metrics
 from orchestrator.workspace.lookup import run_id
 from orchestrator.workspace.records import RunRecord, all_runs, common_monitor, higher_is_better
+from orchestrator.workspace.standings import VALIDATION_TAG, Contender, Contestant, Merit, contenders
+
+MEAN, VALIDATION = "mean", "validation"
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ class ListedRun:
     parameters: dict[str, str]
     rising: list[str] | None
     """The metrics of which more is better, where the run has recorded that."""
+    sweep: str | None = None
+    """The id of the sweep that it is a trial of."""
+    trial: str | None = None
+    """What varies in it."""
+    validation: str | None = None
+    """The same for runs that are validated on the same samples."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +54,24 @@ class Ranked:
     metric: str
     entries: list[ListedRun]
     """Finished ones first."""
+    columns: Mapping[str, Mapping[str, str]]
+    """What explains their order, by title and then by run."""
+
+    @property
+    def remarks(self) -> list[str]:
+        found = []
+        if VALIDATION in self.columns:
+            found.append("Runs are ranked only among those with the same validation samples; the latest set is first.")
+        if self.metric.startswith("test/"):
+            found.append(f"Choosing a run by {self.metric} makes that figure too good. Choose by validation.")
+        return found
 
 
 def entries(store: Store) -> list[ListedRun]:
     """The workspace's runs, or all those of another store, whoever trained them. Deleted ones are left out."""
     if store.is_local:
-        return [_of_record(store, record) for record in all_runs(store.workspace) if not was_deleted(store, record)]
+        sweep_id = functools.cache(functools.partial(contents.id_of, store))
+        return [_of_record(store, run, sweep_id) for run in all_runs(store.workspace) if not was_deleted(store, run)]
     try:
         return worker.call("listing.fetch", store)
     except worker.Failure as error:
@@ -56,7 +79,7 @@ def entries(store: Store) -> list[ListedRun]:
         raise RunError(Problem(message, "check the server, and try again")) from None
 
 
-def _of_record(store: Store, record: RunRecord) -> ListedRun:
+def _of_record(store: Store, record: RunRecord, sweep_id: Callable[[str], str | None]) -> ListedRun:
     metrics, iterations = record.metrics, record.iterations or 0
     if record.status != "finished" and (events := contents.events(store.workspace, record)):
         metrics, iterations = latest_metrics(events), events[-1].iteration
@@ -72,6 +95,9 @@ def _of_record(store: Store, record: RunRecord) -> ListedRun:
         metrics=metrics,
         parameters=contents.parameters(_with_prototxt_layers(store, record)) | _contents(record.tags),
         rising=record.rising,
+        sweep=record.sweep and (sweep_id(record.sweep) or record.sweep),
+        trial=record.trial,
+        validation=record.tags.get(VALIDATION_TAG),
     )
 
 
@@ -96,22 +122,33 @@ def fetch(store: Store) -> list[ListedRun]:
     """This runs in the worker."""
     client = connect(store)
     experiments = [experiment.experiment_id for experiment in pages(client.search_experiments)]
-    return [
-        ListedRun(
-            run_id=run.info.run_id,
-            pipeline=run.data.tags.get("orchestrator.pipeline", ""),
-            name=run.info.run_name,
-            status=run.info.status.lower(),
-            reason=run.data.tags.get("reason"),
-            started=run.info.start_time / 1000,
-            iterations=_iterations(run),
-            monitor=run.data.tags.get("monitor", ""),
-            metrics={name: value for name, value in run.data.metrics.items() if "/" in name},
-            parameters=dict(sorted(run.data.params.items())) | _contents(run.data.tags),
-            rising=json.loads(run.data.tags.get(contents.RISING_TAG, "null")),
-        )
-        for run in pages(client.search_runs, experiments, "tags.`orchestrator.kind` = 'run'")
-    ]
+    runs = pages(client.search_runs, experiments, "tags.`orchestrator.kind` = 'run'")
+    return list(map(of_mlflow_run, runs))
+
+
+def of_mlflow_run(run: Any) -> ListedRun:
+    tags = run.data.tags
+    return ListedRun(
+        run_id=run.info.run_id,
+        pipeline=tags.get("orchestrator.pipeline", ""),
+        name=run.info.run_name,
+        status=status_of(run),
+        reason=tags.get("reason"),
+        started=run.info.start_time / 1000,
+        iterations=_iterations(run),
+        monitor=tags.get("monitor", ""),
+        metrics={name: value for name, value in run.data.metrics.items() if "/" in name},
+        parameters=dict(sorted(run.data.params.items())) | _contents(tags),
+        rising=json.loads(tags.get(contents.RISING_TAG, "null")),
+        sweep=tags.get(contents.PARENT_TAG),
+        trial=tags.get(contents.TRIAL_TAG),
+        validation=tags.get(VALIDATION_TAG),
+    )
+
+
+def status_of(run: Any) -> str:
+    """MLflow has none for a pruned trial, which is FINISHED there and has no model."""
+    return "pruned" if run.data.tags.get(contents.STATUS_TAG) == "pruned" else str(run.info.status.lower())
 
 
 def _iterations(run: Any) -> int:
@@ -138,22 +175,60 @@ def _require(name: str, known: list[str], message: str) -> None:
         raise InputError(Problem(message, did_you_mean(name, known)))
 
 
-def _ranked(group: list[ListedRun], by: str | None) -> Ranked:
+def merit_of(group: Sequence[ListedRun], by: str | None = None) -> Merit:
     metric = by or common_monitor(entry.monitor for entry in group)
     known = next((entry.rising for entry in group if metric in entry.metrics and entry.rising is not None), None)
-    sign = -1 if (higher_is_better(metric) if known is None else metric.rpartition("/")[2] in known) else 1
+    return Merit(metric, higher_is_better(metric) if known is None else metric.rpartition("/")[2] in known)
 
-    def merit(entry: ListedRun) -> tuple[bool, bool, float, float]:
+
+def _ranked(group: list[ListedRun], by: str | None) -> Ranked:
+    """`group` has the newest first. The folds or splits of one setting stand together, and go by their mean."""
+    merit = merit_of(group, by)
+    metric, sign = merit.monitor, -1 if merit.maximise else 1
+    settings = [each for each in contenders(map(_contestant, reversed(group)), merit) if each.scored][::-1]
+    most: Counter[str | None] = Counter()
+    for each in settings:
+        most[each.scored[0].run.sweep] = max(most[each.scored[0].run.sweep], len(each.scored))
+    whole = [each for each in settings if len(each.scored) == most[each.scored[0].run.sweep]]
+    # Release 1.0 did not record the validation samples, so its runs are taken to have the latest.
+    sets = list(dict.fromkeys(each.validation for each in whole if each.validation and metric.startswith("val/")))
+    numbers = {validation: number for number, validation in enumerate(sets)}
+
+    def of_setting(setting: Contender[ListedRun]) -> tuple[int, int, tuple[float, float]]:
+        lacking = most[setting.scored[0].run.sweep] - len(setting.scored)
+        return lacking, numbers.get(setting.validation, 0), merit.of(each.metrics for each in setting.scored)
+
+    def of_run(entry: ListedRun) -> tuple[bool, bool, float, float]:
         value, loss = entry.metrics.get(metric), entry.metrics.get("val/loss", math.inf)
         return entry.status != "finished", value is None, sign * (value or 0.0), loss
 
-    return Ranked(group[0].pipeline, metric, sorted(group, key=merit))
+    scored: dict[str, ListedRun] = {}
+    more: dict[str, dict[str, str]] = defaultdict(dict)
+    for setting in sorted(settings, key=of_setting):
+        for run in (each.run for each in setting.scored):
+            scored[run.run_id] = run
+            if len(setting.scored) > 1:
+                more[MEAN][run.run_id] = number(sign * of_setting(setting)[2][0])
+            if len(sets) > 1 and setting.validation in numbers:
+                more[VALIDATION][run.run_id] = f"set {numbers[setting.validation] + 1}"
+    others = sorted((entry for entry in group if entry.run_id not in scored), key=of_run)
+    return Ranked(group[0].pipeline, metric, [*scored.values(), *others], dict(more))
 
 
-def as_table(metric: str, shown: Sequence[ListedRun]) -> tuple[list[str], list[list[str]]]:
+def _contestant(entry: ListedRun) -> Contestant[ListedRun]:
+    """Any run but a fold or a split is a setting of its own."""
+    metrics = entry.metrics if entry.status == "finished" else {}
+    trial = Contestant(entry, f"{entry.sweep} {entry.trial or entry.name}", entry.validation, metrics)
+    return trial if entry.sweep and trial.split else replace(trial, name=entry.run_id)
+
+
+def as_table(
+    metric: str, shown: Sequence[ListedRun], more: Mapping[str, Mapping[str, str]] | None = None
+) -> tuple[list[str], list[list[str]]]:
     """The header and the rows, with the settings in which these runs differ."""
     metrics = [name for name in dict.fromkeys([metric, "val/loss"]) if any(name in entry.metrics for entry in shown)]
-    settings = columns([entry.parameters for entry in shown])
+    settings = [(title, [cells.get(entry.run_id, "-") for entry in shown]) for title, cells in (more or {}).items()]
+    settings += columns([entry.parameters for entry in shown])
     # A name that the user did not choose only repeats the pipeline and the settings.
     named = any(entry.name != entry.pipeline and "=" not in entry.name for entry in shown)
     rows = [

@@ -4,7 +4,7 @@ import bisect
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -21,9 +21,11 @@ from orchestrator.workspace.records import (
     SweepRecord,
     all_runs,
     all_sweeps,
+    common_monitor,
     read_run,
     read_sweep,
 )
+from orchestrator.workspace.standings import VALIDATION_TAG, Contestant, Merit, chosen
 
 
 class UnknownRun(InputError):
@@ -86,6 +88,15 @@ def mark_reported(workspace: Workspace, record: RunRecord | SweepRecord) -> None
         record.save(workspace)
 
 
+def best_trial(runs: Sequence[RunRecord]) -> RunRecord:
+    """Of one sweep's finished trials, as the sweep itself would choose. The last if none has a score."""
+    monitor = common_monitor(run.monitor for run in runs)
+    merit = Merit(monitor, next(run.maximise for run in runs if run.monitor == monitor))
+    in_order = sorted(runs, key=lambda run: run.started)
+    trials = (Contestant(run, run.trial or run.name, run.tags.get(VALIDATION_TAG), run.metrics) for run in in_order)
+    return chosen(trials, merit) or runs[-1]
+
+
 class RunIndex:
     """For many questions about one reading of the records."""
 
@@ -93,9 +104,14 @@ class RunIndex:
         self._workspace = workspace
         self._by_key = {record.key: record for record in records}
         self._usable: dict[str, list[RunRecord | SweepRecord]] = defaultdict(list)
+        with_trials = set()
         for record in sorted(self._by_key.values(), key=lambda record: record.last_shown):
-            # A sweep ends after its trials. Its winner counts even though another trial failed.
-            usable = record.status == "finished" if isinstance(record, RunRecord) else record.winner in self._by_key
+            if isinstance(record, RunRecord):
+                usable = record.status == "finished"
+                with_trials |= {(record.sweep, record.pipeline)} if usable else set()
+            else:  # A sweep ends after its trials. Its winner counts even though another trial failed.
+                is_unranked = record.status == "finished" and (record.key, record.pipeline) in with_trials
+                usable = record.winner in self._by_key or is_unranked
             self._usable[record.pipeline] += [record] * usable
 
     @classmethod
@@ -139,16 +155,16 @@ class RunIndex:
             fix = "give its `run` command again to finish it, or name a run by its id, from `orchestrator runs`"
             raise InputError(Problem(f"the pipeline `{pipeline}` has no finished run in {self._workspace.root}", fix))
         latest = usable[count - 1]
-        if isinstance(latest, SweepRecord) or not latest.sweep or latest.monitor not in latest.metrics:
+        sweep = latest.sweep if isinstance(latest, RunRecord) else latest.winner not in self._by_key and latest.key
+        if not sweep:
             return self._run_of(latest)
-        # Its sweep was cut off, or won by another pipeline. The last trial is no choice, so take the best.
-        trials = [run for run in usable[:count] if isinstance(run, RunRecord) and run.sweep == latest.sweep]
-        scored = [run for run in reversed(trials) if latest.monitor in run.metrics]
-        return (max if latest.maximise else min)(scored, key=lambda run: run.metrics[latest.monitor])
+        # It was cut off, left unranked, or won by another pipeline. The last trial is no choice, so take the best.
+        return best_trial([run for run in usable[:count] if isinstance(run, RunRecord) and run.sweep == sweep])
 
     def _run_of(self, record: RunRecord | SweepRecord) -> RunRecord:
         run = self._by_key.get(record.winner or "") if isinstance(record, SweepRecord) else record
         if isinstance(run, RunRecord):
             return run
-        fix = "give its command again to finish it, or name one of its trials, from `orchestrator runs`"
+        fix = "name one of its trials, from `orchestrator runs`"
+        fix = fix if record.status == "finished" else f"give its command again to finish it, or {fix}"
         raise InputError(Problem(f"the sweep `{record.name}` has no winner", fix))

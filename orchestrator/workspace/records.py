@@ -77,6 +77,8 @@ class RunRecord(Record):
     """The keys and ids in the paths of its inputs, since they may lie in another run's folders."""
     sweep: str | None = None
     """The key of the sweep that it is a trial of."""
+    trial: str | None = None
+    """What varies in it, in full. Release 1.0 has that as its `name`."""
     continued_from: str | None = None
     """The key of the shorter run whose weights it went on from."""
 
@@ -90,6 +92,8 @@ class SweepRecord(Record):
     """The key of the best run."""
     table: list[dict[str, str | float | None]] = []
     """The ranking, best first."""
+    runs: list[dict[str, str]] = []
+    """For each row of the table, the keys of its runs, each with its seed or fold."""
     remarks: list[str] = []
     """What a reader of the ranking must know, in sentences."""
     commands: dict[str, str] = {}

@@ -11,6 +11,7 @@ import numpy as np
 from orchestrator.data.dataset import Dataset, sample_indices
 from orchestrator.inference.devices import open_devices
 from orchestrator.inference.scoring import Scorer
+from orchestrator.inference.shares import SHARES, part_numbers, shares_of_rows
 from orchestrator.pipeline.final_weights import final_weights
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.convert import datasets_of
@@ -32,7 +33,7 @@ _SAMPLES_SHOWN = 32
 @STAGES.register("evaluate")
 class EvaluateStage(Stage):
     inputs = ("convert", "mean", "train")
-    format = 2
+    format = 3
     by_content = True
 
     def settings(self, plan: Plan) -> list[Any]:
@@ -43,7 +44,11 @@ class EvaluateStage(Stage):
         from orchestrator.report.write import Report, write_report
 
         with tf.device(open_devices(context.device).local[0]), datasets_of(plan) as datasets:
-            scored, labels, trained = _score(plan, datasets, context.observer), datasets["train"].labels, plan.final
+            scored, labels, trained = (
+                _score(plan, datasets, folder, context.observer),
+                datasets["train"].labels,
+                plan.final,
+            )
             report = Report(
                 plan.name,
                 plan.task,
@@ -68,8 +73,10 @@ class EvaluateStage(Stage):
         summary.metrics |= json.loads((plan.folder(self.name) / _METRICS).read_bytes())
 
 
-def _score(plan: Plan, datasets: dict[str, Dataset], observer: Observer) -> dict[str, ScoredSplit]:
-    solver = plan.pipeline.solver
+def _score(plan: Plan, datasets: dict[str, Dataset], folder: Path, observer: Observer) -> dict[str, ScoredSplit]:
+    """It also saves what a sweep compares runs by. That is of validation alone: a test set has no part in a choice."""
+    solver, task, monitored = plan.pipeline.solver, plan.task, plan.monitor.partition("/")[2]
+    batch_size = solver.test_batch_size or solver.batch_size
     feeds, weights = feeds_of(plan, datasets), final_weights(plan)
     scored: dict[str, ScoredSplit] = {}
     for name in (name for name in ("val", "test") if name in datasets):
@@ -79,14 +86,13 @@ def _score(plan: Plan, datasets: dict[str, Dataset], observer: Observer) -> dict
             explaining_device_errors(solver.batch_size, solver.iter_size),
             observer.progress(f"Scoring {name}", len(split)) as advance,
         ):
-            scored[name] = Scorer(network, preprocessing).score(
-                weights,
-                plan.task,
-                split,
-                solver.test_batch_size or solver.batch_size,
-                labelled=labelled,
-                advance=advance,
-            )
+            scorer = Scorer(network, preprocessing)
+            scored[name] = scorer.score(weights, task, split, batch_size, labelled=labelled, advance=advance)
+            if name == "val" and monitored in scored[name].metrics:
+                parts = part_numbers(datasets[name].split, is_fold=plan.pipeline.data.fold is not None)
+                shares = shares_of_rows(parts, scored[name], task, monitored)
+                shares = shares or scorer.shares(weights, task, split, batch_size, parts)
+                (folder / SHARES).write_text(shares.model_dump_json(), encoding="utf-8")
         scored[name] = replace(scored[name], pixels=functools.partial(_pixels, datasets[name]))
     return scored
 
