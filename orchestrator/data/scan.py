@@ -144,7 +144,7 @@ def sound_splits(
     with closing(manifest):
         for name, samples in manifest.sources.items():
             for note in samples.notes:
-                observer.note(note)
+                observer.note_once(note)
             digests, faults = _hashed(samples, hashes, observer, blanks_allowed=manifest.task.allows_blanks)
             faults |= manifest.faults[name]
             for field, kind in manifest.kinds_of(name).items():

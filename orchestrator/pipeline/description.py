@@ -94,7 +94,7 @@ def tell_findings(findings: Iterable[Finding], observer: Observer) -> None:
     for finding in findings:
         more = ", ..." if max(finding.count, len(finding.files)) > _FILES_SHOWN else ""
         files = f" ({', '.join(finding.files[:_FILES_SHOWN])}{more})" if finding.unnamed_files else ""
-        tell = observer.note if finding.kind in _HARMLESS else observer.warn
+        tell = observer.note_once if finding.kind in _HARMLESS else observer.warn
         tell(f"{finding.kind}: {finding.message}{files}")
 
 

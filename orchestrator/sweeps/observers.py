@@ -19,10 +19,16 @@ class Unrepeated(Observer):
     def note(self, text: str) -> None:
         self._observer.note(text)
 
+    def note_once(self, text: str) -> None:
+        self._once(self._observer.note, text)
+
     def warn(self, text: str) -> None:
+        self._once(self._observer.warn, text)
+
+    def _once(self, tell: Callable[[str], None], text: str) -> None:
         if text not in self.told:
             self.told.add(text)
-            self._observer.warn(text)
+            tell(text)
 
     def table(self, title: str, header: list[str], rows: list[list[str]]) -> None:
         self._observer.table(title, header, rows)

@@ -14,6 +14,10 @@ class Observer:
     def note(self, text: str) -> None:
         """A line of news."""
 
+    def note_once(self, text: str) -> None:
+        """A line about the data, which every trial of a sweep would give alike."""
+        self.note(text)
+
     def warn(self, text: str) -> None:
         """Something that the user should look at."""
 
