@@ -10,7 +10,6 @@ from typing import Any
 from orchestrator.config.document import Document
 from orchestrator.config.schema import Pipeline
 from orchestrator.data.audit import merged
-from orchestrator.data.identity import identity
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.mean import given_mean
 from orchestrator.data.scan import Scan, scan
@@ -28,6 +27,7 @@ from orchestrator.pipeline.stages.stage import TRAIN, data_stages, stage_table
 from orchestrator.pipeline.start import Start, resolve_start
 from orchestrator.tasks.task import LOSS, Task, task_of
 from orchestrator.training.depths import parameter_depths
+from orchestrator.training.range_test import RangeTest
 from orchestrator.training.schedule import Schedule
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
@@ -55,6 +55,8 @@ class Plan:
     """The key of the train folder, where that is not `train_key`: `force=train` trains beside the earlier runs."""
     data_keys: Mapping[str, str] = field(default_factory=dict)
     """Of the stages before training. They are settled once, since a file may change during the run."""
+    range_test: RangeTest | None = None
+    """Under `base_lr: auto`, once it has run. The schedule, and so the train folder, then have its rate."""
     trained: FinalWeights | None = None
 
     def key(self, stage: str) -> str:
@@ -106,10 +108,9 @@ class Plan:
         assert self.pipeline.solver.monitor is not None
         return self.pipeline.solver.monitor
 
-    @functools.cached_property
+    @property
     def validation(self) -> str | None:
-        """The same for runs that are validated on the same samples, and so can be compared."""
-        return identity(self.scan.splits["val"], self.task) if "val" in self.scan.splits else None
+        return self.scan.validation
 
     @property
     def experiment(self) -> str:
@@ -121,7 +122,8 @@ class Plan:
 
     @functools.cached_property
     def schedule(self) -> Schedule:
-        return Schedule.of(self.pipeline.solver, self.counts["train"])
+        chosen = {"base_lr": self.range_test.rate} if self.range_test else {}
+        return Schedule.of(self.pipeline.solver.model_copy(update=chosen), self.counts["train"])
 
     @functools.cached_property
     def keeping(self) -> Keeping:
@@ -160,10 +162,11 @@ class Plan:
 
     @property
     def run_identity(self) -> list[Any]:
-        """The same for two commands that are the same run."""
+        """The same for two commands that are the same run, whether or not its rate has been chosen yet."""
+        asked = replace(self, range_test=None) if self.range_test else self
         naming = [self.name, self.experiment, self.run_name]
         best = ["best"] * self.pipeline.solver.ends_with_best
-        return [self.train_key, self.stop_key, self.key("convert"), self.labels.in_key(), naming, *best]
+        return [asked.train_key, self.stop_key, self.key("convert"), self.labels.in_key(), naming, *best]
 
     def inputs(self, *, images: bool) -> Iterator[Path | str]:
         """The files that it reads. `images` adds those that its lists and folders name."""
@@ -188,6 +191,7 @@ class Plan:
             "display": schedule.display,
             "snapshot": schedule.snapshot,
         }
+        solver["base_lr"] = schedule.solver.base_lr
         settings["solver"] = solver | length | {key: value for key, value in intervals.items() if key not in solver}
         settings["tracking"] = each_text(settings["tracking"] | {"experiment": self.experiment}, hide_passwords)
         return each_text(settings, printable)
@@ -293,7 +297,7 @@ def _as_first_given(plan: Plan, start_with: Callable[[Mapping[str, str]], Start]
     starts = {name: RunIndex.of(plan.workspace).started_from(run).get(name) for name, run in own.items()}
     if earlier := {name: run.key for name, run in starts.items() if run}:
         with suppress(InputError):  # That run is gone.
-            again = _with_data_keys(replace(plan, start=start_with(earlier)))
+            again = _with_data_keys(replace(plan, start=start_with(earlier), range_test=None))
             if any(run.lineage == again.lineage for run in all_runs(plan.workspace)):
                 return again
     return plan

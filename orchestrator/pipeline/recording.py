@@ -24,6 +24,7 @@ from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.mean import model_of
 from orchestrator.pipeline.summary import Trial
 from orchestrator.process import is_guest
+from orchestrator.training.options import AUTO
 from orchestrator.workspace.files import content_key, write_text
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
@@ -47,14 +48,17 @@ def place_run(plan: Plan, trial: Trial | None, attempt: str | None = None) -> tu
     An `attempt` trains again, beside all that is there. Trials that are given the same one share their folders.
     """
     first, runs = run_key(plan, trial), all_runs(plan.workspace)
-    own = [run for run in runs if first in (run.key, run.repeats)]
+    made = [run for run in runs if first in (run.key, run.repeats)]
+    # A range test that is done again, as on another machine, may choose another rate. That is another run.
+    own = [run for run in made if not plan.range_test or run.lineage == plan.lineage]
+    fresh = content_key(first, plan.lineage) if made else first
     same_length = [run for run in runs if run.max_iter == plan.schedule.max_iter or not plan.schedule.spans_run]
     sharing = own or [run for run in same_length if run.lineage == plan.lineage]
     if attempt is None:
-        training, key = sharing[-1].stages["train"] if sharing else None, own[-1].key if own else first
+        training, key = sharing[-1].stages["train"] if sharing else None, own[-1].key if own else fresh
     else:
         training = content_key(plan.train_key, attempt) if sharing or plan.train_folder.exists() else None
-        key = content_key(first, attempt) if own else first
+        key = content_key(first, attempt) if own else fresh
     return replace(plan, other_training=training), key
 
 
@@ -92,6 +96,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
     record.settings["solver"] |= {name: value for name, value in settings["solver"].items() if name in _AFTER_TRAINING}
     record.settings["tracking"] = each_text(record.settings["tracking"], hide_passwords)  # Release 1.0 kept tokens.
     record.tags |= settings["tracking"]["tags"] | ({VALIDATION_TAG: plan.validation} if plan.validation else {})
+    record.tags |= {"base_lr": AUTO} if plan.range_test else {}
     record.stages |= plan.stage_keys
     record.started_from, record.uses = plan.start.run_keys, sorted({*record.uses, *used_by(plan)})
     record.rising = rising_metrics(plan.network, plan.task)
@@ -118,6 +123,7 @@ def _save(record: RunRecord, plan: Plan, with_model: bool) -> None:
 def _name_from_overrides(plan: Plan) -> str:
     """Such as `mytask base_lr=0.1`, so that runs can be told apart in a list."""
     settings = plan.settings()
+    settings["solver"]["base_lr"] = plan.pipeline.solver.base_lr
     keys = sorted(key for key in plan.document.overridden if len(key) == 2 and key[0] not in ("data", "tracking"))
     values = ((key, settings.get(str(section), {}).get(key)) for section, key in keys)
     said = [f"{key}={value}" for key, value in values if isinstance(value, int | float | str) and "/" not in str(value)]

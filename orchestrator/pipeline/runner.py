@@ -6,6 +6,8 @@ import time
 import uuid
 from collections.abc import Iterable
 from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
 
 from rich.filesize import decimal
 
@@ -18,6 +20,7 @@ from orchestrator.network.plugins.classes import layers_of
 from orchestrator.network.plugins.code import Plugin
 from orchestrator.network.plugins.faults import explaining_plugins
 from orchestrator.network.plugins.records import plugins_in
+from orchestrator.options import as_number
 from orchestrator.pipeline.description import describe, doubts, tell_findings, tell_next_steps, tell_result
 from orchestrator.pipeline.estimates import require_memory
 from orchestrator.pipeline.final_weights import finished
@@ -54,8 +57,8 @@ def run_pipeline(
         with explaining_full_disk(workspace.root), using_plugins(options.plugins), explaining_plugins():
             plan = plan or make_plan(document, workspace, observer, not options.dry_run, options.forces("scan"))
             check_summary(options, plan)
-            attempt = trial.attempt if trial else uuid.uuid4().hex
-            plan, key = place_run(plan, trial, attempt if options.forces(TRAIN) else None)
+            attempt = (trial.attempt if trial else uuid.uuid4().hex) if options.forces(TRAIN) else None
+            plan, key = place_run(plan, trial, attempt)
             if not trial:
                 describe(plan, observer, in_full=options.dry_run)
                 _warn_of_unused(options.plugins, plan, observer)
@@ -64,7 +67,7 @@ def run_pipeline(
                 _dry_run(plan, options, observer, summary)
             else:
                 with claiming(workspace, {*plan.stage_keys.values(), *used_by(plan)}, observer):
-                    run.all_stages()
+                    run.all_stages(attempt)
     except InputError as error:
         raise placed(error, document) from None
     except RunError as error:
@@ -108,6 +111,7 @@ class _Run:
         self, plan: Plan, key: str, options: RunOptions, observer: Observer, trial: Trial | None, summary: Summary
     ) -> None:
         self._key, self._options, self._observer, self._trial, self._summary = key, options, observer, trial, summary
+        self._handed_on: dict[str, Any] = {}
         self._adopt(plan)
         for doubt in doubts(plan):
             observer.warn(doubt)
@@ -117,9 +121,10 @@ class _Run:
         tell_findings((finding for finding in plan.findings if finding not in summary.findings), self._observer)
         summary.classes, summary.findings = list(plan.labels.names), list(plan.findings)
         summary.samples = {"train": 0, "val": 0, **plan.counts, "skipped": plan.skipped}
+        summary.base_lr = as_number(plan.schedule.solver.base_lr)
         summary.monitor, summary.maximise, summary.validation = plan.monitor, plan.maximise, plan.validation
 
-    def all_stages(self) -> None:
+    def all_stages(self, attempt: str | None) -> None:
         options, is_chief = self._options, Cluster.from_environment().is_chief
         store = Store.resolve(self._plan.workspace, self._plan.pipeline.tracking.uri)
         if options.reaches(TRAIN) and is_chief:  # Learn of these before a long conversion, not after it.
@@ -129,12 +134,19 @@ class _Run:
             if options.device.startswith("gpu"):
                 open_devices(options.device)
 
+        planned = self._plan.range_test
         for stage in self._reached(data_stages()):
             self._run(stage)
-        if options.reaches(TRAIN) and is_chief:
-            self._tracked(store)
-        elif options.reaches(TRAIN):
+        if not options.reaches(TRAIN):
+            return
+        if not is_chief:
             assist(self._plan, options.device, self._observer)
+        elif self._plan.range_test == planned:
+            self._tracked(store)
+        else:  # Only now is its train folder known.
+            self._plan, self._key = place_run(replace(self._plan, other_training=None), self._trial, attempt)
+            with claiming(self._plan.workspace, [self._plan.key(TRAIN)], self._observer):
+                self._tracked(store)
 
     def _tracked(self, store: Store) -> None:
         plan, options, observer, summary = self._plan, self._options, self._observer, self._summary
@@ -200,7 +212,7 @@ class _Run:
         plan, observer, name, began = self._plan, self._observer, stage.name, time.perf_counter()
         force = self._options.forces(name) and Cluster.from_environment().is_chief
         pruner = self._trial.pruner if self._trial else None
-        cached = stage.run(plan, Context(observer, self._options.device, force, self._key, pruner))
+        cached = stage.run(plan, Context(observer, self._options.device, force, self._key, pruner, self._handed_on))
         seconds = round(time.perf_counter() - began, 3)
         self._summary.stages[name] = StageSummary(cached=cached, seconds=seconds, path=str(plan.folder(name)))
         if not (cached and self._trial):

@@ -55,6 +55,8 @@ class Summary(BaseModel):
     run_key: str | None = None
     """The name of the run's folder in the workspace."""
     device: str | None = None
+    base_lr: float | None = None
+    """As a number. Under `auto`, None until the range test has chosen it."""
     iterations: int | None = None
     final_iteration: int | None = None
     """That of the final weights: the best or the last, by `solver.final_weights`."""

@@ -11,6 +11,7 @@ import numpy as np
 from orchestrator.report.curves import Curve
 from orchestrator.tasks.section import Confusions, PerTarget
 from orchestrator.tasks.task import Metric
+from orchestrator.training.range_test import ITERATIONS, RangeTest
 
 logging.getLogger("matplotlib").setLevel(logging.ERROR)  # On its first import it announces its font cache.
 
@@ -96,6 +97,28 @@ def convergence(curves: Mapping[str, Curve], quality: str, metric: Metric, best_
             if best_iteration is not None:
                 axes.axvline(best_iteration, color=_GREY, linestyle=":", linewidth=1, label="best")
             axes.legend(loc="lower right" if title == metric.title and metric.rises else "upper right")
+    return figure
+
+
+@_png
+def range_test(test: RangeTest) -> Figure:
+    figure = Figure(figsize=(10.5, 2.8), layout="constrained")
+    axes = figure.subplots()
+    axes.set(title=f"Mean training loss of the first {ITERATIONS} iterations", xlabel="learning rate", xscale="log")
+    rates, losses = np.array(test.tried, float).T
+    axes.plot(rates, losses, color=_COLOURS["train"], marker="o", markersize=4, label="tried")
+    if len(blown := rates[np.isnan(losses)]):
+        at_the_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        axes.plot(blown, np.ones_like(blown), "x", color="#c5221f", label="blew up", **at_the_top)
+    axes.axhline(test.untrained or 0, color=_GREY, linestyle=":", linewidth=1, label="without updates")
+    axes.axvline(test.rate, color=_COLOURS["val"], label=f"chosen: {test.rate:g}")
+    marked = sorted({*rates, test.rate})
+    axes.set_xticks(marked, [f"{rate:g}" for rate in marked])
+    axes.set_xlim(marked[0] / 1.5, marked[-1] * 1.5)
+    axes.margins(y=0.15)
+    axes.minorticks_off()
+    axes.grid(True)
+    figure.legend(loc="outside right center")
     return figure
 
 

@@ -1,16 +1,13 @@
 """Writes report.html, which needs no other file, and beside it its pictures and the predictions."""
 
-import base64
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import yaml
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from orchestrator.errors import Finding
 from orchestrator.inference.predictions import write_comparison
@@ -20,9 +17,11 @@ from orchestrator.report import pictures, plots
 from orchestrator.report.curves import curves_of
 from orchestrator.report.diagram import network_svg
 from orchestrator.report.sections import MOST_CLASSES, SplitView
+from orchestrator.report.templating import template
 from orchestrator.report.verdicts import verdicts
 from orchestrator.tasks.section import ScoredSplit, Section
 from orchestrator.tasks.task import ACCURACY, Task
+from orchestrator.training.range_test import RangeTest
 from orchestrator.workspace.journal import Event
 
 
@@ -45,6 +44,7 @@ class Report:
     best_iteration: int | None = None
     final_iteration: int | None = None
     """That of the weights which were scored."""
+    range_test: RangeTest | None = None
 
 
 def write_report(folder: Path, report: Report) -> None:
@@ -54,10 +54,11 @@ def write_report(folder: Path, report: Report) -> None:
     curves = curves_of(report.events)
     quality = next(iter(task.metrics.items()), ("accuracy", ACCURACY))
     convergence = plots.convergence(curves, *quality, report.best_iteration) if curves else None
+    rates = plots.range_test(report.range_test) if report.range_test and report.range_test.tried else None
     samples = pictures.grid(report.samples)
     iterations = max((event.iteration for event in report.events), default=None)
     earlier = None if report.final_iteration == iterations else report.final_iteration
-    page = _template().render(
+    page = template("report.html").render(
         report=report,
         facts=task.facts,
         views=views,
@@ -65,6 +66,7 @@ def write_report(folder: Path, report: Report) -> None:
         iterations=iterations,
         earlier=earlier,
         convergence=convergence,
+        rates=rates,
         samples=samples,
         costs=costs_of(report.network) if report.network else [],
         diagram=Markup(network_svg(report.network, report.title)) if report.network else None,
@@ -81,34 +83,6 @@ def write_report(folder: Path, report: Report) -> None:
         for view in views
         for kind, chart in view.charts.items()
     }
-    for name, content in {"converge": convergence, "samples": samples, **charts}.items():
+    for name, content in {"converge": convergence, "range_test": rates, "samples": samples, **charts}.items():
         if content:
             (folder / f"{name}.png").write_bytes(content)
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"embedded": _embedded, "shown": _shown, "with_code": _with_code}
-    return environment.get_template("report.html")
-
-
-def _embedded(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
-
-
-def _shown(number: Any, form: str = ",") -> str:
-    return "–" if number is None or math.isnan(number) else format(number, form)
-
-
-def _with_code(text: str) -> Markup:
-    """What messages put between backticks, set as code."""
-    parts = text.split("`")
-    if len(parts) % 2 == 0:
-        return escape(text)
-    return Markup("").join(Markup("<code>{}</code>").format(part) if i % 2 else part for i, part in enumerate(parts))

@@ -11,7 +11,7 @@ from orchestrator.pipeline.plan import Plan, make_plan
 from orchestrator.pipeline.recording import provenance
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import check_summary
-from orchestrator.pipeline.stages.stage import STAGES
+from orchestrator.pipeline.stages.stage import stage_table
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.layout import Workspace
@@ -94,7 +94,8 @@ class Planner:
         for doubt in doubts(plan):
             observer.warn(doubt)
         identity = content_key(plan.run_identity, candidate.name)
-        keys = {name: key for name, key in plan.data_keys.items() if not (self._elsewhere and STAGES[name].uses_device)}
+        left = {each.name for each in stage_table().values() if each.trains or (self._elsewhere and each.uses_device)}
+        keys = {name: key for name, key in plan.data_keys.items() if name not in left}
         return Planned(
             replace(candidate, document=document),
             identity,

@@ -30,7 +30,7 @@ def diverged(job: TrainingJob, iteration: int, what: str) -> Diverged:
     # Kept features were scaled before training.
     scaled = "" if isinstance(job.train, FeatureDataset) else f"it is scaled by {job.preprocessing.options.scale:g}; "
     causes = [
-        f"the learning rate is too high: try solver.base_lr={solver.base_lr / 10:g}, solver.warmup or "
+        f"the learning rate is too high: try solver.base_lr={solver.rate / 10:g}, solver.warmup or "
         "solver.clip_gradients",
         f"the input is too large: {scaled}try a smaller transform.scale, or mean.std=true",
         "a weight_filler is too wide",

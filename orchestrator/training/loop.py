@@ -35,20 +35,32 @@ class _ValidationAbandoned(Exception):
 
 
 def train(
-    job: TrainingJob, devices: Devices, start: Snapshot, checkpoints: Checkpoints | None, observer: Observer
+    job: TrainingJob,
+    devices: Devices,
+    start: Snapshot,
+    checkpoints: Checkpoints | None,
+    observer: Observer,
+    step: Step | None = None,
 ) -> Snapshot | None:
-    """Trains from `start`, and returns the final state. Only the chief has checkpoints; other workers get None."""
+    """Trains from `start`, and returns the final state. Only the chief has checkpoints; other workers get None.
+
+    A `step` that is already compiled for this network and solver is not compiled again.
+    """
     solver = job.solver
     with explaining_device_errors(solver.batch_size, solver.iter_size, devices.cluster.workers):
-        loop = _Loop(job, devices, start, checkpoints)
+        if step:
+            step.restart(job, start)
+        loop = _Loop(job, devices, start, checkpoints, step or Step(job, devices, start))
         blocks = prefetched(loop.blocks.load, loop.blocks.cuts(start.iteration))
         with closing(blocks), observer.training(start.iteration, job.schedule.max_iter) as reached:
             return loop.run(blocks, reached, observer)
 
 
 class _Loop:
-    def __init__(self, job: TrainingJob, devices: Devices, start: Snapshot, checkpoints: Checkpoints | None) -> None:
-        self.step, self.blocks = Step(job, devices, start), Blocks(job, devices)
+    def __init__(
+        self, job: TrainingJob, devices: Devices, start: Snapshot, checkpoints: Checkpoints | None, step: Step
+    ) -> None:
+        self.step, self.blocks = step, Blocks(job, devices)
         self._job, self._devices, self._first, self._checkpoints = job, devices, start.iteration, checkpoints
         self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing)
         self._meter = Meter(job, start.notes)

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from orchestrator.errors import Problem
-from orchestrator.options import Count, ExistingPath, Number, Options, Whole, as_list, mistake, one_of, whole
+from orchestrator.options import Count, ExistingPath, Number, Options, Whole, as_list, as_number, mistake, one_of, whole
 from orchestrator.training.policies import POLICIES
 from orchestrator.training.rules import RULES
 
+AUTO = "auto"
 _EPOCHS = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(?:epochs?|ep)", re.IGNORECASE)
 _MOST_ITERATIONS = 10**10
 _NEVER = (0, "0 epochs")
@@ -23,7 +24,16 @@ def _interval(value: Any) -> int | str:
     raise mistake(f"expected iterations or epochs, got `{value}`", "write a whole number such as 500, or `2 epochs`")
 
 
+def _rate(value: Any) -> Any:
+    if str(value).casefold() == AUTO:
+        return AUTO
+    if isinstance(value, str) and as_number(value) is None:
+        raise mistake(f"expected a number, got `{value}`", "write a number with a point, such as 0.01, or `auto`")
+    return value
+
+
 Interval = Annotated[int | str, BeforeValidator(_interval)]
+Rate = Annotated[Annotated[Number, Field(ge=0)] | Literal["auto"], BeforeValidator(_rate)]
 Decay = Annotated[Number, Field(ge=0, lt=1)]
 
 
@@ -44,8 +54,10 @@ class SolverOptions(Options):
     epochs: Annotated[Number, Field(gt=0, le=_MOST_ITERATIONS)] | None = Field(
         None, description="Passes over the training data, instead of `max_iter`."
     )
-    base_lr: Number = Field(
-        0.01, ge=0, description="The learning rate. Adam and AdamW default to 0.001, RMSProp to 0.0005, AdaDelta to 1."
+    base_lr: Rate = Field(
+        0.01,
+        description="The learning rate, or `auto` for a short test to pick it. "
+        "Adam and AdamW default to 0.001, RMSProp to 0.0005, AdaDelta to 1.",
     )
     momentum: Decay = Field(
         0.0,
@@ -132,6 +144,12 @@ class SolverOptions(Options):
     )
 
     @property
+    def rate(self) -> float:
+        """`base_lr`, for those who come after the range test."""
+        assert not isinstance(self.base_lr, str)
+        return self.base_lr
+
+    @property
     def ends_with_best(self) -> bool:
         return self.final_weights == "best" if self.final_weights else bool(self.early_stop)
 
@@ -172,6 +190,9 @@ def conflicts(solver: SolverOptions, given: set[str]) -> list[Problem]:
     if solver.solverstate and solver.head_first not in _NEVER:
         fix = "remove `head_first`, or start anew from the state's weights with `network.weights`"
         add("head_first", "a solverstate goes on with a training in which all layers are learning", fix)
+    if solver.solverstate and solver.base_lr == AUTO:
+        fix = "give the rate that it was trained with, or start anew from the state's weights with `network.weights`"
+        add("base_lr", "`auto` tests the start of a training, and a solverstate goes on with one", fix)
     if solver.balance and not solver.shuffle:
         add("balance", "`balance` draws samples at random, which `shuffle: false` forbids", "remove one of them")
     return problems

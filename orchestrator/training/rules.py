@@ -28,6 +28,12 @@ class Rule:
     defaults: dict[str, float]
     reads: tuple[str, ...]
     """The solver's keys that it uses, beyond the rate and the decay."""
+    lasting_share: float
+    """For `base_lr: auto`: the rate that suits a whole run, over the one that is fastest in its first iterations.
+
+    It is measured, and highest for the rules whose first steps are much longer than their later ones."""
+    follows_gradient: bool = False
+    """Whether its steps grow with the gradient, and add up under momentum. The others scale theirs."""
     decoupled: bool = False
     """Whether weight decay bypasses the rule. In Caffe's six it is added to the gradient."""
 
@@ -72,11 +78,11 @@ def _adam(gradient: Tensor, history: History, c: Coefficients) -> tuple[Tensor, 
 
 _ADAM_KEYS = ("momentum", "momentum2", "delta")
 RULES = {
-    "SGD": Rule(_sgd, 1, {"base_lr": 0.01, "momentum": 0.9}, ("momentum",)),
-    "Nesterov": Rule(_nesterov, 1, {"base_lr": 0.01, "momentum": 0.9}, ("momentum",)),
-    "AdaGrad": Rule(_adagrad, 1, {"base_lr": 0.01}, ("delta",)),
-    "RMSProp": Rule(_rmsprop, 1, {"base_lr": 0.0005}, ("rms_decay", "delta")),
-    "AdaDelta": Rule(_adadelta, 2, {"base_lr": 1.0, "momentum": 0.95, "delta": 1e-6}, ("momentum", "delta")),
-    "Adam": Rule(_adam, 2, {"base_lr": 0.001, "momentum": 0.9}, _ADAM_KEYS),
-    "AdamW": Rule(_adam, 2, {"base_lr": 0.001, "momentum": 0.9, "weight_decay": 0.01}, _ADAM_KEYS, decoupled=True),
+    "SGD": Rule(_sgd, 1, {"base_lr": 0.01, "momentum": 0.9}, ("momentum",), 0.25, follows_gradient=True),
+    "Nesterov": Rule(_nesterov, 1, {"base_lr": 0.01, "momentum": 0.9}, ("momentum",), 0.25, follows_gradient=True),
+    "AdaGrad": Rule(_adagrad, 1, {"base_lr": 0.01}, ("delta",), 1),
+    "RMSProp": Rule(_rmsprop, 1, {"base_lr": 0.0005}, ("rms_decay", "delta"), 1),
+    "AdaDelta": Rule(_adadelta, 2, {"base_lr": 1.0, "momentum": 0.95, "delta": 1e-6}, ("momentum", "delta"), 0.5),
+    "Adam": Rule(_adam, 2, {"base_lr": 0.001, "momentum": 0.9}, _ADAM_KEYS, 0.2),
+    "AdamW": Rule(_adam, 2, {"base_lr": 0.001, "momentum": 0.9, "weight_decay": 0.01}, _ADAM_KEYS, 0.2, decoupled=True),
 }

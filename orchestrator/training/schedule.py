@@ -89,7 +89,7 @@ class Schedule:
 
     def _rate(self, iteration: int, rising: float) -> float:
         try:
-            return self.solver.base_lr * rising * POLICIES[self.solver.lr_policy].factor(iteration, self.curve)
+            return self.solver.rate * rising * POLICIES[self.solver.lr_policy].factor(iteration, self.curve)
         except OverflowError:  # A gamma above 1 grows without bound; the loop then reports the divergence.
             return math.inf
 

@@ -38,7 +38,8 @@ class EvaluateStage(Stage):
 
     def settings(self, plan: Plan) -> list[Any]:
         scored = [plan.key("convert"), plan.stop_key, plan.name]
-        return [plan.key("train"), plan.labels.in_key(), scored, plan.final.sha256]
+        tested = [plan.range_test.model_dump()] if plan.range_test else []
+        return [plan.key("train"), plan.labels.in_key(), scored, plan.final.sha256, *tested]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         from orchestrator.report.write import Report, write_report
@@ -62,6 +63,7 @@ class EvaluateStage(Stage):
                 monitor=plan.monitor,
                 best_iteration=trained.result.best_iteration,
                 final_iteration=trained.iteration,
+                range_test=plan.range_test,
             )
             write_report(folder, report)
         metrics = {

@@ -7,7 +7,7 @@ import functools
 import graphlib
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -31,6 +31,8 @@ class Context:
     force: bool
     run_key: str
     pruner: Pruner | None = None
+    handed_on: dict[str, Any] = field(default_factory=dict)
+    """By the name of a later stage of this run: what it would otherwise have to make again."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Stage:
     """Whether `build` goes on from what an interrupted one left, and copies from the stage's other folders."""
     uses_device: ClassVar[bool] = False
     """Whether it runs the network, so that a sweep on a cluster must leave it to the trials."""
+    trains: ClassVar[bool] = False
+    """Whether it runs the solver. Any sweep leaves it to the trials, since one of them may fail in it."""
 
     def applies(self, plan: "Plan") -> bool:
         """For a stage before training: whether this run has it at all."""

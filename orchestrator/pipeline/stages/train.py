@@ -36,24 +36,11 @@ _MANNER = ("display", "snapshot", "test_interval", "test_initialization", "avera
 @STAGES.register(TRAIN)
 class TrainStage(Stage):
     inputs = ("convert", "mean")
-    by_content = True
+    by_content = trains = True
 
     def settings(self, plan: Plan) -> list[Any]:
         """All that changes the weights and their curves, but for the run's length."""
-        learnt_from: tuple[SplitName, ...] = ("train", "val")
-        return [
-            str(plan.pipeline.seed),
-            [plan.scan.fingerprints.get(split) for split in learnt_from],
-            [plan.manifest.kinds_in_key(split) for split in learnt_from],
-            plan.key("mean"),
-            [plan.labels.task, plan.labels.shape],
-            keyed(plan.pipeline.transform),
-            network_in_key(plan.network),
-            plan.start.identity,
-            plan.schedule.weight_settings(),
-            *sorted(plan.pictures),
-            *filter(None, [plan.depths]),  # Blocks decide them, and are not in the network's key.
-        ]
+        return learning_settings(plan, ("train", "val"), plan.schedule.weight_settings())
 
     def key(self, plan: Plan) -> str:
         return plan.other_training or plan.train_key
@@ -66,6 +53,7 @@ class TrainStage(Stage):
         prunes = not plan.trained or plan.pipeline.solver.keep_snapshots
         spared = _snapshots_of_others(plan, context.run_key) if prunes else set()
         if plan.trained:
+            context.handed_on.pop(TRAIN, None)
             _reuse(plan, plan.trained.result, context.device, spared, context.observer)
         else:
             _train(plan, context, spared)
@@ -92,6 +80,22 @@ class TrainStage(Stage):
         summary.metrics |= latest_metrics(read_events(folder, trained.iteration))
 
 
+def learning_settings(plan: Plan, learnt_from: Collection[SplitName], solver: dict[str, Any]) -> list[Any]:
+    return [
+        str(plan.pipeline.seed),
+        [plan.scan.fingerprints.get(split) for split in learnt_from],
+        [plan.manifest.kinds_in_key(split) for split in learnt_from],
+        plan.key("mean"),
+        [plan.labels.task, plan.labels.shape],
+        keyed(plan.pipeline.transform),
+        network_in_key(plan.network),
+        plan.start.identity,
+        solver,
+        *sorted(plan.pictures),
+        *filter(None, [plan.depths]),  # Blocks decide them, and are not in the network's key.
+    ]
+
+
 def _train(plan: Plan, context: Context, spared: Collection[int]) -> None:
     """`spared` are the snapshots of other runs there."""
     folder, device, observer, pruner = plan.train_folder, context.device, context.observer, context.pruner
@@ -110,8 +114,9 @@ def _train(plan: Plan, context: Context, spared: Collection[int]) -> None:
     start = resumed or plan.start.snapshot(plan.network, plan.pipeline.seed)
     devices.from_chief({"key": plan.train_key + plan.stop_key, "iteration": start.iteration, "notes": start.notes})
     with job_of(plan) as job:
+        step = context.handed_on.pop(TRAIN, None)
         checks = pruner.checks(plan.schedule.max_iter) if pruner else ()
-        final = train(dataclasses.replace(job, checks=checks), devices, start, checkpoints, observer)
+        final = train(dataclasses.replace(job, checks=checks), devices, start, checkpoints, observer, step)
     assert final is not None
     if checkpoints.is_behind:
         raise Pruned(final.iteration)
