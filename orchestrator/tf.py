@@ -40,9 +40,25 @@ def unhidden_stderr() -> Iterator[TextIO]:
         yield stream
 
 
+@contextmanager
+def _keras_left_for_later() -> Iterator[None]:
+    """TensorFlow tries to import this one module ahead of any use, and goes on without it.
+
+    It brings all of Keras, with SciPy, scikit-learn and pyplot: a third of the time. `tf.keras` still loads when used.
+    """
+    name = "keras.src.optimizers"
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(name, None)  # Python's mark for a module that must not be found.
+    try:
+        yield
+    finally:
+        if modules[name] is None:
+            del modules[name]
+
+
 @functools.cache
 def _imported() -> Any:
-    with native_logs_hidden(), importing():
+    with native_logs_hidden(), importing(), _keras_left_for_later():
         import tensorflow
 
         tensorflow.config.list_physical_devices()  # Looking for CUDA logs too.

@@ -17,6 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
+from orchestrator.process import importing
+
 _LONGEST_MESSAGE = 400
 
 
@@ -105,6 +107,8 @@ def _serve() -> None:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
+    with importing():  # The first answer loads MLflow, and may build a store.
+        _send(answers, _answer(*requests.get()))
     while True:
         _send(answers, _answer(*requests.get()))
 
