@@ -1,5 +1,7 @@
 """Which samples a split holds, however they are resized, ordered and numbered, and whichever columns are read."""
 
+import functools
+
 import numpy as np
 import xxhash
 
@@ -30,7 +32,8 @@ def _label_ids(split: Split, task: LabelEncoder) -> np.ndarray:
     if split.targets and split.targets.values.dtype == np.float32:
         return row_ids(np.ascontiguousarray(split.targets.values[:]).view(np.uint32))
     # Several labels are written in the order of the classes.
-    return np.fromiter((_hashed(";".join(sorted(text.split(";")))) for text in split.label_texts(task)), np.uint64)
+    hashed = functools.cache(lambda text: _hashed(";".join(sorted(text.split(";")))))
+    return np.fromiter(map(hashed, split.label_texts(task)), np.uint64)
 
 
 def _hashed(text: str) -> int:

@@ -1,5 +1,6 @@
 """The scan: each sample's content hashed, the validation fraction or fold held out, the fit and the audit."""
 
+import functools
 import itertools
 import json
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ import xxhash
 from orchestrator.data.audit import audit, merged, unread_pixels
 from orchestrator.data.columns import Fault, Faults
 from orchestrator.data.folds import folds_of, parts_of
+from orchestrator.data.identity import identity
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.options import SplitName, fold_numbers
 from orchestrator.data.samples import Samples, Skipped
@@ -72,6 +74,11 @@ class Scan:
     @property
     def counts(self) -> dict[str, int]:
         return {name: len(split) for name, split in self.splits.items()}
+
+    @functools.cached_property
+    def validation(self) -> str | None:
+        """The same for runs that are validated on the same samples, and so can be compared."""
+        return identity(self.splits["val"], self.manifest.task) if "val" in self.splits else None
 
     def labelled(self, name: str) -> bool:
         return any(own == name and split.labelled for own, split in self.splits.items())

@@ -4,18 +4,23 @@ import math
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from orchestrator.config.overrides import Override
-from orchestrator.errors import hide_passwords
+from orchestrator.errors import InputError, hide_passwords
+from orchestrator.network.plugins import using_plugins
+from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.run_options import MAX_TRIALS, RunOptions
 from orchestrator.sweeps.edges import Edge
-from orchestrator.sweeps.trials import Axis, Space, SweepCommand, interval_of, is_swept
+from orchestrator.sweeps.trials import NEVER_SWEPT, Axis, Space, SweepCommand, interval_of, is_swept
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.standings import FOLD, REPEATS
 
 _OF_EVERY_RUN = {"workspace", "device", "plugins"}
 _OF_THIS_TIME = {"dry_run", "force", "summary"}
-_PLAIN = re.compile(r"[\w./:+-]+")
+_PLAIN = re.compile(r"[\w./:+-]+( [\w./:+-]+)*")
 _NO_TEXT = re.compile(r"[-+]?([\d_.]+(e[-+]?\d+)?|inf|nan)|true|false|null", re.IGNORECASE)
 
 
@@ -23,6 +28,17 @@ def overrides_of(space: Space, varied: Iterable[Override]) -> list[Override]:
     """One value of each axis: those of the trial in which these vary."""
     values = iter(varied)
     return [next(values) if is_swept(axis) else axis[0] for axis in space.axes]
+
+
+def can_run(space: Space, varied: Sequence[Override], value: Override) -> bool:
+    """A trial with one other value. Its plan knows the limits of every key and layer, and of the data."""
+    candidate = space.candidate(overrides_of(space, (value if each.key == value.key else each for each in varied)))
+    try:
+        with using_plugins(space.options.plugins):
+            make_plan(candidate.document, Workspace.at(space.options.workspace), Observer(), writable=False)
+    except InputError:
+        return False
+    return True
 
 
 def alone(command: SweepCommand, varied: Iterable[Override], instead_of_fold: Sequence[Override] | None = None) -> str:
@@ -43,7 +59,9 @@ def extended(command: SweepCommand, varied: Iterable[Override], edges: Sequence[
             return axis
         if interval_of(edge.further):
             return edge.further
-        numbers = sorted((each for each in (*axis, *edge.further) if type(each.value) in (int, float)), key=_value)
+        numbers = sorted(
+            (each for each in (*axis, *edge.further) if type(each.value) in (int, float)), key=attrgetter("value")
+        )
         return [*numbers, *(each for each in axis if each not in numbers)]
 
     axes = [widened(axis) for axis in space.given]
@@ -53,14 +71,17 @@ def extended(command: SweepCommand, varied: Iterable[Override], edges: Sequence[
     return _joined(command, ["-m"], [axis for axis in axes if axis[0].key not in _OF_THIS_TIME], command.launcher)
 
 
-def _value(override: Override) -> Any:
-    return override.value
-
-
 def _joined(command: SweepCommand, flags: list[str], axes: Sequence[Axis], more: Sequence[str] = ()) -> str:
     folder = ["--config-dir", str(command.space.config_dir)] if command.space.config_dir else []
-    texts = [f"{axis[0].key}=" + ",".join(_spelled(each.value) for each in axis) for axis in axes]
+    texts = [f"{axis[0].key}=" + ",".join(map(_typed, axis)) for axis in axes]
     return shlex.join(["run", *flags, *folder, *map(hide_passwords, (*texts, *more))])
+
+
+def _typed(override: Override) -> str:
+    """The command's own keys are read as they stand."""
+    value = override.value
+    stands = override.key in NEVER_SWEPT and isinstance(value, str) and not re.match(r"['\"\[]|null$", value)
+    return value if stands else _spelled(value)
 
 
 def _spelled(value: Any) -> str:

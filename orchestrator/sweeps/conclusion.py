@@ -4,20 +4,15 @@ import functools
 import time
 from collections.abc import Iterator, Sequence
 
-from orchestrator.config.overrides import Override
-from orchestrator.errors import InputError
-from orchestrator.network.plugins import using_plugins
-from orchestrator.pipeline.plan import make_plan
 from orchestrator.process import is_guest
 from orchestrator.sweeps import commands, remarks
 from orchestrator.sweeps.edges import Edge, edges
 from orchestrator.sweeps.folds import on_all_data, write_predictions
 from orchestrator.sweeps.page import linked_runs, page_path, write_page
 from orchestrator.sweeps.ranking import Ranking, rank
-from orchestrator.sweeps.trials import Result, Space, SweepCommand
+from orchestrator.sweeps.trials import Result, SweepCommand
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import best_trial, mark_reported
-from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import RunRecord, SweepRecord, read_run
 from orchestrator.workspace.standings import FOLD
 
@@ -33,7 +28,7 @@ def conclude(workspace: Workspace, record: SweepRecord, results: Sequence[Result
     if ranking.winner:
         varied, winner = ranking.winner
         record.winner, record.pipeline = winner.run_key, winner.pipeline
-        at_edges = edges(ranking, space.axes, functools.partial(_allows, workspace, space, varied))
+        at_edges = edges(ranking, space.axes, functools.partial(commands.can_run, space, varied))
     record.remarks = [*_remarks(workspace, ranking, results, space.is_search), *map(remarks.of_edge, at_edges)]
     suggested = {} if is_guest() else _commands(workspace, ranking, best, command, at_edges)
     page = page_path(workspace, record)
@@ -61,19 +56,6 @@ def _of_best(ranking: Ranking, results: Sequence[Result]) -> list[Result]:
     """The best setting's results, in the order of the trials."""
     own = {id(summary) for _, summary in ranking.best.scored + ranking.best.unscored} if ranking.best else set()
     return [(candidate, summary) for candidate, summary in results if id(summary) in own]
-
-
-def _allows(workspace: Workspace, space: Space, varied: Sequence[Override], value: Override) -> bool:
-    """By planning it, which knows the limits of every key and layer, and of the data."""
-    candidate = space.candidate(
-        commands.overrides_of(space, (value if each.key == value.key else each for each in varied))
-    )
-    try:
-        with using_plugins(space.options.plugins):
-            make_plan(candidate.document, workspace, Observer(), writable=False)
-    except InputError:
-        return False
-    return True
 
 
 def _remarks(workspace: Workspace, ranking: Ranking, results: Sequence[Result], is_search: bool) -> Iterator[str]:

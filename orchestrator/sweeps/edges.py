@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from orchestrator.config.overrides import Override
 from orchestrator.sweeps.interval import Interval
@@ -80,8 +81,8 @@ def _gains_towards(ranking: Ranking, key: str, values: Sequence[float]) -> bool:
     return is_steady or any(each.verdict == "worse" or (len(values) > 2 and not each.scored) for each in tops.values())
 
 
-def _value(setting: Setting, key: str) -> float:
-    return next(each.value for each in setting.varied if each.key == key)  # type: ignore[no-any-return]
+def _value(setting: Setting, key: str) -> Any:
+    return next(each.value for each in setting.varied if each.key == key)
 
 
 def _merit(ranking: Ranking, setting: Setting | None) -> tuple[float, float]:

@@ -34,7 +34,7 @@ def of_best(ranking: Ranking, best: Setting) -> Iterator[str]:
             f"its first {'fold' if FOLD in ranking.repeats else 'split'}, {first}."
         )
     if lacking:
-        yield f"That mean lacks {lacking} of {done + lacking} {ranking.noun}, which failed, so it may flatter."
+        yield f"The best mean lacks {lacking} of {done + lacking} {ranking.noun}, which failed, so it may flatter."
     if rivals := [each for each in ranking.settings[1:] if each.rank and len(each.scored) == done]:
         yield _of_lead(ranking, best, rivals)
 

@@ -69,6 +69,7 @@ def test_the_pipelines_name_stands_for_the_winner(swept):
     _, workspace, _, trials = swept
     (sweep,) = all_sweeps(workspace)
     assert [row["solver.base_lr"] for row in sweep.table] == ["0.05", "0", "1e+30"]
+    assert [row["verdict"] for row in sweep.table] == ["best", "worse", None]
     assert find_run(workspace, "job").key == trials[2]["run_key"]
 
 

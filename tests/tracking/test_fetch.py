@@ -2,6 +2,8 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.pipeline.locate import locate_model
+from orchestrator.tracking.client import connect
+from orchestrator.tracking.fetch import _find_run
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
@@ -35,3 +37,17 @@ def test_a_colleague_without_the_workspace_gets_a_run_its_snapshots_and_a_sweeps
     with pytest.raises(InputError, match="no run or finished pipeline on"):
         fetched("Zoë's 100! job")
     assert not elsewhere.root.exists()
+
+
+def test_a_name_in_a_store_is_never_a_pruned_trial_or_a_lucky_fold(workspace, listener):
+    store, sweep = Store.resolve(workspace), records.sweep(workspace, status="killed")
+    keys = [sweep.key]
+    for name, value in {"data.fold=1/2": 0.5, "data.fold=2/2": 0.9, "pruned": 1.0}.items():
+        run = records.finished(
+            workspace, name, max_iter=10, sweep=sweep.key, trial=name, metrics={"val/accuracy": value}
+        )
+        if name == "pruned":
+            run.model_copy(update={"status": "pruned", "sweep": None}).save(workspace)
+        keys.append(run.key)
+    _, first, *_ = [publish(store, key, listener) for key in keys]
+    assert _find_run(connect(store), store, "job").info.run_id == first
