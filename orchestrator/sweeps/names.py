@@ -10,8 +10,8 @@ from orchestrator.config.overrides import Override
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.workspace.standings import REPEATS
 
-COLUMN = 14
-"""The digits and points that MLflow shows of a nested run's name."""
+COLUMN = 13
+"""The characters that MLflow shows of a nested run's name: 98 pixels, less an ellipsis, at 6.7 a digit."""
 _LONGEST_SHORT = 12
 _LONGEST_IN_FULL = 60
 _SEPARATOR = re.compile(r"([\W_])")
@@ -77,7 +77,10 @@ def short_values(axis: Iterable[Override]) -> dict[str, str]:
     """For each value's text, a few characters of it: a number's first digits, or the words that the others lack."""
     values = {value_text(each): each for each in axis}
     fractions = {text: each.value for text, each in values.items() if isinstance(each.value, float)}
-    digits = next((n for n in range(4, 17) if len({f"{x:.{n}g}" for x in fractions.values()}) == len(fractions)), 17)
+    least = 4 if any(len(text) > _LONGEST_SHORT for text in fractions) else _LONGEST_SHORT
+    digits = next(
+        (n for n in range(least, 17) if len({f"{x:.{n}g}" for x in fractions.values()}) == len(fractions)), 17
+    )
     short = {text: min(text, f"{value:.{digits}g}", key=len) for text, value in fractions.items()}
     texts = [text for text in values if text not in fractions]
     are_long = any(cell_len(text) > _LONGEST_SHORT for text in texts)

@@ -14,7 +14,7 @@ from orchestrator.tracking.client import connect
 from orchestrator.tracking.copies import published_id
 from orchestrator.tracking.publish import catch_up, following, publish
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.files import partial_beside
+from orchestrator.workspace.files import partial_beside, write_text
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.published import read_receipt, write_receipt
 from orchestrator.workspace.records import read_run, record_lock
@@ -276,7 +276,9 @@ def test_a_sweep_is_a_parent_with_the_ranking_and_the_best_values(workspace, sto
         good = finished(workspace, "good", sweep=parent.key)
         bad = start(workspace, "bad", sweep=parent.key, status="failed", reason="the loss is NaN")
         good_id, bad_id = publish(store, good.key, listener), publish(store, bad.key, listener)
-        parent.table = [{"solver.base_lr": "0.1", "val/accuracy": 0.03}, {"solver.base_lr": "=9|<b>"}]
+        parent.table = [{"rank": "1", "solver.base_lr": "0.1", "val/accuracy": 0.03}, {"solver.base_lr": "=9|<b>"}]
+        parent.runs, parent.remarks = [{good.key: ""}, {bad.key: ""}], ["It may be luck."]
+        write_text(parent.results(workspace) / "report.html", "<p>")
         parent.status, parent.winner, parent.metrics = "failed", good.key, good.metrics
         parent.save(workspace)
     parent_id = publish(store, parent.key, listener)
@@ -289,12 +291,30 @@ def test_a_sweep_is_a_parent_with_the_ranking_and_the_best_values(workspace, sto
     assert (data.params, data.metrics) == ({"solver.base_lr": "0.1,9"}, good.metrics)
     assert (data.tags["winner"], data.tags["best.solver.base_lr"]) == (good_id, "0.1")
     assert data.tags["mlflow.note.content"].splitlines() == [
-        r"1. solver.base\_lr 0.1, val/accuracy 0.03",
-        r"2. solver.base\_lr =9\|\<b\>",
+        f"Ranked first: [solver.base_lr 0.1](#/runs/{good_id})",
+        "It may be luck.",
+        "",
+        f"1. [solver.base_lr 0.1](#/runs/{good_id}), val/accuracy 0.03",
+        f"- [solver.base_lr =9&#124;&#60;b&#62;](#/runs/{bad_id})",
     ]
     ranking = (local.stored_run(workspace, parent_id).artifacts / "ranking.csv").read_text()
-    assert ranking == "solver.base_lr,val/accuracy\n0.1,0.03\n'=9|<b>,\n"
+    assert ranking == "rank,solver.base_lr,val/accuracy\n1,0.1,0.03\n,'=9|<b>,\n"
+    assert artifacts(store, parent_id) == ["ranking.csv", "report.html"]
     assert published_id(store, parent) == parent_id
+
+
+def test_a_pruned_trial_is_finished_and_marked_and_its_curves_end_where_it_stopped(workspace, store, listener):
+    record = start(workspace, "3: 0.1 (base_lr)")
+    with record_lock(workspace, record.key):
+        train(workspace, record, 0, 10)
+        run_id = publish(store, record.key, listener)
+        record.status, record.reason, record.iterations = "pruned", "pruned: it was behind", 10
+        record.save(workspace)
+    assert publish(store, record.key, listener) == run_id == published_id(store, record)
+    run = connect(store).get_run(run_id)
+    assert (run.info.status, run.info.run_name) == ("FINISHED", "✂ 3: 0.1 (base_lr)")
+    assert run.data.tags["status"] == "pruned" and "no model" in run.data.tags["mlflow.note.content"]
+    assert steps(store, run_id, "val/accuracy") == [10]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:mlflow")

@@ -59,20 +59,25 @@ def test_a_sweep_is_reviewed_in_the_browser(tmp_path, chromium):
 
     with serving(tmp_path / "moved") as (process, url), browsing(chromium, url) as page:
         loss = page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text="train/loss")
-        expect(loss.get_by_text(re.compile(r"base_lr=0\.0+1 \(train/loss\)"))).to_have_count(len(trials))
+        expect(loss.get_by_text(re.compile(r"0\.0+1 \(base_lr\) \(train/loss\)"))).to_have_count(len(trials))
         expect(loss.locator(".scatterlayer .js-line[d*='L']").nth(len(trials) - 1)).to_be_attached()
         page.screenshot(path=tmp_path / "runs.png")
 
         page.get_by_role("link", name="sweep").first.click()
         expect(page.get_by_text("Child runs", exact=True)).to_be_visible()
-        children = page.get_by_role("link", name=re.compile(r"base_lr=0\.0+1$"))
+        children = page.get_by_role("link", name=re.compile(r"^0\.0+1 \(base_lr\)"))
         expect(children).to_have_count(len(trials))
 
-        children.first.click()
-        expect(page.get_by_text("Parent run", exact=True)).to_be_visible()
+        winner = page.get_by_role("link", name=re.compile(r"^solver\.base_lr 0\.0+1$")).first.get_attribute("href")
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html").click()
         report = page.frame_locator("iframe")
+        expect(report.locator("#curves polyline.best").first).to_be_visible()
+
+        page.evaluate("link => location.assign(link)", winner)  # A click would load all of MLflow again, in a new tab.
+        expect(page.get_by_text("Parent run", exact=True)).to_be_visible()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("report.html").click()
         expect(report.get_by_text("Majority-class baseline")).to_be_visible()
         expect(report.get_by_role("rowheader", name=SCRIPT)).to_be_visible()
         expect(report.locator("script")).to_have_count(0)
