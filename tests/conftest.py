@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import importlib.util
 import os
 import shutil
@@ -16,6 +17,14 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 # The tests compare bits, on the CPU. Only those marked `gpu` see one, in the commands that they start.
 _VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+# Importing and tracing make millions of objects that stay, and Python would search them for garbage again and again.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests come first, so that no worker is left alone with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture

@@ -187,8 +187,9 @@ def test_space_is_estimated_and_checked_before_writing(tmp_path, monkeypatch, ba
 
 @backends
 @pytest.mark.parametrize("room", [1000, 100_000])
-def test_running_out_of_room_is_an_oserror_and_the_next_attempt_succeeds(tmp_path, backend, room):
+def test_running_out_of_room_is_an_oserror_and_the_next_attempt_succeeds(tmp_path, monkeypatch, backend, room):
     path, options = write_list(tmp_path, [0, 1] * 50, shape=(3, 32, 32)), {"backend": backend}
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python 3.11 would keep a .pyc that the limit cut short.
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:

@@ -228,8 +228,10 @@ def in_litert(function, inputs):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("run_converted", [in_onnx, in_litert])
-def test_every_layer_converts_for_export(run_converted, networks):
+def test_every_layer_converts_for_export(run_converted, networks, monkeypatch):
     """All cases in one function, since each conversion takes seconds."""
+    # Otherwise tf2onnx copies the whole graph before each of its passes, to go on without one that fails.
+    monkeypatch.setenv("TF2ONNX_CATCH_ERRORS", "false")
     graphs = {number: network.deploy for number, network in enumerate(networks) if network.deploy.nodes}
     random = np.random.default_rng(0)
     weights = {
