@@ -1,6 +1,8 @@
 """A model folder as an MLflow model, which loads, registers and serves. Logging one does not load TensorFlow."""
 
+import functools
 import importlib.metadata
+import io
 import itertools
 import os
 import tempfile
@@ -106,12 +108,20 @@ def _requirements(plugins: list[Plugin]) -> list[str]:
     return [f"{name}=={importlib.metadata.version(name)}" for name in names]
 
 
-def _write_code(path: Path, plugins: list[Plugin]) -> None:
-    """So the package travels with the model. Python imports from a zip file, and a server takes it in one request."""
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+@functools.cache
+def _zipped_package() -> bytes:
+    """Once for all the trials of a sweep."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for file in sorted(_PACKAGE.rglob("*")):
             if "__pycache__" not in file.parts:
                 archive.write(file, file.relative_to(_PACKAGE.parent))
+    return content.getvalue()
+
+
+def _write_code(path: Path, plugins: list[Plugin]) -> None:
+    """So the package travels with the model. Python imports from a zip file, and a server takes it in one request."""
+    path.write_bytes(_zipped_package())
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         for plugin in plugins:
             for name, source in plugin.sources.items():
                 archive.writestr(f"{_PACKAGE.name}/{folder_name(plugin)}/{name}", source)
