@@ -27,6 +27,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path not in slow)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _libraries_frozen():
+    """As in a command's own process. A sweep collects garbage after each trial, and would search every library."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
 def with_gpus(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
