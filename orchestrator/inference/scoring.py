@@ -229,5 +229,5 @@ def _is_a_row(scores: np.ndarray) -> bool:
     return scores.ndim < 4 or math.prod(scores.shape[2:]) == 1
 
 
-def _joined(parts: list[Rows]) -> Rows | None:
+def _joined(parts: Sequence[Rows]) -> Rows | None:
     return joined(parts) if parts else None

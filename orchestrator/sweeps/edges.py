@@ -145,7 +145,8 @@ def _of_interval(ranking: Ranking, best: Override, interval: Interval, allows: A
     new = _allowed(best.key, end, wanted, interval.whole, allows)
     if new is None or (interval.whole and new != round(new)) or (interval.log and new <= 0):
         return None
-    return Edge(best, is_top, [Override(best.key, replace(interval, **{"high" if is_top else "low": new}))])
+    wider = replace(interval, high=new) if is_top else replace(interval, low=new)
+    return Edge(best, is_top, [Override(best.key, wider)])
 
 
 def _is_trend(ranking: Ranking, key: str) -> bool:

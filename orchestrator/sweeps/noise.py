@@ -16,7 +16,7 @@ from orchestrator.pipeline.summary import Summary
 from orchestrator.workspace.files import read_stored
 
 LEVEL = 0.05
-"""How often, at most, two equal settings are told apart."""
+"""How often two equal settings may be told apart."""
 _DRAWS = 20_000
 _ROUNDING = 1e-9
 
@@ -86,5 +86,5 @@ def _signs() -> np.ndarray:
 
 @functools.lru_cache(maxsize=1)
 def _student(runs: int) -> np.ndarray:
-    """With one degree of freedom more than is due, or two seeds could tell hardly any settings apart."""
-    return np.random.default_rng(1).standard_t(runs, _DRAWS)
+    """Two runs get a degree of freedom more than is due, or they could tell hardly any settings apart."""
+    return np.random.default_rng(1).standard_t(max(2, runs - 1), _DRAWS)

@@ -23,7 +23,7 @@ Tried = tuple[tuple[Override, ...], Summary]
 """What varies in a trial, and how it ended."""
 Row = dict[str, str | float | None]
 Comparison = Literal["best", "as good", "worse"]
-_NOUNS = {("seed",): "seeds", (SPLIT_SEED,): "splits", (FOLD,): "folds"}
+_NOUNS: dict[tuple[str, ...], str] = {("seed",): "seeds", (SPLIT_SEED,): "splits", (FOLD,): "folds"}
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Ranking:
         """Those of the sweep: the winner's, or over splits the best setting's means, each with its deviation."""
         if not (best := self.best) or not self.over_splits:
             return dict(best.shown.metrics) if best else {}
-        found = {}
+        found: dict[str, float | None] = {}
         for name in best.shown.metrics:
             found |= {name: best.mean(name), f"{name}_std": best.deviation(name)}
         return {name: value for name, value in found.items() if value is not None}

@@ -230,7 +230,7 @@ def as_table(
     settings = [(title, [cells.get(entry.run_id, "-") for entry in shown]) for title, cells in (more or {}).items()]
     settings += columns([entry.parameters for entry in shown])
     # A name that the user did not choose only repeats the pipeline and the settings.
-    named = any(entry.name != entry.pipeline and "=" not in entry.name for entry in shown)
+    named = any(entry.name != entry.pipeline and "=" not in entry.name and not entry.sweep for entry in shown)
     rows = [
         [
             entry.run_id[:8],

@@ -69,7 +69,7 @@ def test_the_pipelines_name_stands_for_the_winner(swept):
     _, workspace, _, trials = swept
     (sweep,) = all_sweeps(workspace)
     assert [row["solver.base_lr"] for row in sweep.table] == ["0.05", "0", "1e+30"]
-    assert [row["verdict"] for row in sweep.table] == ["best", "worse", None]
+    assert [row["verdict"] for row in sweep.table] == ["best", "as good", None]  # It gains 4 of 13 samples.
     assert find_run(workspace, "job").key == trials[2]["run_key"]
 
 
@@ -80,9 +80,9 @@ def test_mlflow_has_a_parent_with_the_best_values_and_a_child_named_by_what_vari
     client = MlflowClient(f"sqlite:///{workspace.mlflow_database}")
     children = [client.get_run(trial["run_id"]) for trial in trials]
     assert [(child.info.run_name, child.info.status) for child in children] == [
-        ("solver.base_lr=1e+30", "FAILED"),
-        ("solver.base_lr=0", "FINISHED"),
-        ("solver.base_lr=0.05", "FINISHED"),
+        ("1e+30 (base_lr)", "FAILED"),
+        ("0 (base_lr)", "FINISHED"),
+        ("0.05 (base_lr)", "FINISHED"),
     ]
     (parent,) = map(client.get_run, {child.data.tags["mlflow.parentRunId"] for child in children})
     assert parent.info.status == "FINISHED"

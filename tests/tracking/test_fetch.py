@@ -39,15 +39,13 @@ def test_a_colleague_without_the_workspace_gets_a_run_its_snapshots_and_a_sweeps
     assert not elsewhere.root.exists()
 
 
-def test_a_name_in_a_store_is_never_a_pruned_trial_or_a_lucky_fold(workspace, listener):
-    store, sweep = Store.resolve(workspace), records.sweep(workspace, status="killed")
-    keys = [sweep.key]
-    for name, value in {"data.fold=1/2": 0.5, "data.fold=2/2": 0.9, "pruned": 1.0}.items():
-        run = records.finished(
-            workspace, name, max_iter=10, sweep=sweep.key, trial=name, metrics={"val/accuracy": value}
-        )
-        if name == "pruned":
-            run.model_copy(update={"status": "pruned", "sweep": None}).save(workspace)
-        keys.append(run.key)
-    _, first, *_ = [publish(store, key, listener) for key in keys]
-    assert _find_run(connect(store), store, "job").info.run_id == first
+def test_a_name_on_a_server_is_never_a_pruned_trial_or_a_lucky_fold(workspace, tracking_server, listener):
+    store, own = Store.resolve(workspace, tracking_server.uri), {"pipeline": "cut off", "max_iter": 10}
+    sweep = records.sweep(workspace, status="killed", pipeline="cut off")
+    folds = [
+        records.finished(workspace, name, sweep=sweep.key, trial=name, metrics={"val/accuracy": value}, **own)
+        for name, value in {"data.fold=1/2": 0.5, "data.fold=2/2": 0.9}.items()
+    ]
+    pruned = records.start(workspace, "pruned", status="pruned", ended=folds[-1].ended + 1, **own)
+    _, first, *_ = [publish(store, record.key, listener) for record in (sweep, *folds, pruned)]
+    assert _find_run(connect(store), store, "cut off").info.run_id == first
