@@ -169,9 +169,9 @@ class Scorer:
                 for name, values in found.items():
                     counts[name] = counts[name] + values * bool(own)
                 if keep_rows and scores is not None and _is_a_row(scores):
-                    rows, truth = task.compact(scores, truth, self._network)
+                    rows, labels = task.compact(scores, truth, self._network)
                     kept_scores.append(rows)
-                    kept_labels += [] if truth is None else [truth]
+                    kept_labels += [] if labels is None else [labels]
                 advance(len(batch["data"]))
 
         if devices:
