@@ -1,5 +1,6 @@
 """What follows from one setting's folds: their out-of-fold predictions, and the run that trains on all the data."""
 
+import bisect
 import csv
 import io
 import statistics
@@ -14,6 +15,8 @@ from orchestrator.data.options import fold_numbers
 from orchestrator.errors import InputError
 from orchestrator.formats.text import csv_writer
 from orchestrator.sweeps.trials import Result
+from orchestrator.training.options import SolverOptions
+from orchestrator.training.schedule import Schedule
 from orchestrator.workspace.files import replacing
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import RunRecord, read_run
@@ -70,7 +73,7 @@ def on_all_data(workspace: Workspace, results: Sequence[Result]) -> list[Overrid
         return overrides
     written = candidate.document.content.get("solver", {})
     needless = [Override(f"solver.{key}", None) for key in _NEED_VALIDATION if key in written]
-    return [*overrides, Override("data.val", 0), *needless, *_usual_length(runs)]
+    return [*overrides, Override("data.val", 0), *needless, *_usual_length(runs, summary.samples["train"])]
 
 
 def _names_a_fold(document: Document) -> bool:
@@ -80,12 +83,24 @@ def _names_a_fold(document: Document) -> bool:
     return False
 
 
-def _usual_length(runs: Sequence[RunRecord]) -> list[Override]:
-    """Where validation picked the folds' weights, a run without it ends at their median."""
+def _usual_length(runs: Sequence[RunRecord], samples: int) -> list[Override]:
+    """Where validation picked the folds' weights, a run without it goes as far as their median."""
     ends = [(run.iterations if run.final_iteration is None else run.final_iteration, run.max_iter) for run in runs]
     shares = [max(1, end) / most for end, most in ends if end is not None]
     if not shares or (share := statistics.median(shares)) == 1:
         return []
-    if epochs := runs[0].settings["solver"].get("epochs"):
-        return [Override("solver.epochs", float(f"{share * epochs:.3g}"))]
-    return [Override("solver.max_iter", max(1, round(share * runs[0].max_iter)))]
+    most, solver = runs[0].max_iter, SolverOptions(**runs[0].settings["solver"] | {"base_lr": 1, "solverstate": None})
+    length = _going_as_far(solver, samples, most, max(1, round(share * most)))
+    if solver.epochs:
+        return [Override("solver.epochs", float(f"{solver.epochs * length / most:.3g}"))]
+    return [Override("solver.max_iter", length)]
+
+
+def _going_as_far(solver: SolverOptions, samples: int, most: int, end: int) -> int:
+    """A rate that falls over the run falls sooner in a shorter one, which needs more iterations for the same sum."""
+
+    def travelled(length: int, iterations: int) -> float:
+        schedule = Schedule.of(solver.model_copy(update={"max_iter": length, "epochs": None}), samples)
+        return iterations * statistics.fmean(map(schedule.learning_rate, range(0, iterations, 1 + iterations // 1000)))
+
+    return end + bisect.bisect_left(range(end, most), travelled(most, end), key=lambda each: travelled(each, each))

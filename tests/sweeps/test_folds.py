@@ -154,11 +154,16 @@ def test_the_overrides_train_on_all_the_data_for_as_long_as_the_folds_needed(cro
     epochs = [summary.final_iteration * 4 / summary.samples["train"] for _, summary in results]
     assert planned.iterations == pytest.approx(np.mean(epochs) * 17 / 4, abs=1.5)
 
-    for _, summary in results:
-        record = read_run(workspace, summary.run_key)
-        record.settings["data"]["val"] = str(folder / "test.txt")
-        record.save(Workspace.at(tmp_path))
-    assert on_all_data(Workspace.at(tmp_path), results) == []
+    def as_if(section, **settings):
+        for _, summary in results:
+            record = read_run(workspace, summary.run_key).model_copy(update={"max_iter": 1000, "final_iteration": 100})
+            record.settings[section] |= settings
+            record.save(Workspace.at(tmp_path))
+        return on_all_data(Workspace.at(tmp_path), results)
+
+    assert as_if("data", val=str(folder / "test.txt")) == []
+    assert as_if("solver", epochs=None)[-1] == Override("solver.max_iter", 100)
+    assert as_if("solver", epochs=None, lr_policy="cosine")[-1].value == pytest.approx(200, abs=5)
 
 
 @pytest.mark.slow
