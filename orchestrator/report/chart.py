@@ -1,5 +1,6 @@
 """Charts as data for `chart.html`. Places are percentages, so a chart fits any width, and its text stays text."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from matplotlib import ticker
 
 _MARGIN = 4
 _BELOW_THE_SCALE = 105
+_FAR_OUTSIDE = 900
 _DECADES = 30
 """The ratio of the ends from which an axis is logarithmic."""
 _MOST_TICKS = 6
@@ -43,8 +45,12 @@ class Scale:
 
     def at(self, value: float) -> float:
         """Below 0 or above 100 for what lies outside."""
+        if self.log and value <= 0:
+            return -_FAR_OUTSIDE
         low, high, at = map(math.log if self.log else float, (self.low, self.high, value))
-        return round(min(max(_MARGIN + (100 - 2 * _MARGIN) * (at - low) / (high - low), -900), 1000), 1)
+        return round(
+            min(max(_MARGIN + (100 - 2 * _MARGIN) * (at - low) / (high - low), -_FAR_OUTSIDE), _FAR_OUTSIDE), 1
+        )
 
     def moved(self, value: float, percent: float) -> float:
         share = percent / (100 - 2 * _MARGIN)
@@ -57,8 +63,7 @@ class Scale:
     @property
     def is_crowded(self) -> bool:
         """Whether its labels would touch, side by side."""
-        ticks = self.ticks
-        needed = ((len(a) + len(b) + 2) / 2 / (y - x or 0.1) for (x, a), (y, b) in zip(ticks, ticks[1:], strict=False))
+        needed = ((len(a) + len(b) + 2) / 2 / (y - x or 0.1) for (x, a), (y, b) in itertools.pairwise(self.ticks))
         return 100 * max(needed, default=0) > _CHARACTERS_ACROSS
 
     def _round_numbers(self) -> list[tuple[float, str]]:

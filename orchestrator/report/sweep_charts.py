@@ -1,7 +1,6 @@
 """A sweep's charts: the curves together, the metric against each key, and the map of two keys."""
 
 import itertools
-import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -70,23 +69,22 @@ def _looks(report: SweepReport) -> tuple[list[tuple[TrialView, str]], dict[str, 
 
 def _some(looks: list[tuple[TrialView, str]]) -> list[tuple[TrialView, str]]:
     """The best, and others from all through the ranking."""
+    if len(looks) <= _MOST_CURVES:
+        return looks
     half = _MOST_CURVES // 2
-    return looks[:half] + _evenly(looks[half:], half)
+    return looks[:half] + [looks[round(at)] for at in np.linspace(half, len(looks) - 1, half)]
 
 
-def _evenly(items: list, most: int) -> list:
-    return items if len(items) <= most else [items[round(at)] for at in np.linspace(0, len(items) - 1, most)]
+def _points(curve: Curve, unit: float) -> list[tuple[float, float]]:
+    """Of a long curve, the median of each stretch."""
+    stretches = np.array_split(np.arange(len(curve.values)), min(len(curve.values), _MOST_POINTS))
+    return [(int(curve.iterations[own[-1]]) / unit, statistics.median(curve.values[own].tolist())) for own in stretches]
 
 
 def _curve_chart(name: str, drawn: Sequence[_Drawn], by_epoch: bool) -> Chart:
-    def points(curve: Curve, per_epoch: float) -> list[tuple[float, float]]:
-        values = curve.smoothed() if name.startswith("train/") else curve.values
-        steps = curve.iterations / (per_epoch if by_epoch else 1)
-        return _evenly(list(zip(steps.tolist(), values.tolist(), strict=True)), _MOST_POINTS)
-
     lines = [
-        Line(points(each.progress.curves[name], each.progress.iterations_per_epoch), each.look, each.trial.name)
-        for each in reversed(drawn)
+        Line(_points(progress.curves[name], progress.iterations_per_epoch if by_epoch else 1), look, trial.name)
+        for trial, progress, look in reversed(drawn)
     ]
     y, note = _metric_scale(name, [[value for _, value in line.points] for line in lines])
     x = Scale(0, max(line.points[-1][0] for line in lines) or 1)
@@ -157,7 +155,7 @@ def _key_scale(key: SweptKey) -> tuple[Scale, Callable[[str], float]]:
         return Scale(*key.searched), key.numbers.__getitem__
     if len(key.numbers) == len(key.labels):
         numbers = list(key.numbers.values())
-        scales = [Scale.around(numbers, log) for log in (False, True)]
+        scales = [Scale.around(numbers, log) for log in (False, numbers[-1] >= 4 * numbers[0])]
         scale = min(scales, key=lambda each: max(_gaps(each, numbers)))
         if len(numbers) > _MOST_MARKED and max(_gaps(scale, numbers)) < 50:
             return scale, key.numbers.__getitem__
@@ -180,12 +178,8 @@ class GridMap:
     others: list[SweptKey]
     cells: Mapping[tuple[str, str], SettingView]
     """Of the settings with those two values, the one that ranks highest."""
-    floor: float
-    top: float
-
-    def strength(self, mean: float) -> float:
-        """From 0 to 1."""
-        return 1 if self.top == self.floor else min(1, max(0, (mean - self.floor) / (self.top - self.floor)))
+    strengths: Mapping[float, float]
+    """Of the colour of each mean, from 0 to 1."""
 
 
 def grid_map(report: SweepReport) -> GridMap | None:
@@ -195,6 +189,10 @@ def grid_map(report: SweepReport) -> GridMap | None:
     keys = sorted(report.keys, key=lambda key: (key.key not in _MAPPED_FIRST, -len(key.labels), key.key))
     down, across = sorted(keys[:2], key=lambda key: -len(key.labels))
     cells = {(each.values[down.key], each.values[across.key]): each for each in reversed(report.settings)}
-    means = sorted((each.mean for each in cells.values() if each.mean is not None), reverse=report.maximise)
-    # The worst quarter has no colour, so that a trial that learned nothing does not make the rest look alike.
-    return GridMap(down, across, keys[2:], cells, means[math.ceil(0.75 * (len(means) - 1))], means[0])
+    means = sorted({each.mean for each in cells.values() if each.mean is not None}, reverse=not report.maximise)
+    # Half by value and half by rank, so that a trial that learned nothing does not make the rest look alike.
+    strengths = {
+        mean: ((mean - means[0]) / (means[-1] - means[0]) + place / (len(means) - 1)) / 2 if len(means) > 1 else 1
+        for place, mean in enumerate(means)
+    }
+    return GridMap(down, across, keys[2:], cells, strengths)

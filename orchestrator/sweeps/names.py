@@ -1,6 +1,6 @@
 """What trials are called: their values first, so that they differ in MLflow's narrow column, and then their keys."""
 
-import os
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -93,13 +93,17 @@ def _unshared(texts: list[str]) -> list[str]:
         return [texts[0].rstrip("/").rpartition("/")[2]]
     words = [_SEPARATOR.split(text) for text in texts]
     for _ in ("the beginning", "the end"):
-        shared = min(len(os.path.commonprefix(words)), min(map(len, words)) - 1)
+        shared = min(_shared_length(words), min(map(len, words)) - 1)
         words = [each[shared:][::-1] for each in words]
     rest = ["".join(each) or text for each, text in zip(words, texts, strict=True)]
     if len(set(map(_cut, rest))) == len(rest):
         return rest
-    shared = len(os.path.commonprefix(rest))
+    shared = _shared_length(rest)
     return ["…" + each[shared - 1 :] for each in rest] if shared > 2 else rest
+
+
+def _shared_length(sequences: Sequence[Sequence[str]]) -> int:
+    return len(list(itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*sequences, strict=False))))
 
 
 def _cut(text: str) -> str:

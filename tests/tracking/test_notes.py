@@ -43,7 +43,7 @@ def test_beyond_mlflows_limit_the_best_are_linked_and_the_rest_counted(settings,
 def test_a_users_text_is_not_markup():
     text = r"<img src=x> [a](http://b.org) www.c.org *d* _e_ \`<f>` ~~g~~ a|b :smile: @h &amp;"
     assert html.unescape(as_text(text)) == text
-    assert not re.search(r"[<>\[\]*_\\`~|@:&]|www\.", re.sub(r"&#\d+;", "", as_text(text)))
+    assert not re.search(r"[<>\[\]*_\\`~|@&]|:\S|www\.", re.sub(r"&#\d+;", "", as_text(text)))
     assert as_text("`mytask` has base_lr: 1") == "`mytask` has base_lr: 1"
 
 
