@@ -13,7 +13,7 @@ from orchestrator.data.tables.leaks import label_leaks
 from orchestrator.errors import Finding, counted, listing
 from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap
-from orchestrator.rows import row_ids
+from orchestrator.rows import picked, row_ids
 
 _IMBALANCED = 4
 """The largest class over the smallest."""
@@ -151,8 +151,10 @@ def _missing_classes(by_split: Mapping[SplitName, np.ndarray | None], labels: La
 
 
 def _rare_classes(train: Split, task: LabelEncoder, folds: np.ndarray) -> Iterator[Finding]:
-    parts = (train.only(np.flatnonzero(folds == fold)).targets for fold in range(folds.max() + 1))
-    having = sum(np.not_equal(task.class_counts(part.values), 0).astype(int) for part in parts if part)
+    assert train.targets
+    having = np.zeros(len(task.labels.names), int)
+    for fold in range(folds.max() + 1):
+        having += np.asarray(task.class_counts(picked(train.targets.values, np.flatnonzero(folds == fold)))) > 0
     rare = [(name, count) for name, count in zip(task.labels.names, having, strict=True) if 0 < count <= folds.max()]
     sentences = []
     if alone := [name for name, count in rare if count == 1]:

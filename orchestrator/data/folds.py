@@ -4,7 +4,7 @@ import numpy as np
 
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.split import Split, content_ids, mixed
-from orchestrator.errors import InputError, Problem, counted
+from orchestrator.errors import InputError, Place, Problem, counted
 from orchestrator.randomness import stream_key
 
 _WHOLE = 2**32
@@ -20,7 +20,8 @@ def folds_of(train: Split, task: LabelEncoder, count: int, seed: int) -> np.ndar
     if (distinct := len(np.unique(units))) < count:
         found = counted(distinct, "distinct sample" if groups is None else "group")
         fix = f"ask for at most {distinct} folds" if distinct > 1 else "cross-validation needs at least two"
-        raise InputError(Problem(f"train has {found}, which is too few for {count} folds", fix, key=("data", "fold")))
+        message = f"train has {found}, which is too few for {count} folds"
+        raise InputError(Problem(message, fix, Place(train.samples.origin)))  # One place, so all folds say it once.
     return dealt(_steady(units, train) if groups is None else units, *_strata(train, task), count, seed)
 
 
