@@ -21,7 +21,7 @@ _CHARACTERS_ACROSS = 36
 
 
 @dataclass(frozen=True)
-class Scale:
+class AxisScale:
     low: float
     high: float
     log: bool = False
@@ -29,7 +29,7 @@ class Scale:
     """Its ticks, unless they are to be round numbers."""
 
     @classmethod
-    def around(cls, values: Iterable[float], log: bool | None = None) -> "Scale":
+    def around(cls, values: Iterable[float], log: bool | None = None) -> "AxisScale":
         """Unless `log` says, it is logarithmic where the values span decades."""
         known = [each for each in values if math.isfinite(each)] or [0.0, 1.0]
         low, high = min(known), max(known)
@@ -39,7 +39,7 @@ class Scale:
         return cls(low, high, low > 0 and (high >= _DECADES * low if log is None else log))
 
     @classmethod
-    def of_names(cls, names: Sequence[str]) -> "Scale":
+    def of_names(cls, names: Sequence[str]) -> "AxisScale":
         """For the values 0, 1, 2 and so on."""
         return cls(-0.4, len(names) - 0.6, marked=list(enumerate(names))[:: math.ceil(len(names) / _MOST_NAMES)])
 
@@ -98,8 +98,8 @@ class Dot(NamedTuple):
 class Chart:
     title: str
     x_title: str
-    x: Scale
-    y: Scale
+    x: AxisScale
+    y: AxisScale
     lines: list[Line] = field(default_factory=list)
     dots: list[Dot] = field(default_factory=list)
     """Later ones lie on top."""

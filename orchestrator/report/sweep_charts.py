@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.report.chart import Chart, Dot, Line, Scale
+from orchestrator.report.chart import AxisScale, Chart, Dot, Line
 from orchestrator.report.curves import Curve
 from orchestrator.report.sweep_data import Progress, SettingView, SweepReport, SweptKey, TrialView
 
@@ -87,19 +87,19 @@ def _curve_chart(name: str, drawn: Sequence[_Drawn], by_epoch: bool) -> Chart:
         for trial, progress, look in reversed(drawn)
     ]
     y, note = _metric_scale(name, [[value for _, value in line.points] for line in lines])
-    x = Scale(0, max(line.points[-1][0] for line in lines) or 1)
+    x = AxisScale(0, max(line.points[-1][0] for line in lines) or 1)
     ends = [line for line in lines if line.look in ("pruned", "diverged", "failed") or len(line.points) == 1]
     dots = [Dot(*line.points[-1], line.look, line.tip) for line in ends]
     return Chart(name, "epoch" if by_epoch else "iteration", x, y, lines, dots, note)
 
 
-def _metric_scale(name: str, series: Sequence[Sequence[float]]) -> tuple[Scale, str]:
+def _metric_scale(name: str, series: Sequence[Sequence[float]]) -> tuple[AxisScale, str]:
     """And what to say of the values that it has no room for, since one trial that blew up would flatten the rest."""
     values = [value for each in series for value in each]
     typical = statistics.median_low(max(map(abs, each)) for each in series)
     limit = max(1, typical * (1000 if min(values) > 0 else 10))  # A logarithmic scale has more room.
     usual = [value for value in values if abs(value) <= limit]
-    scale = Scale.around(usual, log=None if max(usual) > 1 or name.endswith("loss") else False)
+    scale = AxisScale.around(usual, log=None if max(usual) > 1 or name.endswith("loss") else False)
     return scale, "Values far from the rest are off the scale." * (len(usual) < len(values))
 
 
@@ -134,8 +134,8 @@ def over_repeats(report: SweepReport, setting: SettingView, key: SweptKey) -> Ch
     places = {text: index for index, text in enumerate(key.labels)}
     mean, deviation = setting.mean or 0, setting.deviation or 0
     levels = [(mean - deviation, "bound"), (mean + deviation, "bound"), (mean, "ridge")]
-    x = Scale.of_names(list(key.labels.values()))
-    y = Scale.around([*setting.scores, *(level for level, _ in levels)], log=False)
+    x = AxisScale.of_names(list(key.labels.values()))
+    y = AxisScale.around([*setting.scores, *(level for level, _ in levels)], log=False)
     lines = [Line([(x.low, level), (x.high, level)], look) for level, look in levels]
     dots = [_dot(places[each.values[key.key]], each, "setting", tip=True) for each in setting.trials]
     title = f"{key.title}, for the best setting" if report.keys else key.title
@@ -149,24 +149,24 @@ def _dot(at: float, trial: TrialView, finished: str, tip: bool) -> Dot:
     )
 
 
-def _key_scale(key: SweptKey) -> tuple[Scale, Callable[[str], float]]:
+def _key_scale(key: SweptKey) -> tuple[AxisScale, Callable[[str], float]]:
     """Names are evenly spaced, and so are a few numbers that a true scale would heap up, such as 0, 1e-4 and 0.1."""
     if key.searched:
-        return Scale(*key.searched), key.numbers.__getitem__
+        return AxisScale(*key.searched), key.numbers.__getitem__
     if len(key.numbers) == len(key.labels):
         numbers = list(key.numbers.values())
-        scales = [Scale.around(numbers, log) for log in (False, numbers[-1] >= 4 * numbers[0])]
+        scales = [AxisScale.around(numbers, log) for log in (False, numbers[-1] >= 4 * numbers[0])]
         scale = min(scales, key=lambda each: max(_gaps(each, numbers)))
         if len(numbers) > _MOST_MARKED and max(_gaps(scale, numbers)) < 50:
             return scale, key.numbers.__getitem__
         if min(_gaps(scale, numbers)) >= 8:
             marked = [(key.numbers[text], label) for text, label in key.labels.items()]
-            return Scale(scale.low, scale.high, scale.log, marked), key.numbers.__getitem__
+            return AxisScale(scale.low, scale.high, scale.log, marked), key.numbers.__getitem__
     places = {text: float(index) for index, text in enumerate(key.labels)}
-    return Scale.of_names(list(key.labels.values())), places.__getitem__
+    return AxisScale.of_names(list(key.labels.values())), places.__getitem__
 
 
-def _gaps(scale: Scale, numbers: Sequence[float]) -> list[float]:
+def _gaps(scale: AxisScale, numbers: Sequence[float]) -> list[float]:
     """In percent of the chart's width."""
     return [right - left for left, right in itertools.pairwise(map(scale.at, numbers))] or [100]
 

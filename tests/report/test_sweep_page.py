@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from orchestrator.config.overrides import Override
-from orchestrator.report.chart import Scale
+from orchestrator.report.chart import AxisScale
 from orchestrator.sweeps.interval import Interval
 from orchestrator.workspace.layout import Workspace
 from tests.report.sweeps import grid, page_of, trial
@@ -149,7 +149,7 @@ def test_a_thousand_trials_are_all_listed_on_a_small_page(workspace):
 
 @pytest.mark.parametrize("ends", [(0, 0), (0.5, 0.5), (-3, 2), (1e-9, 1e30), (0.98611, 0.98612), (0.02, 0.9), (1, 9)])
 def test_every_scale_has_a_few_different_ticks(ends):
-    ticks = Scale.around(ends).ticks
+    ticks = AxisScale.around(ends).ticks
     assert 2 <= len({label for _, label in ticks}) == len(ticks) <= 8 and all(0 <= at <= 100 for at, _ in ticks)
 
 

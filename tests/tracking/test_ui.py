@@ -72,7 +72,7 @@ def test_a_sweep_is_reviewed_in_the_browser(tmp_path, chromium):
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html").click()
         report = page.frame_locator("iframe")
-        expect(report.locator("#curves polyline.best").first).to_be_visible()
+        expect(report.locator("#settings circle.best")).to_be_visible()
 
         page.evaluate("link => location.assign(link)", winner)  # A click would load all of MLflow again, in a new tab.
         expect(page.get_by_text("Parent run", exact=True)).to_be_visible()
