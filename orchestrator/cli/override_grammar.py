@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, IntervalSweep, QuotedString
+from hydra.core.override_parser.types import Glob, QuotedString
 from hydra.errors import HydraException
 
 from orchestrator.config.locating import group_options, is_group, named_pipelines
@@ -103,10 +103,11 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
 
 def _interval(typed: str, refuse: Callable[[str, str], InputError]) -> Interval:
     try:
-        parsed = OverridesParser.create().parse_override(f"key={quote(typed, _KEPT, errors='surrogateescape')}").value()
+        parsed = _parsed(quote(typed, _KEPT, errors="surrogateescape")).value()
     except (HydraException, RecursionError):
         parsed = None
-    if not isinstance(parsed, IntervalSweep) or not math.isfinite((high := parsed.end) - (low := parsed.start)):
+    low, high = getattr(parsed, "start", math.nan), getattr(parsed, "end", math.nan)
+    if not math.isfinite(high - low):
         fix = "write interval(0,0.5), int(interval(16,256)) or tag(log,interval(1e-5,1))"
         raise refuse("an interval is two finite numbers", fix)
     if unknown := sorted(tag for tag in parsed.tags if tag.lower() != "log"):
@@ -127,7 +128,7 @@ def _values(key: str, typed: str, config_dir: Path | None = None) -> tuple[list[
     encoded = quote(typed, _KEPT, errors="surrogateescape")
     if (key == "pipeline" or is_group(key, config_dir)) and not re.search(r"\{|range\(", typed):
         encoded = _NO_TEXT.sub(lambda letter: f"%{ord(letter[0]):02X}", encoded)  # The file 0.10 is not 0.1.
-    parsed = OverridesParser.create().parse_override(f"key={encoded}")
+    parsed = _parsed(encoded)
     if not parsed.is_sweep_override():
         return [_plain(parsed.value())], False
     if isinstance(glob := parsed.value(), Glob):
@@ -138,6 +139,10 @@ def _values(key: str, typed: str, config_dir: Path | None = None) -> tuple[list[
     if parsed.is_range_sweep():  # Steps of 0.1 add up to 0.30000000000000004.
         values = [float(f"{value:.12g}") if isinstance(value, float) else value for value in values]
     return values, True
+
+
+def _parsed(encoded: str) -> Any:
+    return OverridesParser.create().parse_override(f"key={encoded}")
 
 
 def _single(typed: str) -> Any:

@@ -52,7 +52,7 @@ def run_pipeline(
 ) -> Summary:
     """A caller that has made the document's plan gives it, so that the data is not looked at twice."""
     workspace = Workspace.at(options.workspace)
-    summary = Summary(pipeline=document.name, status=options.outcome)
+    summary = Summary(pipeline=document.name, trial=trial.name if trial else None, status=options.outcome)
     try:
         with explaining_full_disk(workspace.root), using_plugins(options.plugins), explaining_plugins():
             plan = plan or make_plan(document, workspace, observer, not options.dry_run, options.forces("scan"))

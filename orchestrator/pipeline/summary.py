@@ -44,6 +44,8 @@ class Summary(BaseModel):
 
     format: Literal[1] = 1
     pipeline: str
+    trial: str | None = None
+    """In a sweep, the values that it has of what varies: `solver.base_lr=0.1 data.fold=2/5`."""
     status: Literal["finished", "planned", "stopped", "pruned", "failed"]
     """`planned` after a dry run, `stopped` where `until` left stages to do, and `pruned` where a search ended it."""
     reason: str | None = None
@@ -83,6 +85,11 @@ class Summary(BaseModel):
             return []
         record = read_run(workspace := Workspace(folder.parent.parent), self.run_key)
         return contents.events(workspace, record) if record else []
+
+    @property
+    def is_trained(self) -> bool:
+        """Of a trial that was given to train: whether that came to its end."""
+        return self.status in ("finished", "stopped")
 
     def with_history(self) -> Self:
         """Read now, so that it outlasts a workspace in a temporary folder."""

@@ -44,11 +44,15 @@ def conclude(workspace: Workspace, record: SweepRecord, results: Sequence[Result
     return ranking
 
 
-def _set_status(record: SweepRecord, results: Sequence[Result], is_search: bool) -> None:
+def failures(results: Sequence[Result], is_search: bool) -> list[Result]:
     """In a search, a trial that diverges has done its job, as long as another has finished."""
-    has_any = any(summary.status not in ("failed", "pruned") for _, summary in results)
-    failed = sum(each.status == "failed" and not (each.diverged and is_search and has_any) for _, each in results)
-    record.status = "finished" if has_any else "failed"
+    excused = is_search and any(summary.is_trained for _, summary in results)
+    return [(trial, end) for trial, end in results if end.status == "failed" and not (end.diverged and excused)]
+
+
+def _set_status(record: SweepRecord, results: Sequence[Result], is_search: bool) -> None:
+    failed = len(failures(results, is_search))
+    record.status = "finished" if any(summary.is_trained for _, summary in results) else "failed"
     record.reason = f"{failed} of {len(results)} trials failed" if failed else None
 
 

@@ -2,12 +2,12 @@
 
 from orchestrator.sweeps.names import titles
 from orchestrator.sweeps.planning import Planned, Planner
-from orchestrator.sweeps.running import Entry, TrialRunner
+from orchestrator.sweeps.running import NumberedTrial, TrialRunner
 from orchestrator.sweeps.trials import Result, Space, is_swept
 from orchestrator.workspace.standings import FOLD
 
 
-class Grid:
+class GridSweep:
     def __init__(self, space: Space, planner: Planner) -> None:
         candidates = list({each.name: each for each in space.grid()}.values())
         self.plan = planner.check(candidates, f"A sweep of {len(candidates)} trials. The first, {candidates[0].name}:")
@@ -23,7 +23,6 @@ class Grid:
     def run(self, runner: TrialRunner) -> list[Result]:
         trials = self.plan.trials
         named = zip(trials, titles([trial.candidate for trial in trials]), strict=True)
-        return runner.run([Entry(trial, number, title) for number, (trial, title) in enumerate(named, 1)], len(trials))
-
-    def failures(self, results: list[Result]) -> list[Result]:
-        return [each for each in results if each[1].status == "failed"]
+        return runner.run(
+            [NumberedTrial(trial, number, title) for number, (trial, title) in enumerate(named, 1)], len(trials)
+        )

@@ -64,4 +64,6 @@ class TrialJob:
         return summary is not None and summary.status == self.options.outcome
 
     def failure(self, reason: str) -> Summary:
-        return Summary(pipeline=self.document.name, status="failed", reason=hide_passwords(reason))
+        return Summary(
+            pipeline=self.document.name, trial=self.trial.name, status="failed", reason=hide_passwords(reason)
+        )

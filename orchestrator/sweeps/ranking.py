@@ -184,7 +184,7 @@ def rank(trials: Sequence[Tried], monitor: str, maximise: bool) -> Ranking:
 
 def _contestant(trial: Tried) -> Contestant[Tried]:
     varied, summary = trial
-    metrics = {} if summary.status in ("failed", "pruned") else summary.metrics
+    metrics = summary.metrics if summary.is_trained else {}
     return Contestant(trial, " ".join(map(str, varied)), summary.validation, metrics)
 
 

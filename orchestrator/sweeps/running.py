@@ -22,7 +22,7 @@ from orchestrator.workspace.records import SweepRecord
 
 
 @dataclass(frozen=True)
-class Entry:
+class NumberedTrial:
     """A trial, with its place in the sweep."""
 
     planned: Planned
@@ -73,7 +73,7 @@ class TrialRunner:
 
     def run(
         self,
-        entries: Sequence[Entry],
+        entries: Sequence[NumberedTrial],
         total: int,
         is_final: Callable[[TrialJob], bool] = lambda job: False,
         side_by_side: int | None = None,
@@ -95,7 +95,7 @@ class TrialRunner:
             results.append((entry.planned.candidate, summary))
         return results
 
-    def _job(self, entry: Entry, total: int) -> TrialJob:
+    def _job(self, entry: NumberedTrial, total: int) -> TrialJob:
         planned, candidate = entry.planned, entry.planned.candidate
         outcome = self.record.folder(self.store.workspace) / "trials" / f"{planned.identity}.json"
         trial = replace(self.data.trial, name=candidate.name, title=entry.title, pruner=entry.pruner)

@@ -27,6 +27,9 @@ class Standing:
     """None unless it came to its end."""
     checks: Mapping[int, float] = field(default_factory=dict)
     """Its scores on the way, by how far it had come."""
+    spent: int = 0
+    length: int = 0
+    """The iterations that its runs took, and those that they would have taken to their ends."""
 
 
 @contextmanager
@@ -49,7 +52,7 @@ class Sampler:
 
     def __init__(self, dimensions: Dimensions, seed: int) -> None:
         self._dimensions, self._seed = dict(sorted(dimensions.items())), seed
-        self.spread = max(5, 2 * len(dimensions) + 1)
+        self.spread = max(6, 2 * len(dimensions))
         """How many trials cover the space evenly, before results guide the others."""
         self._trials: dict[tuple[object, ...], Any] = {}
         with quiet_optuna() as optuna:

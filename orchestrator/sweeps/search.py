@@ -17,7 +17,7 @@ from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.names import numbered_title
 from orchestrator.sweeps.planning import Planned, Planner
 from orchestrator.sweeps.pruning import Rivals
-from orchestrator.sweeps.running import Entry, TrialRunner
+from orchestrator.sweeps.running import NumberedTrial, TrialRunner
 from orchestrator.sweeps.sampling import Sampler, Standing, Values
 from orchestrator.sweeps.trials import (
     Axis,
@@ -67,6 +67,7 @@ class Search:
         inside: Values = {}
         others: list[Values] = []
         for key, axis in self._searched.items():
+            values: Sequence[float | str]
             if interval := interval_of(axis):
                 inside[key], *values = *map(interval.at, (0.5, 0, 1)), interval.exactly_at(_UNEVEN)
             else:
@@ -122,7 +123,7 @@ class Search:
         return [self._planner.plan(self._candidate(values, each)) for values in drawn for each in self._repeats]
 
     def _draw(self, count: int) -> list[Values]:
-        drawn = []
+        drawn: list[Values] = []
         while len(drawn) < count and (values := self._sampler.propose()):
             self._sampler.begin(values)
             drawn.append(values)
@@ -132,7 +133,7 @@ class Search:
         results: list[Result] = []
         standings: list[Standing] = []
         for drawn, total in self._rounds(runner):
-            rivals = replace(self._rivals, earlier=tuple(standings))
+            rivals = self._rivals.after(standings, self._sampler.spread)
             settings = self._run_round(runner, dict(enumerate(drawn, len(standings) + 1)), total, rivals)
             for values, runs in zip(drawn, settings, strict=True):
                 standings.append(self._standing([summary for _, summary in runs]))
@@ -168,7 +169,7 @@ class Search:
         runs: dict[int, list[Result]] = {number: [] for number in drawn}
         for repeats, pruner in ((self._repeats[:1], rivals), (self._repeats[1:], None)):
             entries = []
-            going_on = [number for number, done in runs.items() if all(_has_ended_well(each) for _, each in done)]
+            going_on = [number for number, done in runs.items() if all(each.is_trained for _, each in done)]
             for number, repeat in itertools.product(going_on, repeats):
                 candidate = self._candidate(drawn[number], repeat)
                 try:
@@ -177,10 +178,15 @@ class Search:
                     runner.observer.warn(f"Trial {number} failed: {error}")
                     reason = error.problems[0].message
                     runs[number].append(
-                        (candidate, Summary(pipeline=candidate.document.name, status="failed", reason=reason))
+                        (
+                            candidate,
+                            Summary(
+                                pipeline=candidate.document.name, trial=candidate.name, status="failed", reason=reason
+                            ),
+                        )
                     )
                 else:
-                    entries.append(Entry(planned, number, numbered_title(number, candidate), pruner))
+                    entries.append(NumberedTrial(planned, number, numbered_title(number, candidate), pruner))
             done = runner.run(entries, total, _is_final, side_by_side=total)
             for entry, result in zip(entries, done, strict=True):
                 runs[entry.number].append(result)
@@ -189,21 +195,15 @@ class Search:
     def _standing(self, runs: Sequence[Summary]) -> Standing:
         workspace, first = Workspace.at(self._space.options.workspace), runs[0]
         record = read_run(workspace, first.run_key) if first.run_key else None
-        if record is None or any(each.status == "failed" for each in runs):
+        if record is None:
             return Standing()
-        checks = self._rivals.scores(record.max_iter, first.events)
-        if first.status == "pruned":
-            return Standing(None, checks)
-        return Standing(statistics.fmean(self._rivals.score(each.metrics) for each in runs), checks)
-
-    def failures(self, results: list[Result]) -> list[Result]:
-        """To diverge is how a trial shows that its values are too bold, unless no trial did any better."""
-        has_any = any(_has_ended_well(summary) for _, summary in results)
-        return [each for each in results if each[1].status == "failed" and not (each[1].diverged and has_any)]
-
-
-def _has_ended_well(summary: Summary) -> bool:
-    return summary.status not in ("pruned", "failed")
+        cost = Standing(spent=sum(each.iterations or 0 for each in runs), length=record.max_iter * len(self._repeats))
+        if any(each.status == "failed" for each in runs):
+            return cost
+        score = (
+            None if first.status == "pruned" else statistics.fmean(self._rivals.score(each.metrics) for each in runs)
+        )
+        return replace(cost, score=score, checks=self._rivals.scores(record.max_iter, first.events))
 
 
 def _is_final(job: TrialJob) -> bool:

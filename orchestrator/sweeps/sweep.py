@@ -8,8 +8,8 @@ from orchestrator.inference.devices import Cluster
 from orchestrator.pipeline.plan import placed
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.stages.stage import TRAIN
-from orchestrator.sweeps.conclusion import conclude
-from orchestrator.sweeps.grid import Grid
+from orchestrator.sweeps.conclusion import conclude, failures
+from orchestrator.sweeps.grid import GridSweep
 from orchestrator.sweeps.launch import Launch
 from orchestrator.sweeps.observers import Unrepeated
 from orchestrator.sweeps.planning import Planner
@@ -47,13 +47,13 @@ def run_sweep(space: Space, typed: list[str], launch: Launch, console: Observer)
         raise InputError(Problem("a sweep cannot train each trial on several machines", fix, Place("TF_CONFIG")))
     observer = Unrepeated(console)
     with explaining_full_disk(Workspace.at(options.workspace).root):
-        trials = (Search if space.is_search else Grid)(space, Planner(options, observer, launch.is_elsewhere))
+        trials = (Search if space.is_search else GridSweep)(space, Planner(options, observer, launch.is_elsewhere))
         if options.dry_run or not options.reaches(TRAIN):
             return _stop_short(trials, options, observer)
         return _train(trials, SweepCommand(space.given, typed, options, space, launch.overrides), launch, observer)
 
 
-def _stop_short(trials: Grid | Search, options: RunOptions, observer: Observer) -> SweepOutcome:
+def _stop_short(trials: GridSweep | Search, options: RunOptions, observer: Observer) -> SweepOutcome:
     """A dry run, or one that ends before training: there are no runs, and so no parent."""
     data, told = DataStages(trials.key, options), Observer() if options.dry_run else observer
     results = [(trial.candidate, data.run(trial, data.options_of(trial), told)) for trial in trials.first_trials()]
@@ -61,7 +61,7 @@ def _stop_short(trials: Grid | Search, options: RunOptions, observer: Observer) 
     return SweepOutcome(results, [])
 
 
-def _train(trials: Grid | Search, command: SweepCommand, launch: Launch, observer: Unrepeated) -> SweepOutcome:
+def _train(trials: GridSweep | Search, command: SweepCommand, launch: Launch, observer: Unrepeated) -> SweepOutcome:
     plan, workspace = trials.plan, Workspace.at(command.options.workspace)
     try:
         store = Store.resolve(workspace, plan.uri)
@@ -88,13 +88,13 @@ def _train(trials: Grid | Search, command: SweepCommand, launch: Launch, observe
         finally:
             parent = publish(store, record.key, observer)
     tell_ranking(ranking, record, command, store, parent, observer)
-    failed = trials.failures(results)
+    failed = failures(results, command.space.is_search)
     return SweepOutcome(
         results, [Problem(f"The trial {each.name} failed: {end.reason}") for each, end in failed], record
     )
 
 
-def _new_record(trials: Grid | Search, command: SweepCommand) -> SweepRecord:
+def _new_record(trials: GridSweep | Search, command: SweepCommand) -> SweepRecord:
     plan = trials.plan
     name, monitor = plan.trials[0].candidate.document.name, common_monitor(trial.monitor for trial in plan.trials)
     return SweepRecord(
