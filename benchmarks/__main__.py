@@ -5,9 +5,11 @@ Real Caffe takes part if CAFFE_HOME is set, and PyTorch if TORCH_PYTHON names a 
 
 import argparse
 import tempfile
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from benchmarks import (
+    auto_rate,
     backbones,
     conversion,
     fashion,
@@ -17,6 +19,7 @@ from benchmarks import (
     quantize,
     regularisers,
     repeats,
+    search,
     startup,
     store_size,
     tables,
@@ -35,13 +38,23 @@ SPEED = {
     "million_rows": tables.million_rows,
 }
 BY_NAME_ONLY = {
+    "auto_rate": auto_rate.main,
+    "auto_rate_time": auto_rate.timing,
     "backbones": backbones.main,
     "quantize": quantize.main,
     "regularisers": regularisers.main,
+    "search": search.main,
     "photos_older": photos.against_older,
     "photos_sweep": photos.sweep,
     "photos_longer": photos.longer,
 }
+
+
+def _scratch(name: str, keep: Path | None) -> AbstractContextManager[str]:
+    if keep is None:
+        return tempfile.TemporaryDirectory()
+    keep.mkdir(parents=True, exist_ok=True)
+    return nullcontext(tempfile.mkdtemp(prefix=f"{name}-", dir=keep.absolute()))
 
 
 def main() -> None:
@@ -51,11 +64,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--processes", type=int, default=40)
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="work in a new folder in here, and leave it")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(known):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     for name in arguments.names or SPEED:
-        with tempfile.TemporaryDirectory() as scratch:
+        with _scratch(name, arguments.keep) as scratch:
             if name == "kills":
                 kills.main(Path(scratch), arguments.kills)
             elif name == "repeats":

@@ -80,15 +80,18 @@ def range_test(
 ) -> tuple[RangeTest, Step]:
     """Also gives the compiled step, which training can take over. Workers all call this, and get the same result."""
     step, blocks = Step(replace(job, schedule=steady(job.schedule, 0)), devices, start), Blocks(job, devices)
+    settled = dict(start.notes)
     with observer.progress("Range test", _USUAL_RATES * ITERATIONS) as advance:
         counted = itertools.chain(itertools.repeat(1, _USUAL_RATES * ITERATIONS), itertools.repeat(0))
 
         def losses(rate: float, iterations: int) -> Iterator[float]:
-            step.restart(replace(job, schedule=steady(job.schedule, rate)), start)
+            step.restart(replace(job, schedule=steady(job.schedule, rate)), replace(start, notes=settled))
             for iteration in range(iterations):
                 (outputs,) = step.run(blocks.load(range(iteration, iteration + 1))).outputs
                 advance(next(counted))
                 yield graph_metrics(job.network.train, outputs)["loss"]
+            if not rate:  # A loss scale that is yet to settle would skip some of the few updates.
+                settled.update(step.loss_scale.notes())
 
         return choose_rate(losses, job.solver, fine_tunes=fine_tunes), step
 
