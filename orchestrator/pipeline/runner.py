@@ -5,7 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +31,7 @@ from orchestrator.pipeline.stages.stage import TRAIN, Context, Stage, data_stage
 from orchestrator.pipeline.stages.train import assist
 from orchestrator.pipeline.summary import RunFailed, StageSummary, Summary, Trial
 from orchestrator.tracking.contents import id_of
-from orchestrator.tracking.publish import following, publish
+from orchestrator.tracking.publish import following, publish, starting
 from orchestrator.tracking.store import Store
 from orchestrator.training.failures import Diverged, Pruned
 from orchestrator.workspace.files import explaining_full_disk, free_bytes, require_space
@@ -127,7 +127,7 @@ class _Run:
     def all_stages(self, attempt: str | None) -> None:
         options, is_chief = self._options, Cluster.from_environment().is_chief
         store = Store.resolve(self._plan.workspace, self._plan.pipeline.tracking.uri)
-        if options.reaches(TRAIN) and is_chief:  # Learn of these before a long conversion, not after it.
+        if tracks := options.reaches(TRAIN) and is_chief:  # Learn of these before a long conversion, not after it.
             store.check()
             if Cluster.from_environment().workers == 1 and not self._plan.train_folder.exists():
                 require_memory(self._plan, on_cpu=options.device.startswith("cpu"))
@@ -135,18 +135,18 @@ class _Run:
                 open_devices(options.device)
 
         planned = self._plan.range_test
-        for stage in self._reached(data_stages()):
-            self._run(stage)
-        if not options.reaches(TRAIN):
-            return
-        if not is_chief:
-            assist(self._plan, options.device, self._observer)
-        elif self._plan.range_test == planned:
-            self._tracked(store)
-        else:  # Only now is its train folder known.
-            self._plan, self._key = place_run(replace(self._plan, other_training=None), self._trial, attempt)
-            with claiming(self._plan.workspace, [self._plan.key(TRAIN)], self._observer):
+        with ExitStack() as held:
+            for stage in self._reached(data_stages()):
+                if stage.trains and tracks and store.is_local and not stage.is_done(self._plan):
+                    held.enter_context(starting(store))  # Its start then overlaps TensorFlow's, as in any other run.
+                self._run(stage)
+            if self._plan.range_test != planned:  # Only now is its train folder known.
+                self._plan, self._key = place_run(replace(self._plan, other_training=None), self._trial, attempt)
+                held.enter_context(claiming(self._plan.workspace, [self._plan.key(TRAIN)], self._observer))
+            if tracks:
                 self._tracked(store)
+            elif options.reaches(TRAIN):
+                assist(self._plan, options.device, self._observer)
 
     def _tracked(self, store: Store) -> None:
         plan, options, observer, summary = self._plan, self._options, self._observer, self._summary

@@ -73,6 +73,22 @@ def _publish_each(store: Store, records: list[RunRecord | SweepRecord], observer
 
 
 @contextmanager
+def starting(store: Store) -> Iterator[None]:
+    """Loads MLflow, and makes a local store, while the block works on a run that has no record yet."""
+
+    def start() -> None:
+        with suppress(*_FAILURES):  # Publishing will say so.
+            worker.call("client.probe", store)
+
+    thread = threading.Thread(target=start, name="publisher", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+
+
+@contextmanager
 def following(store: Store, record_key: str, observer: Observer) -> Iterator[None]:
     """Publishes every few seconds while the block runs. Call `publish` after it, for what came last."""
     done = threading.Event()

@@ -66,7 +66,8 @@ class RangeTest(BaseModel):
             return f"{tried}, the rate made no difference to the loss, so this is the update rule's default."
         if not self.has_fallen:
             return f"{tried}, the loss hardly fell. The highest rate that did not raise it was {self.fastest:g}."
-        return f"{tried}, the loss fell fastest up to {self.fastest:g}."
+        lower = "; a whole run needs less" if self.rate < self.fastest else ""
+        return f"{tried}, the loss fell fastest at {self.fastest:g}{lower}."
 
 
 def steady(schedule: Schedule, rate: float) -> Schedule:
