@@ -52,7 +52,7 @@ class Sampler:
 
     def __init__(self, dimensions: Dimensions, seed: int) -> None:
         self._dimensions, self._seed = dict(sorted(dimensions.items())), seed
-        self.spread = max(6, 2 * len(dimensions))
+        self.spread = max(8, 2 * len(dimensions))
         """How many trials cover the space evenly, before results guide the others."""
         self._trials: dict[tuple[object, ...], Any] = {}
         with quiet_optuna() as optuna:

@@ -176,15 +176,7 @@ class Search:
                     planned = self._planner.plan(candidate)
                 except InputError as error:  # Values that are fine alone need not be so together.
                     runner.observer.warn(f"Trial {number} failed: {error}")
-                    reason = error.problems[0].message
-                    runs[number].append(
-                        (
-                            candidate,
-                            Summary(
-                                pipeline=candidate.document.name, trial=candidate.name, status="failed", reason=reason
-                            ),
-                        )
-                    )
+                    runs[number].append((candidate, _refused(candidate, error)))
                 else:
                     entries.append(NumberedTrial(planned, number, numbered_title(number, candidate), pruner))
             done = runner.run(entries, total, _is_final, side_by_side=total)
@@ -204,6 +196,10 @@ class Search:
             None if first.status == "pruned" else statistics.fmean(self._rivals.score(each.metrics) for each in runs)
         )
         return replace(cost, score=score, checks=self._rivals.scores(record.max_iter, first.events))
+
+
+def _refused(trial: Candidate, error: InputError) -> Summary:
+    return Summary(pipeline=trial.document.name, trial=trial.name, status="failed", reason=error.problems[0].message)
 
 
 def _is_final(job: TrialJob) -> bool:

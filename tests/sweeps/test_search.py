@@ -57,10 +57,10 @@ def test_draws_depend_on_the_seed_and_the_results_but_not_on_where_a_command_end
     dimensions = {"rate": Interval(1e-5, 1, log=True), "batch": ["16", "64"]}
 
     def draws(seed, begun=(), best=0.01):
-        return drawn(Sampler(dimensions, seed), 12, lambda values: -abs(values["rate"] - best), begun)
+        return drawn(Sampler(dimensions, seed), 14, lambda values: -abs(values["rate"] - best), begun)
 
     whole = draws(0)
-    assert draws(0, whole[:3]) == draws(0, whole[:8]) == whole
+    assert draws(0, whole[:3]) == draws(0, whole[:10]) == whole
     assert draws(1)[0] != whole[0] and draws(0, best=1)[8:] != whole[8:]
 
 
