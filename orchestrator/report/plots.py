@@ -108,7 +108,7 @@ def range_test(test: RangeTest) -> Figure:
     rates, losses = np.array(test.tried, float).T
     axes.plot(rates, losses, color=_COLOURS["train"], marker="o", markersize=4, label="tried")
     if len(blown := rates[np.isnan(losses)]):
-        at_the_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        at_the_top: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot(blown, np.ones_like(blown), "x", color="#c5221f", label="blew up", **at_the_top)
     axes.axhline(test.untrained or 0, color=_GREY, linestyle=":", linewidth=1, label="without updates")
     axes.axvline(test.rate, color=_COLOURS["val"], label=f"chosen: {test.rate:g}")

@@ -110,6 +110,8 @@ def choose_rate(losses: Losses, solver: SolverOptions, *, fine_tunes: bool = Fal
         rung = _next_rung(means, untrained, tolerance)
     fastest = _fastest(means, tolerance) if rung is None else None
     chosen = _rung(usual if fastest is None else _rate(fastest) * share)
+    if fine_tunes:  # Behind a new head, the loss does not show at once what pretrained layers have lost.
+        chosen = min(chosen, _rung(usual))
     # Where gradients start small, any rate looks harmless until they have grown, and the steps with them.
     for _ in range(2):
         is_bold = RULES[solver.type].follows_gradient and chosen > _rung(_BOLD * (1 - solver.momentum))

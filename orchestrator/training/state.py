@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +59,8 @@ class Replica:
     def restore(self, start: Snapshot) -> None:
         """Of this device alone: other workers hear nothing of it."""
         groups = [(self.weights, {**start.weights, **start.raw}), (self.averages, start.weights), (self.sums, {})]
-        for variables, values in (*groups, *zip_longest(self.history, start.history, fillvalue={})):
+        groups += [(slot, start.history[number] if start.history else {}) for number, slot in enumerate(self.history)]
+        for variables, values in groups:
             for name, variable in variables.items():
                 variable.assign(values[name] if values else np.zeros(variable.shape, np.float32), read_value=False)
 

@@ -146,6 +146,19 @@ def test_a_rate_at_which_the_loss_jumps_is_not_taken_for_its_low_end():
     assert choose_rate(losses, SolverOptions(type="Adam")).fastest == 0.001
 
 
+def test_pretrained_layers_get_no_more_than_the_default():
+    rates = [choose_rate(bowl(3), SolverOptions(type="Adam"), fine_tunes=each).rate for each in (False, True)]
+    assert rates[0] > rates[1] == 0.001
+
+
+def test_a_bold_rate_is_kept_only_where_the_loss_crawls():
+    def blowing_up_at_10(speed):
+        return lambda rate, iterations: (math.exp(-speed * rate * n) if rate < 10 else 9 for n in range(iterations))
+
+    solver = SolverOptions(type="SGD", momentum=0.9)
+    assert [choose_rate(blowing_up_at_10(speed), solver).rate for speed in (0.001, 0.1)] == [0.5, 0.1]
+
+
 @pytest.mark.parametrize(("loss", "said"), [(1.0, "no difference"), (0.0, "no difference"), (math.nan, "not finite")])
 def test_a_loss_that_says_nothing_leaves_the_default(loss, said):
     test = choose_rate(lambda rate, iterations: iter([loss] * iterations), SolverOptions(type="Adam"))

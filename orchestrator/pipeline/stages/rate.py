@@ -34,7 +34,7 @@ class RateStage(Stage):
         """Training's, but for validation, the run's length, and how its rate moves."""
         solver = steady(plan.schedule, 0).weight_settings()
         solver.pop("ema", None)
-        return [*learning_settings(plan, ("train",), solver), plan.schedule.spans_run]
+        return [*learning_settings(plan, ["train"], solver), plan.schedule.spans_run]
 
     def result(self, plan: Plan) -> None:
         """The rate is among training's own settings, so a run that names it has the same folder."""
