@@ -47,7 +47,7 @@ SLIPS = {
 }
 FAR_OFF = {
     "sections": "server sweep trainer metrics callbacks export name logging",
-    "data": "transform workers format folder source cache",
+    "data": "transform workers format source cache",
     "transform": "blur padding normalize resample sharpen",
     "network": "pretrained width heads depth features",
     "solver": "scheduler patience verbose beta1 min_lr dropout clip_norm decay workers",

@@ -27,6 +27,7 @@ from orchestrator.workspace.standings import REPEATS
 
 _FUNCTION = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float|bool|str)\(")
 INTERVAL = re.compile(r"\s*((tag|int|float)\s*\([^()]*)*interval\s*\(")
+_INNER_INTERVAL = re.compile(r"[^'\"]*[,(\[{:]\s*interval\s*\(")
 _NO_TEXT = re.compile(r"(?<![^,\[( ])(?=[-+.\d]|(?:true|false|inf|nan)\b(?!\()).", re.IGNORECASE)
 """The first letter of what Hydra may read as a number or a flag."""
 _KEPT = string.punctuation.replace("%", "") + " \t"
@@ -83,6 +84,9 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
         if key in {"pipeline", *REPEATS, *NEVER_SWEPT} or is_group(key, config_dir):
             raise refuse("this key has no best value between two others", f"list its values, as in {key}=a,b,c")
         return [Override(key, _interval(typed, refuse))]
+    if multirun and _INNER_INTERVAL.match(typed) and not _exists(typed):
+        fix = "give it a dotted key of its own, as in 'solver.base_lr=tag(log,interval(1e-5,1))'"
+        raise refuse("an interval cannot be a part of a list, a mapping or another function", fix)
     try:
         values, swept = _values(key, typed, config_dir)
     except (HydraException, RecursionError, ValueError) as error:
@@ -107,7 +111,7 @@ def _interval(typed: str, refuse: Callable[[str, str], InputError]) -> Interval:
     except (HydraException, RecursionError):
         parsed = None
     low, high = getattr(parsed, "start", math.nan), getattr(parsed, "end", math.nan)
-    if not math.isfinite(high - low):
+    if not math.isfinite(high - low) or re.search("true|false", typed, re.IGNORECASE):  # To Hydra, those are 1 and 0.
         fix = "write interval(0,0.5), int(interval(16,256)) or tag(log,interval(1e-5,1))"
         raise refuse("an interval is two finite numbers", fix)
     if unknown := sorted(tag for tag in parsed.tags if tag.lower() != "log"):

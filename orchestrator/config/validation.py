@@ -26,11 +26,10 @@ _OTHER_NAMES = {
     **dict.fromkeys(("size", "image_size"), "resize"),
     "model": "network",
     "dataset": "data",
+    "folder": "train",
     "flip": "mirror",
 }
 """What other tools call our keys."""
-NOT_WHOLE = "not whole"
-"""The kind of problem of a fraction where a whole number is needed."""
 _EXPECTED = {
     "int": ("a whole number", "write digits only, such as 3000"),
     "float": ("a number", "write a number with a point, such as 0.01 or 1e-3"),
@@ -145,8 +144,7 @@ def _explain(errors: list[ErrorDetails], key: Key) -> Problem:
     else:
         message, fix = f"{error['msg']}, got {got}", "docs/reference.md says what each key takes"
     meant = (*key[:-1], context["meant"]) if context.get("meant") else ()
-    kind = NOT_WHOLE if any(each["type"] == "int_from_float" for each in errors) else ""
-    return Problem(f"{dotted(key)}: {message}" if key else message, fix, key=key, kind=kind, meant=meant)
+    return Problem(f"{dotted(key)}: {message}" if key else message, fix, key=key, meant=meant)
 
 
 def _shown(value: Any) -> str:

@@ -87,5 +87,6 @@ def _commands(
         which = "it" if len(ranking.settings) == 1 else "the best setting"
         found = {f"Train {which} on all the data": commands.alone(command, varied, on_all_data(workspace, best))}
     else:
-        found = {"The winner on its own": commands.alone(command, varied)}
+        which = "The first split" if ranking.over_splits and len(ranking.settings) == 1 else "The winner"
+        found = {f"{which} on its own": commands.alone(command, varied)}
     return found | ({"Extend the range": commands.extended(command, varied, at_edges)} if at_edges else {})

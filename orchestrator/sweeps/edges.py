@@ -11,14 +11,14 @@ from orchestrator.config.overrides import Override
 from orchestrator.sweeps.interval import Interval
 from orchestrator.sweeps.ranking import Ranking, Setting
 from orchestrator.sweeps.trials import Axis, interval_of
-from orchestrator.workspace.standings import REPEATS, Merit
+from orchestrator.workspace.standings import REPEATS
 
 Allows = Callable[[Override], bool]
 """Whether the best setting could run with this value instead."""
 _AMOUNTS = ("convert.", "mean.", "network.", "solver.", "transform.")
 """Elsewhere a number is a name, such as that of a column or a file."""
-_NEAR = 0.1
-"""Of an interval, at each end. A search seldom draws the end itself."""
+_NEAR, _NEAR_IF_OUTERMOST = 0.1, 0.25
+"""Of an interval, at each end. A search seldom draws the end itself, and a short one may not come close."""
 _LONGEST_STEP = 10
 """As a factor."""
 
@@ -32,7 +32,7 @@ class Edge:
 
 
 def edges(ranking: Ranking, axes: Sequence[Axis], allows: Allows) -> list[Edge]:
-    """Only where it may pay to go on, and the key lets one."""
+    """Only where the value matters, and the key lets one go on."""
     found = []
     for best in ranking.best.varied if ranking.best else ():
         if not (best.key.startswith(_AMOUNTS) and best.key not in REPEATS and _is_number(best.value)):
@@ -54,7 +54,9 @@ def _of_list(ranking: Ranking, best: Override, axis: Axis, allows: Allows) -> Ed
         return None
     is_top = best.value == tried[-1]
     towards = tried if is_top else tried[::-1]
-    if not _gains_towards(ranking, best.key, towards):
+    if _does_the_same(
+        ranking, next((each for each in ranking.settings if _value(each, best.key) == towards[-2]), None)
+    ):
         return None
     whole, further = all(type(value) is int for value in tried), list[Override]()
     for value in _continued(towards):
@@ -65,30 +67,13 @@ def _of_list(ranking: Ranking, best: Override, axis: Axis, allows: Allows) -> Ed
     return Edge(best, is_top, further)
 
 
-def _gains_towards(ranking: Ranking, key: str, values: Sequence[float]) -> bool:
-    """Not if the next value does just the same. One of two values is always at an edge, so it must be clearly better.
-
-    Of more, one must be clearly worse, or each better than the one before.
-    """
-    tops: dict[float, Setting] = {}
-    for setting in ranking.settings:
-        if _is_number(value := _value(setting, key)):
-            tops.setdefault(value, setting)
-    merits = [_merit(ranking, tops.get(value)) for value in values]
-    if merits[-1] == merits[-2]:
-        return False
-    is_steady = len(values) > 2 and all(later < earlier for earlier, later in itertools.pairwise(merits))
-    return is_steady or any(each.verdict == "worse" or (len(values) > 2 and not each.scored) for each in tops.values())
+def _does_the_same(ranking: Ranking, rival: Setting | None) -> bool:
+    """As the best, and so shows that the value is idle."""
+    return bool(rival and rival.scored and ranking.merit(rival) == ranking.merit(ranking.settings[0]))
 
 
 def _value(setting: Setting, key: str) -> Any:
     return next(each.value for each in setting.varied if each.key == key)
-
-
-def _merit(ranking: Ranking, setting: Setting | None) -> tuple[float, float]:
-    if not setting or not setting.scored:
-        return math.inf, math.inf
-    return Merit(ranking.monitor, ranking.maximise).of(summary.metrics for _, summary in setting.scored)
 
 
 def _continued(values: Sequence[float]) -> Iterator[float]:
@@ -132,12 +117,12 @@ def _allowed(key: str, edge: float, wanted: float, whole: bool, allows: Allows) 
 
 
 def _of_interval(ranking: Ranking, best: Override, interval: Interval, allows: Allows) -> Edge | None:
-    """It grows by half, if some trial has shown that the values matter."""
-    share = interval.share_of(best.value)
-    differ = any(each.verdict == "worse" or not each.scored for each in ranking.settings)
-    if _NEAR < share < 1 - _NEAR or not (differ or _is_trend(ranking, best.key)):
-        return None
+    """It grows by half."""
+    share, drawn = interval.share_of(best.value), [_value(each, best.key) for each in ranking.settings]
     is_top = share > 0.5
+    near = _NEAR_IF_OUTERMOST if best.value == (max(drawn) if is_top else min(drawn)) else _NEAR
+    if near < share < 1 - near or _does_the_same(ranking, ranking.settings[-1]):
+        return None
     end = interval.high if is_top else interval.low
     wanted = interval.exactly_at(1.5 if is_top else -0.5)
     if interval.log:
@@ -147,10 +132,3 @@ def _of_interval(ranking: Ranking, best: Override, interval: Interval, allows: A
         return None
     wider = replace(interval, high=new) if is_top else replace(interval, low=new)
     return Edge(best, is_top, [Override(best.key, wider)])
-
-
-def _is_trend(ranking: Ranking, key: str) -> bool:
-    """Whether the ranks follow the values."""
-    values = [_value(setting, key) for setting in ranking.settings if setting.scored]
-    is_flat = len({_merit(ranking, setting) for setting in ranking.settings}) == 1
-    return len(values) > 2 and not is_flat and values in (sorted(values), sorted(values, reverse=True))

@@ -13,7 +13,9 @@ from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.pipeline.summary import RunFailed, Summary, Trial
 from orchestrator.workspace.files import read_stored, write_text
+from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import read_run
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,11 @@ class TrialJob:
         return summary
 
     def summary(self) -> Summary | None:
-        return read_stored(self.outcome, Summary)
+        """None if it has not ended, or if `orchestrator clean` has since removed its run."""
+        summary = read_stored(self.outcome, Summary)
+        if summary and summary.run_key and not read_run(Workspace.at(self.options.workspace), summary.run_key):
+            return None
+        return summary
 
     def has_finished(self) -> bool:
         summary = self.summary()

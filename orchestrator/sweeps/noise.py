@@ -19,6 +19,8 @@ LEVEL = 0.05
 """How often two equal settings may be told apart."""
 _DRAWS = 20_000
 _ROUNDING = 1e-9
+_MOST_LUCK = 2
+"""In standard errors of the leader's own mean."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,10 @@ def chance_of_lead(one: Measured, other: Measured) -> float:
 
 
 def _luck_of_training(one: Measured, other: Measured) -> float:
-    """The lead's standard error from run to run, beyond what the samples explain: the signs already give that."""
+    """The lead's standard error from run to run, beyond what the samples explain: the signs already give that.
+
+    Equal settings vary alike, so the leading `one` sets a limit. Else a hopeless setting would hide in its own spread.
+    """
 
     def centred(own: Measured) -> np.ndarray:
         weights = own.sizes / own.sizes.sum(axis=1, keepdims=True)
@@ -76,7 +81,8 @@ def _luck_of_training(one: Measured, other: Measured) -> float:
 
     leads = (one.shares - other.shares).sum(axis=1)
     from_samples = (centred(one) - centred(other)).var(axis=0, ddof=1).sum()
-    return float(np.sqrt(max(0.0, leads.var(ddof=1) - from_samples) / len(leads)))
+    of_one = one.shares.sum(axis=1).var(ddof=1) / len(leads) + np.square(centred(one).mean(axis=0)).sum()
+    return float(np.sqrt(np.clip((leads.var(ddof=1) - from_samples) / len(leads), 0, _MOST_LUCK**2 * of_one)))
 
 
 @functools.cache

@@ -101,6 +101,10 @@ class Ranking:
     def _is_one_setting(self) -> bool:
         return self.over_splits and len(self.settings) == 1
 
+    def merit(self, setting: Setting) -> tuple[float, float]:
+        """Of one that has a score. Less is better."""
+        return Merit(self.monitor, self.maximise).of(summary.metrics for _, summary in setting.scored)
+
     def metrics(self) -> dict[str, float]:
         """Those of the sweep: the winner's, or over splits the best setting's means, each with its deviation."""
         if not (best := self.best) or not self.over_splits:

@@ -46,7 +46,7 @@ def _of_lead(ranking: Ranking, best: Setting, rivals: list[Setting]) -> str:
         return f"The winner's lead is not tested against chance: {_why_untested([best, *rivals])}."
     equals = [each for each in rivals if each.verdict == "as good"]
     nearest = (equals or rivals)[0]
-    lead = abs((best.mean(ranking.monitor) or 0) - (nearest.mean(ranking.monitor) or 0))
+    lead = ranking.merit(nearest)[0] - ranking.merit(best)[0]
     basis = counted(best.shown.samples.get("val", 0), "validation sample")
     if ranking.repeats:
         basis = f"the validation samples of {len(best.scored)} {ranking.noun}"

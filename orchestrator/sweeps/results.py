@@ -103,8 +103,9 @@ def ranked(results: Sequence[Result], swept: Sequence[Axis], remarks: Sequence[s
 
     trials = Trials()
     for place, ((varied, summary), setting) in enumerate(scored + others, 1):
+        own = setting.rank if ranking.over_splits else place  # One fold is no better than another.
         standing = (
-            {"rank": place, "verdict": setting.verdict} if setting.rank and place <= len(scored) else {"rank": None}
+            {"rank": own, "verdict": setting.verdict} if setting.rank and place <= len(scored) else {"rank": None}
         )
         trials.append(RankedTrial(**dict(summary) | standing, swept=settings(varied)).with_history())
     trials.remarks = remarks

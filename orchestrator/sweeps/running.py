@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
@@ -106,7 +107,11 @@ class TrialRunner:
         summary = job.summary()
         assert summary is not None and summary.run_key is not None
         summary.run_id = publish(self.store, summary.run_key, self.observer) or summary.run_id
-        summary.stages = {name: StageSummary(cached=True, path=stage.path) for name, stage in summary.stages.items()}
+        folder = self.store.workspace.stage  # The workspace may have moved.
+        summary.stages = {
+            name: StageSummary(cached=True, path=stage.path and str(folder(name, Path(stage.path).name)))
+            for name, stage in summary.stages.items()
+        }
         return summary
 
     def _work(self, jobs: list[TrialJob], side_by_side: int | None) -> None:

@@ -9,7 +9,6 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from orchestrator.config.overrides import Override
-from orchestrator.config.validation import NOT_WHOLE
 from orchestrator.errors import InputError, Problem, counted
 from orchestrator.pipeline.stages.stage import TRAIN
 from orchestrator.pipeline.summary import Summary
@@ -28,6 +27,7 @@ from orchestrator.sweeps.trials import (
     is_swept,
     require_few_enough,
 )
+from orchestrator.tracking import contents
 from orchestrator.workspace.files import content_key, read_stored, write_text
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import read_run
@@ -80,7 +80,7 @@ class Search:
         try:
             self.plan = self._planner.check([*settings, *repeats], headline)
         except InputError as error:
-            raise InputError(*self._at_their_intervals(error.problems)) from None
+            raise InputError(*self._at_their_intervals(error.problems, inside)) from None
         first, *rest = self.plan.trials[: len(settings)]
         for trial in rest:
             if (trial.monitor, trial.validation) != (first.monitor, first.validation):
@@ -89,26 +89,41 @@ class Search:
                 fix = "search with each value on its own; or name one `data.val` and one `solver.monitor` for all"
                 raise InputError(Problem(message, fix, differing[0].place))
 
-    def _at_their_intervals(self, problems: Sequence[Problem]) -> list[Problem]:
+    def _at_their_intervals(self, problems: Sequence[Problem], inside: Values) -> list[Problem]:
         """One for each, since the user typed that, and not the values that were tried."""
         found: dict[object, Problem] = {}
         for problem in problems:
-            axis = self._searched.get(str(problem.place).partition("=")[0])
+            axis = self._searched.get(key := _key_of(problem))
             if not axis or not (interval := interval_of(axis)):
                 found[problem] = problem
-            elif problem.kind == NOT_WHOLE:
-                whole = Override(axis[0].key, replace(interval, whole=True))
-                found[axis[0].key] = Problem("this key takes whole numbers", f"write '{whole}'", axis[0].place)
-            else:
-                found.setdefault(axis[0].key, replace(problem, place=axis[0].place))
+            elif key not in found:
+                if not interval.whole and self._takes_only_whole(key, inside):
+                    whole = Override(key, replace(interval, whole=True))
+                    problem = Problem("this key takes whole numbers", f"write '{whole}'")
+                found[key] = replace(problem, place=axis[0].place)
         return list(found.values())
+
+    def _takes_only_whole(self, key: str, inside: Values) -> bool:
+        """By trying, since a layer, a size and a count of iterations each say so in their own words."""
+
+        def takes(value: float) -> bool:
+            try:
+                self._planner.plan(self._candidate(inside | {key: value}, self._repeats[0]))
+            except InputError as error:
+                return key not in map(_key_of, error.problems)
+            return True
+
+        whole = round(float(inside[key]))
+        return takes(whole) and not takes(whole - 0.25) and not takes(whole + 0.25)
 
     def _candidate(self, values: Values, repeat: Sequence[Override]) -> Candidate:
         repeated = {each.key: each for each in repeat}
 
         def chosen(axis: Axis) -> Override:
-            if (key := axis[0].key) not in values:
-                return repeated.get(key, axis[0])
+            if not is_swept(axis):  # It may share its key with one that is, as `solver={...}` does with the group.
+                return axis[0]
+            if (key := axis[0].key) in repeated:
+                return repeated[key]
             if interval_of(axis):
                 return Override(key, values[key])
             return next(each for each in axis if str(each) == values[key])
@@ -157,6 +172,11 @@ class Search:
             if not (drawn := self._draw(min(runner.launch.width(self._space.options.device, total), total - count))):
                 runner.observer.note(f"The search ends after {count} trials: it finds no values that it has not tried.")
                 return
+            if not count and len(drawn) > max(2, total / 2):
+                runner.observer.warn(
+                    f"{len(drawn)} of the {total} trials run at once, so none of those is pruned or guided by another. "
+                    "To spare that work, run fewer at a time: hydra.launcher.n_jobs or hydra.sweeper.max_batch_size."
+                )
             draws.rounds.append(drawn)
             write_text(path, draws.model_dump_json())
             count += len(drawn)
@@ -195,7 +215,13 @@ class Search:
         score = (
             None if first.status == "pruned" else statistics.fmean(self._rivals.score(each.metrics) for each in runs)
         )
-        return replace(cost, score=score, checks=self._rivals.scores(record.max_iter, first.events))
+        events = contents.events(workspace, record)  # `Summary.events` would keep every trial's journal in memory.
+        return replace(cost, score=score, checks=self._rivals.scores(record.max_iter, events))
+
+
+def _key_of(problem: Problem) -> str:
+    """That of the override which it is at."""
+    return str(problem.place).partition("=")[0]
 
 
 def _refused(trial: Candidate, error: InputError) -> Summary:

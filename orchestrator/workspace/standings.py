@@ -79,7 +79,8 @@ class Merit:
     def of(self, runs: Iterable[Mapping[str, float]]) -> tuple[float, float]:
         """From the metrics of a setting's runs. Less is better."""
         value, loss = zip(*((each[self.monitor], each.get("val/loss", 0.0)) for each in runs), strict=True)
-        return statistics.fmean(value) * (-1 if self.maximise else 1), statistics.fmean(loss)
+        mean = float(f"{statistics.fmean(value):.12g}")  # Else rounding would break a tie of 0.7, 0.9 with 0.8, 0.8.
+        return -mean if self.maximise else mean, statistics.fmean(loss)
 
 
 def contenders(trials: Iterable[Contestant[Run]], merit: Merit) -> list[Contender[Run]]:

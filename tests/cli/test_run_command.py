@@ -108,7 +108,7 @@ def test_the_mistakes_of_the_command_and_of_the_file_come_together(project):
         ("pipeline=job hydra.nothing=(", "Error parsing override"),
         ("pipeline=job -m hydra/launcher=joblb", "did you mean `joblib`?"),
         ("pipeline=job -m hydra/launcher=joblib hydra.launcher.n_jobs=many", "Hydra: "),
-        ("pipeline=job -m hydra/sweeper=optuna", "basic sweeper"),
+        ("pipeline=job -m hydra/sweeper=optuna", "no other sweeper is needed"),
         ("pipeline=job -m seed=range(40) solver.max_iter=range(1,41)", "1,600 trials"),
     ],
 )

@@ -48,7 +48,7 @@ def write(files=None, **more):
 
 
 def trials(line, config_dir=None):
-    return Space(*parse_overrides(line.split(), True, config_dir).grid(), config_dir)
+    return Space(*parse_overrides(line.split(), True, config_dir), config_dir).grid()
 
 
 def composed(line="pipeline=job", config_dir=None):

@@ -56,18 +56,21 @@ def extension(folder, typed, counts, drawn=None):
         ("solver.momentum=0.7,0.8,0.9", RISING, "0.7,0.8,0.9,0.95,0.975"),
         ("network.layers.drop1.dropout_ratio=0.25,0.5,0.75", RISING, "0.25,0.5,0.75,0.875,0.9375"),
         ("solver.batch_size=8,16", (50, 90), "8,16,32,64"),
-        ("solver.batch_size=8,16", (89, 90), None),
+        ("solver.batch_size=8,16", (89, 90), "8,16,32,64"),
+        ("solver.batch_size=8,16", (90, 90), None),
         ("solver.batch_size=1,2,4", FALLING, None),
         ("solver.weight_decay=0,0.0001,0.001", FALLING, None),
         ("solver.base_lr=0.001,0.01,0.1", (50, 90, 70), None),
         ("solver.base_lr=0.1,0.01,0.001", (90, 90, 50), None),
-        ("solver.base_lr=0.001,0.01,0.1", (81, 80, 82), None),
+        ("solver.base_lr=0.001,0.01,0.1", (81, 80, 82), "0.001,0.01,0.1,1.0,10.0"),
         ("seed=1,2,3", RISING, None),
         ("tracking.tags.batch=1,2,3", RISING, None),
         ("solver.shuffle=false,true", (50, 90), None),
     ],
 )
-def test_a_grid_goes_on_in_its_own_spacing_where_that_may_pay_and_the_key_allows_it(tmp_path, typed, counts, values):
+def test_a_grid_goes_on_in_its_own_spacing_where_the_value_matters_and_the_key_allows_it(
+    tmp_path, typed, counts, values
+):
     assert extension(tmp_path, typed, counts) == (values and f"{typed.partition('=')[0]}={values}")
 
 
@@ -77,6 +80,8 @@ def test_a_grid_goes_on_in_its_own_spacing_where_that_may_pay_and_the_key_allows
         ("base_lr", "tag(log,interval(1e-5,0.01))", (2e-5, 1e-3, 0.009), "tag(log,interval(1e-05,0.1))"),
         ("base_lr", "tag(log,interval(1e-5,0.01))", (2e-5, 0.009, 1e-3), None),
         ("momentum", "interval(0.5,0.9)", (0.5, 0.7, 0.89), "interval(0.5,0.95)"),
+        ("momentum", "interval(0.5,0.9)", (0.5, 0.7, 0.82), "interval(0.5,0.95)"),
+        ("momentum", "interval(0.5,0.9)", (0.5, 0.89, 0.82), None),
         ("momentum", "interval(0,1)", (0.5, 0.7, 0.99), None),
         ("batch_size", "int(interval(4,16))", (16, 8, 4), "int(interval(2,16))"),
     ],

@@ -56,6 +56,12 @@ def test_equal_settings_are_seldom_told_apart_and_different_ones_are(design):
     assert share_told_apart(pair(0.5) for _ in range(30)) >= 0.9
 
 
+@pytest.mark.parametrize(("best", "hopeless"), [((190, 186), (40, 120)), ((190, 186, 188), (20, 130, 60))])
+def test_a_hopeless_setting_does_not_hide_in_the_spread_of_its_seeds(best, hopeless):
+    best, hopeless = (together([shares_of_hits(right_in(count, 200)) for count in each]) for each in (best, hopeless))
+    assert told_apart(best, [hopeless, best, best]) == [True, False, False]
+
+
 def test_the_luckiest_of_many_equal_settings_is_seldom_a_clear_winner():
     random, clear = np.random.default_rng(0), []
     for _ in range(12):

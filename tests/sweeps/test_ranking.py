@@ -25,6 +25,9 @@ def test_the_direction_follows_the_metric_and_failed_trials_come_last():
 
 def test_a_tie_goes_to_the_lower_loss():
     assert order(rank([trial(1.0, 0.3, lr=1), trial(1.0, 0.1, lr=2)], "val/score", True)) == ["2", "1"]
+    trials = [trial(0.1, 0.3, lr=1, seed=0), trial(0.2, 0.3, lr=1, seed=1)]
+    trials += [trial(0.15, 0.1, lr=2, seed=seed) for seed in (0, 1)]
+    assert order(rank(trials, "val/score", True)) == ["2", "1"]  # Though 0.1 + 0.2 > 0.3.
 
 
 def test_seeds_are_ranked_by_their_mean_and_the_winner_is_the_best_run_of_the_best_setting():
@@ -48,7 +51,7 @@ def test_without_a_finished_trial_there_is_no_winner():
 def folds(lr, values, cut=(1, 2, 3)):
     """`cut` has the hash of each fold's samples."""
     return [
-        trial(value, end={"validation": f"{samples:x}"}, lr=lr, fold=f"{number}/3")
+        trial(value, end={"validation": f"{samples:x}", "monitor": MONITOR}, lr=lr, fold=f"{number}/3")
         for number, (value, samples) in enumerate(zip(values, cut, strict=True), 1)
     ]
 
@@ -58,6 +61,8 @@ def test_over_folds_the_winner_is_the_best_settings_first_and_the_metrics_are_it
     ranking = rank(trials, MONITOR, True)
     assert order(ranking) == ["2", "1", "3"] and ranking.winner[1].metrics[MONITOR] == 0.6
     assert ranking.metrics() == pytest.approx({MONITOR: 0.75, f"{MONITOR}_std": 0.15, "val/loss": 1, "val/loss_std": 0})
+    listed = ranked([(Candidate(varied, None, None), summary) for varied, summary in trials], [], [])
+    assert [each.rank for each in listed] == [1, 1, 1, 2, 2, 2, 3, 3, None]
 
 
 def test_one_settings_splits_are_shown_in_their_order_and_not_ranked():

@@ -1,5 +1,6 @@
 """A guided search: what it draws, whom it prunes, and how it goes on."""
 
+import itertools
 import json
 import shutil
 import subprocess
@@ -24,15 +25,8 @@ from tests.support import BIN, wait_until, write_project
 
 VALUES = ["solver.momentum=interval(0,0.5)", "solver.base_lr=0,0.05,1e30"]
 """Trials that learn nothing, that learn, and that diverge."""
-SEARCH = [
-    "-m",
-    "pipeline=job",
-    "device=cpu",
-    "summary=summary.json",
-    "until=train",
-    "seed=1",
-    *VALUES,
-]  # It draws all three early.
+SEARCH = ["-m", "pipeline=job", "device=cpu", "summary=summary.json", "until=train", "seed=1", *VALUES]
+"""This seed draws all three early."""
 
 
 @given(st.floats(1e-9, 1e6), st.floats(1.001, 1e6), st.booleans(), st.floats(0, 1))
@@ -113,6 +107,9 @@ def test_to_match_the_median_is_enough_until_the_search_is_over_its_budget(spent
         ("solver.base_lr=interval(0.1,1) trials=0", "at least 1"),
         ("solver.base_lr=interval(0.1,1) trials=600 seed=1,2", "the limit is 1,000"),
         ("solver.batch_size=interval(100,900) trials=4", "write 'solver.batch_size=int(interval(100,900))'"),
+        ("network.layers.fc1.num_output=interval(4,64) trials=4", "num_output=int(interval(4,64))'"),
+        ("solver.test_interval=interval(4,64) trials=4", "test_interval=int(interval(4,64))'"),
+        ("solver.base_lr=interval(-1,1) solver=sgd,adam solver={max_iter:9} trials=4", "must be at least 0"),
         ("solver.momentum=interval(0.5,2) trials=4", "solver.momentum=interval(0.5,2): must be less than 1"),
         ("solver.base_lr=interval(0.1,1) solver.type=SGD,Adm trials=4", "did you mean `Adam`"),
         ("data.val=interval(0.1,0.5) trials=4", "changes their validation samples"),
@@ -179,7 +176,8 @@ def test_given_again_it_does_nothing_and_with_more_trials_it_goes_on(searched, p
     before = all_runs(workspace), all_sweeps(workspace)
     again = search(project, "trials=4")
     assert (all_runs(workspace), all_sweeps(workspace)) == before and ends(again) == ends(searched[1])
-    assert all(stage["cached"] for each in again for stage in each["stages"].values())
+    stages = [stage for each in again for stage in each["stages"].values()]
+    assert all(stage["cached"] and stage["path"].startswith(str(workspace.root)) for stage in stages)
 
     with chdir(project):
         values = {"solver.momentum": "interval(0,0.5)", "solver.base_lr": [1e30, 0.05, 0]}
@@ -189,14 +187,18 @@ def test_given_again_it_does_nothing_and_with_more_trials_it_goes_on(searched, p
 
 
 @pytest.mark.slow
-def test_after_a_kill_it_ends_as_an_unbroken_search_does(searched, project):
+def test_cleaned_away_and_then_killed_under_a_launcher_it_ends_as_an_unbroken_search_does(searched, project):
     workspace = Workspace.at(project / "workspace")
-    for folder in ("runs", "sweeps", "train"):
-        shutil.rmtree(workspace.root / folder)
-    with subprocess.Popen([BIN / "run", *SEARCH, "trials=4"], cwd=project) as process:
-        wait_until(lambda: len(all_runs(workspace)) >= 3, process)
+    # The draws stay, in rounds of one, so the launcher's first trial has the same rivals and is pruned again.
+    for run in itertools.dropwhile(lambda run: run.status != "pruned", all_runs(workspace)):
+        shutil.rmtree(run.folder(workspace))
+        shutil.rmtree(workspace.stage("train", run.stages["train"]))
+    with subprocess.Popen([BIN / "run", *SEARCH, "trials=5", "hydra/launcher=joblib"], cwd=project) as process:
+        wait_until(lambda: any(run.status == "pruned" for run in all_runs(workspace)), process)
         process.kill()
-    assert ends(search(project, "trials=4")) == ends(searched[1]) and len(all_sweeps(workspace)) == 1
+    trials = search(project, "trials=5")
+    assert ends(trials[:4]) == ends(searched[1]) and len(all_sweeps(workspace)) == 1
+    assert [each["run_key"] for each in trials] == [run.key for run in all_runs(workspace)]
 
 
 @pytest.mark.slow
