@@ -33,11 +33,13 @@ class Edge:
 
 def edges(ranking: Ranking, axes: Sequence[Axis], allows: Allows) -> list[Edge]:
     """Only where the value matters, and the key lets one go on."""
-    found = []
+    found, is_search = [], any(map(interval_of, axes))
     for best in ranking.best.varied if ranking.best else ():
         if not (best.key.startswith(_AMOUNTS) and best.key not in REPEATS and _is_number(best.value)):
             continue
         axis = next(axis for axis in axes if axis[0].key == best.key)
+        if is_search and len(axis) == 2:  # One of two is always at an edge, and they met different drawn values.
+            continue
         interval = interval_of(axis)
         edge = _of_interval(ranking, best, interval, allows) if interval else _of_list(ranking, best, axis, allows)
         found += [edge] if edge and edge.further else []
@@ -54,9 +56,8 @@ def _of_list(ranking: Ranking, best: Override, axis: Axis, allows: Allows) -> Ed
         return None
     is_top = best.value == tried[-1]
     towards = tried if is_top else tried[::-1]
-    if _does_the_same(
-        ranking, next((each for each in ranking.settings if _value(each, best.key) == towards[-2]), None)
-    ):
+    neighbour = next((each for each in ranking.settings if _value(each, best.key) == towards[-2]), None)
+    if _does_the_same(ranking, neighbour):
         return None
     whole, further = all(type(value) is int for value in tried), list[Override]()
     for value in _continued(towards):

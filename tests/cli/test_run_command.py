@@ -180,6 +180,7 @@ def test_a_sweep_converts_shared_data_once_even_when_forced(project):
         ("solver.max_iter=1.000 solver.base_lr=1.000", "write 1000 or 1"),
         ("lr=0.1", "did you mean `solver.base_lr`?"),
         ("solver.optimizer=Adam", "did you mean `type`?"),
+        ("data.folder=photos", "did you mean `train`?"),
         ("solver.base_lr = 0.1", "no spaces around"),
     ],
 )

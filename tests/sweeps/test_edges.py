@@ -91,6 +91,14 @@ def test_an_interval_grows_at_the_end_that_its_best_value_is_near(tmp_path, key,
     assert found == (wider and f"solver.{key}={wider} trials=3")
 
 
+@pytest.mark.parametrize(("sizes", "at_edges"), [("8,16", []), ("4,8,16", ["solver.batch_size"])])
+def test_two_values_beside_an_interval_are_no_range(tmp_path, sizes, at_edges):
+    command = command_of("solver.base_lr=interval(0,1)", f"solver.batch_size={sizes}", "trials=2")
+    drawn = [(90, 0.5, 16), (50, 0.1, 8)]
+    trials = [evaluated(tmp_path, right_in(n), **{"solver.base_lr": a, "solver.batch_size": b}) for n, a, b in drawn]
+    assert [each.best.key for each in edges(rank(trials, MONITOR, True), command.axes, lambda value: True)] == at_edges
+
+
 def test_a_single_runs_command_has_nothing_of_the_sweep():
     command = command_of("solver.base_lr=interval(0,1)", "seed=choice(3)", "trials=4", "folds=2", "device=cpu")
     varied = [Override("solver.base_lr", 0.5), Override("data.fold", "1/2")]
