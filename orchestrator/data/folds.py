@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from orchestrator.data.identity import label_ids
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.split import Split, content_ids, mixed
 from orchestrator.errors import InputError, Place, Problem, counted
@@ -36,7 +37,12 @@ def _steady(units: np.ndarray, train: Split) -> np.ndarray:
 
 
 def _strata(train: Split, task: LabelEncoder) -> tuple[np.ndarray, np.ndarray]:
-    return task.strata(train.targets.values) if train.targets else (np.zeros(0, int), np.zeros(0, int))
+    """Where the task does not know what its labels mean, each that occurs more than once counts as a class."""
+    if train.targets and (known := task.strata(train.targets.values)):
+        return known
+    _, classes, counts = np.unique(label_ids(train, task), return_inverse=True, return_counts=True)
+    members = np.flatnonzero(counts[classes] > 1)
+    return members, classes[members]
 
 
 def _units(contents: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:

@@ -23,10 +23,11 @@ def identity(split: Split, task: LabelEncoder) -> str:
     """Of the samples with their labels. It is a sum, so those of folds add up to that of all their samples."""
     column = split.samples.columns["data"]
     table = np.uint64(_hashed(column.table) if isinstance(column, TableColumn) else 0)
-    return f"{mixed(mixed(sample_ids(split) ^ table) ^ _label_ids(split, task)).sum():016x}"
+    return f"{mixed(mixed(sample_ids(split) ^ table) ^ label_ids(split, task)).sum():016x}"
 
 
-def _label_ids(split: Split, task: LabelEncoder) -> np.ndarray:
+def label_ids(split: Split, task: LabelEncoder) -> np.ndarray:
+    """64 bits that are equal for samples with equal labels."""
     if "label" in split.digests:
         return split.digests["label"].view("<u8")[::2]
     if split.targets and split.targets.values.dtype == np.float32:

@@ -90,10 +90,10 @@ class LabelEncoder(ABC):
         """Where each sample has one class: a split keeps their shares, and `solver.balance` draws by them."""
         return None
 
-    def strata(self, values: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def strata(self, values: Rows) -> tuple[np.ndarray, np.ndarray] | None:
         """What folds keep the shares of: positions of samples, and for each a number. One may have several, or none."""
         classes = self.classes_of(values)
-        return (np.zeros(0, int), np.zeros(0, int)) if classes is None else (np.arange(len(classes)), classes)
+        return None if classes is None else (np.arange(len(classes)), classes)
 
     def class_counts(self, values: Rows) -> np.ndarray | None:
         """Where there are classes, how often each occurs."""

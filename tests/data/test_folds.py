@@ -92,6 +92,17 @@ def test_several_labels_and_amounts_keep_their_shares():
     assert (pd.crosstab(pd.qcut(prices, 10), folds) == 4).all(axis=None)
 
 
+@pytest.mark.parametrize("source", ["arrays", "list", "lmdb"])
+def test_a_caffe_nets_own_labels_keep_their_shares(tmp_path, source):
+    labels = np.arange(45) % 3
+    make = {
+        "arrays": lambda: arrays(range(45), labels),
+        "list": lambda: write_list(tmp_path, labels),
+        "lmdb": lambda: write_datums(tmp_path / "db", [pixels(seed) for seed in range(45)], labels.tolist()),
+    }
+    assert (pd.crosstab(labels, folds_of(make[source](), 5, task="custom")) == 3).all(axis=None)
+
+
 def test_all_folds_have_all_classes_and_one_audit():
     source = arrays(range(15), [0, 1] * 6 + [2, 2, 3])
     first, *others = (scanned(source, fold=f"{number}/3") for number in (1, 2, 3))
