@@ -1,5 +1,7 @@
 """The paired comparison: what it is made from, and how often it is wrong."""
 
+import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,14 +10,14 @@ from scipy.stats import binomtest
 
 from orchestrator.data.columns import Field
 from orchestrator.inference.scoring import Scorer
-from orchestrator.inference.shares import PARTS, part_numbers, shares_of_rows
+from orchestrator.inference.shares import PARTS, SHARES, part_numbers, shares_of_rows
 from orchestrator.labels import LabelMap
 from orchestrator.sweeps.noise import LEVEL, Measured, chance_of_lead, told_apart
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tasks.task import task_of
 from tests.inference.making import LINEAR, make_model
 from tests.released.spread import plan_of
-from tests.support import write_pipeline, write_project
+from tests.support import run_here, write_pipeline, write_project
 from tests.sweeps.scores import right_in, shares_of_hits
 
 
@@ -151,3 +153,20 @@ def test_a_tables_rows_are_known_whichever_columns_are_read_and_a_group_shares_a
     assert sum(int(planned(fold=f"{each}/2", **narrow).validation, 16) for each in (1, 2)) % 2**64 == int(whole, 16)
     parts = part_numbers(plan.scan.splits["val"]).reshape(12, 3)
     assert (parts == parts[:, :1]).all() and len(np.unique(parts)) > 6
+
+
+@pytest.mark.slow
+def test_naming_the_groups_scores_again_and_trains_nothing(tmp_path):
+    for seed, name in enumerate("ab"):
+        lines = (f"{x},{row // 3},{'pq'[row % 2]}\n" for row, x in enumerate(np.random.default_rng(seed).random(36)))
+        (tmp_path / f"{name}.csv").write_text("x,patient,y\n" + "".join(lines))
+
+    def stages(**columns):
+        data = {"train": "a.csv", "val": "b.csv", "columns": {"label": "y"} | columns}
+        content = {"data": data, "network": {"layers": LINEAR}, "solver": {"max_iter": 2}}
+        return run_here(write_pipeline(tmp_path / "job.yaml", content), until="evaluate").stages
+
+    stages(ignore=["patient"])
+    grouped = stages(group="patient")
+    sizes = json.loads(Path(grouped["evaluate"].path, SHARES).read_text())["sizes"]
+    assert grouped["train"].cached and all(size % 3 == 0 for size in sizes)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from orchestrator.data.dataset import Dataset, sample_indices
 from orchestrator.inference.devices import open_devices
@@ -39,7 +40,9 @@ class EvaluateStage(Stage):
     def settings(self, plan: Plan) -> list[Any]:
         scored = [plan.key("convert"), plan.stop_key, plan.name]
         tested = [plan.range_test.model_dump()] if plan.range_test else []
-        return [plan.key("train"), plan.labels.in_key(), scored, plan.final.sha256, *tested]
+        groups = plan.scan.splits.get("val", plan.scan.splits["train"]).samples.groups  # They decide `SHARES`.
+        grouped = [] if groups is None else [xxhash.xxh3_64_hexdigest(groups.tobytes())]
+        return [plan.key("train"), plan.labels.in_key(), scored, plan.final.sha256, *tested, *grouped]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         from orchestrator.report.write import Report, write_report
