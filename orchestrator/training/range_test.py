@@ -13,6 +13,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from orchestrator.errors import Problem, RunError
 from orchestrator.inference.devices import Devices
 from orchestrator.inference.scoring import graph_metrics
 from orchestrator.training.blocks import Blocks
@@ -104,11 +105,15 @@ def choose_rate(losses: Losses, solver: SolverOptions, *, fine_tunes: bool = Fal
         return RangeTest(rate=usual)
     untrained, ceiling = fmean(unchanged), max(unchanged) + max(map(abs, unchanged))
     tolerance, means = _TOLERANCE * abs(untrained), dict[int, float]()
-    rung: int | None = _rung(2 * usual / share) - _FINE_TUNING_RUNGS * fine_tunes
+    rung: int | None = min(_rung(2 * usual / share), _RUNGS[-1]) - _FINE_TUNING_RUNGS * fine_tunes
     while rung is not None and rung in _RUNGS:
         means[rung] = fmean(_up_to(ceiling, losses(_rate(rung), ITERATIONS)))
         rung = _next_rung(means, untrained, tolerance)
-    fastest = _fastest(means, tolerance) if rung is None else None
+    if (fastest := _fastest(means, tolerance)) is None:
+        fix = "the input or the targets are too large: try mean.std=true, or a smaller transform.scale"
+        raise RunError(Problem(f"the loss blew up at every rate down to {_rate(min(means)):g}", fix))
+    if rung is not None and rung > _RUNGS[-1]:  # No rate is too high.
+        fastest = None
     chosen = _rung(usual if fastest is None else _rate(fastest) * share)
     if fine_tunes:  # Behind a new head, the loss does not show at once what pretrained layers have lost.
         chosen = min(chosen, _rung(usual))
