@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
+from orchestrator.config.document import value_at
 from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, hide_passwords
 from orchestrator.network.plugins import using_plugins
@@ -47,7 +48,11 @@ def alone(command: SweepCommand, varied: Iterable[Override], instead_of_fold: Se
     if instead_of_fold is not None:
         dropped |= {FOLD, *(each.key for each in instead_of_fold)}
     kept = [each for each in overrides_of(command.space, varied) if each.key not in dropped]
-    return _joined(command, [], [[each] for each in (*kept, *(instead_of_fold or ()))])
+    if instead_of_fold is not None:
+        # A file may name a fold itself, as the one that a fold's run has recorded does.
+        names_one = value_at(command.space.candidate(kept).document.content, ("data", "fold"))
+        kept += [*[Override(FOLD, None)] * bool(names_one), *instead_of_fold]
+    return _joined(command, [], [[each] for each in kept])
 
 
 def extended(command: SweepCommand, varied: Iterable[Override], edges: Sequence[Edge]) -> str:

@@ -5,14 +5,11 @@ import csv
 import io
 import statistics
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.config.document import Document, read_document, value_at
 from orchestrator.config.overrides import Override
 from orchestrator.data.manifest import UNUSED_VAL
 from orchestrator.data.options import fold_numbers
-from orchestrator.errors import InputError
 from orchestrator.formats.text import csv_writer
 from orchestrator.sweeps.trials import Result
 from orchestrator.training.options import SolverOptions
@@ -62,25 +59,18 @@ def _predictions_by_fold(results: Sequence[Result]) -> dict[int, Path]:
 
 def on_all_data(workspace: Workspace, results: Sequence[Result]) -> list[Override]:
     """What to give in place of `folds`, to train the setting of these results on all of `data.train`."""
-    candidate, summary = results[0]
-    overrides = [Override(FOLD, None)] * _names_a_fold(candidate.document)
-    records = (read_run(workspace, each.run_key) for _, each in results if each.run_key)
+    trained = [(candidate, summary) for candidate, summary in results if summary.is_trained]
+    records = (read_run(workspace, each.run_key) for _, each in trained if each.run_key)
     if not (runs := [run for run in records if run]):
-        return overrides
+        return []
+    candidate, summary = trained[0]
     val = runs[0].settings["data"]["val"]
     has_val_rows = val != 0 and any(finding.kind == UNUSED_VAL for finding in summary.findings)
     if has_val_rows or not isinstance(val, int | float):  # These take nothing from train, so they can still validate.
-        return overrides
+        return []
     written = candidate.document.content.get("solver", {})
     needless = [Override(f"solver.{key}", None) for key in _NEED_VALIDATION if key in written]
-    return [*overrides, Override("data.val", 0), *needless, *_usual_length(runs, summary.samples["train"])]
-
-
-def _names_a_fold(document: Document) -> bool:
-    """Whether the file itself does, as the one that a fold's run has recorded."""
-    with suppress(InputError):
-        return bool(document.path and value_at(read_document(document.path).content, ("data", "fold")))
-    return False
+    return [Override("data.val", 0), *needless, *_usual_length(runs, summary.samples["train"])]
 
 
 def _usual_length(runs: Sequence[RunRecord], samples: int) -> list[Override]:

@@ -8,6 +8,7 @@ from typing import Literal
 from orchestrator.config.overrides import Override
 from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.noise import measured, told_apart
+from orchestrator.training.options import AUTO
 from orchestrator.workspace.standings import (
     FOLD,
     REPEATS,
@@ -23,6 +24,7 @@ Tried = tuple[tuple[Override, ...], Summary]
 """What varies in a trial, and how it ended."""
 Row = dict[str, str | float | None]
 Comparison = Literal["best", "as good", "worse"]
+_RATE = "solver.base_lr"
 _NOUNS: dict[tuple[str, ...], str] = {("seed",): "seeds", (SPLIT_SEED,): "splits", (FOLD,): "folds"}
 
 
@@ -53,6 +55,20 @@ class Setting:
 
     def deviation(self, metric: str) -> float | None:
         return statistics.stdev(values) if len(values := self._values(metric)) > 1 else None
+
+    def mean_unpicked(self, metric: str) -> float | None:
+        """Where validation picked the weights: the mean with each run stopped where those on other samples were."""
+        runs, values = [summary for _, summary in self.scored], []
+        if all(run.final_iteration == run.iterations for run in runs):
+            return None
+        for run in runs:
+            others = [each.final_iteration or 0 for each in runs if each.validation != run.validation]
+            curve = {each.iteration: each.metrics[metric] for each in run.events if metric in each.metrics}
+            if not others or not curve:
+                return None
+            usual = statistics.median(others)
+            values.append(curve[min(curve, key=lambda iteration: abs(iteration - usual))])
+        return statistics.fmean(values)
 
     def _values(self, metric: str) -> list[float]:
         return [summary.metrics[metric] for _, summary in self.scored if metric in summary.metrics]
@@ -123,6 +139,8 @@ class Ranking:
             if not is_comparable:
                 row["validation"] = f"set {setting.validation + 1}" if setting.scored else None
             row |= _cells(setting.varied) | self._figures(setting)
+            if row.get(_RATE) == AUTO and setting.shown.base_lr:
+                row[_RATE] = f"{AUTO} ({setting.shown.base_lr:g})"
             if has_verdicts:
                 row["verdict"] = setting.verdict
             if has_pruned:

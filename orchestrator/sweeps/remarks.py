@@ -28,11 +28,17 @@ def of_best(ranking: Ranking, best: Setting) -> Iterator[str]:
     if ranking.over_splits:
         spread = f" ± {deviation:.2g}" if (deviation := best.deviation(ranking.monitor)) is not None else ""
         first = " ".join(str(each) for each in best.scored[0][0] if each.key in ranking.repeats)
+        part = "fold" if FOLD in ranking.repeats else "split"
         yield (
             f"{best.name or best.shown.pipeline} has {ranking.monitor} {best.mean(ranking.monitor):.4g}{spread}, "
             f"the mean and standard deviation over {done} {ranking.noun}. The name `{best.shown.pipeline}` stands for "
-            f"its first {'fold' if FOLD in ranking.repeats else 'split'}, {first}."
+            f"its first {part}, {first}."
         )
+        if ranking.monitor.startswith("val/") and (unpicked := best.mean_unpicked(ranking.monitor)) is not None:
+            yield (
+                f"Each {part} kept the weights that did best on its own samples, which can flatter that mean. With "
+                f"each stopped where the others did best, it is {unpicked:.4g}: a fairer guide to new data."
+            )
     if lacking:
         yield f"The best mean lacks {lacking} of {done + lacking} {ranking.noun}, which failed, so it may flatter."
     if rivals := [each for each in ranking.settings[1:] if each.rank and len(each.scored) == done]:

@@ -50,7 +50,7 @@ def run_sweep(space: Space, typed: list[str], launch: Launch, console: Observer)
         trials = (Search if space.is_search else GridSweep)(space, Planner(options, observer, launch.is_elsewhere))
         if options.dry_run or not options.reaches(TRAIN):
             return _stop_short(trials, options, observer)
-        return _train(trials, SweepCommand(space.given, typed, options, space, launch.overrides), launch, observer)
+        return _train(trials, SweepCommand(space, typed, launch.overrides), launch, observer)
 
 
 def _stop_short(trials: GridSweep | Search, options: RunOptions, observer: Observer) -> SweepOutcome:
@@ -62,7 +62,8 @@ def _stop_short(trials: GridSweep | Search, options: RunOptions, observer: Obser
 
 
 def _train(trials: GridSweep | Search, command: SweepCommand, launch: Launch, observer: Unrepeated) -> SweepOutcome:
-    plan, workspace = trials.plan, Workspace.at(command.options.workspace)
+    plan, options = trials.plan, command.space.options
+    workspace = Workspace.at(options.workspace)
     try:
         store = Store.resolve(workspace, plan.uri)
         store.check()
@@ -74,7 +75,7 @@ def _train(trials: GridSweep | Search, command: SweepCommand, launch: Launch, ob
             record.tags = plan.tags | record.tags
             record.save(workspace)
         try:
-            results = trials.run(TrialRunner(DataStages(trials.key, command.options), record, store, launch, observer))
+            results = trials.run(TrialRunner(DataStages(trials.key, options), record, store, launch, observer))
             if record.status == "running":  # It has done work, perhaps for a higher `trials`.
                 record.overrides = _overrides(command)
             ranking = conclude(workspace, record, results, command)

@@ -34,7 +34,7 @@ def tell_ranking(
     ranking: Ranking, record: SweepRecord, command: SweepCommand, store: Store, parent: str | None, observer: Observer
 ) -> None:
     rows = ranking.repeat_rows() or ranking.rows()
-    shown = rows[:_MOST_ROWS] if command.options.trials and len(ranking.settings) > _MOST_ROWS else rows
+    shown = rows[:_MOST_ROWS] if command.space.is_search and len(ranking.settings) > _MOST_ROWS else rows
     observer.table(ranking.title, list(rows[0]), [[_cell(*each) for each in row.items()] for row in shown])
     if more := len(rows) - len(shown):
         observer.note(f"The sweep's page has {counted(more, 'more row')}.")
@@ -46,7 +46,7 @@ def tell_ranking(
     for purpose, text in record.commands.items():
         observer.note(f"{purpose}: {text}")
     if ranking.winner:
-        tell_how_to_predict(ranking.winner[1], store, observer, command.options.plugins)
+        tell_how_to_predict(ranking.winner[1], store, observer, command.space.options.plugins)
 
 
 def _cell(column: str, value: str | float | None) -> str:

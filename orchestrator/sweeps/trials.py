@@ -44,12 +44,9 @@ Result = tuple[Candidate, Summary]
 class SweepCommand:
     """What was asked for."""
 
-    axes: Sequence[Axis]
-    """Of all keys that were given, swept or not. `folds=K` has no axis of `FOLD` here."""
+    space: "Space"
     typed: list[str]
     """The overrides, with no password in them."""
-    options: RunOptions
-    space: "Space"
     launcher: Sequence[str] = ()
     """The overrides of Hydra's own keys."""
 
@@ -68,7 +65,9 @@ class Space:
 
         Without a `pipeline`, an axis names it.
         """
-        self.given, self.axes, self.config_dir = axes, list(axes), config_dir
+        self.given = axes
+        """Of all keys that were given, swept or not. `axes` adds one of `FOLD` for `folds=K`."""
+        self.axes, self.config_dir = list(axes), config_dir
         self._written = read_pipelines(axes, [*problems, *_conflicts(axes, problems)], pipeline)
         self.options = self.candidate([_first_of(axis) for axis in axes]).options
         if count := self.options.folds:

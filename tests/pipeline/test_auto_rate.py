@@ -10,7 +10,7 @@ import yaml
 
 import orchestrator
 from orchestrator.config.document import read_document
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, RunError
 from orchestrator.pipeline.cleaning import kept_records, spare_folders
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.stages.rate import FILE
@@ -21,7 +21,7 @@ from orchestrator.training.rules import RULES
 from orchestrator.workspace.cache import ensure
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import read_run
+from orchestrator.workspace.records import all_sweeps, read_run
 from tests.support import SMALL_NET, Listener, run_here, write_list, write_project
 
 
@@ -113,8 +113,10 @@ def test_a_sweep_leaves_the_test_to_its_trial_and_keeps_its_parent(tmp_path):
     overrides = {"workspace": str(tmp_path / "workspace"), "until": "train"}
     first, again = (orchestrator.sweep(pipeline, ["solver.base_lr=auto,0.003"], overrides) for _ in range(2))
     assert {trial.settings["solver.base_lr"]: "rate" in trial.stages for trial in first} == {"auto": True, 0.003: False}
+    (record,) = all_sweeps(Workspace.at(tmp_path / "workspace"))
+    chosen = next(trial.base_lr for trial in first if "rate" in trial.stages)
+    assert {row["solver.base_lr"] for row in record.table} == {f"auto ({chosen:g})", "0.003"}
     assert [trial.run_key for trial in again] == [trial.run_key for trial in first]
-    assert len(list((tmp_path / "workspace" / "sweeps").iterdir())) == 1
 
 
 @pytest.mark.parametrize(
@@ -144,6 +146,15 @@ def test_a_rate_at_which_the_loss_jumps_is_not_taken_for_its_low_end():
         return iter([1, 2.5] + [0] * (iterations - 2)) if rate > 0.001 else bowl(10)(rate, iterations)
 
     assert choose_rate(losses, SolverOptions(type="Adam")).fastest == 0.001
+
+
+def test_where_every_rate_blows_up_none_is_chosen():
+    with pytest.raises(RunError, match="blew up at every rate"):
+        choose_rate(bowl(1e15), SolverOptions())
+
+
+def test_any_momentum_is_tested():
+    assert choose_rate(bowl(3), SolverOptions(momentum=0.9999999)).tried
 
 
 def test_pretrained_layers_get_no_more_than_the_default():

@@ -31,16 +31,16 @@ def in_the_project(project, monkeypatch):
 
 def command_of(*typed):
     space = Space(*parse_overrides(["pipeline=job.yaml", *typed], multirun=True), None)
-    return SweepCommand(space.given, list(typed), space.options, space)
+    return SweepCommand(space, list(typed))
 
 
 def extension(folder, typed, counts, drawn=None):
     """The overrides after the pipeline. `counts` are each value's right answers of 100."""
     command = command_of(*typed.split())
-    key, values = command.axes[1][0].key, drawn or [each.value for each in command.axes[1]]
+    key, values = command.space.given[1][0].key, drawn or [each.value for each in command.space.given[1]]
     trials = [evaluated(folder, right_in(count), **{key: value}) for value, count in zip(values, counts, strict=True)]
     ranking = rank(trials, MONITOR, True)
-    found = edges(ranking, command.axes, functools.partial(commands.can_run, command.space, ranking.winner[0]))
+    found = edges(ranking, command.space.given, functools.partial(commands.can_run, command.space, ranking.winner[0]))
     return " ".join(shlex.split(commands.extended(command, ranking.winner[0], found))[3:]) if found else None
 
 
@@ -96,7 +96,9 @@ def test_two_values_beside_an_interval_are_no_range(tmp_path, sizes, at_edges):
     command = command_of("solver.base_lr=interval(0,1)", f"solver.batch_size={sizes}", "trials=2")
     drawn = [(90, 0.5, 16), (50, 0.1, 8)]
     trials = [evaluated(tmp_path, right_in(n), **{"solver.base_lr": a, "solver.batch_size": b}) for n, a, b in drawn]
-    assert [each.best.key for each in edges(rank(trials, MONITOR, True), command.axes, lambda value: True)] == at_edges
+    assert [
+        each.best.key for each in edges(rank(trials, MONITOR, True), command.space.given, lambda value: True)
+    ] == at_edges
 
 
 def test_a_single_runs_command_has_nothing_of_the_sweep():
@@ -107,6 +109,13 @@ def test_a_single_runs_command_has_nothing_of_the_sweep():
     assert commands.alone(command, varied, [Override("data.val", 0)]) == f"{start} data.val=0"
 
 
+def test_a_fold_that_a_file_names_is_taken_away_for_all_the_data(project):
+    (project / "conf/experiment").mkdir(parents=True)
+    (project / "conf/experiment/one.yaml").write_text("# @package _global_\ndata: {fold: 2/3}")
+    printed = commands.alone(command_of("+experiment=one", "folds=2"), [Override("data.fold", "1/2")], [])
+    assert printed.endswith("experiment=one data.fold=null")
+
+
 TEXTS = st.text("a1e.,'\" \\()[]{}=:%é~-", max_size=6) | st.sampled_from(["true", "null", "1e3", "${seed}", "range(2)"])
 
 
@@ -114,5 +123,5 @@ TEXTS = st.text("a1e.,'\" \\()[]{}=:%é~-", max_size=6) | st.sampled_from(["true
 def test_a_printed_value_is_read_as_it_was(value):
     key, pipeline = "tracking.run_name", Override("pipeline", "job.yaml")
     space = Space([[pipeline], [Override(key, "one"), Override(key, value)]], [], None)
-    printed = commands.alone(SweepCommand(space.given, [], space.options, space), [Override(key, value)])
+    printed = commands.alone(SweepCommand(space, []), [Override(key, value)])
     assert parse_overrides(shlex.split(printed)[1:], multirun=False) == ([[pipeline], [Override(key, value)]], [])

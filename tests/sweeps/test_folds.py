@@ -18,6 +18,7 @@ from orchestrator.labels import Units
 from orchestrator.pipeline.locate import locate_model
 from orchestrator.pipeline.run_samples import RunSamples
 from orchestrator.pipeline.stages.convert import datasets_of
+from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.folds import on_all_data, write_predictions
 from orchestrator.sweeps.trials import FOLD, Space
 from orchestrator.workspace.layout import Workspace
@@ -153,6 +154,8 @@ def test_the_overrides_train_on_all_the_data_for_as_long_as_the_folds_needed(cro
     assert planned.samples == {"train": 17, "val": 0, "test": 3, "skipped": 1} and planned.stages["convert"].cached
     epochs = [summary.final_iteration * 4 / summary.samples["train"] for _, summary in results]
     assert planned.iterations == pytest.approx(np.mean(epochs) * 17 / 4, abs=1.5)
+    lost = results[0][0], Summary(pipeline="job", status="failed", reason="its process died")
+    assert on_all_data(workspace, [lost, results[1]]) == on_all_data(workspace, results[1:]) != []
 
     def as_if(section, **settings):
         for _, summary in results:

@@ -6,6 +6,7 @@ from orchestrator.sweeps.results import ranked
 from orchestrator.sweeps.trials import Candidate
 from orchestrator.tracking import listing
 from orchestrator.tracking.store import Store
+from orchestrator.workspace.journal import Event
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import find_run
 from orchestrator.workspace.standings import VALIDATION_TAG
@@ -63,6 +64,17 @@ def test_over_folds_the_winner_is_the_best_settings_first_and_the_metrics_are_it
     assert ranking.metrics() == pytest.approx({MONITOR: 0.75, f"{MONITOR}_std": 0.15, "val/loss": 1, "val/loss_std": 0})
     listed = ranked([(Candidate(varied, None, None), summary) for varied, summary in trials], [], [])
     assert [each.rank for each in listed] == [1, 1, 1, 2, 2, 2, 3, 3, None]
+
+
+@pytest.mark.parametrize(("kept", "said"), [((10, 10, 30), ["0.5: a fairer guide to new data."]), ((30, 30, 30), [])])
+def test_folds_that_picked_their_weights_are_also_scored_where_the_others_stopped(kept, said):
+    trials = folds(1, (0.9, 0.9, 0.9))
+    for (_, summary), lucky in zip(trials, kept, strict=True):
+        summary.iterations, summary.final_iteration = 30, lucky
+        curve = {10: 0.6, 20: 0.45, 30: 0.5, lucky: 0.9}
+        summary.events = [Event("val", iteration, {MONITOR: value}) for iteration, value in curve.items()]
+    ranking = rank(trials, MONITOR, True)
+    assert [each.rpartition(" is ")[2] for each in remarks.of_best(ranking, ranking.best)][1:] == said
 
 
 def test_one_settings_splits_are_shown_in_their_order_and_not_ranked():
