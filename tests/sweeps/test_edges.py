@@ -96,9 +96,8 @@ def test_two_values_beside_an_interval_are_no_range(tmp_path, sizes, at_edges):
     command = command_of("solver.base_lr=interval(0,1)", f"solver.batch_size={sizes}", "trials=2")
     drawn = [(90, 0.5, 16), (50, 0.1, 8)]
     trials = [evaluated(tmp_path, right_in(n), **{"solver.base_lr": a, "solver.batch_size": b}) for n, a, b in drawn]
-    assert [
-        each.best.key for each in edges(rank(trials, MONITOR, True), command.space.given, lambda value: True)
-    ] == at_edges
+    found = edges(rank(trials, MONITOR, True), command.space.given, lambda value: True)
+    assert [each.best.key for each in found] == at_edges
 
 
 def test_a_single_runs_command_has_nothing_of_the_sweep():
