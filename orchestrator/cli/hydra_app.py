@@ -6,7 +6,7 @@ import re
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -129,10 +129,11 @@ class Multirun:
         self._app, self.launched = app, 0
         self._begun: tuple[DictConfig, Callbacks] | None = None
 
-    def launch(self, task: Callable[[int], object], jobs: Sequence[Job], settings: Sequence[str]) -> None:
+    def launch(self, task: Callable[[int], object], jobs: Sequence[Job], settings: Sequence[str]) -> list[Exception]:
         """Has the launcher call `task` with each trial's index. `settings` win over the user's.
 
-        Only the callbacks hear of a task's error. `Hydra.multirun` would end the sweep with it.
+        Only the callbacks hear of a task's error. `Hydra.multirun` would end the sweep with it. The result has the
+        launcher's own errors, as for a worker that died.
         """
         names = [f"number{index}" for index in range(len(jobs))]
         for name, job in zip(names, jobs, strict=True):
@@ -149,9 +150,10 @@ class Multirun:
                 hydra_context=HydraContext(hydra.config_loader, self._begun[1]),
                 task_function=lambda _: task(names.index(HydraConfig.get().runtime.choices[_GROUP])),
             )
-            sweeper.launcher = _Unheeded(sweeper.launcher, self.launched)
+            sweeper.launcher = launcher = _Unheeded(sweeper.launcher, self.launched)
             self.launched += len(jobs)
             sweeper.sweep(arguments=list(config.hydra.overrides.task))
+        return launcher.errors
 
     def end(self) -> None:
         if self._begun:
@@ -171,9 +173,15 @@ class _Unheeded:
     launcher: Launcher
     earlier: int
     """The jobs of earlier launches, which its numbers follow."""
+    errors: list[Exception] = field(default_factory=list)
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> list[JobReturn]:
-        self.launcher.launch(job_overrides, self.earlier + initial_job_idx)
+        try:
+            self.launcher.launch(job_overrides, self.earlier + initial_job_idx)
+        except Exception as error:
+            if not type(error).__module__.startswith(("joblib.", "submitit.")):
+                raise
+            self.errors.append(error)  # The later batches still run.
         return []
 
 

@@ -75,12 +75,8 @@ class HydraLauncher(Launch):
         uri = jobs[0].document.content.get("tracking", {}).get("uri", "")
         command = [hide_passwords(text) for text in sys.orig_argv]
         with env_override({URI_VARIABLE: str(uri)}), holding_leash(folder) if slots else nullcontext() as leash:
-            try:
-                worker = Worker([tracked_at(job, None) for job in jobs], command, slots, leash)
-                self._multirun.launch(worker, heard, settings)
-            except Exception as error:
-                if not type(error).__module__.startswith(("joblib.", "submitit.")):
-                    raise
+            worker = Worker([tracked_at(job, None) for job in jobs], command, slots, leash)
+            for error in self._multirun.launch(worker, heard, settings):
                 observer.warn(f"The launcher lost a trial: {hide_passwords(str(error)).strip()}")
 
     def _alone(self, job: TrialJob) -> list[str]:

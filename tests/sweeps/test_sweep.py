@@ -26,7 +26,7 @@ from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import find_run, run_id
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.records import all_runs, all_sweeps
-from tests.support import BIN, command, wait_until, write_project
+from tests.support import BIN, Listener, command, wait_until, write_project
 
 pytestmark = pytest.mark.slow
 SWEEP = ["-m", "pipeline=job", "device=cpu", "summary=summary.json"]
@@ -162,3 +162,20 @@ def test_submitit_hands_a_trial_its_stores_password_without_writing_it_down(tmp_
     assert f"http://ann:***@{address} does not answer" in job.summary().reason
     assert any(folder.rglob("*.pkl"))
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+
+
+class Deadly:
+    """Ends the process that unpickles it."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_a_worker_that_dies_does_not_cost_the_later_batches(tmp_path):
+    document, options, listener = read_document(write_project(tmp_path)), RunOptions(workspace=tmp_path), Listener()
+    jobs = [TrialJob(1, 2, Trial("sweep", "trial", pruner=Deadly()), document, options, tmp_path / "outcome.json")] * 2
+    launcher = HydraLauncher(
+        HydraApp(["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweeper.max_batch_size=1"], None)
+    )
+    launcher(jobs, tmp_path, listener, 2)
+    assert listener.text.count("The launcher lost a trial") == 2
