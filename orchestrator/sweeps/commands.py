@@ -50,8 +50,9 @@ def alone(command: SweepCommand, varied: Iterable[Override], instead_of_fold: Se
     kept = [each for each in overrides_of(command.space, varied) if each.key not in dropped]
     if instead_of_fold is not None:
         # A file may name a fold itself, as the one that a fold's run has recorded does.
-        names_one = value_at(command.space.candidate(kept).document.content, ("data", "fold"))
-        kept += [*[Override(FOLD, None)] * bool(names_one), *instead_of_fold]
+        if value_at(command.space.candidate(kept).document.content, ("data", "fold")):
+            kept.append(Override(FOLD, None))
+        kept += instead_of_fold
     return _joined(command, [], [[each] for each in kept])
 
 

@@ -84,9 +84,9 @@ def _commands(
         return {}
     varied = ranking.winner[0]
     if FOLD in ranking.repeats:
-        which = "it" if len(ranking.settings) == 1 else "the best setting"
+        which = "it" if ranking.is_one_setting else "the best setting"
         found = {f"Train {which} on all the data": commands.alone(command, varied, on_all_data(workspace, best))}
     else:
-        which = "The first split" if ranking.over_splits and len(ranking.settings) == 1 else "The winner"
+        which = "The first split" if ranking.is_one_setting else "The winner"
         found = {f"{which} on its own": commands.alone(command, varied)}
     return found | ({"Extend the range": commands.extended(command, varied, at_edges)} if at_edges else {})

@@ -108,13 +108,14 @@ class Ranking:
 
     @property
     def title(self) -> str:
-        if self._is_one_setting:
+        if self.is_one_setting:
             return f"{self.monitor} over {len(self.settings[0].scored + self.settings[0].unscored)} {self.noun}"
         figure = f"the mean over {self.noun} of " * bool(self.repeats) + self.monitor
         return f"Ranked by {figure}" if self.is_comparable else f"Not ranked: {figure}, on different validation samples"
 
     @property
-    def _is_one_setting(self) -> bool:
+    def is_one_setting(self) -> bool:
+        """Whether only the folds or splits vary."""
         return self.over_splits and len(self.settings) == 1
 
     def merit(self, setting: Setting) -> tuple[float, float]:
@@ -158,7 +159,7 @@ class Ranking:
 
     def repeat_rows(self) -> list[Row]:
         """In place of a ranking of one setting: each of its folds or splits, and then their mean and deviation."""
-        if not self._is_one_setting:
+        if not self.is_one_setting:
             return []
         (setting,), metrics = self.settings, dict.fromkeys([self.monitor, "val/loss"])
         rows: list[Row] = [

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xxhash
 
+from orchestrator.data.columns import digest_of
 from orchestrator.data.dataset import Dataset, sample_indices
 from orchestrator.inference.devices import open_devices
 from orchestrator.inference.scoring import Scorer
@@ -41,7 +41,7 @@ class EvaluateStage(Stage):
         scored = [plan.key("convert"), plan.stop_key, plan.name]
         tested = [plan.range_test.model_dump()] if plan.range_test else []
         groups = plan.scan.splits.get("val", plan.scan.splits["train"]).samples.groups  # They decide `SHARES`.
-        grouped = [] if groups is None else [xxhash.xxh3_64_hexdigest(groups.tobytes())]
+        grouped = [] if groups is None else [digest_of(groups).hex()]
         return [plan.key("train"), plan.labels.in_key(), scored, plan.final.sha256, *tested, *grouped]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
