@@ -196,5 +196,11 @@ def listing(words: Iterable[object], limit: int = 6) -> str:
     return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
 
 
+def rounded(value: float, digits: int = 4) -> str:
+    """To so many significant digits, but 120,000 and not 1.2e+05."""
+    short = f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 1000 <= abs(float(short)) < 1e15 else short
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"

@@ -49,5 +49,8 @@ class LabelMap(Options):
     learned: dict[str, Any] = Field(default_factory=dict)
     """Whatever else the task has learned from the training samples, as plain JSON."""
 
+    thresholds: tuple[float, ...] = Field((), exclude_if=lambda thresholds: not thresholds)
+    """Of a trained model's decisions, where they are not the task's usual ones."""
+
     def in_key(self) -> dict[str, Any]:
         return keyed(self, always=("labels", "names", "shape"))

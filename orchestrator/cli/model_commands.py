@@ -31,6 +31,15 @@ def predict(
     ],
     top: Annotated[int | None, typer.Option("--top", min=1, metavar="K", help="Show the K best classes.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each input, with every score.")] = False,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            "--threshold", metavar="T", help="Mark answers below T as unsure. Multilabel: a class is present above T."
+        ),
+    ] = None,
+    explain: Annotated[
+        Path | None, typer.Option("--explain", metavar="DIR", help="Write a heat map over each image into this folder.")
+    ] = None,
     layer: Annotated[
         list[str] | None, typer.Option("--layer", metavar="NAME", help="Save this layer's values. May be repeated.")
     ] = None,
@@ -55,6 +64,7 @@ def predict(
     from orchestrator.data.kinds.image import Image
     from orchestrator.errors import Finding, InputError, Problem, counted
     from orchestrator.formats.images import is_image_name
+    from orchestrator.inference.overlays import HeatMapFolder
     from orchestrator.inference.predictions import check_printable, save_features, write_csv, write_json
     from orchestrator.inference.predictor import Predictor
     from orchestrator.options import shown
@@ -63,10 +73,14 @@ def predict(
 
     if layer and out is None:
         raise InputError(Problem("--layer needs a file for its values", "add `--out FILE.npz`"))
-    if out is not None and (top or as_json or out.suffix != ".npz"):
-        fix = "name a FILE.npz and leave out --top and --json; to keep what is printed, use `> FILE` instead"
+    if out is not None and (top or as_json or explain or threshold is not None or out.suffix != ".npz"):
+        fix = (
+            "name a FILE.npz and leave out --top, --json, --threshold and --explain; "
+            "to keep what is printed, use `> FILE` instead"
+        )
         raise InputError(Problem("--out saves arrays, in place of printing predictions", fix))
     refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
+    maps = HeatMapFolder(explain) if explain else None
     console, settings = Console(), data_settings(root, data_keys)
     found = open_model(
         model,
@@ -104,8 +118,10 @@ def predict(
         if others := predictor.outputs[:-1]:
             console.note(f"Showing `{predictor.outputs[-1]}`. `--out FILE.npz` also saves {', '.join(others)}.")
         sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name keeps its bytes.
-        write = write_json if as_json else write_csv
-        write(sys.stdout, predictor.stream(inputs, report), predictor.task, top)
+        task, write = predictor.deciding_at(threshold), write_json if as_json else write_csv
+        write(sys.stdout, predictor.stream(inputs, report, task, maps), task, top)
+        if maps and maps.taken:
+            console.note(f"Wrote {counted(len(maps.taken), 'heat map')} to {explain}. Red is what the answer rests on.")
     if unreadable and settings.get("on_error") != "skip":
         raise InputError(Problem(f"No prediction for {counted(unreadable, 'input')} that could not be read."))
 

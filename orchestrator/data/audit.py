@@ -1,6 +1,6 @@
 """What is doubtful in the data, found before the first iteration."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -56,17 +56,6 @@ def unread_pixels(splits: Splits, whole: bool) -> Iterator[Finding]:
             if count := sum(map(len, rows.values())):
                 files = [file for name, split in splits.items() for file in split.names.at_rows(rows[name][:MAX_FILES])]
                 yield Finding("unread", count, f"In {counted(count, 'image')}, {what}.", tuple(files[:MAX_FILES]))
-
-
-def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for each kind."""
-    by_kind: dict[str, Finding] = {}
-    for finding in findings:
-        if other := by_kind.get(finding.kind):
-            files = (*other.files, *finding.files)[:MAX_FILES]
-            finding = Finding(finding.kind, other.count + finding.count, f"{other.message} {finding.message}", files)
-        by_kind[finding.kind] = finding
-    return list(by_kind.values())
 
 
 def _leaks(splits: Splits, ids: Ids) -> Iterator[Finding]:

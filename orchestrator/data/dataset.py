@@ -33,15 +33,15 @@ class Dataset:
         self.names: Sequence[str] = split.names
         self.labels: np.ndarray | None = split.classes(manifest.task)
         """Each sample's class, where it has one."""
-        self._kinds = {
+        self.kinds = {
             field: kind for field, kind in manifest.fitted_kinds(name).items() if field in split.samples.columns
         }
         stored = stored or {}
         self._takes = {
-            field: stored.get(field) or from_source(split, field, kind) for field, kind in self._kinds.items()
+            field: stored.get(field) or from_source(split, field, kind) for field, kind in self.kinds.items()
         }
         self._targets = split.targets.values if split.targets else None
-        self.fields = {field: kind.output for field, kind in self._kinds.items()}
+        self.fields = {field: kind.output for field, kind in self.kinds.items()}
         self.fields |= {"label": split.targets.field} if split.targets else {}
 
     def __len__(self) -> int:
@@ -51,16 +51,20 @@ class Dataset:
         """Without the cost of reading the others."""
         narrow = copy.copy(self)
         narrow.fields = {name: field for name, field in self.fields.items() if name in fields}
-        narrow._kinds = {name: kind for name, kind in self._kinds.items() if name in fields}
+        narrow.kinds = {name: kind for name, kind in self.kinds.items() if name in fields}
         narrow._targets = self._targets if "label" in fields else None
         return narrow
+
+    def untransformed(self, field: str, indices: np.ndarray) -> np.ndarray:
+        """As its kind decodes it."""
+        return self._takes[field](indices)
 
     def take(self, indices: np.ndarray, epochs: np.ndarray | int = 0) -> Batch:
         """Each field for these samples, in this order. Indices may repeat. Any thread may call it.
 
         `epochs` are those in which training takes them, for a dataset that holds several views of a sample."""
         indices = np.asarray(indices)
-        batch = {field: kind.transform(self._takes[field](indices)) for field, kind in self._kinds.items()}
+        batch = {field: kind.transform(self._takes[field](indices)) for field, kind in self.kinds.items()}
         return batch if self._targets is None else batch | {"label": self._targets[indices]}
 
 

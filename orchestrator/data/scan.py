@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from orchestrator.data.audit import audit, merged, unread_pixels
+from orchestrator.data.audit import audit, unread_pixels
 from orchestrator.data.columns import Fault, Faults
+from orchestrator.data.findings import merged
 from orchestrator.data.folds import folds_of, parts_of
 from orchestrator.data.identity import identity
 from orchestrator.data.manifest import Manifest

@@ -27,6 +27,7 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif", ".tiff", ".webp", ".gif"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".heic", ".heif", ".avif", ".jp2"),
 )
+LUMA_OF_BGR = (0.114, 0.587, 0.299)
 DARK = 32 * 256
 """In 16 bits; 8 bits would keep at most 32 levels."""
 _SIGNATURE = re.compile(

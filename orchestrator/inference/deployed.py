@@ -11,6 +11,7 @@ from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.tables.column import FEATURES
 from orchestrator.data.tables.titles import quoted
 from orchestrator.errors import InputError, Problem, did_you_mean
+from orchestrator.inference.heat_maps import has_heat_maps, heat_maps
 from orchestrator.inference.model import Model
 from orchestrator.inference.scoring import Scorer
 from orchestrator.options import Shape
@@ -72,13 +73,27 @@ class Deployed:
     ) -> list[np.ndarray]:
         """Decoded samples, treated as in validation unless they go in `as_is`. The blobs are in Caffe's order."""
         given = inputs if isinstance(inputs, Mapping) else {self.only_input(): inputs}
-        batch = {name: np.asarray(values, np.float32) for name, values in given.items()}
-        if not as_is:
-            kinds = self.model.data.by_input(self.data_input())
-            batch |= {name: kind.transform(batch[name]) for name, kind in kinds.items() if name in batch}
         keys = list(map(self.blob_of, blobs))
-        found = self._scorer.forward(self._weights, batch, keys, as_is=as_is).blobs
+        found = self._scorer.forward(self._weights, self._transformed(given, as_is), keys, as_is=as_is).blobs
         return [found[key] for key in keys]
+
+    def require_heat_maps(self) -> None:
+        if not has_heat_maps(self.model.network, self.model.preprocessing, self.task):
+            message = (
+                "heat maps are for a model that gives classes or a few numbers for an image, and this one does not"
+            )
+            fix = "leave out --explain" + "; the report ranks the table's columns" * bool(self.model.data.table)
+            raise InputError(Problem(message, fix))
+
+    def heat(self, inputs: Mapping[str, np.ndarray], as_is: bool = False) -> np.ndarray:
+        """For the answers to the same samples as `run` takes."""
+        model, batch = self.model, self._transformed(inputs, as_is)
+        return heat_maps(model.network, model.preprocessing, self._weights, self.task, batch, as_is)
+
+    def _transformed(self, given: Mapping[str, np.ndarray], as_is: bool) -> dict[str, np.ndarray]:
+        batch = {name: np.asarray(values, np.float32) for name, values in given.items()}
+        kinds = {} if as_is else self.model.data.by_input(self.data_input())
+        return batch | {name: kind.transform(batch[name]) for name, kind in kinds.items() if name in batch}
 
     @functools.cached_property
     def _weights(self) -> dict[str, Tensor]:

@@ -26,6 +26,10 @@ MARK = "export.json"
 TOLERANCE = 1e-4
 """Of an output, as a share of its largest value where that is above 1."""
 INT8 = "int8"
+_ON_THRESHOLDS = """
+A class is present where its score is above its line of thresholds.txt:
+`present = scores > np.loadtxt("thresholds.txt", np.float32)`.
+"""
 
 
 def check_destination(name: str, out: Path, quantize: str | None = None) -> None:
@@ -105,6 +109,9 @@ def _publish(export: Format, note: str, mark: dict[str, Any]) -> None:
     _write_names(model, partial / "labels.txt")
     if model.data.table:
         ExportedColumns(model.data.table).write_mapping(partial)
+    if thresholds := model.task.exported_thresholds():
+        (partial / "thresholds.txt").write_text("".join(f"{each!r}\n" for each in thresholds), encoding="utf-8")
+        note += _ON_THRESHOLDS
     (partial / "README.md").write_text(note, encoding="utf-8")
     (partial.parent / MARK).write_text(json.dumps(mark), encoding="utf-8")
     _move_up(partial)

@@ -42,6 +42,8 @@ class Sample(NamedTuple):
     """Neither to be decoded nor preprocessed."""
     row: int | None = None
     """Its position in a data frame."""
+    source: Item | None = None
+    """Of its main input, once that is decoded."""
 
 
 Read: TypeAlias = Sample | Problem | Finding
@@ -83,7 +85,7 @@ class SampleReader:
                     values[name] = kind.decode(Path(item).read_bytes() if isinstance(item, str) else item)
         except (InputError, OSError) as error:
             return _problems(sample.name, error)
-        return [sample._replace(values=values)]
+        return [sample._replace(values=values, source=sample.values[input_among(values)])]
 
     def _listed(self, name: str, given: Any) -> Iterator[Read]:
         try:

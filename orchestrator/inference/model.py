@@ -1,8 +1,8 @@
 """A model as one folder: graph, weights, preprocessing and labels. Nothing in it is code."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -75,6 +75,9 @@ class Model:
     @property
     def task(self) -> Task:
         return task_of(self.labels)
+
+    def with_thresholds(self, thresholds: Sequence[float]) -> Self:
+        return replace(self, labels=self.task.with_thresholds(thresholds).labels)
 
     def save(self, folder: Path, *, with_weights: bool = True) -> None:
         """A run's record goes without the weights, which are in its snapshots."""

@@ -48,6 +48,8 @@ class Predictions:
     """A table's unseen categories and new blanks, counted by column."""
     rows: tuple[int | None, ...] = ()
     """For the rows of a data frame, their positions in it."""
+    unsure: list[bool] | None = None
+    """For a classifier that was given a threshold: whether each answer's probability is below it."""
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -106,6 +108,7 @@ def write_json(stream: TextIO, batches: Iterable[Predictions], task: Task, top: 
         best = best_few(task, batch.scores, top) if top else None
         for index, row in enumerate(batch):
             line = {"input": row.input, "label": row.label, "scores": shortest(row.scores)}
+            line |= {} if batch.unsure is None else {"unsure": batch.unsure[index]}
             stream.write(json_line(line | {"top": best[index]} if best else line))
         stream.flush()
 

@@ -5,20 +5,25 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from numbers import Number
+from numbers import Number, Real
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
+from orchestrator.data.columns import read_item
 from orchestrator.data.new_data import Settings
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
+from orchestrator.formats.images import read_pixels
 from orchestrator.formats.pillow import is_pillow_image
 from orchestrator.inference.deployed import Deployed
+from orchestrator.inference.feed import input_among
 from orchestrator.inference.inputs import Read, Sample, SampleReader
 from orchestrator.inference.model import Model
+from orchestrator.inference.overlays import HeatMapFolder
 from orchestrator.inference.predictions import Predictions, require_same_shape
 from orchestrator.inference.sources import as_frame, lists_images
 from orchestrator.process import as_guest
+from orchestrator.tasks.task import Task, in_few_words
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -51,24 +56,27 @@ class Predictor:
         return self.task.output_names(self.output_shape[0] if self.output_shape else 1)
 
     @as_guest()
-    def predict(self, inputs: Inputs, *, on_error: Literal["fail", "skip"] = "fail") -> Predictions:
+    def predict(
+        self, inputs: Inputs, *, on_error: Literal["fail", "skip"] = "fail", threshold: float | None = None
+    ) -> Predictions:
         """Predicts one input or several.
 
         An input is the path of an image, folder, list, store or array file; an image file's content; a PIL image;
         or an array of one sample or a batch. Images in arrays are RGB from 0 to 255, of any size, with channels first
         or last. A model of a table also takes a data frame, or rows as dicts.
+        `threshold` fills a classifier's `unsure`, and takes the place of a multilabel model's own thresholds.
         Raises `InputError` with every input that cannot be read, unless `on_error` is "skip".
         """
         if on_error not in ("fail", "skip"):
             raise InputError(Problem(f"`on_error` is `{on_error}`", 'use "fail" or "skip"'))
-        told: list[Problem | Finding] = []
+        task, told = self.deciding_at(threshold), list[Problem | Finding]()
         samples, values = _joined(self._stream(inputs, self.outputs[-1:], told.append))
         problems = Problems(each for each in told if isinstance(each, Problem))
         if on_error == "fail":
             problems.raise_any()
         scores = values.get(self._deployed.output, np.empty((0, *self.output_shape), np.float32))
         return replace(
-            self._predictions([name for name, _ in samples], scores),
+            _predictions(task, [name for name, _ in samples], scores),
             skipped=tuple(problems.found),
             findings=tuple(each for each in told if isinstance(each, Finding)),
             rows=tuple(row for _, row in samples),
@@ -82,10 +90,36 @@ class Predictor:
         Problems(each for each in told if isinstance(each, Problem)).raise_any()
         return values.get(layer, np.empty((0, *shape), np.float32))
 
-    def stream(self, inputs: Inputs, report: Report) -> Iterator[Predictions]:
+    def deciding_at(self, threshold: float | None) -> Task:
+        if threshold is None:
+            return self.task
+        if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 <= threshold <= 1:
+            raise InputError(Problem(f"the threshold is `{threshold}`", "give a probability from 0 to 1, such as 0.8"))
+        return self.task.at_threshold(float(threshold))
+
+    def stream(
+        self, inputs: Inputs, report: Report, task: Task | None = None, maps: HeatMapFolder | None = None
+    ) -> Iterator[Predictions]:
         """A batch at a time, so that memory does not grow. `report` is told of each input that cannot be read."""
-        for names, values in self.stream_layers(inputs, self.outputs[-1:], report):
-            yield self._predictions(names, values[self._deployed.output])
+        if maps:
+            self._deployed.require_heat_maps()
+        for batch, values in self._stream(inputs, self.outputs[-1:], report):
+            found = _predictions(task or self.task, [sample.name for sample in batch], values[self._deployed.output])
+            if maps:
+                self._explain(batch, found, maps)
+            yield found
+
+    def _explain(self, batch: list[Sample], found: Predictions, maps: HeatMapFolder) -> None:
+        heat, reading = self._deployed.heat(_stacked(batch), batch[0].as_is), self._deployed.model.data.reading
+        for sample, label, own in zip(batch, found.labels, heat, strict=True):
+            source = sample.values[input_among(sample.values)] if sample.source is None else sample.source
+            if isinstance(content := read_item(source), bytes):
+                pixels = read_pixels(content, whole=bool(reading and reading.whole))
+            else:
+                pixels = (content if content.ndim == 3 else sample.values[input_among(sample.values)]).transpose(
+                    1, 2, 0
+                )
+            maps.add(sample.name, in_few_words(label), pixels, own, reading.fit if reading else "squash")
 
     def stream_layers(
         self, inputs: Inputs, layers: Sequence[str], report: Report
@@ -98,10 +132,8 @@ class Predictor:
             self._deployed.shape_of(layer)
         with closing(self._reader.read(_named(inputs, has_columns=bool(self._deployed.model.data.titles)))) as read:
             for batch in self._batches(_reporting(read, report)):
-                first = batch[0]
-                stacked = {field: np.stack([sample.values[field] for sample in batch]) for field in first.values}
                 try:
-                    values = self._deployed.run(stacked, layers, first.as_is)
+                    values = self._deployed.run(_stacked(batch), layers, batch[0].as_is)
                 except InputError as error:  # The network cannot take this size.
                     if error.problems[0].place:  # A plugin's own fault, and not each sample's.
                         raise
@@ -119,9 +151,15 @@ class Predictor:
                 rows = self._deployed.rows_at_once(sum(values.size for values in first.values.values()))
                 yield [first, *itertools.islice(alike, rows - 1)]  # noqa: B031
 
-    def _predictions(self, names: list[str], scores: np.ndarray) -> Predictions:
-        labels = self.task.in_words(self.task.decide(scores)) if names else []
-        return Predictions(names, labels, scores)
+
+def _stacked(batch: list[Sample]) -> dict[str, np.ndarray]:
+    return {field: np.stack([sample.values[field] for sample in batch]) for field in batch[0].values}
+
+
+def _predictions(task: Task, names: list[str], scores: np.ndarray) -> Predictions:
+    if not names:
+        return Predictions([], [], scores)
+    return Predictions(names, task.in_words(task.decide(scores)), scores, unsure=task.unsure(scores))
 
 
 def _reporting(results: Iterable[Read], report: Report) -> Iterator[Sample]:

@@ -21,8 +21,8 @@ from orchestrator.network.graph import Graph, resized
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.plugins.faults import explaining_plugins
 from orchestrator.rows import Rows, joined
-from orchestrator.tasks.section import ScoredSplit
-from orchestrator.tasks.task import ACCURACY, LOSS, Counts, Metric, Task, added_up
+from orchestrator.tasks.section import Metric, ScoredSplit
+from orchestrator.tasks.task import ACCURACY, LOSS, Counts, Task, added_up
 from orchestrator.tf import Tensor, tf
 from orchestrator.transforms.pictures import cropped_shape
 from orchestrator.transforms.preprocessing import Preprocessing
@@ -55,7 +55,9 @@ def rising_metrics(network: Network, task: Task) -> list[str]:
     """Those of which more is better. A layer's name says nothing, so this goes by its type."""
     layers = (node for graph in (network.train, network.test) for node in graph.nodes)
     own = {metric_name(node.outputs[0].name) for node in layers if node.layer.type == "Accuracy"}
-    return sorted(own | {name for name, metric in metrics_of(network, task).items() if metric.rises})
+    return sorted(
+        own | {name for name, metric in (metrics_of(network, task) | task.ranking_metrics).items() if metric.rises}
+    )
 
 
 class Outputs(NamedTuple):
@@ -93,15 +95,15 @@ class Scorer:
         """
         fields = tuple((name, Field(values.shape[1:], values.dtype.name)) for name, values in batch.items())
         # Convolution must know of a single image when it is traced, to keep clear of oneDNN's slowest code.
-        convolves = any(node.layer.type == "Convolution" for node in self._graph(labelled).nodes)
+        convolves = any(node.layer.type == "Convolution" for node in self.graph(labelled).nodes)
         size = 1 if convolves and len(next(iter(batch.values()))) == 1 else None
         traced = self._traced(fields, size, tuple(blobs), labelled, as_is, mirrored is not None)
-        needed = {name: weights[name] for name in self._graph(labelled).parameters}
+        needed = {name: weights[name] for name in self.graph(labelled).parameters}
         with explaining_plugins():
             found = traced(needed, batch, np.zeros(0, bool) if mirrored is None else mirrored)
         return Outputs(*({name: values.numpy() for name, values in each.items()} for each in found))
 
-    def _graph(self, labelled: bool) -> Graph:
+    def graph(self, labelled: bool) -> Graph:
         return self._network.test if labelled else self._network.deploy
 
     def _trace(
@@ -113,7 +115,7 @@ class Scorer:
         as_is: bool,
         mirrors: bool,
     ) -> Any:
-        graph, parameters, preprocessing = self._graph(labelled), self._network.parameters, self._preprocessing
+        graph, parameters, preprocessing = self.graph(labelled), self._network.parameters, self._preprocessing
         shapes = {name: field.shape for name, field in fields}
         data = input_among(shapes)
         if not as_is:
@@ -155,7 +157,7 @@ class Scorer:
     ) -> ScoredSplit:
         """Each sample exactly once, whatever the batch size. With `devices`, every worker calls this for its share."""
         labelled = labelled and set(self._network.test.inputs) <= set(split.fields)
-        tensors = {name: tf.convert_to_tensor(weights[name]) for name in self._graph(labelled).parameters}
+        tensors = {name: tf.convert_to_tensor(weights[name]) for name in self.graph(labelled).parameters}
         starts = range(0, len(split), batch_size)
         own = starts[devices.cluster.index :: devices.cluster.workers] if devices else starts
 
@@ -177,8 +179,10 @@ class Scorer:
         if devices:
             counts = {name: devices.total(counts[name]) for name in sorted(counts)}
         metrics = self._conclude(task, counts) if labelled else {}
-        kept, outputs = (_joined(kept_scores), _joined(kept_labels)), _means(self._graph(labelled), counts)
-        return ScoredSplit(split.names, metrics, *kept, lambda at: split.take(at)["data"], outputs)
+        all_scores, all_labels = _joined(kept_scores), _joined(kept_labels)
+        if all_scores is not None and all_labels is not None:
+            metrics |= task.measure_ranking(all_scores, all_labels)
+        return ScoredSplit(split.names, metrics, all_scores, all_labels, outputs=_means(self.graph(labelled), counts))
 
     def shares(
         self, weights: Mapping[str, Tensor], task: Task, split: Dataset, batch_size: int, parts: np.ndarray

@@ -44,17 +44,25 @@ def costs_of(network: Network) -> list[Cost]:
     return [costs[key] for key in dict.fromkeys([*network.source.layers, *costs])]
 
 
-def _costs(network: Network, graph: Graph) -> Iterator[Cost]:
+def receptive_fields(graph: Graph) -> dict[Blob, Window | None]:
+    """Of each blob that comes from an image. None is the whole image."""
     images = (blob for node in graph.nodes for blob in node.inputs if blob.maker is None and len(blob.shape) == 4)
     fields: dict[Blob, Window | None] = dict.fromkeys(images, Window())
     for node in graph.nodes:
         read = [
             blob for blob in node.inputs[: 1 if node.layer.type in _SECOND_GIVES_A_SIZE else None] if blob in fields
         ]
-        field = ""
         if read and node.outputs and not isinstance(node.layer, ScoringLayer):
-            window = _seen(node, {blob: fields[blob] for blob in read})
-            fields |= dict.fromkeys(node.outputs, window)
+            fields |= dict.fromkeys(node.outputs, _seen(node, {blob: fields[blob] for blob in read}))
+    return fields
+
+
+def _costs(network: Network, graph: Graph) -> Iterator[Cost]:
+    fields = receptive_fields(graph)
+    for node in graph.nodes:
+        field = ""
+        if node.outputs and node.outputs[0] in fields:
+            window = fields[node.outputs[0]]
             field = shown(tuple(map(math.ceil, window.size))) if window else "all"
         count = node.layer.multiply_adds([blob.shape for blob in node.inputs])
         yield Cost(node, network.own_parameters(node), count, field, node.inputs)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from orchestrator.network.graph import Blob, Graph, Node
+from orchestrator.network.graph import Blob, Graph, Node, needed_for
 from orchestrator.network.layer import Call, Result, Tally
 from orchestrator.network.layers.batch_norm import BatchNorm
 from orchestrator.network.layers.convolution import Convolution
@@ -107,20 +107,24 @@ class Pass:
 
     def with_inputs(self, inputs: Mapping[str, Tensor]) -> "Pass":
         """With other values for some of the inputs. Only the layers that depend on those are computed again."""
-        changed = {blob for blob in self._values if blob.maker is None and blob.name in inputs}
-        other = copy.copy(self)
+        given = (blob for blob in self._values if blob.maker is None and blob.name in inputs)
+        return self.with_values({blob: inputs[blob.name] for blob in given})
+
+    def with_values(self, values: Mapping[Blob, Tensor]) -> "Pass":
+        """The same for any blobs. The layers that lead to one of them stay as they are."""
+        changed, other = set(values), copy.copy(self)
+        before = {node.key for node in needed_for(values, self._graph.nodes)}
         vars(other).pop("tallies", None)
-        other._values = self._values | {blob: inputs[blob.name] for blob in changed}
-        other._tallies = dict(self._tallies)
+        other._values, other._tallies = self._values | dict(values), dict(self._tallies)
         for node in self._graph.nodes:
-            if node.outputs and changed.intersection(node.inputs):
+            if node.outputs and node.key not in before and changed.intersection(node.inputs):
                 changed.update(node.outputs)
                 other._keep(node, node.layer.forward(other._call(node)))
         return other
 
     def blob(self, name: str) -> Tensor:
         """float32, in Caffe's order."""
-        return to_caffe(tf.cast(self._value(self._graph.blobs[name]), tf.float32))
+        return to_caffe(tf.cast(self.value(self._graph.blobs[name]), tf.float32))
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:
@@ -135,7 +139,8 @@ class Pass:
             return Tally(total * samples, samples)
         return Tally(total, samples / self._graph.batch_size)
 
-    def _value(self, blob: Blob) -> Tensor:
+    def value(self, blob: Blob) -> Tensor:
+        """As it runs."""
         if blob not in self._values:  # It lies inside a fusion, and is only computed for whoever asks.
             node = next(node for node in self._graph.nodes if blob in node.outputs)
             self._keep(node, node.layer.forward(self._call(node)))
@@ -143,7 +148,7 @@ class Pass:
 
     def _call(self, node: Node, weights: list[Tensor] | None = None) -> Call:
         layer = node.layer
-        inputs = [self._value(blob) for blob in node.inputs]
+        inputs = [self.value(blob) for blob in node.inputs]
         flows = layer.propagate_down * len(inputs) if len(layer.propagate_down) == 1 else layer.propagate_down
         inputs = [tensor if flow else tf.stop_gradient(tensor) for tensor, flow in zip(inputs, flows, strict=True)]
         weights = weights or self._read(node)

@@ -1,13 +1,13 @@
 """A run in words: what will be trained on what, what looks doubtful, its figures, and what to type next."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from os import PathLike, fspath
 from typing import Any
 
 from rich.filesize import decimal
 
-from orchestrator.errors import Finding, counted, listing
+from orchestrator.errors import Finding, counted, listing, rounded
 from orchestrator.options import shown
 from orchestrator.pipeline.estimates import memory_bytes, value_count
 from orchestrator.pipeline.input_scale import input_notes
@@ -24,7 +24,6 @@ _NAMES_SHOWN = 10
 _FILES_SHOWN = 3
 _MEMORY_SHARE = 0.8
 """TensorFlow and the system need the rest."""
-_HARMLESS = ("renumbered", "sorted")
 
 
 def _pairs(settings: Mapping[str, Any]) -> str:
@@ -90,11 +89,11 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
         observer.note(note)
 
 
-def tell_findings(findings: Iterable[Finding], observer: Observer) -> None:
+def tell_findings(findings: Iterable[Finding], notes: Collection[str], observer: Observer) -> None:
     for finding in findings:
         more = ", ..." if max(finding.count, len(finding.files)) > _FILES_SHOWN else ""
         files = f" ({', '.join(finding.files[:_FILES_SHOWN])}{more})" if finding.unnamed_files else ""
-        tell = observer.note_once if finding.kind in _HARMLESS else observer.warn
+        tell = observer.note_once if finding.kind in notes else observer.warn
         tell(f"{finding.kind}: {finding.message}{files}")
 
 
@@ -120,7 +119,7 @@ def doubts(plan: Plan) -> Iterator[str]:
 
 def tell_result(summary: Summary, observer: Observer) -> None:
     held_out = {name: value for name, value in summary.metrics.items() if not name.startswith("train/")}
-    figures = ", ".join(f"{name} {value:.4g}" for name, value in (held_out or summary.metrics).items())
+    figures = ", ".join(f"{name} {rounded(value)}" for name, value in (held_out or summary.metrics).items())
     reason = f" ({summary.reason})" if summary.reason else ""
     after = f"After {summary.iterations:,} iteration{'s' * (summary.iterations != 1)}{reason}"
     if summary.final_iteration != summary.iterations:
@@ -128,11 +127,13 @@ def tell_result(summary: Summary, observer: Observer) -> None:
     observer.note(f"{after}: {figures}")
     is_best = summary.final_iteration == summary.best_iteration
     if not is_best and summary.best_value not in (None, summary.metrics.get(summary.monitor or "")):
-        best = f"{summary.monitor} {summary.best_value:.4g} at iteration {summary.best_iteration:,}"
+        best = f"{summary.monitor} {rounded(summary.best_value or 0)} at iteration {summary.best_iteration:,}"
         observer.note(f"Best: {best}; `--snapshot best` uses those weights")
 
 
 def tell_next_steps(summary: Summary, store: Store, observer: Observer, plugins: Iterable[PathLike[str]] = ()) -> None:
+    for verdict in summary.verdicts:
+        observer.note(verdict)
     if "evaluate" in summary.stages:
         observer.note(f"Report: {summary.stages['evaluate'].path}/report.html")
     if summary.run_id:

@@ -11,6 +11,7 @@ from orchestrator.inference.deployed import Deployed
 from orchestrator.inference.model import Model
 from orchestrator.inference.scoring import Scorer
 from orchestrator.options import shown
+from orchestrator.pipeline.explaining import explained
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.outputs import REPORT
@@ -40,7 +41,7 @@ def score_data(model: Model, path: Path, settings: Settings, observer: Observer)
         classes, truth = len(deployed.task.labels.names), result.truth[:]
         if strays := int(((truth < 0) | (truth >= classes)).sum()):
             observer.warn(f"The model's labels are 0 to {classes - 1}; {counted(strays, 'sample')} here had another.")
-    return result
+    return explained(result, model, dataset, scorer, dataset)
 
 
 def require_fields(model: Model, fields: Mapping[str, Field], path: Path) -> None:

@@ -19,9 +19,8 @@ from orchestrator.data.scan import SAMPLES, Scan, saved_parts
 from orchestrator.data.split import Split, content_ids
 from orchestrator.errors import Finding, InputError, counted
 from orchestrator.formats.decoders import quiet_decoders
-from orchestrator.formats.images import ImageReading
+from orchestrator.formats.images import LUMA_OF_BGR, ImageReading
 from orchestrator.inference.model import DESCRIPTION
-from orchestrator.transforms.augmentation import LUMA_OF_BGR
 from orchestrator.workspace.cache import has_its_content, is_whole
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import RunIndex, all_records, run_id

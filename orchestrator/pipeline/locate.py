@@ -14,7 +14,7 @@ from orchestrator.workspace.cache import is_whole
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import UnknownRun, find_run, pipeline_name, run_id
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import RunRecord, weights_hash
+from orchestrator.workspace.records import RunRecord, read_review, weights_hash
 from orchestrator.workspace.snapshots import choose_snapshot, list_snapshots, read_snapshot
 
 
@@ -94,4 +94,5 @@ def _model_of(record: RunRecord, workspace: Workspace, snapshot: str | int | Non
     owned = [iteration for iteration in stored if iteration <= (record.iterations or record.max_iter)]
     iteration = choose_snapshot(final if snapshot is None else snapshot, owned, record.best_iteration, run)
     observer.note(f"Using {run}, at iteration {iteration}.")
-    return Model.load(record.folder(workspace), read_snapshot(stored[iteration]).weights)
+    model = Model.load(record.folder(workspace), read_snapshot(stored[iteration]).weights)
+    return model.with_thresholds(read_review(workspace.stage("evaluate", record.stages.get("evaluate", ""))).thresholds)

@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.config.document import Document
 from orchestrator.config.schema import Pipeline
-from orchestrator.data.audit import merged
+from orchestrator.data.findings import merged, needing_no_action, ranked
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.mean import given_mean
 from orchestrator.data.scan import Scan, scan
@@ -58,6 +58,10 @@ class Plan:
     range_test: RangeTest | None = None
     """Under `base_lr: auto`, once it has run. The schedule, and so the train folder, then have its rate."""
     trained: FinalWeights | None = None
+    deep_findings: tuple[Finding, ...] = ()
+    """Of the audit stage, and after scoring also of the network's own predictions."""
+    title: str = ""
+    """The run's name, once it has been placed among the others."""
 
     def key(self, stage: str) -> str:
         return self.data_keys.get(stage) or stage_table()[stage].key(self)
@@ -78,9 +82,16 @@ class Plan:
 
     @functools.cached_property
     def findings(self) -> tuple[Finding, ...]:
+        """The costliest first."""
         folder = self.folder("convert")
         inherited = inherited_leaks(self.workspace, self.start.runs.values(), self.scan, folder)
-        return tuple(merged([*self.data_findings, *decoded_leaks(self.scan, folder), *inherited]))
+        found = [*self.data_findings, *decoded_leaks(self.scan, folder), *inherited, *self.deep_findings]
+        return tuple(ranked(merged(found), self.notes))
+
+    @property
+    def notes(self) -> frozenset[str]:
+        """The kinds of finding that call for no action."""
+        return needing_no_action(shuffles=self.pipeline.solver.shuffle or self.pipeline.solver.balance)
 
     @property
     def name(self) -> str:

@@ -34,6 +34,8 @@ from orchestrator.workspace.standings import VALIDATION_TAG
 
 _AFTER_TRAINING = ("keep_snapshots", "final_weights")
 """The solver's keys that hold for a training that is already done."""
+_MOST_ADVICE = 20
+"""In lines."""
 _LIBRARIES = ("orchestrator", "tensorflow", "numpy", "opencv-python-headless", "mlflow")
 
 
@@ -59,7 +61,8 @@ def place_run(plan: Plan, trial: Trial | None, attempt: str | None = None) -> tu
     else:
         training = content_key(plan.train_key, attempt) if sharing or plan.train_folder.exists() else None
         key = content_key(first, attempt) if own else fresh
-    return replace(plan, other_training=training), key
+    named = trial.title or trial.name if trial else plan.run_name or _name_from_overrides(plan)
+    return replace(plan, other_training=training, title=next((run.name for run in own if run.key == key), named)), key
 
 
 def used_by(plan: Plan) -> set[str]:
@@ -79,7 +82,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
             key=key,
             pipeline=plan.name,
             experiment=plan.experiment,
-            name=trial.title or trial.name if trial else plan.run_name or _name_from_overrides(plan),
+            name=plan.title,
             tags=provenance(plan),
             monitor=plan.monitor,
             maximise=plan.maximise,
@@ -154,6 +157,7 @@ def _continued_from(plan: Plan, observer: Observer) -> str | None:
 def at_work(record: RunRecord, workspace: Workspace, *, trains: bool) -> Iterator[None]:
     """Marks the record as running, and then with how the block ended. A new report does not move its end."""
     record.status, record.reason, record.ended = "running", None, None if trains else record.ended
+    record.advice = []
     record.save(workspace)
     try:
         yield
@@ -162,7 +166,8 @@ def at_work(record: RunRecord, workspace: Workspace, *, trains: bool) -> Iterato
         record.status, record.reason = "killed", "interrupted"
         raise
     except Exception as error:
-        record.status, record.reason = "failed", str(error).partition("\n")[0] or type(error).__name__
+        reason, *advice = map(str.strip, str(error).splitlines() or [""])
+        record.status, record.reason, record.advice = "failed", reason or type(error).__name__, advice[:_MOST_ADVICE]
         raise
     finally:
         record.ended = record.ended or time.time()

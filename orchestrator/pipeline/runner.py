@@ -118,7 +118,8 @@ class _Run:
 
     def _adopt(self, plan: Plan) -> None:
         self._plan, summary = plan, self._summary
-        tell_findings((finding for finding in plan.findings if finding not in summary.findings), self._observer)
+        if not (self._trial and plan.trained):  # What each trial's own predictions add is left to its report.
+            tell_findings((each for each in plan.findings if each not in summary.findings), plan.notes, self._observer)
         summary.classes, summary.findings = list(plan.labels.names), list(plan.findings)
         summary.samples = {"train": 0, "val": 0, **plan.counts, "skipped": plan.skipped}
         summary.base_lr = as_number(plan.schedule.solver.base_lr)
@@ -199,6 +200,8 @@ class _Run:
             record.stages[stage.name] = self._plan.key(stage.name)
             self._run(stage)
         record.metrics |= self._summary.metrics
+        record.verdicts = self._summary.verdicts or record.verdicts
+        record.warnings = {each.kind: each.count for each in self._plan.findings if each.kind not in self._plan.notes}
 
     def _end_pruned(self, record: RunRecord, iteration: int) -> None:
         summary, folder = self._summary, self._plan.train_folder
@@ -212,7 +215,8 @@ class _Run:
         plan, observer, name, began = self._plan, self._observer, stage.name, time.perf_counter()
         force = self._options.forces(name) and Cluster.from_environment().is_chief
         pruner = self._trial.pruner if self._trial else None
-        cached = stage.run(plan, Context(observer, self._options.device, force, self._key, pruner, self._handed_on))
+        context = Context(observer, self._options.device, force, self._key, pruner, self._handed_on, bool(self._trial))
+        cached = stage.run(plan, context)
         seconds = round(time.perf_counter() - began, 3)
         self._summary.stages[name] = StageSummary(cached=cached, seconds=seconds, path=str(plan.folder(name)))
         if not (cached and self._trial):

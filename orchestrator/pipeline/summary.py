@@ -76,6 +76,9 @@ class Summary(BaseModel):
     best_value: float | None = None
     stages: dict[str, StageSummary] = {}
     findings: list[Finding] = []
+    """The costliest first."""
+    verdicts: list[str] = []
+    """Those at the top of the report."""
 
     @functools.cached_property
     def events(self) -> list[Event]:

@@ -9,6 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib import ticker
 
+COLOURS = {
+    "first": "#2f6fde",
+    "second": "#e8710a",
+    "third": "#1e9e5a",
+    "fourth": "#a070e0",
+    "fifth": "#b3a912",
+    "sixth": "#12a5b8",
+}
+"""The looks that tell lines apart, as chart.css has them on a light page."""
 _MARGIN = 4
 _BELOW_THE_SCALE = 105
 _FAR_OUTSIDE = 900
@@ -27,6 +36,8 @@ class AxisScale:
     log: bool = False
     marked: Sequence[tuple[float, str]] = ()
     """Its ticks, unless they are to be round numbers."""
+    whole: bool = False
+    percent: bool = False
 
     @classmethod
     def around(cls, values: Iterable[float], log: bool | None = None) -> "AxisScale":
@@ -37,6 +48,11 @@ class AxisScale:
             room = abs(high) / 50 or 1
             return cls(low - room, high + room)
         return cls(low, high, low > 0 and (high >= _DECADES * low if log is None else log))
+
+    @classmethod
+    def of_shares(cls, values: Iterable[float]) -> "AxisScale":
+        around = cls.around(values, log=False)
+        return cls(max(0, around.low), around.high if around.low > 1 else min(1, around.high) or 1, percent=True)
 
     @classmethod
     def of_names(cls, names: Sequence[str]) -> "AxisScale":
@@ -58,7 +74,15 @@ class AxisScale:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        return [(self.at(value), label) for value, label in self.marked or self._round_numbers()]
+        return [(self.at(value), label) for value, label in self.labelled]
+
+    @property
+    def labelled(self) -> Sequence[tuple[float, str]]:
+        return self.marked or self._round_numbers()
+
+    @property
+    def longest_label(self) -> int:
+        return max((len(label) for _, label in self.labelled), default=0)
 
     @property
     def is_crowded(self) -> bool:
@@ -67,22 +91,27 @@ class AxisScale:
         return 100 * max(needed, default=0) > _CHARACTERS_ACROSS
 
     def _round_numbers(self) -> list[tuple[float, str]]:
-        locator: ticker.Locator = ticker.MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10], min_n_ticks=3)
+        most = _MOST_TICKS - 1 if max(-self.low, self.high) < 1e5 else 3  # Long numbers need room.
+        locator: ticker.Locator = ticker.MaxNLocator(
+            most, steps=[1, 2, 5, 10], integer=self.whole, min_n_ticks=3 - self.whole
+        )
         if self.log and self.high >= 10 * self.low:
             locator = ticker.LogLocator(subs=(1, 3) if self.high < 300 * self.low else (1,), numticks=_MOST_TICKS)
         slack = 1e-9 * (self.low if self.log else self.high - self.low)
         values = [x for x in locator.tick_values(self.low, self.high) if self.low - slack <= x <= self.high + slack]
-        return [(x, f"{x:.10g}" if x == 0 or 1e-4 <= abs(x) < 1e6 else _scientific(x)) for x in values]
+        return [(x, f"{100 * x:.8g}%" if self.percent else _label(x)) for x in values]
 
 
-def _scientific(value: float) -> str:
+def _label(value: float) -> str:
+    if value == 0 or 1e-4 <= abs(value) < 1e10:
+        return f"{value + 0:,.10g}"
     return np.format_float_scientific(value, precision=8, trim="-", exp_digits=1).replace("+", "")
 
 
 class Line(NamedTuple):
     points: Sequence[tuple[float, float]]
     look: str
-    """Classes of sweep.css."""
+    """Classes of chart.css."""
     tip: str = ""
 
 
@@ -104,6 +133,8 @@ class Chart:
     dots: list[Dot] = field(default_factory=list)
     """Later ones lie on top."""
     note: str = ""
+    legend: dict[str, str] = field(default_factory=dict)
+    """What each look stands for."""
 
     def path(self, line: Line) -> str:
         return " ".join(f"{self.x.at(x):g},{100 - self.y.at(y):.4g}" for x, y in line.points)

@@ -1,17 +1,15 @@
-"""The report's charts, as PNG."""
+"""Charts as PNG: for the files beside the report, for a notebook, and where a page would be too large."""
 
 import io
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from typing import Any, ParamSpec
 
 import numpy as np
 
-from orchestrator.report.curves import Curve
-from orchestrator.tasks.section import Confusions, PerTarget
-from orchestrator.tasks.task import Metric
-from orchestrator.training.range_test import ITERATIONS, RangeTest
+from orchestrator.report.chart import COLOURS, Chart
+from orchestrator.tasks.section import Confusions
 
 logging.getLogger("matplotlib").setLevel(logging.ERROR)  # On its first import it announces its font cache.
 
@@ -19,7 +17,7 @@ import matplotlib.style  # noqa: E402
 from matplotlib import font_manager, ticker  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
 
-_COLOURS = {"train": "#2f6fde", "val": "#e8710a"}
+_COLOURS = COLOURS | {"point": COLOURS["first"], "diverged": "#c5221f"}
 _GREY = "#6b7280"
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A class may be called $5.
@@ -38,7 +36,7 @@ _STYLE: dict[Any, Any] = {
 }
 _LONGEST_NAME = 18
 _MOST_NAMED = 30
-_MOST_POINTS = 3000
+_IN_A_ROW = 3
 _Arguments = ParamSpec("_Arguments")
 
 
@@ -58,79 +56,39 @@ def _glyphs() -> frozenset[int]:
     return frozenset(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
 
 
-def drawable(names: Sequence[str]) -> list[str]:
+def drawable(names: Sequence[str], longest: int = _LONGEST_NAME) -> list[str]:
     """Names as a chart can show them. One that its font lacks, such as Chinese, gives way to its position."""
-    short = (name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names)
+    short = (name if len(name) <= longest else name[: longest - 1] + "…" for name in names)
     return [name if _glyphs().issuperset(map(ord, name)) else f"#{index}" for index, name in enumerate(short)]
 
 
 @_png
-def convergence(curves: Mapping[str, Curve], quality: str, metric: Metric, best_iteration: int | None) -> Figure:
-    """`quality` names the metric that is drawn beside the loss."""
-    panels = [("Loss", ["train/loss", "val/loss"])]
-    if {f"train/{quality}", f"val/{quality}"} & set(curves):
-        panels.append((metric.title, [f"train/{quality}", f"val/{quality}"]))
-    widths = [3] * len(panels)
-    if "lr" in curves:
-        panels.append(("Learning rate", ["lr"]))
-        widths.append(2)
-    figure = Figure(figsize=(10.5, 3.3), layout="constrained")
-    for axes, (title, names) in zip(
-        figure.subplots(1, len(panels), squeeze=False, width_ratios=widths)[0], panels, strict=True
-    ):
-        shown = {name: curves[name] for name in names if name in curves}
-        for name, curve in shown.items():
-            _draw_curve(axes, name, curve)
-        axes.set(title=title, xlabel="iteration")
+def side_by_side(charts: Sequence[Chart]) -> Figure:
+    columns = min(_IN_A_ROW, len(charts))
+    rows = -(-len(charts) // columns)
+    figure = Figure(figsize=(max(5.5, 3.5 * columns), 3.3 * rows), layout="constrained")
+    for place, (chart, title) in enumerate(zip(charts, drawable([each.title for each in charts], 44), strict=True), 1):
+        axes = figure.add_subplot(rows, columns, place, title=title, xlabel=chart.x_title)
+        for line in filter(lambda line: line.points, chart.lines):
+            look, *more = line.look.split()
+            style = {"alpha": 0.25, "linewidth": 0.8} if more else {"label": chart.legend.get(look)}
+            dashes = ":" if look == "guide" else "-"
+            axes.plot(*zip(*line.points, strict=True), dashes, color=_COLOURS.get(look, _GREY), **style)
+        for look in dict.fromkeys(dot.look for dot in chart.dots):
+            x, y = zip(*((dot.x, dot.y) for dot in chart.dots if dot.look == look), strict=True)
+            sign, size = ("x", 6) if look == "diverged" else ("o", 3)
+            axes.plot(
+                x, y, sign, color=_COLOURS.get(look, _GREY), markersize=size, alpha=0.45 if look == "point" else 1
+            )
+        for name, scale in (("x", chart.x), ("y", chart.y)):
+            values, labels = [value for value, _ in scale.labelled], [label for _, label in scale.labelled]
+            axes.set(**{f"{name}scale": "log" if scale.log else "linear"})
+            getattr(axes, f"set_{name}ticks")(values, labels, rotation=30 * (name == "x" and scale.is_crowded))
+        axes.minorticks_off()
         axes.grid(True)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(4 if names == ["lr"] else 6, integer=True, steps=[1, 2, 5, 10]))
-        values = np.concatenate([curve.values for curve in shown.values()] or [np.ones(1)])
-        if title == metric.title and metric.is_share:
-            axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-        elif title == "Loss" and values.min() > 0 and values.max() > 30 * values.min():
-            axes.set_yscale("log")
-            if values.max() < 1000 * values.min():
-                axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter(ticker.NullFormatter())
-        if shown and names != ["lr"]:
-            if best_iteration is not None:
-                axes.axvline(best_iteration, color=_GREY, linestyle=":", linewidth=1, label="best")
-            axes.legend(loc="lower right" if title == metric.title and metric.rises else "upper right")
+        if chart.legend:
+            axes.legend()
     return figure
-
-
-@_png
-def range_test(test: RangeTest) -> Figure:
-    figure = Figure(figsize=(10.5, 2.8), layout="constrained")
-    axes = figure.subplots()
-    axes.set(title=f"Mean training loss of the first {ITERATIONS} iterations", xlabel="learning rate", xscale="log")
-    rates, losses = np.array(test.tried, float).T
-    axes.plot(rates, losses, color=_COLOURS["train"], marker="o", markersize=4, label="tried")
-    if len(blown := rates[np.isnan(losses)]):
-        at_the_top: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
-        axes.plot(blown, np.ones_like(blown), "x", color="#c5221f", label="blew up", **at_the_top)
-    axes.axhline(test.untrained or 0, color=_GREY, linestyle=":", linewidth=1, label="without updates")
-    axes.axvline(test.rate, color=_COLOURS["val"], label=f"chosen: {test.rate:g}")
-    marked = sorted({*rates, test.rate})
-    axes.set_xticks(marked, [f"{rate:g}" for rate in marked])
-    axes.set_xlim(marked[0] / 1.5, marked[-1] * 1.5)
-    axes.margins(y=0.15)
-    axes.minorticks_off()
-    axes.grid(True)
-    figure.legend(loc="outside right center")
-    return figure
-
-
-def _draw_curve(axes: Any, name: str, curve: Curve) -> None:
-    split = name.partition("/")[0]
-    colour = _COLOURS.get(split, _GREY)
-    if split == "train" and len(curve.values) >= 50:
-        axes.plot(curve.iterations, curve.values, color=colour, alpha=0.2, linewidth=0.8)
-        axes.plot(curve.iterations, curve.smoothed(), color=colour, label=split)
-    else:
-        dotted = len(curve.values) == 1 or (split == "val" and len(curve.values) <= 40)
-        axes.plot(curve.iterations, curve.values, color=colour, label=split, marker="o" * dotted, markersize=3)
 
 
 @_png
@@ -171,22 +129,4 @@ def confusion(confusions: Confusions, names: Sequence[str]) -> Figure:
     for row, column, count, share in zip(confusions.true, confusions.predicted, confusions.count, shares, strict=True):
         colour = "white" if share > 0.5 else "black"
         axes.text(column, row, count, ha="center", va="center", color=colour, size=min(10, 110 / size), in_layout=False)
-    return figure
-
-
-@_png
-def predicted_against_true(targets: PerTarget) -> Figure:
-    names = drawable(targets.names[:8])
-    columns = min(4, len(names))
-    rows = -(-len(names) // columns)
-    side = 2.6 if columns > 2 else 3.8
-    figure = Figure(figsize=(side * columns, side * rows), layout="constrained")
-    for target, name in enumerate(names):
-        known = np.flatnonzero(~np.isnan(targets.truth[:, target]))
-        known = np.random.default_rng(0).choice(known, min(len(known), _MOST_POINTS), replace=False)
-        true, predicted = targets.truth[known, target], targets.predicted[known, target]
-        axes = figure.add_subplot(rows, columns, target + 1, title=name, xlabel="true", ylabel="predicted")
-        axes.scatter(true, predicted, s=9, alpha=0.45, linewidths=0, color=_COLOURS["train"])
-        if len(known):
-            axes.plot(*[[true.min(), true.max()]] * 2, color=_GREY, linewidth=1)
     return figure

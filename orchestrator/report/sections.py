@@ -1,16 +1,21 @@
 """A task's section on one split, with the charts, tables and pictures that the page shows of it."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.report import pictures, plots
-from orchestrator.tasks.section import Confusions, PerClass, ScoredSplit, Section
+from orchestrator.data.deep_audit import Exhibit
+from orchestrator.report import charts, pictures, plots
+from orchestrator.tasks.section import Confusions, Example, PerClass, ScoredSplit, Section
 
 MOST_CLASSES = 20
 """In a matrix, or in a table that is not folded away."""
 _MOST_PAIRS = 10
+_MOST_HEAT_MAPS = 8
+"""Each costs a pass through the whole network, even where its features were kept."""
 _TITLES = {"val": "Validation", "test": "Test"}
 
 
@@ -22,20 +27,55 @@ class Matrix:
     """Of all the samples of each row's class."""
 
 
+class Card(NamedTuple):
+    """One entry of a gallery."""
+
+    title: str
+    remark: str
+    true: str
+    names: list[str]
+    pictures: list[bytes]
+
+    @property
+    def width(self) -> int:
+        return len(self.pictures)
+
+
 class SplitView:
     def __init__(self, name: str, split: ScoredSplit, section: Section, class_counts: Sequence[int] | None) -> None:
         self.name, self.title, self.split, self.section = name, _TITLES.get(name, name), split, section
         classes, confusions, targets = section.classes, section.confusions, section.targets
         self.classes = _class_rows(classes, class_counts) if classes else []
-        self.charts: dict[str, bytes] = {}
-        """By the start of their files' names."""
+        self.confusion = plots.confusion(confusions, classes.names) if classes and confusions else None
         if classes and confusions:
-            self.charts["confusion"] = plots.confusion(confusions, classes.names)
             self.matrix, self.pairs = _matrix(confusions, classes), _pairs(confusions, classes)
-        if targets:
-            self.charts["scatter"] = plots.predicted_against_true(targets)
-        shown = np.array([example.sample for example in section.examples])
-        self.pictures = pictures.thumbnails(split.pixels(shown)) if split.pixels and len(shown) else None
+        self.scatter = charts.predicted_against_true(targets) if targets else []
+        self.parts = [(part, list(map(charts.of_plot, part.plots))) for part in section.parts]
+        self.gallery = _gallery(split, section.examples)
+
+
+def cards_of(exhibits: Sequence[Exhibit]) -> list[Card]:
+    return [
+        Card(
+            each.title,
+            each.remark,
+            "",
+            each.names,
+            [small for data in each.data for small in pictures.thumbnails(data)],
+        )
+        for each in exhibits
+    ]
+
+
+def _gallery(split: ScoredSplit, examples: Sequence[Example]) -> list[Card]:
+    shown = np.array([example.sample for example in examples])
+    pixels = list(split.pixels(shown)) if split.pixels and examples else []
+    heat = split.heat(shown[:_MOST_HEAT_MAPS]) if split.heat and examples else []
+    small = list(itertools.starmap(pictures.thumbnails, itertools.zip_longest(pixels, heat))) or [[]] * len(examples)
+    return [
+        Card(example.predicted, example.remark, example.true, [split.names[example.sample]], own)
+        for example, own in zip(examples, small, strict=True)
+    ]
 
 
 def _class_rows(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orchestrator.errors import rounded
 from orchestrator.report.chart import AxisScale, Chart, Dot, Line
 from orchestrator.report.curves import Curve
 from orchestrator.report.sweep_data import Progress, SettingView, SweepReport, SweptKey, TrialView
@@ -123,7 +124,7 @@ def against(report: SweepReport, key: SweptKey) -> Chart:
             look, best_at[place(text)] = "first best" if setting.is_best else "setting", mean
             if setting.deviation:
                 chart.lines.append(Line([(at, mean - setting.deviation), (at, mean + setting.deviation)], "spread"))
-            chart.dots.append(Dot(at, mean, look, f"{setting.name}: {mean:.4g}" * (tips or setting.is_best)))
+            chart.dots.append(Dot(at, mean, look, f"{setting.name}: {rounded(mean)}" * (tips or setting.is_best)))
     if not key.searched and len(key.numbers) == len(key.labels) and report.best:
         chart.lines.insert(0, Line(sorted(best_at.items()), "ridge"))
     return chart
@@ -143,7 +144,7 @@ def over_repeats(report: SweepReport, setting: SettingView, key: SweptKey) -> Ch
 
 
 def _dot(at: float, trial: TrialView, finished: str, tip: bool) -> Dot:
-    said = trial.outcome if trial.score is None else f"{trial.score:.4g}"
+    said = trial.outcome if trial.score is None else rounded(trial.score)
     return Dot(
         at, trial.score, finished if trial.outcome == "finished" else trial.outcome, f"{trial.name}: {said}" * tip
     )

@@ -9,6 +9,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from orchestrator.errors import rounded
+from orchestrator.formats.extras import JPEG_START
+
 
 @functools.cache
 def template(name: str) -> jinja2.Template:
@@ -23,16 +26,19 @@ def template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _embedded(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
+def _embedded(picture: bytes) -> str:
+    return (
+        f"data:image/{'jpeg' if picture.startswith(JPEG_START) else 'png'};base64,{base64.b64encode(picture).decode()}"
+    )
 
 
-def _shown(number: Any, form: str = ",") -> str:
-    return "–" if number is None or math.isnan(number) else format(number, form)
+def _shown(number: Any, form: str | None = ",") -> str:
+    """Without a `form`, to four digits."""
+    return "–" if number is None or math.isnan(number) else format(number, form) if form else rounded(number)
 
 
 def _figure(number: float) -> str:
-    return f"{number:.4f}" if number == 0 or 0.001 <= abs(number) < 10 else f"{number:.4g}"
+    return f"{number:.4f}" if number == 0 or 0.001 <= abs(number) < 10 else rounded(number)
 
 
 def _with_code(text: str) -> Markup:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from orchestrator.errors import rounded
 from orchestrator.report.curves import Curve
 from orchestrator.tasks.section import Section, Verdict
 
@@ -36,7 +37,9 @@ def _not_learning(curves: Curves, validation: Section) -> Verdict | None:
     loss = curves["train/loss"]
     if not validation.is_compared:
         flat = len(loss.values) > 1 and loss.recent > loss.values[0] - 0.03 * abs(loss.values[0])
-        evidence = f"The training loss went from {loss.values[0]:.3g} to {loss.recent:.3g}." if flat else None
+        evidence = (
+            f"The training loss went from {rounded(loss.values[0], 3)} to {rounded(loss.recent, 3)}." if flat else None
+        )
     else:
         evidence = validation.like_guessing
     if evidence is None:
@@ -62,8 +65,8 @@ def _overfitting(curves: Curves, validation: Section, final_iteration: int | Non
         rose = last - lowest > max(0.15 * abs(lowest), 0.02 * abs(train.values[0]))
         if rose and train.recent < min(train.around(turn), last):
             evidence = (
-                f"The validation loss was lowest at iteration {turn:,} ({lowest:.3g}) and has risen to {last:.3g}, "
-                "while the training loss went on falling."
+                f"The validation loss was lowest at iteration {turn:,} ({rounded(lowest, 3)}) and has risen to "
+                f"{rounded(last, 3)}, while the training loss went on falling."
             )
             if final_iteration is not None:
                 advice = f"The model has the best weights, of iteration {final_iteration:,}, and not the last. "
@@ -92,7 +95,7 @@ def _still_improving(curves: Curves) -> Verdict | None:
     before, now = loss.around(earlier[-1]), loss.recent
     if before - now <= max(0.05 * abs(before), 0.002 * abs(curves["train/loss"].values[0])):
         return None
-    evidence = f"The {name} has fallen from {before:.3g} to {now:.3g} since iteration {earlier[-1]:,}."
+    evidence = f"The {name} has fallen from {rounded(before, 3)} to {rounded(now, 3)} since iteration {earlier[-1]:,}."
     return Verdict("note", "Still improving", evidence, "Raise `solver.max_iter` or `solver.epochs`.")
 
 
@@ -100,7 +103,7 @@ def _settled(curves: Curves, validation: Section) -> Verdict:
     name, loss = _watched(curves)
     if len(loss.values) < 2:
         return Verdict("note", "Too short to judge", "The loss was measured only once.", "Train for longer.")
-    evidence = f"The {name} has stopped falling, at {loss.recent:.3g}."
+    evidence = f"The {name} has stopped falling, at {rounded(loss.recent, 3)}."
     if "val/loss" not in curves:
         return Verdict("note", "Settled", evidence, "Without validation samples, overfitting cannot be seen.")
     if not validation.is_compared:

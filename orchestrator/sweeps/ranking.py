@@ -127,7 +127,7 @@ class Ranking:
         if not (best := self.best) or not self.over_splits:
             return dict(best.shown.metrics) if best else {}
         found: dict[str, float | None] = {}
-        for name in best.shown.metrics:
+        for name in (name for name in best.shown.metrics if all(name in each.metrics for _, each in best.scored)):
             found |= {name: best.mean(name), f"{name}_std": best.deviation(name)}
         return {name: value for name, value in found.items() if value is not None}
 

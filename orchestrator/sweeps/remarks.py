@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from orchestrator.errors import counted, listing
+from orchestrator.errors import counted, listing, rounded
 from orchestrator.sweeps.edges import Edge
 from orchestrator.sweeps.ranking import Ranking, Setting
 from orchestrator.sweeps.trials import interval_of
@@ -30,14 +30,15 @@ def of_best(ranking: Ranking, best: Setting) -> Iterator[str]:
         first = " ".join(str(each) for each in best.scored[0][0] if each.key in ranking.repeats)
         part = "fold" if FOLD in ranking.repeats else "split"
         yield (
-            f"{best.name or best.shown.pipeline} has {ranking.monitor} {best.mean(ranking.monitor):.4g}{spread}, "
+            f"{best.name or best.shown.pipeline} has {ranking.monitor} "
+            f"{rounded(best.mean(ranking.monitor) or 0)}{spread}, "
             f"the mean and standard deviation over {done} {ranking.noun}. The name `{best.shown.pipeline}` stands for "
             f"its first {part}, {first}."
         )
         if ranking.monitor.startswith("val/") and (unpicked := best.mean_unpicked(ranking.monitor)) is not None:
             yield (
                 f"Each {part} kept the weights that did best on its own samples, which can flatter that mean. With "
-                f"each stopped where the others did best, it is {unpicked:.4g}: a fairer guide to new data."
+                f"each stopped where the others did best, it is {rounded(unpicked)}: a fairer guide to new data."
             )
     if lacking:
         yield f"The best mean lacks {lacking} of {done + lacking} {ranking.noun}, which failed, so it may flatter."

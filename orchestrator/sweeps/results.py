@@ -14,7 +14,7 @@ from pydantic import Field
 from orchestrator.config.from_python import SOURCES, override
 from orchestrator.config.overrides import Override
 from orchestrator.data.memory import InMemory
-from orchestrator.errors import InputError, Problem, Problems
+from orchestrator.errors import InputError, Problem, Problems, rounded
 from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.ranking import Comparison, rank
 from orchestrator.sweeps.telling import ID_LENGTH
@@ -71,7 +71,7 @@ class Trials(list[RankedTrial]):
         def cell(name: str, value: Any) -> str:
             if name in self[0].swept:
                 return str(Override("", value))[1:]
-            text = "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+            text = "" if value is None else rounded(value) if isinstance(value, float) else str(value)
             return text[: ID_LENGTH if name == "run_id" else None]
 
         metrics = dict.fromkeys(filter(None, [*(trial.monitor for trial in self), "val/loss"]))

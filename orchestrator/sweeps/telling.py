@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.errors import counted
+from orchestrator.errors import counted, rounded
 from orchestrator.pipeline.description import tell_how_to_predict, tell_where
 from orchestrator.sweeps.page import page_path
 from orchestrator.sweeps.ranking import Ranking
@@ -51,5 +51,5 @@ def tell_ranking(
 
 def _cell(column: str, value: str | float | None) -> str:
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return rounded(value)
     return (value or "")[: ID_LENGTH if column == "run" else None]

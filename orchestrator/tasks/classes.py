@@ -4,32 +4,38 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from orchestrator.errors import listing
 from orchestrator.options import Shape
 from orchestrator.rows import Rows, SparseRows, for_each_row, row_ids
 from orchestrator.tasks.section import (
     CLEARLY,
     Figure,
+    Part,
     PerClass,
     ScoredSplit,
     Section,
     Share,
     TextTable,
+    Verdict,
     first_few,
     like_a_constant,
 )
 from orchestrator.tasks.task import CsvColumns, Task, as_cell, in_few_words, shortest
 
 _Z_95 = 1.959964
-_MOST_ANSWERS = 20
+_MOST_ANSWERS, _MOST_NAMED = 20, 10
 
 
 @dataclass(frozen=True)
 class ClassTask(Task):
     """Its `count` gives `hits`, `actual` and `predicted` for each class, and the `right` among all `samples`."""
+
+    for_rare_classes: ClassVar[str]
+    """What to do about one that is never predicted."""
 
     @abstractmethod
     def certainty(self, scores: np.ndarray) -> np.ndarray:
@@ -43,6 +49,10 @@ class ClassTask(Task):
     def compare(self, section: Section, classes: PerClass, scores: Rows, truth: Rows) -> tuple[int, int]:
         """Fills the section's `like_guessing`. Gives the wrong decisions, and those of the best constant answer."""
 
+    @abstractmethod
+    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Part]:
+        """How far its scores can be relied on."""
+
     def is_right(self, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """For each decision."""
         return np.asarray(self.decide(scores).reshape(len(truth), -1) == truth.reshape(len(truth), -1))
@@ -50,6 +60,11 @@ class ClassTask(Task):
     def confidence(self, scores: np.ndarray) -> np.ndarray:
         """For each sample, the probability of its least certain decision."""
         return np.asarray(self.certainty(scores).reshape(len(scores), -1).min(axis=1))
+
+    def confident_and_right(self, scores: Rows, truth: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """For each sample, its `confidence`, and whether all its decisions are right."""
+        right = for_each_row(lambda own, true: np.asarray(self.is_right(own, true).all(axis=1)), scores, truth)
+        return for_each_row(self.confidence, scores), right
 
     def exported_names(self, shape: Shape) -> Sequence[str]:
         return self.output_names(shape[0])
@@ -63,7 +78,8 @@ class ClassTask(Task):
         ranks = list(enumerate(zip(*best_few(self, scores, top), strict=True), 1)) if top else []
         for rank, pairs in ranks[self.exclusive :]:  # Where classes exclude each other, the best is the label.
             columns += [(f"{key}_{rank}", [pair[key] for pair in pairs]) for key in ("label", "score")]
-        return columns
+        unsure = self.unsure(scores)
+        return columns if unsure is None else [*columns, ("unsure", [str(each).lower() for each in unsure])]
 
     @property
     def comparison_titles(self) -> list[str]:
@@ -83,10 +99,11 @@ class ClassTask(Task):
             return section
         if truth is None:
             sure = for_each_row(self.confidence, scores)
-            section.tables.append(self._commonest_answers(scores))
+            section.parts.append(self._commonest_answers(scores))
             section.examples_title, shown = "The least confident predictions", first_few(np.arange(len(sure)), sure)
         else:
-            self._measure(section, scores, truth)
+            self._measure(section, scores, truth, is_tuned=bool(split.untuned))
+            section.parts += self.trust(scores, truth, split)
             sure = for_each_row(self._confidence_in_mistakes, scores, truth)
             section.examples_title, shown = (
                 "The most confident mistakes",
@@ -95,18 +112,17 @@ class ClassTask(Task):
         section.examples = self.examples(split, shown, (f"{sure[index]:.0%} sure" for index in shown))
         return section
 
-    def _measure(self, section: Section, scores: Rows, truth: Rows) -> None:
+    def _measure(self, section: Section, scores: Rows, truth: Rows, is_tuned: bool) -> None:
         counts = self.count_all(scores, truth)
         names, right = self.output_names(scores.shape[1]), int(counts["right"].sum())
         section.classes = classes = PerClass(names, counts["hits"], counts["actual"], counts["predicted"])
         baseline, answer = _commonest(truth)
         section.accuracy = share = Share(right / len(truth), wilson_interval(right, len(truth)), baseline)
         title, said = "Accuracy" if answer.size == 1 else "All labels right", self.in_words(answer[None])[0]
+        interval = "95% confidence interval {:.1%} to {:.1%}".format(*share.interval)
         section.figures.pop("accuracy", None)
         section.figures = {
-            "accuracy": Figure(
-                title, f"{share.value:.1%}", "95% confidence interval {:.1%} to {:.1%}".format(*share.interval)
-            ),
+            "accuracy": Figure(title, f"{share.value:.1%}", interval + "; tuned on these samples" * is_tuned),
             "baseline": Figure(
                 "Majority-class baseline",
                 f"{baseline:.1%}",
@@ -114,6 +130,9 @@ class ClassTask(Task):
             ),
             **section.figures,
         }
+        if never := [names[at] for at in np.flatnonzero((classes.actual > 0) & (classes.predicted == 0))]:
+            evidence = f"No sample is taken for {listing(never, _MOST_NAMED)}, though some are labelled so."
+            section.remarks.append(Verdict("bad", "Never predicted", evidence, self.for_rare_classes))
         section.is_compared, (errors, constant) = True, self.compare(section, classes, scores, truth)
         if errors >= CLEARLY * constant:
             evidence = (
@@ -133,11 +152,15 @@ class ClassTask(Task):
             axis=1
         )
 
-    def _commonest_answers(self, scores: Rows) -> TextTable:
+    def _commonest_answers(self, scores: Rows) -> Part:
         names, counts = self.output_names(scores.shape[1]), self.decisions(scores)
         commonest = np.argsort(-counts, kind="stable")[:_MOST_ANSWERS]
         rows = [[names[index], f"{counts[index]:,}"] for index in commonest if counts[index]]
-        return TextTable("The commonest predictions", "predictions.csv has each sample's", ["Class", "Predicted"], rows)
+        return Part(
+            "The commonest predictions",
+            "predictions.csv has each sample's.",
+            tables=[TextTable(["Class", "Predicted"], rows)],
+        )
 
 
 def best_few(task: Task, scores: np.ndarray, top: int) -> list[list[dict[str, Any]]]:
@@ -155,10 +178,11 @@ def best_class(scores: np.ndarray) -> np.ndarray:
     return np.asarray(scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1))
 
 
-def cut_down(scores: np.ndarray, present: np.ndarray, wanted: np.ndarray | bool = False) -> SparseRows:
-    """Only the scores that are `present` or `wanted`, and the best of the rest: they decide the answer's certainty."""
-    kept = present | wanted
-    kept[np.arange(len(scores)), best_class(np.where(present, 0, scores))] = True
+def cut_down(scores: np.ndarray, best: int, wanted: np.ndarray) -> SparseRows:
+    """Only the `wanted` scores, and so many of the best others of each row."""
+    kept = wanted.copy()
+    np.put_along_axis(kept, np.argpartition(np.where(wanted, -1, scores), -best, axis=1)[:, -best:], True, axis=1)
+    kept[np.arange(len(scores)), best_class(scores)] = True  # Of many equal ones, it is the answer.
     return SparseRows(np.where(kept, scores, 0))
 
 

@@ -25,16 +25,19 @@ from orchestrator.data.labelling import (
 from orchestrator.data.numbering import number_classes
 from orchestrator.data.options import DataOptions
 from orchestrator.data.samples import Samples, WrittenLabels
+from orchestrator.data.suspects import RIVALS
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob
 from orchestrator.network.head import Head, lies_over
 from orchestrator.options import Shape, shown
-from orchestrator.rows import WIDE, Rows, for_each_row
+from orchestrator.rows import WIDE, Rows, for_each_row, in_blocks
+from orchestrator.tasks import precision_recall
+from orchestrator.tasks.calibration import calibration, setting_aside
 from orchestrator.tasks.classes import ClassTask, best_class, cut_down
-from orchestrator.tasks.section import Confusions, PerClass, Section, ratio
-from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Metric, is_map
+from orchestrator.tasks.section import Confusions, Metric, Part, PerClass, ScoredSplit, Section, ratio
+from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Task, is_map
 
 _CLASSES_FOR_TOP5 = 20
 _INT32 = range(-(2**31), 2**31)
@@ -64,6 +67,7 @@ class Classify(ClassTask):
     order, exclusive = 0, True
     losses, activation = ("SoftmaxWithLoss", "HingeLoss"), "Softmax"
     meaning = "Along axis 1, a probability for each line of labels.txt."
+    for_rare_classes = "Add samples of such a class, or set `solver.balance: true` to draw classes evenly."
 
     def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
         listed = options.classes is not None or known is not None
@@ -199,8 +203,49 @@ class Classify(ClassTask):
         }
 
     def compact(self, scores: np.ndarray, truth: np.ndarray | None, network: Network) -> tuple[Rows, Rows | None]:
-        is_wide = scores.ndim == 2 and scores.shape[1] > WIDE
-        return cut_down(scores, np.zeros(scores.shape, bool)) if is_wide else scores, truth
+        if scores.ndim != 2 or scores.shape[1] <= WIDE:
+            return scores, truth
+        is_label = np.arange(scores.shape[1]) == (
+            np.full((len(scores), 1), -1) if truth is None else truth.reshape(-1, 1)
+        )
+        return cut_down(scores, RIVALS, is_label), truth
+
+    @property
+    def ranking_metrics(self) -> dict[str, Metric]:
+        return precision_recall.METRICS if self.has_one_class and len(self.labels.names) == 2 else {}
+
+    def measure_ranking(self, scores: Rows, truth: Rows) -> dict[str, float]:
+        return precision_recall.mean_metrics(self._tradeoffs(scores, truth))
+
+    def _tradeoffs(self, scores: Rows, truth: Rows) -> list[precision_recall.Tradeoff]:
+        def flags(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return labels.reshape(-1, 1) == np.arange(2), np.ones((len(labels), 2), bool)
+
+        return precision_recall.tradeoffs(scores, truth, flags) if self.ranking_metrics else []
+
+    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Part]:
+        blocks = (
+            (self.certainty(own).ravel(), self.is_right(own, true).ravel()) for own, true in in_blocks(scores, truth)
+        )
+        advice = "`orchestrator predict --threshold T` marks the answers whose score is below T as `unsure`."
+        return [
+            *precision_recall.part(self._tradeoffs(scores, truth), self.output_names(2), None),
+            calibration(blocks, "its answers"),
+            setting_aside(*self.confident_and_right(scores, truth), "Accuracy", advice),
+        ]
+
+    def at_threshold(self, threshold: float) -> Task:
+        return self.with_thresholds([threshold])
+
+    def unsure(self, scores: np.ndarray) -> list[bool] | None:
+        thresholds = self.labels.thresholds
+        return (~(self.confidence(scores) >= np.float32(thresholds[0]))).tolist() if thresholds else None
+
+    def to_explain(self, scores: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
+        """The answer against the mean of the classes."""
+        wanted = np.full_like(scores, -1 / scores.shape[1])
+        np.put_along_axis(wanted, best_class(scores)[:, None], 1 - 1 / scores.shape[1], axis=1)
+        return wanted
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         best = best_class(scores)

@@ -1,5 +1,6 @@
 """Any number of classes for each sample: a 0 or 1 for each class, or the names of those present."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -26,17 +27,22 @@ from orchestrator.data.numbering import Numbering, number_classes
 from orchestrator.data.options import DataOptions
 from orchestrator.data.readers.paths import QUOTES
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
-from orchestrator.errors import Finding, InputError, Place, Problem
+from orchestrator.errors import Finding, InputError, Place, Problem, listing
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.network.head import Head
-from orchestrator.rows import WIDE, Rows, SparseRows, column_sums, for_each_row, picked
+from orchestrator.rows import WIDE, Rows, SparseRows, column_sums, for_each_row, in_blocks, picked
+from orchestrator.tasks import precision_recall
+from orchestrator.tasks.calibration import calibration, setting_aside
 from orchestrator.tasks.classes import ClassTask, cut_down
-from orchestrator.tasks.section import PerClass, Section
-from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Metric
+from orchestrator.tasks.section import Metric, Part, PerClass, ScoredSplit, Section, Verdict
+from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Task
 
 THRESHOLD = 0.5
-"""The probability above which a class is present."""
+"""The probability above which a class is present, unless the model has its own."""
+_WORTH_CHECKING = 0.05
+_BEST_KEPT = 32
+"""Of each sample's scores, where the classes are very many."""
 IGNORED = 255
 """In a label: whether the class is present is not known."""
 _MEANINGS = {"absent": 0, "present": 1, "ignore": IGNORED}
@@ -58,6 +64,7 @@ class Multilabel(ClassTask):
     order, may_be_empty = 1, True
     losses, activation = ("SigmoidCrossEntropyLoss", "EuclideanLoss"), "Sigmoid"
     meaning = "For each line of labels.txt, the probability that it applies."
+    for_rare_classes = "Add samples of such a class, or give `predict` a lower `--threshold`."
 
     def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
         listed = read_classes(options)
@@ -156,13 +163,79 @@ class Multilabel(ClassTask):
     def compact(self, scores: np.ndarray, truth: np.ndarray | None, network: Network) -> tuple[Rows, Rows | None]:
         if scores.shape[1] <= WIDE:
             return scores, truth
-        return cut_down(scores, scores > THRESHOLD, truth == 1), None if truth is None else SparseRows(truth)
+        wanted = (self.decide(scores) == 1) | (truth == 1)
+        return cut_down(scores, _BEST_KEPT, wanted), None if truth is None else SparseRows(truth)
+
+    @property
+    def ranking_metrics(self) -> dict[str, Metric]:
+        return precision_recall.METRICS
+
+    def measure_ranking(self, scores: Rows, truth: Rows) -> dict[str, float]:
+        return precision_recall.mean_metrics(_tradeoffs(scores, truth))
+
+    def tuned(self, scores: Rows, truth: Rows) -> tuple[float, ...]:
+        floor = _floor(scores)
+        chosen = tuple(max(floor, each.best_threshold(THRESHOLD)) for each in _tradeoffs(scores, truth))
+        return chosen if set(chosen) != {THRESHOLD} else ()
+
+    def at_threshold(self, threshold: float) -> Task:
+        return self.with_thresholds([threshold] * len(self.labels.names))
+
+    def exported_thresholds(self) -> Sequence[float]:
+        return self.labels.thresholds or [THRESHOLD] * len(self.labels.names)
+
+    @functools.cached_property
+    def thresholds(self) -> np.ndarray:
+        return np.array(self.exported_thresholds(), np.float32)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
-        return (scores > THRESHOLD).astype(np.int32)
+        return (scores > self.thresholds).astype(np.int32)
 
     def certainty(self, scores: np.ndarray) -> np.ndarray:
-        return np.asarray(np.maximum(scores, 1 - scores))
+        return np.where(self.decide(scores), scores, 1 - scores)
+
+    def to_explain(self, scores: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
+        """The classes that it finds, or else the nearest miss. Of a mistake, the class that it is most wrong about."""
+        classes = np.arange(scores.shape[1])
+        if truth is None:
+            nearest = (scores - self.thresholds).argmax(axis=1)
+            return (self.decide(scores) | (classes == nearest[:, None])).astype(np.float32)
+        worst = np.where(self.is_right(scores, truth), -1, self.certainty(scores)).argmax(axis=1)
+        return (classes == worst[:, None]).astype(np.float32)
+
+    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Part]:
+        # Most classes are plainly absent from most samples, and would drown the rest.
+        least = max(_floor(scores), _WORTH_CHECKING)
+        blocks = ((own, true, (own > least) & (true != IGNORED)) for own, true in in_blocks(scores, truth))
+        note = " The thresholds were tuned on these samples." * bool(split.untuned)
+        advice = (
+            "A sample's score is the probability of its least certain decision, as `orchestrator predict` prints it."
+        )
+        return [
+            *precision_recall.part(
+                _tradeoffs(scores, truth), self.output_names(scores.shape[1]), self.thresholds, note
+            ),
+            calibration(
+                ((own[kept], true[kept] == 1) for own, true, kept in blocks), f"classes that score over {least:.2g}"
+            ),
+            setting_aside(*self.confident_and_right(scores, truth), "All right", advice + note),
+        ]
+
+    def section(self, split: ScoredSplit) -> Section:
+        section, scores = super().section(split), split.scores
+        if split.untuned and scores is not None:
+            names, changed = self.labels.names, np.flatnonzero(self.thresholds != THRESHOLD)
+            own = listing(f"{self.thresholds[at]:g} for {names[at]}" for at in changed)
+            evidence = (
+                f"In place of {THRESHOLD}, the model has {own}. "
+                "They were chosen on validation, for each class's F1, so tuned figures may flatter."
+            )
+            if unseen := [names[at] for at in changed[self.with_thresholds(()).decisions(scores)[changed] == 0]]:
+                evidence += f" At {THRESHOLD}, {listing(unseen)} would never be predicted."
+            section.remarks.append(
+                Verdict("note", "Tuned thresholds", evidence, "`predict --threshold T` replaces them.")
+            )
+        return section
 
     def decisions(self, scores: Rows) -> np.ndarray:
         return column_sums(self.decide, scores)
@@ -178,7 +251,22 @@ class Multilabel(ClassTask):
         by_chance = (classes.predicted * actual / np.maximum(known, 1)).sum()
         if actual.any() and hits <= by_chance + 0.05 * (actual.sum() - by_chance):
             section.like_guessing = "On validation, it finds the classes no more often than guessing would."
-        return int((actual + classes.predicted).sum() - 2 * hits), int(np.minimum(actual, known - actual).sum())
+        # A low threshold buys a rare class with wrong decisions, which is no fault of the training.
+        counts = (task.count_all(scores, truth) for task in (self, self.with_thresholds(())))
+        errors = min(int((each["actual"] + each["predicted"] - 2 * each["hits"]).sum()) for each in counts)
+        return errors, int(np.minimum(actual, known - actual).sum())
+
+
+def _floor(scores: Rows) -> float:
+    """Every score above it has been kept."""
+    if not isinstance(scores, SparseRows):
+        return 0
+    least_kept = for_each_row(lambda block: np.partition(block, -_BEST_KEPT, axis=1)[:, -_BEST_KEPT], scores)
+    return min(THRESHOLD, float(least_kept.max()))
+
+
+def _tradeoffs(scores: Rows, truth: Rows) -> list[precision_recall.Tradeoff]:
+    return precision_recall.tradeoffs(scores, truth, lambda labels: (labels == 1, labels != IGNORED), _floor(scores))
 
 
 def _tag_counts(labels: WrittenLabels) -> Counter[str]:

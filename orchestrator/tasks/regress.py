@@ -22,11 +22,21 @@ from orchestrator.data.labelling import (
 )
 from orchestrator.data.options import DataOptions
 from orchestrator.data.samples import Samples
-from orchestrator.errors import InputError, Place, Problem, counted
+from orchestrator.errors import InputError, Place, Problem, counted, listing, rounded
 from orchestrator.labels import LabelMap, Units
 from orchestrator.rows import Rows, for_each_row
-from orchestrator.tasks.section import CLEARLY, PerTarget, ScoredSplit, Section, first_few, like_a_constant, ratio
-from orchestrator.tasks.task import TASKS, Counts, Metric, Task, is_map, shortest
+from orchestrator.tasks.section import (
+    CLEARLY,
+    Metric,
+    PerTarget,
+    ScoredSplit,
+    Section,
+    Verdict,
+    first_few,
+    like_a_constant,
+    ratio,
+)
+from orchestrator.tasks.task import TASKS, Counts, Task, is_map, shortest
 
 _MOST_TARGETS = 100
 _MOST_STRATA, _STRATUM = 50, 10
@@ -134,13 +144,14 @@ class Regress(Task):
         errors = for_each_row(_sample_errors, split.scores, split.truth)
         worst = first_few(np.flatnonzero(errors > 0), -errors)
         section.examples_title = "The largest errors"
-        section.examples = self.examples(split, worst, (f"off by {errors[index]:.3g}" for index in worst))
+        section.examples = self.examples(split, worst, (f"off by {rounded(errors[index], 3)}" for index in worst))
         varied = targets.baseline_rmse > 0
         section.is_compared, shares = True, targets.rmse[varied] / targets.baseline_rmse[varied]
         if varied.any() and (shares > CLEARLY).all():
             section.like_guessing = "On validation, always answering the mean would be as close."
         if not (varied.any() and np.square(shares).mean() < CLEARLY**2):
             section.like_a_constant = like_a_constant("Over all targets, always answering the mean would be as close.")
+        section.headline = _against_the_mean(targets, beats=section.like_a_constant is None)
         return section
 
     def _each_target(self, scores: Rows, truth: Rows) -> PerTarget:
@@ -150,6 +161,27 @@ class Regress(Task):
         rmse, baseline = (np.sqrt(ratio(each["squared"], known)) for each in (counts, self.count(means, true)))
         true, predicted = (values.reshape(-1, len(names)) for values in (true, scores[:]))
         return PerTarget(names, true, predicted, known, ratio(counts["absolute"], known), rmse, baseline)
+
+
+def _against_the_mean(targets: PerTarget, beats: bool) -> Verdict:
+    varied = np.flatnonzero(targets.baseline_rmse > 0)
+    shares = targets.rmse[varied] / targets.baseline_rmse[varied]
+    if not len(varied):
+        return Verdict("note", "Not compared with guessing the mean", "These samples all have the same target.")
+    if len(varied) == 1:
+        own, guessed = (rounded(each[varied[0]]) for each in (targets.rmse, targets.baseline_rmse))
+        evidence = f"Its root mean square error is {own}, and always answering the mean would give {guessed}"
+        evidence += f": {1 - shares[0]:.0%} less error, and an R² of {1 - shares[0] ** 2:.3f}." if beats else "."
+    else:
+        failing = [targets.names[at] for at in varied[shares >= CLEARLY]]
+        evidence = (
+            f"Over {len(varied):,} targets, its root mean square error is {np.sqrt(np.square(shares).mean()):.0%} "
+            "of that of always answering the mean."
+        )
+        evidence += f" It is no closer for {listing(failing)}." * bool(failing and beats)
+    if beats:
+        return Verdict("good", "The model beats guessing the mean", evidence)
+    return Verdict("bad", "The model does not beat guessing the mean", evidence)
 
 
 def _sample_errors(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -6,11 +6,33 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from orchestrator.errors import rounded
 from orchestrator.rows import Rows
 
 _MOST_EXAMPLES = 24
 CLEARLY = 0.97
 """Of a constant answer's error, which a model must stay below."""
+
+
+class Metric(NamedTuple):
+    title: str
+    rises: bool
+    """Whether more is better."""
+    is_share: bool = False
+
+    def shown(self, value: float) -> str:
+        return f"{value:.1%}" if self.is_share else rounded(value)
+
+    @property
+    def in_a_sentence(self) -> str:
+        return self.title[0].lower() + self.title[1:] if self.title[1:2].islower() else self.title
+
+
+class ColumnLosses(NamedTuple):
+    """By how much a metric worsens when each column of a table is shuffled, most first."""
+
+    metric: Metric
+    losses: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -26,6 +48,13 @@ class ScoredSplit:
     """The `data` field of the samples at these indices, as a dataset gives it."""
     outputs: dict[str, float] = field(default_factory=dict)
     """The network's own losses and metrics, by blob."""
+    heat: Callable[[np.ndarray], list[np.ndarray]] | None = None
+    """The heat maps of the samples at these indices, in the size of their `pixels`."""
+    columns: ColumnLosses | None = None
+    untuned: Mapping[str, float] = field(default_factory=dict)
+    """Where the thresholds were chosen on these very samples: what those of `metrics` were before."""
+    without_leaks: tuple[int, Mapping[str, float]] | None = None
+    """How many are copies of training samples, and the main metric of the rest."""
 
 
 class Figure(NamedTuple):
@@ -35,10 +64,30 @@ class Figure(NamedTuple):
 
 
 class TextTable(NamedTuple):
-    title: str
-    note: str
     header: list[str]
     rows: list[list[str]]
+
+
+@dataclass
+class Plot:
+    """Of one share against another."""
+
+    title: str
+    x_title: str
+    lines: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    marks: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """A point on some of the lines."""
+    diagonal: bool = False
+    from_zero: bool = True
+
+
+class Part(NamedTuple):
+    """Of a split's section, under a heading of its own."""
+
+    title: str
+    text: str
+    plots: Sequence[Plot] = ()
+    tables: Sequence[TextTable] = ()
 
 
 class Example(NamedTuple):
@@ -53,6 +102,9 @@ class Verdict(NamedTuple):
     title: str
     evidence: str
     advice: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.title}. {self.evidence} {self.advice}".strip()
 
 
 class Share(NamedTuple):
@@ -123,7 +175,11 @@ class Section:
     classes: PerClass | None = None
     confusions: Confusions | None = None
     targets: PerTarget | None = None
-    tables: list[TextTable] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    headline: Verdict | None = None
+    """What the page begins with."""
+    remarks: list[Verdict] = field(default_factory=list)
+    """What follows the verdict on the training."""
     examples_title: str = ""
     examples: list[Example] = field(default_factory=list)
     accuracy: Share | None = None

@@ -3,14 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.split import Split
-from orchestrator.errors import InputError, Problem, counted, listing
+from orchestrator.errors import InputError, Problem, counted, listing, rounded
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob, Graph
@@ -19,22 +19,13 @@ from orchestrator.network.layer import LAYERS, Layer, Loss
 from orchestrator.options import Shape, shown
 from orchestrator.registry import Registry
 from orchestrator.rows import Rows, in_blocks
-from orchestrator.tasks.section import Example, Figure, ScoredSplit, Section
+from orchestrator.tasks.section import Example, Figure, Metric, ScoredSplit, Section, Verdict
 
 Label = str | float | list[str] | list[float] | None
 """A class; a target; several of either; or None where no few words can say it, as for a map of pixels."""
 Counts = dict[str, np.ndarray]
 CsvColumns = list[tuple[str, list]]
 """Each column's title and cells."""
-
-
-class Metric(NamedTuple):
-    title: str
-    rises: bool
-    """Whether more is better."""
-    is_share: bool = False
-
-
 ACCURACY, LOSS = Metric("Accuracy", True, True), Metric("Loss", False)
 """Also those of a network's own layers."""
 
@@ -147,6 +138,18 @@ class Task(LabelEncoder):
     def count_all(self, scores: Rows, truth: Rows) -> Counts:
         return added_up(self.count(*block) for block in in_blocks(scores, truth))
 
+    def measure(self, scores: Rows, truth: Rows) -> dict[str, float]:
+        concluded = self.conclude(self.count_all(scores, truth))
+        return {name: float(concluded[name]) for name in self.metrics}
+
+    @property
+    def ranking_metrics(self) -> dict[str, Metric]:
+        """Those that need all the scores at once, and so are measured only for the final weights."""
+        return {}
+
+    def measure_ranking(self, scores: Rows, truth: Rows) -> dict[str, float]:
+        return {}
+
     def compact(self, scores: np.ndarray, truth: np.ndarray | None, network: Network) -> tuple[Rows, Rows | None]:
         """What the report needs of a batch, since it keeps that for every sample."""
         return scores, truth
@@ -157,6 +160,26 @@ class Task(LabelEncoder):
         """The task that this network's outputs are read by."""
         return self
 
+    def tuned(self, scores: Rows, truth: Rows) -> tuple[float, ...]:
+        """The thresholds that suit these samples. None of them where the usual ones do."""
+        return ()
+
+    def with_thresholds(self, thresholds: Sequence[float]) -> Self:
+        return replace(self, labels=self.labels.model_copy(update={"thresholds": tuple(thresholds)}))
+
+    def at_threshold(self, threshold: float) -> "Task":
+        """As `predict --threshold` asks."""
+        message = "a threshold is for the probabilities of classes, and this model predicts something else"
+        raise InputError(Problem(message, "leave the threshold out"))
+
+    def unsure(self, scores: np.ndarray) -> list[bool] | None:
+        """For each sample, where a threshold sets answers aside."""
+        return None
+
+    def to_explain(self, scores: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
+        """How much each output counts in a heat map, before its activation: of the answer, or else of the mistake."""
+        return np.ones_like(scores)
+
     def output_names(self, count: int) -> list[str]:
         """A network may have more outputs than the data has classes."""
         names = self.labels.names
@@ -165,6 +188,10 @@ class Task(LabelEncoder):
     def exported_names(self, shape: Shape) -> Sequence[str]:
         """The lines of an export's labels.txt. `shape` is of one sample's output."""
         return self.labels.names
+
+    def exported_thresholds(self) -> Sequence[float]:
+        """The lines of an export's thresholds.txt, where its user must compare the scores with them."""
+        return ()
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """What a batch of outputs predicts, in the form of a dataset's `label` field."""
@@ -213,13 +240,22 @@ class Task(LabelEncoder):
         return [self.labels.task]
 
     def section(self, split: ScoredSplit) -> Section:
-        known = {"accuracy": ACCURACY, "loss": LOSS} | self.metrics
+        known = {"accuracy": ACCURACY, "loss": LOSS} | self.metrics | self.ranking_metrics
         section = Section()
         for name in sorted(split.metrics, key=lambda name: name == "loss"):
             metric = known.get(name) or Metric(name, False, is_share=name.endswith(("accuracy", "top5")))
-            section.figures[name] = Figure(
-                metric.title, format(split.metrics[name], ".1%" if metric.is_share else ".4g")
+            tuned = (
+                f"tuned on these samples; {metric.shown(split.untuned[name])} untuned" if name in split.untuned else ""
             )
+            section.figures[name] = Figure(metric.title, metric.shown(split.metrics[name]), tuned)
+        leaks, rest = split.without_leaks or (0, {})
+        for name, value in rest.items():
+            metric, copies = known[name], counted(leaks, "validation sample is a copy", "validation samples are copies")
+            evidence = (
+                f"{copies} of training samples. Without leaks, the {metric.in_a_sentence} is {metric.shown(value)}, "
+                f"and with them {metric.shown(split.metrics[name])}."
+            )
+            section.remarks.append(Verdict("bad", "Leaks", evidence, "Remove them from one side, and run again."))
         return section
 
     def examples(self, split: ScoredSplit, indices: np.ndarray, remarks: Iterable[str]) -> list[Example]:
@@ -277,4 +313,4 @@ def in_few_words(label: Label, most: int = 6) -> str:
         return ""
     if isinstance(label, list):
         return ", ".join(map(in_few_words, label[:most])) + ", …" * (len(label) > most) or "none"
-    return label if isinstance(label, str) else "blank" if np.isnan(label) else f"{label:.4g}"
+    return label if isinstance(label, str) else "blank" if np.isnan(label) else rounded(label)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from orchestrator.process import on_leaving
-from orchestrator.tracking import local
+from orchestrator.tracking import local, server
 from orchestrator.tracking.store import Store
 
 Client: TypeAlias = Any
@@ -31,6 +31,7 @@ _empty_store = bytearray()
 def _client(uri: str) -> Client:
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
+    os.environ["no_proxy"] = server.no_proxy()
     from mlflow import MlflowClient
 
     for name in ("mlflow", "alembic"):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from orchestrator.errors import hide_passwords
@@ -134,7 +134,6 @@ def tags(store: Store, record: RunRecord | SweepRecord) -> dict[str, str]:
         own[TRIAL_TAG] = record.trial
         if record.status == "pruned":
             own[STATUS_TAG], own["mlflow.runName"] = "pruned", f"✂ {record.name}"
-            own[_NOTE_TAG] = f"This trial has no model, since it was {notes.as_text(record.reason or 'pruned')}."
         # Release 1.0 recorded the arguments of any program that called it.
         is_users = "command" in record.settings.get("tracking", {}).get("tags", {})
         if not is_users and not _OUR_COMMAND.match(record.tags.get("command", "run")):
@@ -146,6 +145,38 @@ def tags(store: Store, record: RunRecord | SweepRecord) -> dict[str, str]:
     found = _texts(record.tags | {name: value for name, value in own.items() if value is not None})
     if isinstance(record, SweepRecord) and record.table:
         found[_NOTE_TAG] = notes.sweep_note(record, functools.partial(id_of, store))
+    elif isinstance(record, RunRecord) and _NOTE_TAG not in record.tags and (note := notes.run_note(record)):
+        found[_NOTE_TAG] = note
+    return found
+
+
+def model_tags(record: RunRecord) -> dict[str, str]:
+    """All logged models have one name, so these tell them apart."""
+    network = record.settings.get("network", {})
+    layers = network.get("preset") or PurePath(network.get("prototxt", "")).name
+    iteration = last_iteration(record) if record.final_iteration is None else record.final_iteration
+    own = {"pipeline": record.pipeline, "run": record.name, "iteration": iteration, "trial": record.trial}
+    own |= {"task": record.settings.get("data", {}).get("task"), "network": layers or None}
+    return _texts(
+        record.settings.get("tracking", {}).get("tags", {})
+        | {name: value for name, value in own.items() if value is not None}
+    )
+
+
+def datasets(record: RunRecord) -> dict[str, dict[str, str]]:
+    """For each split, the fields of MLflow's Dataset."""
+    data, found = record.settings.get("data", {}), {}
+    for split in ("train", "val", "test"):
+        if fingerprint := record.tags.get(f"data.fingerprint.{split}"):
+            is_own = isinstance(data.get(split), str) and not (split == "val" and "fold" in data)
+            source = hide_passwords(str(data.get(split if is_own else "train")))[:_LONGEST_VALUE]
+            found[split] = {
+                "name": f"{record.pipeline[:_LONGEST_NAME]}-{split}",
+                "digest": fingerprint[:8],
+                "source_type": "local",
+                "source": json.dumps({"uri": source}),
+                "profile": json.dumps({"num_rows": int(record.tags.get(f"data.samples.{split}", 0))}),
+            }
     return found
 
 

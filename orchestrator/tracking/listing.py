@@ -19,7 +19,7 @@ from orchestrator.tracking.store import Store
 from orchestrator.tracking.tables import number
 from orchestrator.workspace.journal import latest_metrics
 from orchestrator.workspace.lookup import run_id
-from orchestrator.workspace.records import RunRecord, all_runs, common_monitor, higher_is_better
+from orchestrator.workspace.records import RunRecord, all_runs, common_monitor, higher_is_better, plain_metric
 from orchestrator.workspace.standings import VALIDATION_TAG, Contender, Contestant, Merit, contenders
 
 MEAN, VALIDATION = "mean", "validation"
@@ -178,7 +178,7 @@ def _require(name: str, known: list[str], message: str) -> None:
 def merit_of(group: Sequence[ListedRun], by: str | None = None) -> Merit:
     metric = by or common_monitor(entry.monitor for entry in group)
     known = next((entry.rising for entry in group if metric in entry.metrics and entry.rising is not None), None)
-    return Merit(metric, higher_is_better(metric) if known is None else metric.rpartition("/")[2] in known)
+    return Merit(metric, higher_is_better(metric) if known is None else plain_metric(metric) in known)
 
 
 def _ranked(group: list[ListedRun], by: str | None) -> Ranked:

@@ -8,21 +8,27 @@ import os
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.inference.model import FILES, Model
 from orchestrator.model import CODE
 from orchestrator.network.plugins.code import Plugin
 from orchestrator.network.plugins.copies import folder_name, read_copy
+from orchestrator.tracking import contents
 from orchestrator.tracking.artifacts import MLMODEL, MODEL, Artifacts
 from orchestrator.tracking.client import Client
 from orchestrator.tracking.store import Store
+from orchestrator.workspace.records import RunRecord
+
+LoggedModel: TypeAlias = Any
 
 MODEL_FOLDER = "data"
 """Where the model folder lies among the logged model's files."""
 # Were it the artifacts' name too, listing them would look the model up in MLflow's default store, and fail.
 _NAME = "trained_model"
 _EXPORT_TAG = "orchestrator.export"
+_CONTEXT_TAG = "mlflow.data.context"
 _PRIVATE = ("pyproject.toml", "uv.lock", ".python-version")
 """The user's own files, passwords and all, which MLflow copied into the models that release 1.0 logged."""
 _PACKAGE = Path(__file__).parents[1]
@@ -30,7 +36,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 def log_model(
     client: Client, store: Store, run_id: str, model_folder: Path, record: Path, sha256: str | None, renew: bool
-) -> None:
+) -> LoggedModel:
     """As a logged model, and as `model/` among the run's artifacts. It completes what a kill or a deletion left.
 
     `record` is the run's folder, with the copies of its plugins, which are not run here. `sha256` is what the weights
@@ -60,6 +66,27 @@ def log_model(
         client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
     if logged.status != "READY":
         client.finalize_logged_model(logged.model_id, "READY")
+    return logged
+
+
+def describe_model(client: Client, logged: LoggedModel, record: RunRecord) -> None:
+    """Its tags, and its metrics with the data that they are of. Only once, so that what people then change stays."""
+    from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
+
+    if logged.metrics:
+        return
+    run_id, datasets = logged.source_run_id, contents.datasets(record)
+    client.set_logged_model_tags(logged.model_id, contents.model_tags(record) | logged.tags)
+    if inputs := [DatasetInput(Dataset(**own), [InputTag(_CONTEXT_TAG, split)]) for split, own in datasets.items()]:
+        client.log_inputs(run_id, inputs)
+    # These are the last points of the run's own curves, so the run gains none by them.
+    finals, metrics = set(map(contents.allowed_name, record.metrics)), []
+    for last in client.get_run(run_id).data.to_proto().metrics:
+        if last.key in finals and "/" in last.key:
+            dataset = datasets.get(last.key.partition("/")[0], {})
+            of_what = {"dataset_name": dataset.get("name"), "dataset_digest": dataset.get("digest")}
+            metrics.append(Metric(last.key, last.value, last.timestamp, last.step, logged.model_id, **of_what))
+    client.log_batch(run_id, metrics, synchronous=True)
 
 
 def _kept(model: Model, record: Path) -> list[Plugin]:

@@ -1,15 +1,16 @@
-"""The description of a sweep's parent run, in the Markdown that MLflow's pages read."""
+"""The descriptions of a run and of a sweep's parent, in the Markdown that MLflow's pages read."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from orchestrator.errors import counted, hide_passwords
-from orchestrator.workspace.records import SweepRecord
+from orchestrator.errors import counted, hide_passwords, rounded
+from orchestrator.workspace.records import RunRecord, SweepRecord
 
 LONGEST_TAG = 8000
 """MLflow's limit, in characters. A link takes 43 of them beside its text."""
 _ROOM = LONGEST_TAG - 200
+_LONGEST_LINE = 2000
 _ALWAYS_IN_FULL = 10
 _LONGEST_CELL = 80
 _LONGEST_LABEL = 24
@@ -23,6 +24,27 @@ Link = Callable[[str, str], str]
 def as_text(text: str) -> str:
     """With entities, since MLflow's Markdown does not take a backslash before every sign."""
     return _MARKUP.sub(lambda match: match["code"] or f"&#{ord(match[0])};", " ".join(hide_passwords(text).split()))
+
+
+def run_note(record: RunRecord) -> str:
+    """Why it failed, or else how it did. MLflow shows about four lines until it is asked for more."""
+    if record.status == "pruned":
+        return f"This trial has no model, since it was {as_text(record.reason or 'pruned')}."
+    lines = []
+    if record.status == "failed":
+        lines = [f"**Failed:** {as_text(record.reason or 'no reason was recorded')}", *map(as_text, record.advice)]
+    elif record.status == "finished":
+        held_out = {name: value for name, value in record.metrics.items() if not name.startswith("train/")}
+        figures = sorted((held_out or record.metrics).items(), key=lambda figure: figure[0] != record.monitor)
+        first, *others = record.verdicts or [""]
+        lines = [as_text(first), " · ".join(f"{as_text(name)} **{rounded(value)}**" for name, value in figures)]
+        lines += map(as_text, [*others, *(f"It has {reason}." for reason in filter(None, [record.reason]))])
+        if found := ", ".join(f"{as_text(kind)} ({count:,})" for kind, count in record.warnings.items()):
+            lines.append(f"The audit found: {found}. See report.html under Artifacts.")
+    note = ""
+    for line in filter(None, lines):
+        note += f"{line[:_LONGEST_LINE]}\n\n" if len(note) + _LONGEST_LINE < _ROOM else ""
+    return note.strip()
 
 
 def sweep_note(record: SweepRecord, id_of: Callable[[str], str | None]) -> str:
@@ -85,7 +107,7 @@ def _columns(row: Mapping[str, Any], monitor: str) -> tuple[list[str], list[str]
 
 def _cells(row: Mapping[str, Any], names: list[str]) -> str:
     def shown(value: Any) -> str:
-        text = f"{value:.4g}" if isinstance(value, float) else hide_passwords(str(value))
+        text = rounded(value) if isinstance(value, float) else hide_passwords(str(value))
         return text if len(text) <= _LONGEST_CELL else "…" + text[-_LONGEST_CELL:]
 
     return ", ".join(as_text(f"{name} {shown(row[name])}") for name in names if row[name] is not None)

@@ -10,7 +10,7 @@ from orchestrator.tracking.artifacts import Artifacts
 from orchestrator.tracking.client import Client, connect
 from orchestrator.tracking.contents import SourceFile
 from orchestrator.tracking.experiments import Run, open_run
-from orchestrator.tracking.logged_model import log_model
+from orchestrator.tracking.logged_model import describe_model, log_model
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.lookup import read_record
@@ -61,7 +61,8 @@ def _replay(client: Client, store: Store, record: RunRecord | SweepRecord) -> st
         stamp = contents.model_stamp(workspace, record)
         if isinstance(record, RunRecord) and (model := contents.stage_folder(workspace, record, "export")):
             sha256, renew = weights_hash(workspace, record), stamp != receipt.model
-            log_model(client, store, receipt.run_id, model, record.folder(workspace), sha256, renew)
+            logged = log_model(client, store, receipt.run_id, model, record.folder(workspace), sha256, renew)
+            describe_model(client, logged, record)
         receipt.model, receipt.digest = stamp, contents.digest(record, tags, files, stamp)
     finally:  # Last, so that a finished run has everything; but files that are refused must not keep it RUNNING.
         client.set_terminated(receipt.run_id, contents.status(record), int((record.ended or time.time()) * 1000))

@@ -4,10 +4,17 @@ import os
 from typing import Any
 
 _SECONDS = 5
+_THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 
 
 class Unreachable(Exception):
     """Says why in a few words, and never holds the address."""
+
+
+def no_proxy() -> str:
+    """The user's exceptions to a proxy, and this machine, which a proxy cannot reach."""
+    own = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    return own if own == "*" else ",".join(dict.fromkeys(filter(None, [*own.split(","), *_THIS_MACHINE])))
 
 
 def _get(uri: str, endpoint: str, **query: Any) -> dict[str, Any] | None:
@@ -21,6 +28,7 @@ def _get(uri: str, endpoint: str, **query: Any) -> dict[str, Any] | None:
             params=query,
             auth=(user, password) if user and password and "@" not in uri else None,
             headers={"Authorization": f"Bearer {token}"} if token else {},
+            proxies={"no_proxy": no_proxy()},
             timeout=_SECONDS,
         )
         if response.status_code in {502, 503, 504}:

@@ -7,6 +7,8 @@ from rich.cells import cell_len
 from rich.table import Column, Table
 from rich.text import Text
 
+from orchestrator.errors import rounded
+
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _NUMERIC = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?( ?(%|[kMGT]?B|bytes?))?|-?")
 
@@ -17,7 +19,7 @@ def printable(text: str) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1000 else f"{value:.4g}"
+    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1000 else rounded(value)
 
 
 def duration(seconds: float) -> str:

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from orchestrator.formats.images import LUMA_OF_BGR
 from orchestrator.randomness import Randomness
 from orchestrator.tf import Tensor, tf
 from orchestrator.transforms.options import TransformOptions
@@ -16,7 +17,6 @@ Size = tuple[int, int]
 
 WIDEST_STRETCH = 4 / 3
 """How far a resized crop may change the image's proportions."""
-LUMA_OF_BGR = (0.114, 0.587, 0.299)
 
 
 def move_pixels(

@@ -16,6 +16,9 @@ from orchestrator.workspace.layout import Workspace
 RECORD = "record.json"
 API_COMMAND = "orchestrator.run()"
 Status = Literal["running", "finished", "pruned", "failed", "killed"]
+REVIEW = "review.json"
+TUNED, WITHOUT_LEAKS = "_tuned", "_without_leaks"
+"""After a metric's name: with thresholds that were chosen on those samples; and less the copies of training samples."""
 _RESULTS = "endings"
 
 
@@ -81,6 +84,11 @@ class RunRecord(Record):
     """What varies in it, in full. Release 1.0 has that as its `name`."""
     continued_from: str | None = None
     """The key of the shorter run whose weights it went on from."""
+    advice: list[str] = []
+    """What a failure has said beside its `reason`."""
+    verdicts: list[str] = []
+    warnings: dict[str, int] = {}
+    """The findings that call for action, each with its count."""
 
     def folder(self, workspace: Workspace) -> Path:
         return workspace.runs / self.key
@@ -132,6 +140,11 @@ def all_sweeps(workspace: Workspace) -> list[SweepRecord]:
     return sorted(filter(None, found), key=lambda record: record.started)
 
 
+def plain_metric(name: str) -> str:
+    """Without its split, and without the ending of a variant."""
+    return name.rpartition("/")[2].removesuffix(WITHOUT_LEAKS).removesuffix(TUNED)
+
+
 def higher_is_better(metric: str) -> bool:
     """A guess from its name, for a record without `rising`, as release 1.0 wrote them."""
     return re.search("acc|top|f1", metric.rpartition("/")[2]) is not None
@@ -157,6 +170,20 @@ class TrainingResult(BaseModel):
     best_value: float | None
     best_sha256: str | None = None
     manner: dict[str, bool | int | str | None] = {}
+
+
+class Review(BaseModel):
+    """What scoring has concluded, beside the metrics."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    format: Literal[1] = 1
+    verdicts: list[str] = []
+    thresholds: tuple[float, ...] = ()
+
+
+def read_review(evaluate_folder: Path) -> Review:
+    return read_stored(evaluate_folder / REVIEW, Review) or Review()
 
 
 @dataclass(frozen=True)

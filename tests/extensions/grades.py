@@ -6,7 +6,8 @@ import numpy as np
 
 from orchestrator.data.labelling import Labelling, Targets
 from orchestrator.labels import LabelMap
-from orchestrator.tasks.task import TASKS, Metric, Task
+from orchestrator.tasks.section import Metric
+from orchestrator.tasks.task import TASKS, Task
 
 
 @TASKS.register("grades")

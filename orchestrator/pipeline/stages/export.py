@@ -7,11 +7,12 @@ from orchestrator.pipeline.final_weights import exported, final_weights
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.mean import model_of
 from orchestrator.pipeline.stages.stage import STAGES, Context, Stage
+from orchestrator.workspace.records import read_review
 
 
 @STAGES.register("export")
 class ExportStage(Stage):
-    inputs = ("mean", "train", "evaluate")  # It does not read the report, but is the last.
+    inputs = ("mean", "train", "evaluate")
     by_content = True
 
     def settings(self, plan: Plan) -> list[Any]:
@@ -20,7 +21,8 @@ class ExportStage(Stage):
         return [plan.train_key, plan.labels.in_key(), arrays, plan.final.sha256]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
-        model_of(plan, final_weights(plan)).save(folder)
+        thresholds = read_review(plan.folder("evaluate")).thresholds
+        model_of(plan, final_weights(plan)).with_thresholds(thresholds).save(folder)
 
     def is_sound(self, plan: Plan) -> bool:
         return exported(plan) is not None

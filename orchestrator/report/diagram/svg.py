@@ -26,11 +26,7 @@ _PANELS_ACROSS = 900
 
 
 def network_svg(network: Network, title: str) -> str:
-    whole, *blocks = panels_of(network)
-    font = {"font-family": "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif", "font-size": "11"}
-    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "role": "img", **font})
-    _add(svg, "title", title)
-    _add(svg, "rect", width="100%", height="100%", fill="#ffffff")
+    (whole, *blocks), svg = panels_of(network), _begun(title)
     width, height = _panel(svg, whole._replace(title=title), 0, 0, framed=False)
     x, y, start, bottom = width, float(_MARGIN), width, 0.0
     for panel in blocks:
@@ -39,6 +35,25 @@ def network_svg(network: Network, title: str) -> str:
         across, down = _panel(svg, panel, x, y, framed=True)
         x, bottom = x + across + _MARGIN, max(bottom, y + down + _MARGIN)
         width, height = max(width, x), max(height, bottom)
+    return _ended(svg, width, height)
+
+
+def panel_svgs(network: Network, title: str) -> list[str]:
+    """The same in pieces, which a narrow page can set one below the other."""
+    whole, *blocks = panels_of(network)
+    begun = [(_begun(panel.title), panel) for panel in (whole._replace(title=title), *blocks)]
+    return [_ended(svg, *_panel(svg, panel, 0, 0, framed=at > 0)) for at, (svg, panel) in enumerate(begun)]
+
+
+def _begun(title: str) -> Element:
+    font = {"font-family": "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif", "font-size": "11"}
+    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "role": "img", **font})
+    _add(svg, "title", title)
+    _add(svg, "rect", width="100%", height="100%", fill="#ffffff")
+    return svg
+
+
+def _ended(svg: Element, width: float, height: float) -> str:
     svg.attrib |= {"width": f"{width:.0f}", "height": f"{height:.0f}", "viewBox": f"0 0 {width:.0f} {height:.0f}"}
     return ElementTree.tostring(svg, "unicode")
 
