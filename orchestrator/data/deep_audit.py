@@ -57,7 +57,7 @@ class DeepAudit:
         for sample, label, suggested, chance in zip(
             *(each[:_MOST_SUSPECTS_SHOWN] for each in self.suspects), strict=True
         ):
-            remark = f"labelled {self.classes[label]}, {min(chance, 0.99):.0%} likely wrong"
+            remark = f"labelled {self.classes[label]} in {self._where(sample)}, {min(chance, 0.99):.0%} likely wrong"
             shown["suspect_label"].append(self._exhibit(f"{self.classes[suggested]}?", remark, [sample]))
         return shown
 

@@ -78,7 +78,7 @@ def predicted_against_true(targets: PerTarget) -> list[Chart]:
         scale = AxisScale.around([*true, *predicted])
         diagonal = Line([(scale.low, scale.low), (scale.high, scale.high)], "guide")
         dots = [Dot(*point, "point") for point in zip(true, predicted, strict=True)]
-        charts.append(Chart(f"Predicted {name}", "true", scale, scale, [diagonal], dots))
+        charts.append(Chart(f"Predicted against true: {name}", "true", scale, scale, [diagonal], dots))
     return charts
 
 

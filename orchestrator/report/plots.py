@@ -32,7 +32,7 @@ _STYLE: dict[Any, Any] = {
     "xtick.color": _GREY,
     "ytick.color": _GREY,
     "grid.color": "#eceef2",
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
 }
 _LONGEST_NAME = 18
 _MOST_NAMED = 30

@@ -35,8 +35,7 @@ def calibration(decisions: Iterable[tuple[np.ndarray, np.ndarray]], what: str) -
     return Part("Calibration", text, [Plot("Share that is true", "score", {"": line}, diagonal=True)])
 
 
-def setting_aside(confidence: np.ndarray, right: np.ndarray, title: str, advice: str) -> Part:
-    """`title` is that of the share of samples that are `right`."""
+def setting_aside(confidence: np.ndarray, right: np.ndarray, advice: str) -> Part:
     order = np.argsort(-confidence, kind="stable")
     ordered, hits = confidence[order], np.cumsum(right[order])
 
@@ -51,6 +50,6 @@ def setting_aside(confidence: np.ndarray, right: np.ndarray, title: str, advice:
         for count, threshold in sorted(by_count.items(), reverse=True)
         if count
     ]
-    plot = Plot(f"{title} of the rest", "share set aside", {"": line}, from_zero=False)
-    table = TextTable(["Score below", "Set aside", f"{title} of the rest"], rows)
+    plot = Plot("Accuracy of the rest", "share set aside", {"": line}, from_zero=False)
+    table = TextTable(["Score below", "Set aside", "Accuracy of the rest"], rows)
     return Part("Setting unsure answers aside", advice, [plot], [table])

@@ -231,7 +231,7 @@ class Classify(ClassTask):
         return [
             *precision_recall.part(self._tradeoffs(scores, truth), self.output_names(2), None),
             calibration(blocks, "its answers"),
-            setting_aside(*self.confident_and_right(scores, truth), "Accuracy", advice),
+            setting_aside(*self.confident_and_right(scores, truth), advice),
         ]
 
     def at_threshold(self, threshold: float) -> Task:

@@ -218,7 +218,7 @@ class Multilabel(ClassTask):
             calibration(
                 ((own[kept], true[kept] == 1) for own, true, kept in blocks), f"classes that score over {least:.2g}"
             ),
-            setting_aside(*self.confident_and_right(scores, truth), "All right", advice + note),
+            setting_aside(*self.confident_and_right(scores, truth), advice + note),
         ]
 
     def section(self, split: ScoredSplit) -> Section:

@@ -11,7 +11,7 @@ from orchestrator.tasks.section import Metric, Part, Plot, TextTable
 METRICS = {"average_precision": Metric("Average precision", True), "auc": Metric("AUC", True)}
 """Each is a mean over the classes that have samples both with and without them."""
 _AS_MANY_SAMPLES = 20
-_IN_A_PLOT, _MOST_PLOTS, _MOST_POINTS = 6, 2, 150
+_IN_A_PLOT, _MOST_PLOTS, _MOST_POINTS = 6, 2, 100
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,10 @@ def part(found: list[Tradeoff], names: list[str], thresholds: np.ndarray | None,
         for at in shown[start : start + _IN_A_PLOT]:
             own = found[at]
             points = np.unique(np.searchsorted(own.recall, np.linspace(0, 1, _MOST_POINTS)[1:]))
-            plot.lines[names[at]] = np.append(0, own.recall[points]), own.precision[[points[0], *points]]
+            plot.lines[names[at]] = (
+                np.append(0, own.recall[points].repeat(2)[:-1]),
+                own.precision[points].repeat(2),
+            )  # Steps.
             if above := int((own.scores > (0.5 if thresholds is None else thresholds[at])).sum()):
                 plot.marks[names[at]] = own.recall[above - 1], own.precision[above - 1]
     header, rows = (

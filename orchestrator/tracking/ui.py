@@ -72,7 +72,7 @@ def _mlflow_server(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]
     settings["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     artifacts = store.artifacts or store.workspace.root / local.ARTIFACTS
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    command += ["--no-serve-artifacts", "--default-artifact-root", artifacts.as_uri()]
+    command += ["--app-name", "orchestrator", "--no-serve-artifacts", "--default-artifact-root", artifacts.as_uri()]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
