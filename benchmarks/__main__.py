@@ -9,11 +9,13 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from benchmarks import (
+    audit,
     auto_rate,
     backbones,
     conversion,
     fashion,
     growth,
+    heat_maps,
     kills,
     photos,
     quantize,
@@ -38,6 +40,9 @@ SPEED = {
     "million_rows": tables.million_rows,
 }
 BY_NAME_ONLY = {
+    "audit": audit.main,
+    "audit_growth": audit.growth,
+    "heat_maps": heat_maps.main,
     "auto_rate": auto_rate.main,
     "auto_rate_time": auto_rate.timing,
     "backbones": backbones.main,

@@ -4,6 +4,8 @@ Each picture, whole and with its edges cut in several ways, looks for its neares
 pairs that stand out most are then compared closely, for as long as that finds copies.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -23,6 +25,8 @@ _CUTS: tuple[Margins, ...] = (
     *((0.1, 0, 0, 0), (0, 0.1, 0, 0), (0, 0, 0.1, 0), (0, 0, 0, 0.1)),
     *((0.1, 0.1, 0, 0), (0, 0.1, 0.1, 0), (0, 0, 0.1, 0.1), (0.1, 0, 0, 0.1)),
 )
+_ONE = 2**14
+"""In the whole numbers that outlines are kept as."""
 _TREES = 2
 _CROWD = 12
 """A pair's distance counts as a share of that to the neighbour of this rank: some pictures have many like them."""
@@ -49,15 +53,18 @@ class Copies(NamedTuple):
 
 
 def find_copies(pool: Pool, advance: Callable[[int], None] = lambda done: None) -> Copies:
-    thumbnails, ids = np.empty((len(pool), _THUMBNAIL**2), np.float16), np.empty(len(pool), np.uint64)
+    outlines, ids = np.empty((len(pool), len(_CUTS), _WAVES**2), np.int16), np.empty(len(pool), np.uint64)
     for at, pictures in pool.in_blocks():
-        thumbnails[at], ids[at] = _thumbnails(pictures), [xxhash.xxh3_64_intdigest(each.tobytes()) for each in pictures]
+        outlines[at] = _ONE * _outlines(pictures)
+        ids[at] = [xxhash.xxh3_64_intdigest(each.tobytes()) for each in pictures]
         advance(len(pictures))
     _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
     distinct, pairs, misses = np.sort(first), list[tuple[int, int]](), 0
     in_train = int(np.searchsorted(distinct, len(pool.splits["train"])))
     side = min(SIDE, *pool.splits["train"].fields["data"].shape[1:])
-    for one, other, cut, distance in _candidates(thumbnails[distinct], in_train, _WORTH_A_LOOK * side):
+    for one, other, cut, distance in _candidates(
+        outlines if len(distinct) == len(pool) else outlines[distinct], in_train, _WORTH_A_LOOK * side
+    ):
         pair = distinct[one], distinct[other]
         if is_copy(pool.picture(pair[0]), pool.picture(pair[1]), _CUTS[cut], stand_alone=distance < _ALONE * side):
             pairs.append((max(pair), min(pair)))
@@ -66,12 +73,23 @@ def find_copies(pool: Pool, advance: Callable[[int], None] = lambda done: None) 
     return Copies(first[inverse], np.array(pairs, int).reshape(-1, 2))
 
 
-def _thumbnails(pictures: np.ndarray) -> np.ndarray:
+def _outlines(pictures: np.ndarray) -> np.ndarray:
+    """For each picture and cut, a vector of length 1."""
     grey = pictures[:, :3].mean(axis=1, dtype=np.float32)
-    small = (_shrinking(_THUMBNAIL, grey.shape[1]) @ grey @ _shrinking(_THUMBNAIL, grey.shape[2]).T).reshape(
-        len(grey), -1
-    )
-    return unit_length(small - small.mean(axis=1, keepdims=True))
+    small = _shrinking(_THUMBNAIL, grey.shape[1]) @ grey @ _shrinking(_THUMBNAIL, grey.shape[2]).T
+    small = unit_length((small - small.mean(axis=(1, 2), keepdims=True)).reshape(len(small), -1))
+    return unit_length((small @ _transform()).reshape(len(small), len(_CUTS), -1))
+
+
+@functools.cache
+def _transform() -> np.ndarray:
+    """To each cut's slowest waves of the cosine transform. Faster ones are weaker in any picture, and so are raised."""
+    waves, fine, parts = np.arange(_WAVES), 4 * _THUMBNAIL, []
+    cosines = np.cos(np.pi * waves[:, None] * (np.arange(fine) + 0.5) / fine)
+    for left, top, right, bottom in _CUTS:
+        down, across = (cosines @ _shrinking(fine, _THUMBNAIL, *ends) for ends in ((top, bottom), (left, right)))
+        parts.append(np.kron(down, across).T * np.hypot(waves[:, None], waves).ravel() ** 0.75)
+    return np.hstack(parts, dtype=np.float32)
 
 
 def _shrinking(new: int, old: int, before: float = 0, after: float = 0) -> np.ndarray:
@@ -81,29 +99,18 @@ def _shrinking(new: int, old: int, before: float = 0, after: float = 0) -> np.nd
     return np.asarray(covered / covered.sum(axis=1, keepdims=True), np.float32)
 
 
-def _outlines(thumbnails: np.ndarray, cut: Margins) -> np.ndarray:
-    """The slowest waves of the cosine transform. Faster ones are weaker in any picture, and so are raised."""
-    (left, top, right, bottom), waves, fine = cut, np.arange(_WAVES), 4 * _THUMBNAIL
-    cosines = np.cos(np.pi * waves[:, None] * (np.arange(fine) + 0.5) / fine)
-    down, across = (cosines @ _shrinking(fine, _THUMBNAIL, *ends) for ends in ((top, bottom), (left, right)))
-    transform = (np.kron(down, across).T * np.hypot(waves[:, None], waves).ravel() ** 0.75).astype(np.float32)
-    parts = np.array_split(thumbnails, 1 + len(thumbnails) // 4096)
-    return unit_length(np.concatenate([part.astype(np.float32) @ transform for part in parts]))
-
-
-def _candidates(thumbnails: np.ndarray, in_train: int, farthest: float) -> Iterator[tuple[int, int, int, float]]:
+def _candidates(outlines: np.ndarray, in_train: int, farthest: float) -> Iterator[tuple[int, int, int, float]]:
     """Pairs, the likeliest first, each with the cut of the first that fits the second, and their distance."""
-    points, everyone, random = _outlines(thumbnails, _CUTS[0]), np.arange(len(thumbnails)), np.random.default_rng(0)
-    trees = [ClusterTree(points, everyone, random)]
-    trees += [ClusterTree(points, everyone, random) for _ in range(1, _TREES) if not trees[0].is_leaf]
+    points, everyone, random = outlines[:, 0] / np.float32(_ONE), np.arange(len(outlines)), np.random.default_rng(0)
+    trees = [ClusterTree(points, everyone, random) for _ in range(_TREES)]
     crowd = np.ones(len(points), np.float32)
     for asked, members in trees[0].leaves(points, everyone):
         if (rank := min(_CROWD, len(members) // 2)) > 1:
             crowd[asked] = np.partition(1 - points[asked] @ points[members].T, rank, axis=1)[:, rank].clip(_LEAST_CROWD)
     found = []
-    for cut, margins in enumerate(_CUTS):
-        queries = _outlines(thumbnails, margins)
-        for asked, nearest, distance in (each for tree in trees for each in _nearest(tree, points, queries, in_train)):
+    # A tree may part two neighbours, so the cuts take turns among several, and the whole picture asks them all.
+    for cut, tree in [*zip(range(1, len(_CUTS)), itertools.cycle(trees)), *((0, tree) for tree in trees)]:
+        for asked, nearest, distance in _nearest(tree, points, outlines[:, cut] / np.float32(_ONE), in_train):
             close = (distance := distance / crowd[nearest]) < farthest
             found.append((asked[close], nearest[close], np.full(close.sum(), cut, np.int8), distance[close]))
     ones, others, cuts, distances = map(np.concatenate, zip(*found, strict=True))

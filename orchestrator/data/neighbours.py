@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-_LEAF = 1024
+_LEAF, _QUERIES_AT_ONCE = 768, 1024
 _BRANCHES = 16
 _FOR_CENTRES = 2048
 
@@ -24,14 +24,12 @@ class ClusterTree:
                 self._centres = centres[used]
                 self._children = [ClusterTree(points, members[branch == at], random) for at in range(len(used))]
 
-    @property
-    def is_leaf(self) -> bool:
-        return not self._children
-
     def leaves(self, queries: np.ndarray, asked: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some of the `asked` rows of `queries`, and in ascending order the points to compare them with."""
-        if self.is_leaf:
-            yield from ((asked[at : at + _LEAF], self._members) for at in range(0, len(asked), _LEAF))
+        if not self._children:
+            yield from (
+                (asked[at : at + _QUERIES_AT_ONCE], self._members) for at in range(0, len(asked), _QUERIES_AT_ONCE)
+            )
             return
         branch = (queries[asked] @ self._centres.T).argmax(axis=1)
         for at, child in enumerate(self._children):
@@ -48,4 +46,5 @@ def _centres(points: np.ndarray) -> np.ndarray:
 
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6))
+    """Along the last axis. Zeros stay so."""
+    return np.asarray(vectors / np.sqrt(np.einsum("...i,...i->...", vectors, vectors) + 1e-30)[..., None])

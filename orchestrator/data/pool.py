@@ -6,7 +6,7 @@ import numpy as np
 
 from orchestrator.data.dataset import Dataset
 
-_BLOCK_BYTES = 2**23
+_BLOCK_BYTES = 2**20
 
 
 class Pool:

@@ -50,7 +50,7 @@ class SplitView:
         if classes and confusions:
             self.matrix, self.pairs = _matrix(confusions, classes), _pairs(confusions, classes)
         self.scatter = charts.predicted_against_true(targets) if targets else []
-        self.parts = [(part, list(map(charts.of_plot, part.plots))) for part in section.parts]
+        self.subsections = [(each, list(map(charts.of_plot, each.plots))) for each in section.subsections]
         self.gallery = _gallery(split, section.examples)
 
 

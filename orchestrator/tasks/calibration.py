@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from orchestrator.tasks.section import Part, Plot, TextTable
+from orchestrator.tasks.section import Plot, Subsection, TextTable
 
 _BINS = 10
 _FEWEST = 5
@@ -14,7 +14,7 @@ _THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _POINTS = 100
 
 
-def calibration(decisions: Iterable[tuple[np.ndarray, np.ndarray]], what: str) -> Part:
+def calibration(decisions: Iterable[tuple[np.ndarray, np.ndarray]], what: str) -> Subsection:
     """From blocks of probabilities, each with whether it came true. `what` names those in a sentence."""
     counts, claimed, true = np.zeros((3, _BINS))
     for probabilities, outcomes in decisions:
@@ -32,10 +32,10 @@ def calibration(decisions: Iterable[tuple[np.ndarray, np.ndarray]], what: str) -
         f"{leaning} Over {_BINS} ranges of the score, the expected calibration error is {error:.1%}."
     )
     line = claimed[drawn] / counts[drawn], true[drawn] / counts[drawn]
-    return Part("Calibration", text, [Plot("Share that is true", "score", {"": line}, diagonal=True)])
+    return Subsection("Calibration", text, [Plot("Share that is true", "score", {"": line}, diagonal=True)])
 
 
-def setting_aside(confidence: np.ndarray, right: np.ndarray, advice: str) -> Part:
+def setting_aside(confidence: np.ndarray, right: np.ndarray, advice: str) -> Subsection:
     order = np.argsort(-confidence, kind="stable")
     ordered, hits = confidence[order], np.cumsum(right[order])
 
@@ -52,4 +52,4 @@ def setting_aside(confidence: np.ndarray, right: np.ndarray, advice: str) -> Par
     ]
     plot = Plot("Accuracy of the rest", "share set aside", {"": line}, from_zero=False)
     table = TextTable(["Score below", "Set aside", "Accuracy of the rest"], rows)
-    return Part("Setting unsure answers aside", advice, [plot], [table])
+    return Subsection("Setting unsure answers aside", advice, [plot], [table])

@@ -14,11 +14,11 @@ from orchestrator.rows import Rows, SparseRows, for_each_row, row_ids
 from orchestrator.tasks.section import (
     CLEARLY,
     Figure,
-    Part,
     PerClass,
     ScoredSplit,
     Section,
     Share,
+    Subsection,
     TextTable,
     Verdict,
     first_few,
@@ -50,7 +50,7 @@ class ClassTask(Task):
         """Fills the section's `like_guessing`. Gives the wrong decisions, and those of the best constant answer."""
 
     @abstractmethod
-    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Part]:
+    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Subsection]:
         """How far its scores can be relied on."""
 
     def is_right(self, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -99,11 +99,11 @@ class ClassTask(Task):
             return section
         if truth is None:
             sure = for_each_row(self.confidence, scores)
-            section.parts.append(self._commonest_answers(scores))
+            section.subsections.append(self._commonest_answers(scores))
             section.examples_title, shown = "The least confident predictions", first_few(np.arange(len(sure)), sure)
         else:
             self._measure(section, scores, truth, is_tuned=bool(split.untuned))
-            section.parts += self.trust(scores, truth, split)
+            section.subsections += self.trust(scores, truth, split)
             sure = for_each_row(self._confidence_in_mistakes, scores, truth)
             section.examples_title, shown = (
                 "The most confident mistakes",
@@ -152,11 +152,11 @@ class ClassTask(Task):
             axis=1
         )
 
-    def _commonest_answers(self, scores: Rows) -> Part:
+    def _commonest_answers(self, scores: Rows) -> Subsection:
         names, counts = self.output_names(scores.shape[1]), self.decisions(scores)
         commonest = np.argsort(-counts, kind="stable")[:_MOST_ANSWERS]
         rows = [[names[index], f"{counts[index]:,}"] for index in commonest if counts[index]]
-        return Part(
+        return Subsection(
             "The commonest predictions",
             "predictions.csv has each sample's.",
             tables=[TextTable(["Class", "Predicted"], rows)],

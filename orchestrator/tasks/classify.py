@@ -36,7 +36,7 @@ from orchestrator.rows import WIDE, Rows, for_each_row, in_blocks
 from orchestrator.tasks import precision_recall
 from orchestrator.tasks.calibration import calibration, setting_aside
 from orchestrator.tasks.classes import ClassTask, best_class, cut_down
-from orchestrator.tasks.section import Confusions, Metric, Part, PerClass, ScoredSplit, Section, ratio
+from orchestrator.tasks.section import Confusions, Metric, PerClass, ScoredSplit, Section, Subsection, ratio
 from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Task, is_map
 
 _CLASSES_FOR_TOP5 = 20
@@ -223,13 +223,13 @@ class Classify(ClassTask):
 
         return precision_recall.tradeoffs(scores, truth, flags) if self.ranking_metrics else []
 
-    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Part]:
+    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Subsection]:
         blocks = (
             (self.certainty(own).ravel(), self.is_right(own, true).ravel()) for own, true in in_blocks(scores, truth)
         )
         advice = "`orchestrator predict --threshold T` marks the answers whose score is below T as `unsure`."
         return [
-            *precision_recall.part(self._tradeoffs(scores, truth), self.output_names(2), None),
+            *precision_recall.subsections(self._tradeoffs(scores, truth), self.output_names(2), None),
             calibration(blocks, "its answers"),
             setting_aside(*self.confident_and_right(scores, truth), advice),
         ]

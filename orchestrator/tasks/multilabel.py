@@ -35,7 +35,7 @@ from orchestrator.rows import WIDE, Rows, SparseRows, column_sums, for_each_row,
 from orchestrator.tasks import precision_recall
 from orchestrator.tasks.calibration import calibration, setting_aside
 from orchestrator.tasks.classes import ClassTask, cut_down
-from orchestrator.tasks.section import Metric, Part, PerClass, ScoredSplit, Section, Verdict
+from orchestrator.tasks.section import Metric, PerClass, ScoredSplit, Section, Subsection, Verdict
 from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Task
 
 THRESHOLD = 0.5
@@ -203,7 +203,7 @@ class Multilabel(ClassTask):
         worst = np.where(self.is_right(scores, truth), -1, self.certainty(scores)).argmax(axis=1)
         return (classes == worst[:, None]).astype(np.float32)
 
-    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Part]:
+    def trust(self, scores: Rows, truth: Rows, split: ScoredSplit) -> list[Subsection]:
         # Most classes are plainly absent from most samples, and would drown the rest.
         least = max(_floor(scores), _WORTH_CHECKING)
         blocks = ((own, true, (own > least) & (true != IGNORED)) for own, true in in_blocks(scores, truth))
@@ -212,7 +212,7 @@ class Multilabel(ClassTask):
             "A sample's score is the probability of its least certain decision, as `orchestrator predict` prints it."
         )
         return [
-            *precision_recall.part(
+            *precision_recall.subsections(
                 _tradeoffs(scores, truth), self.output_names(scores.shape[1]), self.thresholds, note
             ),
             calibration(

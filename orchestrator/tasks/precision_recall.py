@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from orchestrator.rows import Rows, in_blocks
-from orchestrator.tasks.section import Metric, Part, Plot, TextTable
+from orchestrator.tasks.section import Metric, Plot, Subsection, TextTable
 
 METRICS = {"average_precision": Metric("Average precision", True), "auc": Metric("AUC", True)}
 """Each is a mean over the classes that have samples both with and without them."""
@@ -95,7 +95,9 @@ def mean_metrics(found: list[Tradeoff]) -> dict[str, float]:
     return dict(zip(METRICS, np.mean(figures, axis=0).tolist(), strict=True)) if figures else {}
 
 
-def part(found: list[Tradeoff], names: list[str], thresholds: np.ndarray | None, note: str = "") -> list[Part]:
+def subsections(
+    found: list[Tradeoff], names: list[str], thresholds: np.ndarray | None, note: str = ""
+) -> list[Subsection]:
     """The curves and the table, with the weakest classes first. Without `thresholds`, the likelier of two wins."""
     measured = {at: each.average_precision for at, each in enumerate(found) if each.is_measurable}
     if not (order := sorted(measured, key=measured.__getitem__)):
@@ -123,7 +125,7 @@ def part(found: list[Tradeoff], names: list[str], thresholds: np.ndarray | None,
         )
     weakest = f" The curves are of the {len(shown)} weakest classes." * (len(shown) < len(order))
     return [
-        Part(
+        Subsection(
             "Precision and recall",
             f"A dot is where the model decides.{note}{weakest}",
             plots,

@@ -81,9 +81,7 @@ class Plot:
     from_zero: bool = True
 
 
-class Part(NamedTuple):
-    """Of a split's section, under a heading of its own."""
-
+class Subsection(NamedTuple):
     title: str
     text: str
     plots: Sequence[Plot] = ()
@@ -175,7 +173,7 @@ class Section:
     classes: PerClass | None = None
     confusions: Confusions | None = None
     targets: PerTarget | None = None
-    parts: list[Part] = field(default_factory=list)
+    subsections: list[Subsection] = field(default_factory=list)
     headline: Verdict | None = None
     """What the page begins with."""
     remarks: list[Verdict] = field(default_factory=list)
