@@ -17,10 +17,12 @@ MOST_CLASSES = 2000
 """For the probe, which holds a score of each class for many samples."""
 _NAMED_FROM = 0.4
 """Below a half, since a look costs less than a wrong label."""
-_SHARES = np.geomspace(1e-5, 0.4, 40)
+_SHARES = np.geomspace(1e-5, 0.35, 40)
 _FACTORS = np.geomspace(0.2, 20, 25)
 _TRUST = 10
 """As if so many more labels were known to be right, lest a few mistakes in a small set be blamed on its labels."""
+_LEAST_SKILL = 0.35
+"""Of the way from guessing to agreeing with every label."""
 _RECOGNISED = 0.25
 """Of a class. With less, the model does not know the class, and cannot speak against its labels."""
 _FEW_ACROSS = 0.25
@@ -100,6 +102,8 @@ def _left_out(inputs: np.ndarray, labels: np.ndarray, classes: int, trusted: np.
 
 def _doubted(scores: Rows, labels: np.ndarray, logits: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Suspects:
     classes, best = scores.shape[1], for_each_row(lambda block: block.argmax(axis=1), scores)
+    if (best == labels).mean() < 1 / classes + _LEAST_SKILL * (1 - 1 / classes):
+        return NO_SUSPECTS
     leads = for_each_row(lambda block, own: _leads(logits(block), own), scores, labels)
     leads /= max(float(np.abs(leads[:, -1]).mean()), 1e-12) / 2  # A usual lead is now 2.
     likeliest, chances = -np.inf, np.zeros(len(labels))

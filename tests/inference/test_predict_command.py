@@ -40,6 +40,27 @@ def test_csv_has_the_label_and_its_score_and_text_stays_text(predict):
         assert (label, np.float32(score)) == (expected.label.replace("=", "'="), expected.scores.max())
 
 
+def test_a_threshold_marks_unsure_answers_and_changes_nothing_else(predict):
+    plain, sure = rows(predict()), predict.expected().scores.max(axis=1)
+    marked = rows(predict(threshold=float(sure.mean())))
+    assert [row[:-1] for row in marked] == plain
+    assert [row[-1] for row in marked] == ["unsure", *("true" if each == sure.min() else "false" for each in sure)]
+    assert [json.loads(line)["unsure"] for line in predict(threshold=0, as_json=True).splitlines()] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("labels", "threshold", "said"),
+    [
+        (PETS, 80, "from 0 to 1"),
+        (PETS, float("nan"), "from 0 to 1"),
+        (LabelMap(task="regress", shape=(1,)), 0.5, "classes"),
+    ],
+)
+def test_a_threshold_that_can_mean_nothing_is_refused(predict, labels, threshold, said):
+    with pytest.raises(InputError, match=said):
+        predict(make_model(labels=labels), threshold=threshold)
+
+
 def test_top_adds_the_runners_up_and_stops_at_the_last_class(predict):
     header, first, _ = rows(predict(top=9))
     assert header == ["input", "label", "score", "label_2", "score_2", "label_3", "score_3"]

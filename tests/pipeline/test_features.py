@@ -73,7 +73,7 @@ def test_training_on_features_gives_the_model_of_training_on_images(tmp_path):
     layers = {key: LAYERS[key] for key in ("conv1", "bn1", "relu1")} | branches | {"drop": LAYERS["drop"], "fc": HEAD}
     pipeline = project(tmp_path, layers, transform={"scale": 0.02}, data={"test": "val.txt"})
     fast, whole = run_here(pipeline), run_here(changed(pipeline, transform={"views": 0}))
-    assert list(fast.stages) == ["scan", "convert", "mean", "features", "train", "evaluate", "export"]
+    assert list(fast.stages) == ["scan", "convert", "mean", "features", "audit", "train", "evaluate", "export"]
     assert "features" not in whole.stages
     assert fast.metrics == pytest.approx(whole.metrics, abs=1e-5)
 

@@ -1,11 +1,7 @@
-import base64
 import csv
-import io
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from orchestrator.errors import Finding
 from orchestrator.labels import LabelMap
@@ -15,6 +11,8 @@ from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tasks.task import task_named, task_of
 from orchestrator.workspace.journal import Event
 from tests.network.making import build
+from tests.report.pages import Page
+from tests.tracking.test_ui import browsing
 
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(0)
@@ -22,24 +20,6 @@ EVENTS = [
     *(Event("train", step, {"train/loss": 2 / (1 + step), "train/accuracy": 0.7, "lr": 0.1}) for step in range(60)),
     Event("val", 60, {"val/loss": 0.1, "val/accuracy": 0.7}),
 ]
-
-
-class Page(HTMLParser):
-    def __init__(self, folder):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed((folder / "report.html").read_text(encoding="utf-8"))
-        self.text = " ".join(self.texts)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.texts += data.split()
-
-    def pictures(self):
-        sources = (attributes["src"] for tag, attributes in self.tags if tag == "img")
-        return [Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))) for source in sources]
 
 
 def written(folder, labels, scores, truth, names=None, pixels=None, split="val", **more):
@@ -77,7 +57,7 @@ def test_the_page_has_every_part_and_needs_no_other_file(tmp_path):
         "base_lr: 0.1",
     ):
         assert part in page.text
-    _curves, mistake, _other, _samples = page.pictures()
+    mistake, _other, _samples = page.pictures()
     assert mistake.getpixel((0, 0)) == (0, 0, 255)
     links = [value for _, attributes in page.tags for name, value in attributes.items() if name in {"src", "href"}]
     assert all(link.startswith("data:") for link in links)
@@ -142,7 +122,7 @@ def test_regression_shows_each_target_beside_its_baseline(tmp_path):
 def test_samples_without_labels_are_predicted(tmp_path):
     labels = LabelMap(task="multilabel", names=("sea", "sky"), shape=(2,))
     page, rows = written(tmp_path, labels, [[0.9, 0.8], [0.1, 0.6]], None, split="test")
-    assert "sky 2 sea 1 The least confident predictions" in page.text
+    assert "sky 2 sea 1" in page.text and "The least confident predictions Sample Predicted 1.png sky 60%" in page.text
     assert rows[1] == ["test", "0.png", "", "sea;sky", "0.8", ""]
 
 
@@ -174,4 +154,67 @@ def test_a_run_with_no_validation_or_no_scores_still_has_its_curves(tmp_path):
     write_report(tmp_path / "none", Report("job", task_named("classify"), events=EVENTS[:1]))
     assert "Too short to judge" in Page(tmp_path / "none").text
     page, rows = written(tmp_path, LabelMap(task="custom"), None, None, names=["a"], events=EVENTS)
-    assert (len(page.pictures()), len(rows)) == (1, 1)
+    assert "Training Loss train val" in page.text and len(rows) == 1
+
+
+@pytest.mark.parametrize(
+    ("predicted", "said"),
+    [
+        (
+            [[220_000], [380_000]],
+            "The model beats guessing the mean. Its root mean square error is 120,000, and always answering the mean "
+            "would give 200,000: 40% less error, and an R² of 0.640.",
+        ),
+        ([[500_000], [100_000]], "The model does not beat guessing the mean. Its root mean square error is 400,000"),
+    ],
+)
+def test_a_regression_leads_with_whether_it_beats_the_mean_in_whole_figures(tmp_path, predicted, said):
+    labels = LabelMap(task="regress", names=("price",), shape=(1,))
+    page, _ = written(tmp_path, labels, np.float32(predicted), np.float32([[100_000], [500_000]]), events=EVENTS)
+    assert page.text.startswith(f"job job regress 60 iterations {said}") and "e+0" not in page.text
+
+
+def test_notes_are_listed_and_not_counted_as_warnings(tmp_path):
+    findings = [Finding("renumbered", 2, "So it goes.")]
+    page, _ = written(tmp_path, LabelMap(task="custom"), None, None, ["a"], findings=findings, notes={"renumbered"})
+    assert "nothing doubtful. renumbered So it goes." in page.text and "warning" not in page.text
+
+
+@pytest.mark.slow
+def test_every_kind_of_page_fits_a_phone_and_mlflow_s_pane_and_follows_the_dark_theme(tmp_path, chromium):
+    names, pixels = (
+        tuple(f"A_rather_long_name_{at}" for at in range(30)),
+        RANDOM.integers(0, 255, (60, 3, 9, 9), np.uint8),
+    )
+    whole = {
+        "names": [f"a_folder_with_a_long_name/and_a_longer_one_for_file_{at}.png" for at in range(60)],
+        "events": EVENTS,
+        "network": build("a_layer_with_a_long_name: {type: InnerProduct, num_output: 2}", shape=(608,), classes=2),
+        "findings": [Finding("leak", 1, "x" * 200, ("y" * 200,))],
+        "class_counts": [100_000] * 30,
+    }
+    pages = {
+        "10 classes": (LabelMap(task="classify", names=names[:10]), RANDOM.dirichlet([1] * 10, 60), np.arange(60) % 10),
+        "tags": (
+            LabelMap(task="multilabel", names=names, shape=(30,)),
+            RANDOM.random((60, 30)),
+            np.eye(30)[np.arange(60) % 30],
+        ),
+        "amounts": (LabelMap(task="regress", names=names[:2], shape=(2,)), *RANDOM.uniform(0, 1e9, (2, 60, 2))),
+    }
+    sticking_out = """[...document.querySelectorAll('table, figure, img, .plot text')]
+        .filter(each => each.checkVisibility() && each.getBoundingClientRect().right > innerWidth - 8).length"""
+    brightness = "+getComputedStyle(document.querySelector('section')).backgroundColor.match(/\\d+/)"
+    with browsing(chromium, "about:blank") as page:
+        for name, scored in pages.items():
+            written(tmp_path / name, *scored, pixels=pixels.__getitem__ if name == "tags" else None, **whole)
+            page.goto((tmp_path / name / "report.html").as_uri())
+            for width, theme in ((390, "dark"), (514, "light")):
+                page.set_viewport_size({"width": width, "height": 800})
+                page.emulate_media(color_scheme=theme)
+                assert (page.evaluate("document.documentElement.scrollWidth"), page.evaluate(sticking_out)) == (
+                    width,
+                    0,
+                )
+                assert (page.evaluate(brightness) < 50) == (theme == "dark")
+                assert page.locator("#curves text").first.bounding_box()["height"] >= 11

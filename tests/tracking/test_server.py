@@ -8,7 +8,8 @@ import threading
 
 import pytest
 
-from orchestrator.errors import InputError, RunError
+from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.pipeline.recording import at_work
 from orchestrator.tracking import listing, server, worker
 from orchestrator.tracking import publish as publishing
 from orchestrator.tracking.client import connect
@@ -18,9 +19,12 @@ from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import record_lock
 from orchestrator.workspace.snapshots import snapshot_path
+from tests.inference.making import PETS
 from tests.tracking.records import artifacts, eventually, finish, finished, start, steps, sweep, train
+from tests.tracking.test_ui import silent_proxy
 
 pytestmark = pytest.mark.slow
+NOTE = "mlflow.note.content"
 PASSWORD = "s3cr3t/#@word"
 
 
@@ -130,6 +134,81 @@ def test_a_server_still_away_at_the_end_gets_the_rest_from_the_next_command(work
     catch_up(store, listener)
     assert published_id(store, record) == run_id
     assert steps(store, run_id) == [0, 10, 20]
+
+
+def test_a_server_on_this_machine_is_reached_past_a_proxy(workspace, store, listener, monkeypatch):
+    with silent_proxy() as variables:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        store.check()
+        assert publish(store, finished(workspace).key, listener) and listener.lines == []
+
+
+def test_the_description_follows_the_run_until_a_person_writes_their_own(workspace, store, listener):
+    def published():
+        record.save(workspace)
+        run_id = publish(store, record.key, listener)
+        return run_id, connect(store).get_run(run_id).data
+
+    record = start(workspace)
+    with pytest.raises(RunError), at_work(record, workspace, trains=True):
+        raise RunError(Problem("it <b>diverged</b>", "try solver.base_lr=0.01"))
+    assert published()[1].tags[NOTE] == "**Failed:** it &#60;b&#62;diverged&#60;/b&#62;\n\nfix: try solver.base_lr=0.01"
+
+    record.verdicts, record.warnings = ["Overfitting. So it is."], {"near_leak": 1200}
+    finish(workspace, record)
+    run_id, data = published()
+    assert data.tags[NOTE].split("\n\n") == [
+        "Overfitting. So it is.",
+        "val/accuracy **0.03** · test/accuracy **0.5**",
+        "The audit found: near_leak (1,200). See report.html under Artifacts.",
+    ]
+
+    client = connect(store)
+    client.set_tag(run_id, NOTE, "For the paper.")
+    client.update_run(run_id, name="mine")
+    client.delete_tag(run_id, "monitor")
+    record.verdicts, record.reason = ["Still improving."], "stopped early"
+    tags = published()[1].tags
+    assert (tags[NOTE], tags["mlflow.runName"], tags["reason"]) == ("For the paper.", "mine", "stopped early")
+    assert "monitor" not in tags
+
+
+def test_models_have_metrics_data_and_tags_and_can_be_registered(workspace, store, listener, untrained_model, tmp_path):
+    import mlflow
+
+    client, run_ids = connect(store), []
+    for name, length in (("short", 20), ("long", 30)):
+        tags = {"data.fingerprint.val": "0123456789", "data.samples.val": "13"}
+        record = finished(workspace, name, untrained_model, max_iter=length, experiment="models", tags=tags)
+        run_ids.append(publish(store, record.key, listener))
+    run = client.get_run(run_ids[1])
+    (data,) = run.inputs.dataset_inputs
+    assert (data.dataset.name, data.dataset.digest, data.tags[0].value) == ("job-val", "01234567", "val")
+    assert steps(store, run_ids[1], "val/accuracy") == [10, 20, 30]
+    (best,) = client.search_logged_models([run.info.experiment_id], "metrics.`val/accuracy` > 0.025")
+    assert (best.name, best.tags["run"], best.tags["pipeline"], best.tags["iteration"]) == (
+        "trained_model",
+        "long",
+        "job",
+        "30",
+    )
+    assert {each.key: each.dataset_name for each in best.metrics}["val/accuracy"] == "job-val"
+
+    client.set_logged_model_tags(best.model_id, {"run": "the one"})
+    client.delete_logged_model_tag(best.model_id, "iteration")
+    mlflow.set_tracking_uri(store.uri)
+    try:
+        version = mlflow.register_model(f"runs:/{run_ids[1]}/model", "pets")
+        record.reported = 1.0
+        record.save(workspace)
+        assert publish(store, record.key, listener) == version.run_id
+        loaded = mlflow.pyfunc.load_model(f"models:/pets/{version.version}", dst_path=str(tmp_path))
+    finally:
+        mlflow.set_tracking_uri(None)
+    assert loaded.predict(loaded.input_example)["label"][0] in PETS.names
+    tags = client.get_logged_model(best.model_id).tags
+    assert tags["run"] == "the one" and "iteration" not in tags and listener.lines == []
 
 
 def test_the_password_is_stored_nowhere(workspace, store, gate, listener, tracking_server, untrained_model):

@@ -1,5 +1,6 @@
 """`orchestrator ui`, seen through a browser."""
 
+import os
 import re
 import signal
 import socket
@@ -20,9 +21,20 @@ OFFLINE += ["--disable-component-update", "--disable-sync"]
 
 
 @contextmanager
+def silent_proxy():
+    """The variables of a proxy that never answers, with no exceptions."""
+    with socket.create_server((ui.HOST, 0)) as proxy:
+        yield {"http_proxy": f"http://{ui.HOST}:{proxy.getsockname()[1]}", "no_proxy": "", "NO_PROXY": ""}
+
+
+@contextmanager
 def serving(folder):
     command = [BIN / "orchestrator", "ui", "--port", "0"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with (
+        silent_proxy() as proxy,
+        subprocess.Popen(command, cwd=folder, env=os.environ | proxy, **pipes) as process,
+    ):
         try:
             yield process, process.stdout.readline().strip()
         finally:
@@ -76,12 +88,15 @@ def test_a_sweep_is_reviewed_in_the_browser(tmp_path, chromium):
 
         page.evaluate("link => location.assign(link)", winner)  # A click would load all of MLflow again, in a new tab.
         expect(page.get_by_text("Parent run", exact=True)).to_be_visible()
+        expect(page.get_by_text(re.compile(r"^val/accuracy [\d.]+ · val/loss"))).to_be_attached()
+        expect(page.get_by_text("Model registry", exact=True)).to_be_visible()  # Its GenAI pages lack it.
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html").click()
         expect(report.get_by_text("Majority-class baseline")).to_be_visible()
         expect(report.get_by_role("rowheader", name=SCRIPT)).to_be_visible()
         expect(report.locator("script")).to_have_count(0)
-        assert report.locator("#curves img").evaluate("image => image.naturalWidth") > 0
+        expect(report.locator("#curves polyline.second").first).to_be_attached()
+        assert re.fullmatch(r"0\.0+1 \(base_lr\) · job · \w{6}", report.locator("head > title").text_content())
         page.screenshot(path=tmp_path / "report.png")
 
         family = psutil.Process(process.pid).children(recursive=True)

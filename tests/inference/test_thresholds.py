@@ -1,0 +1,116 @@
+"""A multilabel model's thresholds, in every way of predicting; and a table's columns by their worth."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+
+import orchestrator
+from orchestrator.cli.model_commands import evaluate, export, predict
+from orchestrator.inference.model import Model
+from orchestrator.tracking.client import connect
+from orchestrator.tracking.local import folder_of
+from orchestrator.tracking.store import Store
+from orchestrator.workspace.cache import ensure
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.observer import Observer
+from tests.report.pages import Page
+from tests.support import Listener, run_here, write_pipeline
+
+pytestmark = pytest.mark.slow
+NAMES = ["moss", "rust"]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """`rust` is on a third of the deepest rows, so its probability stays below a half."""
+    folder, random = tmp_path_factory.mktemp("tags"), np.random.default_rng(0)
+    for name in ("train", "val", "test"):
+        table = pd.DataFrame(random.normal(size=(300, 3)).round(2), columns=["noise", "depth", "slope"])
+        table["moss"] = (table.slope + random.normal(size=300) / 4 > 0).astype(int)
+        table["rust"] = ((table.depth > 0) & (random.random(300) < 0.25)).astype(int)
+        table.to_csv(folder / f"{name}.csv", index=False)
+    data = {name: f"{name}.csv" for name in ("train", "val", "test")} | {
+        "task": "multilabel",
+        "columns": {"label": NAMES},
+    }
+    network = {"layers": {"fc": {"type": "InnerProduct", "num_output": "classes"}}}
+    pipeline = write_pipeline(
+        folder / "job.yaml", {"data": data, "network": network, "solver": {"max_iter": 150, "base_lr": 0.05}}
+    )
+    return folder, run_here(pipeline, listener := Listener()), listener.text
+
+
+@pytest.fixture
+def summary(trained, monkeypatch):
+    monkeypatch.chdir(trained[0])
+    return trained[1]
+
+
+def printed(capsys):
+    return [row["label"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))]
+
+
+def test_every_way_of_predicting_uses_them(summary, capsys):
+    import mlflow
+
+    export("job", Path("out"), "caffe")
+    thresholds, found = np.loadtxt("out/thresholds.txt", np.float32), orchestrator.load("job").predict("test.csv")
+    assert thresholds[1] < 0.5 and "thresholds.txt" in Path("out/README.md").read_text()
+    expected = [";".join(np.array(NAMES)[row]) for row in found.scores > thresholds]
+    assert sum("rust" in each for each in expected) > 30 and list(map(";".join, found.labels)) == expected
+    for model, more in (("job", {}), ("out", {}), ("job", {"snapshot": "150"})):
+        predict(model, [Path("test.csv")], **more)
+        assert printed(capsys) == expected
+    client = connect(Store.resolve(Workspace.at("workspace")))
+    logged = client.get_logged_model(client.get_run(summary.run_id).outputs.model_outputs[0].model_id)
+    served = mlflow.pyfunc.load_model(folder_of(logged.artifact_location))
+    assert served.predict(pd.read_csv("test.csv").drop(columns=NAMES))["label"].tolist() == expected
+
+    predict("job", [Path("test.csv")], threshold=0.9)
+    assert printed(capsys) == [";".join(np.array(NAMES)[row]) for row in found.scores > 0.9]
+
+
+def test_a_tuned_figure_says_so_and_the_plain_one_stays_that_of_the_curve(summary, trained, capsys):
+    def macro_f1(split, **more):
+        said = orchestrator.load("job").predict(f"{split}.csv", **more).labels
+        return f1_score(
+            pd.read_csv(f"{split}.csv")[NAMES], [[name in own for name in NAMES] for own in said], average="macro"
+        )
+
+    metrics = summary.metrics
+    assert (
+        metrics["val/macro_f1"]
+        == pytest.approx(macro_f1("val", threshold=0.5))
+        == summary.history["val/macro_f1"].iloc[-1]
+    )
+    assert metrics["val/macro_f1_tuned"] == pytest.approx(macro_f1("val")) != metrics["val/macro_f1"]
+    assert metrics["test/macro_f1"] == pytest.approx(macro_f1("test")) and "test/macro_f1_tuned" not in metrics
+    evaluate("job", Path("test.csv"), as_json=True)
+    assert json.loads(capsys.readouterr().out)["metrics"]["macro_f1"] == metrics["test/macro_f1"]
+    page = Page(Path(summary.stages["evaluate"].path)).text
+    assert f"Macro F1 {metrics['val/macro_f1_tuned']:.4g} tuned on these samples" in page
+    assert f"Macro F1 {metrics['test/macro_f1']:.4g} Average precision" in page
+    assert "chosen on validation" in trained[2]
+
+
+def test_the_report_ranks_the_columns(summary):
+    ranking = Page(Path(summary.stages["evaluate"].path)).text.split("F1 falls by ")[1].split()[:6]
+    assert ranking[::2] == ["slope", "depth", "noise"] and float(ranking[1]) > 0.2 > 0.02 > abs(float(ranking[5]))
+
+
+def test_a_model_that_was_stored_without_them_stays_so_until_it_is_scored_afresh(summary, tmp_path):
+    copy = shutil.copytree(Path.cwd(), tmp_path / "copy")
+    stored, workspace = Path(summary.stages["export"].path), Workspace.at(copy / "workspace")
+    ensure(workspace, "export", stored.name, Model.load(stored).with_thresholds(()).save, Observer(), force=True)
+    shutil.rmtree(workspace.root / "evaluate")
+    for force, is_tuned in ((None, False), ("evaluate", True)):
+        again = run_here(copy / "job.yaml", force=force)
+        thresholds = Model.load(Path(again.stages["export"].path)).labels.thresholds
+        assert bool(thresholds) == ("val/f1_tuned" in again.metrics) == is_tuned
