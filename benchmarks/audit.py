@@ -45,7 +45,7 @@ def _planted(photos: Path, data: Path, random: np.random.Generator) -> tuple[set
         copy.write_bytes(copy_of(Image.open(path), random))
         pairs.add(frozenset((path.name, copy.name)))
     for path in files[COPIES : COPIES + round(SWAPPED * len(files))]:
-        other = random.choice([name for name in classes if name != path.parent.name])
+        other = str(random.choice([name for name in classes if name != path.parent.name]))
         true[path.rename(path.parent.with_name(other) / f"moved{len(true)}.jpg").name] = path.parent.name
     return pairs, true
 
