@@ -21,8 +21,8 @@ _BORDER = 0.07
 # Differences, in deviations of the picture's own brightness, and for shapes as a share of their strength.
 _MOST_IN_SHAPES, _MOST_IN_BRIGHTNESS, _MOST_IN_COLOUR = 0.3, 0.055, 0.08
 _NO_GRAIN, _NO_EDGE, _NO_CUT, _GENTLE = 0.012, 1e-4, 0.005, 0.07
-_LEAST_SPREAD_OF_BYTES = 12
-"""JPEG's errors do not shrink with the contrast."""
+_LEAST_SPREAD_OF_BYTES, _NO_GRAIN_IN_BYTES = 12, 0.6
+"""The errors of JPEG and of rounding do not shrink with the contrast."""
 _BEYOND_CHANCE, _IF_ALONE = 8, 3.5
 """Standard errors of the grains' correlation. Neighbouring pixels are not independent, so it takes many."""
 
@@ -36,7 +36,8 @@ def is_copy(picture: np.ndarray, other: np.ndarray, guess: Margins, *, stand_alo
     first, second = (_resized(each[:3].transpose(1, 2, 0), size) for each in (picture, other))
     if not (spread := _brightness(second).std()) > 0:
         return False
-    spread = max(spread, _LEAST_SPREAD_OF_BYTES * (other.dtype == np.uint8))
+    are_bytes = other.dtype == np.uint8
+    spread = max(spread, _LEAST_SPREAD_OF_BYTES * are_bytes)
     margins = _aligned(_brightness(first) / spread, _brightness(second) / spread, guess)
     first, second, shared = _cut(first, margins) / spread, second / spread, _shared(second.shape[:2], margins)
     grey, other_grey = _brightness(first), _brightness(second)
@@ -51,7 +52,8 @@ def is_copy(picture: np.ndarray, other: np.ndarray, guess: Margins, *, stand_alo
         return True
     # Any disc on a plain ground is a cut of any other.
     is_telling = np.quantile(strengths, 0.3) > _NO_EDGE or np.abs(margins).max() < _NO_CUT
-    return bool(stand_alone and is_telling and grain < _NO_GRAIN and brightness < _MOST_IN_BRIGHTNESS / 2)
+    has_grain = grain > max(_NO_GRAIN, _NO_GRAIN_IN_BYTES * are_bytes / spread)
+    return bool(stand_alone and is_telling and not has_grain and brightness < _MOST_IN_BRIGHTNESS / 2)
 
 
 def _aligned(picture: np.ndarray, other: np.ndarray, guess: Margins) -> np.ndarray:

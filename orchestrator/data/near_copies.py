@@ -25,6 +25,10 @@ _CUTS: tuple[Margins, ...] = (
     *((0.1, 0, 0, 0), (0, 0.1, 0, 0), (0, 0, 0.1, 0), (0, 0, 0, 0.1)),
     *((0.1, 0.1, 0, 0), (0, 0.1, 0.1, 0), (0, 0, 0.1, 0.1), (0.1, 0, 0, 0.1)),
 )
+_STEPS = (0, 0.04, 0.08)
+_MORE_CUTS = tuple(filter(any, itertools.product(_STEPS, _STEPS, _STEPS, _STEPS)))
+_FEW = 3000
+"""Up to so many pictures, there is time for more cuts."""
 _ONE = 2**14
 """In the whole numbers that outlines are kept as."""
 _TREES = 2
@@ -53,9 +57,10 @@ class Copies(NamedTuple):
 
 
 def find_copies(pool: Pool, advance: Callable[[int], None] = lambda done: None) -> Copies:
-    outlines, ids = np.empty((len(pool), len(_CUTS), _WAVES**2), np.int16), np.empty(len(pool), np.uint64)
+    cuts = _CUTS + _MORE_CUTS * (len(pool) <= _FEW)
+    outlines, ids = np.empty((len(pool), len(cuts), _WAVES**2), np.int16), np.empty(len(pool), np.uint64)
     for at, pictures in pool.in_blocks():
-        outlines[at] = _ONE * _outlines(pictures)
+        outlines[at] = _ONE * _outlines(pictures, cuts)
         ids[at] = [xxhash.xxh3_64_intdigest(each.tobytes()) for each in pictures]
         advance(len(pictures))
     _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
@@ -66,27 +71,27 @@ def find_copies(pool: Pool, advance: Callable[[int], None] = lambda done: None) 
         outlines if len(distinct) == len(pool) else outlines[distinct], in_train, _WORTH_A_LOOK * side
     ):
         pair = distinct[one], distinct[other]
-        if is_copy(pool.picture(pair[0]), pool.picture(pair[1]), _CUTS[cut], stand_alone=distance < _ALONE * side):
+        if is_copy(pool.picture(pair[0]), pool.picture(pair[1]), cuts[cut], stand_alone=distance < _ALONE * side):
             pairs.append((max(pair), min(pair)))
         elif (misses := misses + 1) > _PATIENCE + _MISSES_FOR_A_COPY * len(pairs):
             break
     return Copies(first[inverse], np.array(pairs, int).reshape(-1, 2))
 
 
-def _outlines(pictures: np.ndarray) -> np.ndarray:
+def _outlines(pictures: np.ndarray, cuts: tuple[Margins, ...]) -> np.ndarray:
     """For each picture and cut, a vector of length 1."""
     grey = pictures[:, :3].mean(axis=1, dtype=np.float32)
     small = _shrinking(_THUMBNAIL, grey.shape[1]) @ grey @ _shrinking(_THUMBNAIL, grey.shape[2]).T
     small = unit_length((small - small.mean(axis=(1, 2), keepdims=True)).reshape(len(small), -1))
-    return unit_length((small @ _transform()).reshape(len(small), len(_CUTS), -1))
+    return unit_length((small @ _transform(cuts)).reshape(len(small), len(cuts), -1))
 
 
 @functools.cache
-def _transform() -> np.ndarray:
+def _transform(cuts: tuple[Margins, ...]) -> np.ndarray:
     """To each cut's slowest waves of the cosine transform. Faster ones are weaker in any picture, and so are raised."""
     waves, fine, parts = np.arange(_WAVES), 4 * _THUMBNAIL, []
     cosines = np.cos(np.pi * waves[:, None] * (np.arange(fine) + 0.5) / fine)
-    for left, top, right, bottom in _CUTS:
+    for left, top, right, bottom in cuts:
         down, across = (cosines @ _shrinking(fine, _THUMBNAIL, *ends) for ends in ((top, bottom), (left, right)))
         parts.append(np.kron(down, across).T * np.hypot(waves[:, None], waves).ravel() ** 0.75)
     return np.hstack(parts, dtype=np.float32)
@@ -109,7 +114,7 @@ def _candidates(outlines: np.ndarray, in_train: int, farthest: float) -> Iterato
             crowd[asked] = np.partition(1 - points[asked] @ points[members].T, rank, axis=1)[:, rank].clip(_LEAST_CROWD)
     found = []
     # A tree may part two neighbours, so the cuts take turns among several, and the whole picture asks them all.
-    for cut, tree in [*zip(range(1, len(_CUTS)), itertools.cycle(trees)), *((0, tree) for tree in trees)]:
+    for cut, tree in [*zip(range(1, outlines.shape[1]), itertools.cycle(trees)), *((0, tree) for tree in trees)]:
         for asked, nearest, distance in _nearest(tree, points, outlines[:, cut] / np.float32(_ONE), in_train):
             close = (distance := distance / crowd[nearest]) < farthest
             found.append((asked[close], nearest[close], np.full(close.sum(), cut, np.int8), distance[close]))
