@@ -80,7 +80,7 @@ def predict(
         )
         raise InputError(Problem("--out saves arrays, in place of printing predictions", fix))
     refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
-    maps = HeatMapFolder(explain) if explain else None
+    maps = HeatMapFolder(explain, inputs) if explain else None
     console, settings = Console(), data_settings(root, data_keys)
     found = open_model(
         model,
@@ -122,6 +122,8 @@ def predict(
         write(sys.stdout, predictor.stream(inputs, report, task, maps), task, top)
         if maps and maps.taken:
             console.note(f"Wrote {counted(len(maps.taken), 'heat map')} to {explain}. Red is what the answer rests on.")
+        if maps and maps.blank:
+            console.warn(f"{counted(maps.blank, 'map has', 'maps have')} no red: no gradient leads back to the image.")
     if unreadable and settings.get("on_error") != "skip":
         raise InputError(Problem(f"No prediction for {counted(unreadable, 'input')} that could not be read."))
 

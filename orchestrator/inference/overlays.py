@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -48,13 +48,18 @@ def overlaid(image: Image.Image, heat: np.ndarray, fit: Fit = "squash") -> Image
 class HeatMapFolder:
     """It may hold earlier maps, which are replaced, but no other picture: those could be someone's samples."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
+        for given in inputs:
+            is_beside = is_image_name(given.name) and given.resolve().parent == folder.resolve()
+            if is_beside or folder.resolve().is_relative_to(given.resolve()):
+                message = f"heat maps here would lie among the inputs, as {given} is one"
+                raise InputError(Problem(message, "give --explain a folder apart from them", Place(folder)))
         if folder.exists() and not folder.is_dir():
             raise InputError(Problem("this is a file, and heat maps go into a folder", "name a folder", Place(folder)))
         if other := next((path for path in folder.glob("*") if is_image_name(path.name) and not _is_ours(path)), None):
             message = f"this folder holds pictures that are not heat maps, such as {other.name}"
             raise InputError(Problem(message, "give --explain a new or empty folder", Place(folder)))
-        self.folder, self.taken = folder, set[str]()
+        self.folder, self.taken, self.blank = folder, set[str](), 0
 
     def add(self, name: str, answer: str, pixels: np.ndarray, heat: np.ndarray, fit: Fit) -> None:
         """`pixels` are the input's, at its own size, with channels last."""
@@ -64,22 +69,22 @@ class HeatMapFolder:
         notes = PngInfo()
         for key, text in (_MARK, ("Source", name), ("Title", answer)):
             notes.add_text(key, text.encode(errors="replace").decode())
-        stem = next(each for each in _stems(name) if each.casefold() not in self.taken)
+        stem = next(each for each in _stems(name, len(self.taken)) if each.casefold() not in self.taken)
         self.taken.add(stem.casefold())
+        self.blank += not heat.any()
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / f"{stem}.png") as partial:
             overlaid(image, heat, fit).save(partial, "png", pnginfo=notes, compress_level=3)
 
 
-def _stems(name: str) -> Iterator[str]:
-    """The file's own; then with its folder's name before it; then with a number too."""
+def _stems(name: str, number: int) -> Iterator[str]:
+    """The file's own; then with more and more of its folders before it; then with a number."""
     path = PurePath(name)
-    own = path.stem if is_image_name(path.name) else path.name
-    own, folder = (re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", each) for each in (own, path.parent.name))
-    yield own[-_LONGEST_STEM:].lstrip(".") or "_"
-    longer = f"{folder}_{own}"[-_LONGEST_STEM:].lstrip("._") or "_"
-    yield longer
-    yield from (f"{longer}_{number}" for number in itertools.count(2))
+    parts = [*path.parent.parts, path.stem if is_image_name(path.name) else path.name]
+    parts = [re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", part) for part in parts]
+    for count in range(1, len(parts) + 1):
+        yield "_".join(parts[-count:])[-_LONGEST_STEM:].lstrip(".") or "_"
+    yield from (f"{parts[-1][-_LONGEST_STEM:]}_{each}" for each in itertools.count(number))
 
 
 def _is_ours(path: Path) -> bool:

@@ -62,6 +62,8 @@ class Plan:
     """Of the audit stage, and after scoring also of the network's own predictions."""
     title: str = ""
     """The run's name, once it has been placed among the others."""
+    is_trial: bool = False
+    may_tune: bool = True
 
     def key(self, stage: str) -> str:
         return self.data_keys.get(stage) or stage_table()[stage].key(self)
@@ -87,6 +89,11 @@ class Plan:
         inherited = inherited_leaks(self.workspace, self.start.runs.values(), self.scan, folder)
         found = [*self.data_findings, *decoded_leaks(self.scan, folder), *inherited, *self.deep_findings]
         return tuple(ranked(merged(found), self.notes))
+
+    @property
+    def tunes(self) -> bool:
+        """Whether the model's thresholds are chosen on validation."""
+        return self.may_tune and self.task.has_thresholds and "val" in self.counts
 
     @property
     def notes(self) -> frozenset[str]:

@@ -61,8 +61,11 @@ def place_run(plan: Plan, trial: Trial | None, attempt: str | None = None) -> tu
     else:
         training = content_key(plan.train_key, attempt) if sharing or plan.train_folder.exists() else None
         key = content_key(first, attempt) if own else fresh
-    named = trial.title or trial.name if trial else plan.run_name or _name_from_overrides(plan)
-    return replace(plan, other_training=training, title=next((run.name for run in own if run.key == key), named)), key
+    plan = replace(plan, other_training=training, is_trial=trial is not None)
+    if earlier := next((run for run in own if run.key == key), None):
+        return replace(plan, title=earlier.name, may_tune=earlier.tunes or "export" not in earlier.stages), key
+    title = trial.title or trial.name if trial else plan.run_name or _name_from_overrides(plan)
+    return replace(plan, title=title, may_tune=True), key
 
 
 def used_by(plan: Plan) -> set[str]:
@@ -102,7 +105,7 @@ def open_record(plan: Plan, key: str, trial: Trial | None, observer: Observer, *
     record.tags |= {"base_lr": AUTO} if plan.range_test else {}
     record.stages |= plan.stage_keys
     record.started_from, record.uses = plan.start.run_keys, sorted({*record.uses, *used_by(plan)})
-    record.rising = rising_metrics(plan.network, plan.task)
+    record.rising, record.tunes = rising_metrics(plan.network, plan.task), plan.tunes
     for plugin in plugins_in(plan.network.source.layers.values()):
         keep_copy(plugin, record.folder(plan.workspace))
     if trains or record != earlier:

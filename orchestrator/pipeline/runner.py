@@ -215,8 +215,7 @@ class _Run:
         plan, observer, name, began = self._plan, self._observer, stage.name, time.perf_counter()
         force = self._options.forces(name) and Cluster.from_environment().is_chief
         pruner = self._trial.pruner if self._trial else None
-        context = Context(observer, self._options.device, force, self._key, pruner, self._handed_on, bool(self._trial))
-        cached = stage.run(plan, context)
+        cached = stage.run(plan, Context(observer, self._options.device, force, self._key, pruner, self._handed_on))
         seconds = round(time.perf_counter() - began, 3)
         self._summary.stages[name] = StageSummary(cached=cached, seconds=seconds, path=str(plan.folder(name)))
         if not (cached and self._trial):

@@ -61,7 +61,7 @@ class _Flags:
 class Multilabel(ClassTask):
     """A label is a 0 or 1 for each class, and the output a probability for each."""
 
-    order, may_be_empty = 1, True
+    order, may_be_empty, has_thresholds = 1, True, True
     losses, activation = ("SigmoidCrossEntropyLoss", "EuclideanLoss"), "Sigmoid"
     meaning = "For each line of labels.txt, the probability that it applies."
     for_rare_classes = "Add samples of such a class, or give `predict` a lower `--threshold`."

@@ -10,7 +10,7 @@ from orchestrator.tasks.section import Metric, Plot, Subsection, TextTable
 
 METRICS = {"average_precision": Metric("Average precision", True), "auc": Metric("AUC", True)}
 """Each is a mean over the classes that have samples both with and without them."""
-_AS_MANY_SAMPLES = 20
+_LEAST_AUC, _AS_MANY_SAMPLES = 0.6, 20
 _IN_A_PLOT, _MOST_PLOTS, _MOST_POINTS = 6, 2, 100
 
 
@@ -29,7 +29,7 @@ class Tradeoff:
         ordered = np.append(scores[order], 0)
         last = np.append(np.flatnonzero(np.diff(ordered)), len(scores))
         hits, said = np.append(np.cumsum(present[order]), actual), np.append(np.arange(1, len(scores) + 1), known)
-        return cls(ordered[last], hits[last], said[last])
+        return cls(ordered[last], hits[last].astype(np.int32), said[last].astype(np.int32))
 
     @property
     def is_measurable(self) -> bool:
@@ -54,17 +54,18 @@ class Tradeoff:
         return float(np.trapezoid(np.append(0, self.recall), np.append(0, false / false[-1])))
 
     def best_threshold(self, usual: float) -> float:
-        """For the highest F1. It stays `usual` where that is within half a standard error of the best."""
-        if not self.is_measurable or len(self.scores) < 2:
+        """For a high F1. It stays `usual` where that is about as good, or where the scores say nothing of the class."""
+        if not self.is_measurable or self.auc < _LEAST_AUC:
             return usual
         actual, above = self.hits[-1], int((self.scores > usual).sum())
-        f1 = (2 * self.hits / (self.said + actual))[:-1]
-        if above and f1[above - 1] >= f1.max() - np.sqrt(f1.max() * (1 - f1.max()) / actual) / 2:
+        f1 = (2.0 * self.hits / (self.said + actual))[:-1]
+        at_usual = f1[above - 1] if above else 0
+        if at_usual and at_usual >= f1.max() - np.sqrt(f1.max() * (1 - f1.max()) / actual) / 2:
             return usual
         # A few samples put the best F1 anywhere, so the hits that the scores themselves expect count too.
         expected = np.cumsum(self.scores * np.diff(self.said, prepend=0))
-        hits = actual * self.hits + _AS_MANY_SAMPLES * np.minimum(expected * actual / expected[-1], self.said)
-        best = int((hits / (self.said + actual))[:-1].argmax())
+        hits = float(actual) * self.hits + _AS_MANY_SAMPLES * np.minimum(expected * actual / expected[-1], self.said)
+        best = int(np.where(f1 > at_usual, (hits / (self.said + actual))[:-1], 0).argmax())
         high, low = map(float, self.scores[best : best + 2])
         spellings = (float(f"{(high + low) / 2:.{digits}g}") for digits in range(2, 10))
         return next((each for each in spellings if abs(each - (high + low) / 2) < (high - low) / 4), low)

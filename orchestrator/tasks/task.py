@@ -42,6 +42,8 @@ class Task(LabelEncoder):
     """For every layer of the user's that has these keys."""
     activation: ClassVar[str | None] = None
     """The layer from the scores to the prediction. Default: that of the network's own loss, if it has one."""
+    has_thresholds: ClassVar[bool] = False
+    """Whether a model keeps those that `tuned` gives."""
     meaning: ClassVar[str] = "The network's output, with channels first as in Caffe."
     """For an export's README."""
 

@@ -84,6 +84,8 @@ class RunRecord(Record):
     """What varies in it, in full. Release 1.0 has that as its `name`."""
     continued_from: str | None = None
     """The key of the shorter run whose weights it went on from."""
+    tunes: bool = False
+    """Whether its model may have tuned thresholds. A model that release 1.0 stored must go on predicting as it did."""
     advice: list[str] = []
     """What a failure has said beside its `reason`."""
     verdicts: list[str] = []

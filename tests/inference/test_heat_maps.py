@@ -111,10 +111,13 @@ def test_every_input_gets_a_file_of_its_own_and_no_one_s_picture_is_replaced(exp
     for _ in range(2):
         explain(wired(), "in", "batch.npy")
         stems = {path.stem for path in Path("maps").iterdir()}
-        assert stems == {"1", "dog_1", "dog_1_2", "A", "eel_a", "batch.npy[0]", "batch.npy[1]"}
+        assert stems == {"1", "dog_1", "in_dog_1", "A", "eel_a", "batch.npy[0]", "batch.npy[1]"}
     assert Image.open("maps/eel_a.png").info["Source"] == "in/eel/a.png"
     with pytest.raises(InputError, match="pictures that are not heat maps"):
-        explain(wired(), "in", into="in/cat")
+        explain(wired(), "in/dog", into="in/cat")
+    for given, into in (("in", "in/maps"), ("maps", "maps"), ("maps/1.png", "maps")):
+        with pytest.raises(InputError, match="among the inputs"):
+            explain(wired(), given, into=into)
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,11 @@ from sklearn.metrics import f1_score
 
 import orchestrator
 from orchestrator.cli.model_commands import evaluate, export, predict
-from orchestrator.inference.model import Model
 from orchestrator.tracking.client import connect
 from orchestrator.tracking.local import folder_of
 from orchestrator.tracking.store import Store
-from orchestrator.workspace.cache import ensure
 from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import all_runs
 from tests.report.pages import Page
 from tests.support import Listener, run_here, write_pipeline
 
@@ -105,12 +103,13 @@ def test_the_report_ranks_the_columns(summary):
     assert ranking[::2] == ["slope", "depth", "noise"] and float(ranking[1]) > 0.2 > 0.02 > abs(float(ranking[5]))
 
 
-def test_a_model_that_was_stored_without_them_stays_so_until_it_is_scored_afresh(summary, tmp_path):
-    copy = shutil.copytree(Path.cwd(), tmp_path / "copy")
-    stored, workspace = Path(summary.stages["export"].path), Workspace.at(copy / "workspace")
-    ensure(workspace, "export", stored.name, Model.load(stored).with_thresholds(()).save, Observer(), force=True)
-    shutil.rmtree(workspace.root / "evaluate")
-    for force, is_tuned in ((None, False), ("evaluate", True)):
-        again = run_here(copy / "job.yaml", force=force)
-        thresholds = Model.load(Path(again.stages["export"].path)).labels.thresholds
-        assert bool(thresholds) == ("val/f1_tuned" in again.metrics) == is_tuned
+def test_a_model_that_was_stored_without_them_stays_so_beside_a_new_run_of_its_training(summary, tmp_path):
+    pipeline = shutil.copytree(Path.cwd(), tmp_path / "copy") / "job.yaml"
+    (record,) = all_runs(workspace := Workspace.at(pipeline.parent / "workspace"))
+    record.model_copy(update={"tunes": False}).save(workspace)
+    old = run_here(pipeline, force="evaluate")
+    new = orchestrator.run(pipeline, {"tracking.run_name": "new", "workspace": str(workspace.root)})
+    assert new.stages["train"].cached and run_here(pipeline).stages["export"].cached
+    for run, is_tuned in ((old, False), (new, True)):
+        thresholds = orchestrator.load(run.run_id, workspace=workspace.root).task.labels.thresholds
+        assert bool(thresholds) == ("val/f1_tuned" in run.metrics) == is_tuned

@@ -25,7 +25,8 @@ def in_the_data_folder(spread, monkeypatch):
 
 @pytest.mark.parametrize(("release", "name"), [(release, name) for release in PINNED for name in PINNED[release]])
 def test_each_release_s_keys_stay(release, name):
-    assert keys_of(planned(name, **AS_RELEASED.get(name, {}))) == PINNED[release][name]
+    stored = replace(planned(name, **AS_RELEASED.get(name, {})), may_tune=False)  # As its run's record says.
+    assert keys_of(stored) == PINNED[release][name]
 
 
 def test_an_early_stop_that_now_ends_with_its_best_is_a_new_run_of_the_same_training():

@@ -61,6 +61,15 @@ def test_a_rare_class_gets_a_threshold_that_serves_on_new_samples_and_the_others
     assert tags("common").tuned(scores[:, :1], truth[:, :1]) == ()
 
 
+@given(st.integers(0, 10**6), st.floats(0, 3))
+def test_a_threshold_is_changed_only_for_a_better_f1(seed, skill):
+    random = np.random.default_rng(seed)
+    truth = (np.arange(80) < 4).astype(np.uint8)[:, None]
+    scores = (1 / (1 + np.exp(3 - skill * truth - random.normal(size=truth.shape)))).astype(np.float32)
+    if thresholds := tags("a").tuned(scores, truth):
+        assert f1_score(truth, scores > np.float32(thresholds)) > f1_score(truth, scores > 0.5)
+
+
 def test_the_kept_scores_of_many_classes_give_the_figures_of_all():
     task, (scores, truth) = tags(*map(str, range(300))), drawn(0, 200, classes=300)
     few = task.compact(scores, truth, None)

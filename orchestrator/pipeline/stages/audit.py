@@ -20,6 +20,8 @@ from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.convert import datasets_of
 from orchestrator.pipeline.stages.features import FEATURES, feeds_of
 from orchestrator.pipeline.stages.stage import STAGES, Context, Stage
+from orchestrator.pipeline.summary import Summary
+from orchestrator.workspace.observer import Observer
 
 AUDIT = "audit"
 _FINDINGS, _ARRAYS = "findings.json", "audit.npz"
@@ -51,6 +53,10 @@ class AuditStage(Stage):
 
     def adopt(self, plan: Plan) -> Plan:
         return with_findings_of(plan, plan.folder(self.name))
+
+    def summarise(self, plan: Plan, summary: Summary, observer: Observer) -> None:
+        if plan.deep_findings:
+            observer.note_once(f"The audit's lists are in {plan.folder(self.name)}")
 
 
 def write_audit(audit: DeepAudit, folder: Path) -> None:

@@ -15,7 +15,7 @@ from orchestrator.inference.devices import open_devices
 from orchestrator.inference.scoring import Scorer
 from orchestrator.inference.shares import SHARES, part_numbers, shares_of_rows
 from orchestrator.pipeline.explaining import explained
-from orchestrator.pipeline.final_weights import exported, final_weights
+from orchestrator.pipeline.final_weights import final_weights
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.audit import audit_of, numbers_in, with_findings_of, write_audit
 from orchestrator.pipeline.stages.convert import datasets_of
@@ -46,10 +46,11 @@ class EvaluateStage(Stage):
 
     def settings(self, plan: Plan) -> list[Any]:
         scored = [plan.key("convert"), plan.data_keys.get("audit"), plan.stop_key, plan.name, plan.title]
+        manner = [plan.tunes, _spares_heat_maps(plan)]
         tested = [plan.range_test.model_dump()] if plan.range_test else []
         groups = plan.scan.splits.get("val", plan.scan.splits["train"]).samples.groups  # They decide `SHARES`.
         grouped = [] if groups is None else [digest_of(groups).hex()]
-        return [plan.key("train"), plan.labels.in_key(), scored, plan.final.sha256, *tested, *grouped]
+        return [plan.key("train"), plan.labels.in_key(), scored, manner, plan.final.sha256, *tested, *grouped]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         from orchestrator.report.write import Report, write_report
@@ -59,7 +60,7 @@ class EvaluateStage(Stage):
             datasets_of(plan) as datasets,
             audit_of(plan) as (audit, probe_accuracy),
         ):
-            task, scored = _score(plan, datasets, folder, context)
+            task, scored = _score(plan, datasets, folder, context.observer)
             if val := scored.get("val"):
                 val = replace(val, without_leaks=_without_leaks(plan, task.for_report([val]), val, audit))
                 scored["val"], audit = val, _with_suspects(plan, val, audit, probe_accuracy)
@@ -99,6 +100,11 @@ class EvaluateStage(Stage):
         summary.verdicts = read_review(plan.folder(self.name)).verdicts
 
 
+def _spares_heat_maps(plan: Plan) -> bool:
+    """They would take about as long as the training."""
+    return plan.is_trial and plan.keeping.part is not None
+
+
 def _named(split: ScoredSplit) -> dict[str, float]:
     """A plain name keeps the meaning that it has in the curves."""
     tuned = {name + TUNED: split.metrics[name] for name in split.untuned}
@@ -107,7 +113,7 @@ def _named(split: ScoredSplit) -> dict[str, float]:
 
 
 def _score(
-    plan: Plan, datasets: dict[str, Dataset], folder: Path, context: Context
+    plan: Plan, datasets: dict[str, Dataset], folder: Path, observer: Observer
 ) -> tuple[Task, dict[str, ScoredSplit]]:
     """With the task as the model will have it.
 
@@ -126,7 +132,7 @@ def _score(
         labelled = name == "val" or plan.scan.labelled(name)
         with (
             explaining_device_errors(solver.batch_size, solver.iter_size),
-            context.observer.progress(f"Scoring {name}", len(split)) as advance,
+            observer.progress(f"Scoring {name}", len(split)) as advance,
         ):
             scorer = Scorer(network, preprocessing)
             found = scorer.score(weights, task, split, batch_size, labelled=labelled, advance=advance)
@@ -136,20 +142,18 @@ def _score(
                 shares = shares or scorer.shares(weights, task, split, batch_size, parts)
                 (folder / SHARES).write_text(shares.model_dump_json(), encoding="utf-8")
         if name == "val":
-            task, found = _tuned(plan, found, afresh=context.force)
+            task, found = _tuned(plan, found)
         model = model.with_thresholds(task.labels.thresholds)
         scored[name] = explained(found, model, datasets[name], scorer, split, trained_on)
-        if context.is_trial and plan.keeping.part:  # They would take about as long as its training.
+        if _spares_heat_maps(plan):
             scored[name] = replace(scored[name], heat=None)
     return task, scored
 
 
-def _tuned(plan: Plan, val: ScoredSplit, afresh: bool) -> tuple[Task, ScoredSplit]:
-    """A model that is stored already keeps its thresholds, or its lack of them."""
-    if val.scores is None or val.truth is None:
+def _tuned(plan: Plan, val: ScoredSplit) -> tuple[Task, ScoredSplit]:
+    if not plan.tunes or val.scores is None or val.truth is None:
         return plan.task, val
-    stored = None if afresh else exported(plan)
-    task = plan.task.with_thresholds(stored.labels.thresholds if stored else plan.task.tuned(val.scores, val.truth))
+    task = plan.task.with_thresholds(plan.task.tuned(val.scores, val.truth))
     if not task.labels.thresholds:
         return task, val
     tuned = task.measure(val.scores, val.truth)

@@ -18,7 +18,7 @@ class ExportStage(Stage):
     def settings(self, plan: Plan) -> list[Any]:
         data = plan.pipeline.data
         arrays = [data.colour, data.layout, plan.manifest.naming]
-        return [plan.train_key, plan.labels.in_key(), arrays, plan.final.sha256]
+        return [plan.train_key, plan.labels.in_key(), arrays, plan.final.sha256, *["tuned"] * plan.tunes]
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         thresholds = read_review(plan.folder("evaluate")).thresholds

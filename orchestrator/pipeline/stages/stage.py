@@ -33,7 +33,6 @@ class Context:
     pruner: Pruner | None = None
     handed_on: dict[str, Any] = field(default_factory=dict)
     """By the name of a later stage of this run: what it would otherwise have to make again."""
-    is_trial: bool = False
 
 
 @dataclass(frozen=True)
