@@ -50,9 +50,9 @@ def heat_maps(
     given = {name: tf.cast(batch[name], tf.float32) for name in {data, *graph.inputs}}
     if as_is:
         graph = resized(graph, {name: batch[name].shape[1:] for name in graph.inputs}, network.parameters)
-    inputs = (
-        {name: to_runtime(each) for name, each in given.items()} if as_is else graph_inputs(given, preprocessing, None)
-    )
+        inputs = {name: to_runtime(each) for name, each in given.items()}
+    else:
+        inputs = graph_inputs(given, preprocessing, None)
     assert network.output
     maker = next(node for node in graph.nodes if graph.blobs[network.output] in node.outputs)
     logits = maker.inputs[0] if maker.layer.type in ("Softmax", "Sigmoid") else graph.blobs[network.output]
@@ -81,11 +81,8 @@ def _needing_gradients() -> Iterator[None]:
 
 def _maps(graph: Graph) -> dict[Blob, tuple[int, ...]]:
     """The blobs that have a place for each part of the image, with their rows and columns."""
-    grids = {
-        1 + math.prod(grid): grid
-        for node in graph.nodes
-        if node.layer.type == "Tokens" and (grid := node.inputs[0].shape[2:])
-    }
+    tokenised = (node.inputs[0].shape[2:] for node in graph.nodes if node.layer.type == "Tokens")
+    grids = {1 + math.prod(grid): grid for grid in tokenised}
     sides = {
         blob: blob.shape[2:] if len(blob.shape) == 4 else grids.get(blob.shape[1], ()) if len(blob.shape) == 3 else ()
         for blob in receptive_fields(graph)

@@ -112,13 +112,11 @@ class Predictor:
     def _explain(self, batch: list[Sample], found: Predictions, maps: HeatMapFolder) -> None:
         heat, reading = self._deployed.heat(_stacked(batch), batch[0].as_is), self._deployed.model.data.reading
         for sample, label, own in zip(batch, found.labels, heat, strict=True):
-            source = sample.values[input_among(sample.values)] if sample.source is None else sample.source
-            if isinstance(content := read_item(source), bytes):
+            decoded = sample.values[input_among(sample.values)]
+            if isinstance(content := decoded if sample.source is None else read_item(sample.source), bytes):
                 pixels = read_pixels(content, whole=bool(reading and reading.whole))
             else:
-                pixels = (content if content.ndim == 3 else sample.values[input_among(sample.values)]).transpose(
-                    1, 2, 0
-                )
+                pixels = np.moveaxis(content if content.ndim == 3 else decoded, 0, -1)
             maps.add(sample.name, in_few_words(label), pixels, own, reading.fit if reading else "squash")
 
     def stream_layers(

@@ -78,6 +78,7 @@ def write_report(folder: Path, report: Report) -> list[Verdict]:
         exhibits={kind: cards_of(own) for kind, own in report.exhibits.items()},
         iterations=iterations,
         earlier=earlier,
+        chosen_on_val=earlier is not None and (report.monitor or "").startswith("val/"),
         convergence=convergence,
         rates=rates,
         samples=samples,

@@ -10,7 +10,7 @@ _BINS = 10
 _FEWEST = 5
 """In a bin that is drawn."""
 _CLEARLY_OFF = 0.03
-_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _POINTS = 100
 
 

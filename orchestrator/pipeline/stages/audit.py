@@ -125,10 +125,8 @@ def _probed(plan: Plan, pool: Pool) -> tuple[Suspects, float]:
         def features(samples: np.ndarray) -> np.ndarray:
             """Of ascending samples."""
             trained = len(splits["train"])
-            parts = zip(
-                splits.values(), (samples[samples < trained], samples[samples >= trained] - trained), strict=False
-            )
-            batches = [split.take(own) for split, own in parts if len(own)]
+            parts = {"train": samples[samples < trained], "val": samples[samples >= trained] - trained}
+            batches = [splits[name].take(own) for name, own in parts.items() if len(own)]
             return np.hstack([_pooled(np.concatenate([batch[name] for batch in batches])) for name in outputs])
 
         suspects, accuracy = by_features(features, labels, len(plan.labels.names))
@@ -137,6 +135,4 @@ def _probed(plan: Plan, pool: Pool) -> tuple[Suspects, float]:
 
 def _pooled(features: np.ndarray) -> np.ndarray:
     """The mean over a map's places, or over tokens."""
-    return np.asarray(
-        features.mean(axis=(2, 3)) if features.ndim == 4 else features.mean(axis=tuple(range(1, features.ndim - 1)))
-    )
+    return np.asarray(features.mean(axis=(2, 3) if features.ndim == 4 else tuple(range(1, features.ndim - 1))))
