@@ -115,8 +115,9 @@ def test_a_parts_share_is_what_its_samples_add_to_the_nets_own_loss_and_to_the_t
     for metric, values in {"loss": losses, "accuracy": places == 0, "top5": places < 5}.items():
         assert shares[metric] == pytest.approx(np.bincount(parts, values, PARTS) / 40, abs=1e-5)
     scored = scorer.score(model.weights, model.task, split, 6)
-    assert shares_of_rows(parts, scored, model.task, "accuracy").metrics["accuracy"] == shares["accuracy"]
-    assert shares_of_rows(parts, scored, model.task, "top5") is None  # Of so many classes, only the best is kept.
+    for metric in ("accuracy", "top5"):  # Of so many classes only the best few are kept, and they are enough.
+        assert shares_of_rows(parts, scored, model.task, metric).metrics[metric] == shares[metric]
+    assert shares_of_rows(parts, scored, model.task, "loss") is None
 
 
 def test_the_same_validation_images_are_known_in_any_order_size_and_numbering(tmp_path):
