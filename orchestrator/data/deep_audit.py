@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,9 +88,10 @@ class DeepAudit:
         return tuple(map(self.pool.name, list(dict.fromkeys(samples[: 2 * MAX_FILES].tolist()))[:MAX_FILES]))
 
     def _pairs(self) -> dict[str, np.ndarray]:
-        kinds = {"near_leak": self._leaks(), "near_duplicate": self._duplicates()}
+        kinds = {"near_leak": self._leaks, "near_duplicate": self._duplicates}
         return {kind: np.concatenate([np.empty((0, 2), int), *own.values()]) for kind, own in kinds.items()}
 
+    @cached_property
     def _leaks(self) -> dict[str, np.ndarray]:
         """For each split, its samples with their originals. One with an exact copy is a `leak` already."""
         if not (copies := self.copies):
@@ -106,11 +108,13 @@ class DeepAudit:
             return {"train": np.concatenate(between), **found}
         return found
 
+    @cached_property
     def _duplicates(self) -> dict[str, np.ndarray]:
         """For each split, its samples that follow a copy, with that copy. A file's second self is a `duplicate`."""
+        if not self.copies:
+            return {}
         found = {}
-        for name, split in self.pool.splits.items() if self.copies else ():
-            assert self.copies
+        for name, split in self.pool.splits.items():
             numbers = self.pool.numbers(name)
             exact, near = (each[numbers] for each in self.copies.among(numbers))
             earlier = np.where((near >= 0) & (near < exact), near, exact)
@@ -120,7 +124,7 @@ class DeepAudit:
 
     def _leak_findings(self) -> Iterator[Finding]:
         nouns: dict[str, str] = {name: f"{noun} sample" for name, (_, noun) in HELD_OUT.items()}
-        for name, pairs in self._leaks().items():
+        for name, pairs in self._leaks.items():
             if len(pairs):
                 samples, (one, other) = counted(len(self.pool.splits[name]), nouns.get(name, "sample")), pairs[0]
                 source = "another fold" if name == "train" else "train"
@@ -132,7 +136,7 @@ class DeepAudit:
                 yield Finding("near_leak", len(pairs), message, self._names(pairs[:, 0]))
 
     def _duplicate_findings(self) -> Iterator[Finding]:
-        for name, pairs in self._duplicates().items():
+        for name, pairs in self._duplicates.items():
             if len(pairs):
                 repeats, (one, other) = counted(len(pairs), "picture is", "pictures are"), map(self.pool.name, pairs[0])
                 message = (

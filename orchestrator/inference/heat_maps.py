@@ -92,11 +92,11 @@ def _maps(graph: Graph) -> dict[Blob, tuple[int, ...]]:
 
 def _cuts(graph: Graph, logits: Blob) -> Iterator[dict[Blob, tuple[int, ...]]]:
     """The last maps that are fine enough. Then, for a head that reads only a class token, those before any of it."""
-    nodes = needed_for([logits], graph.nodes)
+    nodes, all_maps = needed_for([logits], graph.nodes), _maps(graph)
     attending = [at for at, node in enumerate(nodes) if node.layer.type == "Attention"]
     for end in (len(nodes), *attending[-1:]):
         made = {blob for node in nodes[:end] for blob in (*node.inputs, *node.outputs)}
-        maps = {blob: grid for blob, grid in _maps(graph).items() if blob in made}
+        maps = {blob: grid for blob, grid in all_maps.items() if blob in made}
         fewest = min(_FEWEST_CELLS**2, max(map(math.prod, maps.values()), default=0))
         fine = {blob: grid for blob, grid in maps.items() if math.prod(grid) >= fewest}
         yield {blob: fine[blob] for node in _after(fine, nodes) for blob in node.inputs if blob in fine}

@@ -19,6 +19,7 @@ from orchestrator.training.depths import fine_tuning_doubts, fine_tuning_notes
 from orchestrator.training.options import idle_keys
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import main_figures
 
 _NAMES_SHOWN = 10
 _FILES_SHOWN = 3
@@ -118,8 +119,7 @@ def doubts(plan: Plan) -> Iterator[str]:
 
 
 def tell_result(summary: Summary, observer: Observer) -> None:
-    held_out = {name: value for name, value in summary.metrics.items() if not name.startswith("train/")}
-    figures = ", ".join(f"{name} {rounded(value)}" for name, value in (held_out or summary.metrics).items())
+    figures = ", ".join(f"{name} {rounded(value)}" for name, value in main_figures(summary.metrics).items())
     reason = f" ({summary.reason})" if summary.reason else ""
     after = f"After {summary.iterations:,} iteration{'s' * (summary.iterations != 1)}{reason}"
     if summary.final_iteration != summary.iterations:

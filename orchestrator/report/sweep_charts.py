@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator.errors import rounded
-from orchestrator.report.chart import AxisScale, Chart, Dot, Line
+from orchestrator.report.chart import COLOURS, AxisScale, Chart, Dot, Line
 from orchestrator.report.curves import Curve
 from orchestrator.report.sweep_data import Progress, SettingView, SweepReport, SweptKey, TrialView
 
-_COLOURS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _MOST_CURVES = 48
 _MOST_POINTS = 60
 _MOST_TIPS = 100
@@ -58,7 +57,7 @@ def _looks(report: SweepReport) -> tuple[list[tuple[TrialView, str]], dict[str, 
     groups = report.settings
     if len(groups) == 1:
         groups = [SettingView(trial.name, [trial], is_best=False) for trial in groups[0].trials]
-    looks, legend, colours = [], {}, iter(_COLOURS)
+    looks, legend, colours = [], {}, iter(COLOURS)
     for group in groups:
         colour = next(colours, None) if any(each.outcome == "finished" for each in group.trials) else None
         look = f"{colour or 'other'}{' best' * group.is_best}"

@@ -251,9 +251,10 @@ class Multilabel(ClassTask):
         by_chance = (classes.predicted * actual / np.maximum(known, 1)).sum()
         if actual.any() and hits <= by_chance + 0.05 * (actual.sum() - by_chance):
             section.like_guessing = "On validation, it finds the classes no more often than guessing would."
-        # A low threshold buys a rare class with wrong decisions, which is no fault of the training.
-        counts = (task.count_all(scores, truth) for task in (self, self.with_thresholds(())))
-        errors = min(int((each["actual"] + each["predicted"] - 2 * each["hits"]).sum()) for each in counts)
+        errors = int((actual + classes.predicted).sum() - 2 * hits)
+        if self.labels.thresholds:  # A low one buys a rare class with wrong decisions: no fault of the training.
+            usual = self.with_thresholds(()).count_all(scores, truth)
+            errors = min(errors, int((actual + usual["predicted"] - 2 * usual["hits"]).sum()))
         return errors, int(np.minimum(actual, known - actual).sum())
 
 

@@ -151,7 +151,9 @@ class Regress(Task):
             section.like_guessing = "On validation, always answering the mean would be as close."
         if not (varied.any() and np.square(shares).mean() < CLEARLY**2):
             section.like_a_constant = like_a_constant("Over all targets, always answering the mean would be as close.")
-        section.headline = _against_the_mean(targets, beats=section.like_a_constant is None)
+        section.headline = _against_the_mean(
+            targets, np.flatnonzero(varied), shares, beats=section.like_a_constant is None
+        )
         return section
 
     def _each_target(self, scores: Rows, truth: Rows) -> PerTarget:
@@ -163,9 +165,8 @@ class Regress(Task):
         return PerTarget(names, true, predicted, known, ratio(counts["absolute"], known), rmse, baseline)
 
 
-def _against_the_mean(targets: PerTarget, beats: bool) -> Verdict:
-    varied = np.flatnonzero(targets.baseline_rmse > 0)
-    shares = targets.rmse[varied] / targets.baseline_rmse[varied]
+def _against_the_mean(targets: PerTarget, varied: np.ndarray, shares: np.ndarray, beats: bool) -> Verdict:
+    """For the targets that have `varied`, `shares` is the error as a share of the mean's."""
     if not len(varied):
         return Verdict("note", "Not compared with guessing the mean", "These samples all have the same target.")
     if len(varied) == 1:

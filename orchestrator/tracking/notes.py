@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from orchestrator.errors import counted, hide_passwords, rounded
-from orchestrator.workspace.records import RunRecord, SweepRecord
+from orchestrator.workspace.records import RunRecord, SweepRecord, main_figures
 
 LONGEST_TAG = 8000
 """MLflow's limit, in characters. A link takes 43 of them beside its text."""
@@ -34,8 +34,7 @@ def run_note(record: RunRecord) -> str:
     if record.status == "failed":
         lines = [f"**Failed:** {as_text(record.reason or 'no reason was recorded')}", *map(as_text, record.advice)]
     elif record.status == "finished":
-        held_out = {name: value for name, value in record.metrics.items() if not name.startswith("train/")}
-        figures = sorted((held_out or record.metrics).items(), key=lambda figure: figure[0] != record.monitor)
+        figures = sorted(main_figures(record.metrics).items(), key=lambda figure: figure[0] != record.monitor)
         first, *others = record.verdicts or [""]
         lines = [as_text(first), " · ".join(f"{as_text(name)} **{rounded(value)}**" for name, value in figures)]
         lines += map(as_text, [*others, *(f"It has {reason}." for reason in filter(None, [record.reason]))])

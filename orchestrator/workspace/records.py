@@ -147,6 +147,11 @@ def plain_metric(name: str) -> str:
     return name.rpartition("/")[2].removesuffix(WITHOUT_LEAKS).removesuffix(TUNED)
 
 
+def main_figures(metrics: dict[str, float]) -> dict[str, float]:
+    """Those of training count only where nothing was held out."""
+    return {name: value for name, value in metrics.items() if not name.startswith("train/")} or metrics
+
+
 def higher_is_better(metric: str) -> bool:
     """A guess from its name, for a record without `rising`, as release 1.0 wrote them."""
     return re.search("acc|top|f1", metric.rpartition("/")[2]) is not None
