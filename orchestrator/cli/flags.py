@@ -54,6 +54,7 @@ DataOption = Annotated[
         "columns.label=species, on_error=skip. May be repeated.",
     ),
 ]
+_ONLY_FOR_INIT = ("task", "classes", "ignore_label")
 _KEYS = (
     "encoding",
     "layout",
@@ -112,27 +113,29 @@ def open_model(
         return deploy_model(Path(name), weights, mean, factor if scale else None, labels, observer)
 
 
-def data_settings(root: Path | None, assignments: list[str] | None) -> dict[str, Any]:
+def data_settings(root: Path | None, assignments: list[str] | None, for_init: bool = False) -> dict[str, Any]:
+    from orchestrator.config.schema import DataSection
     from orchestrator.config.validation import validate
-    from orchestrator.data.options import DataOptions
     from orchestrator.errors import InputError, Problem, did_you_mean
 
     given: dict[str, Any] = {} if root is None else {"root": root}
     for assignment in assignments or ():
         key, _, text = assignment.removeprefix("data.").partition("=")
         name, _, inner = key.partition(".")
-        if name not in _KEYS:
-            raise InputError(Problem(f"--data does not take `{name}`", did_you_mean(name, _KEYS)))
+        if name not in (keys := (*_KEYS, *_ONLY_FOR_INIT * for_init)):
+            raise InputError(Problem(f"--data does not take `{name}`", did_you_mean(name, keys)))
         if not text or bool(inner) != (name in ("columns", "keys")):
             raise InputError(Problem(f"--data cannot use `{assignment}`", "write layout=nhwc, or keys.data=X"))
-        is_list = (name == "missing" or bool(inner)) and ("," in text or text.startswith("["))
+        is_list = (name in ("missing", "classes", "ignore_label") or bool(inner)) and (
+            "," in text or text.startswith("[")
+        )
         value: Any = [word.strip() for word in text.strip("[]").split(",")] if is_list else text
         if inner == "types":
             value = {title.strip(" \"'"): kind for title, kind in re.findall(r"([^{},]+): *(\w+)", text)} or text
         if inner.startswith("types."):
             inner, value = "types", given.get(name, {}).get("types", {}) | {inner.removeprefix("types."): value}
         given[name] = given.get(name, {}) | {inner: value} if inner else value
-    options, problems = validate(DataOptions, {"train": Path(), **given}, ("data",))
+    options, problems = validate(DataSection, {"train": Path(), **given}, ("data",))
     if problems or options is None:
         raise InputError(*problems)
     return options.model_dump(include=set(given), exclude_unset=True)

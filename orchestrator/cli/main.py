@@ -53,7 +53,8 @@ def init(
 
     flags = [word for key in data_keys or () for word in ("--data", key)]
     flags += [*(["--preset", preset] if preset else []), *["--out", str(out)] * (out != _PIPELINE)]
-    path, out, keys = Path(os.path.abspath(data.expanduser())), out.expanduser(), data_settings(None, data_keys)  # noqa: PTH100
+    path, out = Path(os.path.abspath(data.expanduser())), out.expanduser()  # noqa: PTH100
+    keys = data_settings(None, data_keys, for_init=True)
     columns = {
         key: list(value) if isinstance(value, tuple) else value for key, value in keys.pop("columns", {}).items()
     }

@@ -1,5 +1,6 @@
 """The commands that use a trained model: `predict`, `evaluate` and `export`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +24,9 @@ from orchestrator.cli.flags import (
     open_model,
 )
 
+_FILE = r"(?i)\.(?:csv|tsv|txt|jsonl?|np[yz]|h5|png|jpe?g|tiff?)"
+"""Nobody means a folder by a name that ends so."""
+
 
 def predict(
     model: ModelArgument,
@@ -44,8 +48,14 @@ def predict(
         list[str] | None, typer.Option("--layer", metavar="NAME", help="Save this layer's values. May be repeated.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option("--out", metavar="FILE.npz", help="Where --layer saves; alone, saves the outputs.")
+        Path | None,
+        typer.Option(
+            "--out", metavar="DIR|FILE.npz", help="A folder for masks; or a file for the outputs, or for --layer."
+        ),
     ] = None,
+    tiles: Annotated[
+        bool, typer.Option("--tiles", help="Predict a large image's mask in overlapping parts, at training's scale.")
+    ] = False,
     root: RootOption = None,
     data_keys: DataOption = None,
     snapshot: SnapshotOption = None,
@@ -65,20 +75,23 @@ def predict(
     from orchestrator.errors import Finding, InputError, Problem, counted
     from orchestrator.formats.images import is_image_name
     from orchestrator.inference.overlays import HeatMapFolder
-    from orchestrator.inference.predictions import check_printable, save_features, write_csv, write_json
+    from orchestrator.inference.picture_folder import PictureFolder
+    from orchestrator.inference.predictions import check_printable, save_features, write_csv, write_json, write_shares
     from orchestrator.inference.predictor import Predictor
     from orchestrator.options import shown
     from orchestrator.tracking.console import Console
     from orchestrator.workspace.outputs import refuse_replacing
 
-    if layer and out is None:
+    is_folder = out is not None and out.suffix != ".npz" and (out.is_dir() or not re.fullmatch(_FILE, out.suffix))
+    only_arrays = Problem(
+        "--out saves arrays, in place of printing predictions",
+        "name a FILE.npz and leave out --top, --json, --threshold, --tiles and --explain; "
+        "to keep what is printed, use `> FILE` instead. A model of masks also takes a folder",
+    )
+    if layer and (out is None or is_folder):
         raise InputError(Problem("--layer needs a file for its values", "add `--out FILE.npz`"))
-    if out is not None and (top or as_json or explain or threshold is not None or out.suffix != ".npz"):
-        fix = (
-            "name a FILE.npz and leave out --top, --json, --threshold and --explain; "
-            "to keep what is printed, use `> FILE` instead"
-        )
-        raise InputError(Problem("--out saves arrays, in place of printing predictions", fix))
+    if out and not is_folder and (top or as_json or explain or tiles or threshold is not None or out.suffix != ".npz"):
+        raise InputError(only_arrays)
     refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
     maps = HeatMapFolder(explain, inputs) if explain else None
     console, settings = Console(), data_settings(root, data_keys)
@@ -95,6 +108,8 @@ def predict(
         plugins=plugins,
     )
     predictor = Predictor(found, arrays_as_they_are=weights is not None, settings=settings)
+    if is_folder and not predictor.task.painter:
+        raise InputError(only_arrays)
     unreadable = 0
     kind = found.data.kind
     is_unknown = isinstance(kind, Image) and kind.bits is None and kind.largest is None
@@ -109,7 +124,7 @@ def predict(
         unreadable += told.count if isinstance(told, Problem) else 0
         console.note(str(told) if isinstance(told, Problem) else told.message)
 
-    if out is not None:
+    if out is not None and not is_folder:
         shapes = save_features(out, predictor.stream_layers(inputs, layer or predictor.outputs, report))
         for name, shape in shapes.items():
             console.note(f"Saved `{name}`, {shown(shape)}, in {out}.")
@@ -118,8 +133,16 @@ def predict(
         if others := predictor.outputs[:-1]:
             console.note(f"Showing `{predictor.outputs[-1]}`. `--out FILE.npz` also saves {', '.join(others)}.")
         sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name keeps its bytes.
-        task, write = predictor.deciding_at(threshold), write_json if as_json else write_csv
-        write(sys.stdout, predictor.stream(inputs, report, task, maps), task, top)
+        task = predictor.deciding_at(threshold)
+        predictions = predictor.stream(inputs, report, task, maps, tiles)
+        if painter := task.painter:
+            masks = PictureFolder(out, inputs, "--out", "predicted masks") if out else None
+            save = (lambda name, mask: masks.save(name, painter.image(mask))) if masks else None
+            write_shares(sys.stdout, predictions, save, as_json)
+            wrote = f"Wrote {counted(len(masks.taken), 'mask')} to {out}." if masks else ""
+            console.note(wrote or "These are each class's shares of the pixels. `--out DIR` writes the masks.")
+        else:
+            (write_json if as_json else write_csv)(sys.stdout, predictions, task, top)
         if maps and maps.taken:
             console.note(f"Wrote {counted(len(maps.taken), 'heat map')} to {explain}. Red is what the answer rests on.")
         if maps and maps.blank:

@@ -43,7 +43,7 @@ class TrackingOptions(Options):
 class DataSection(DataOptions):
     task: Annotated[str, NameIn(task_names)] = Field(
         "classify",
-        description="What the labels are: one class, any number of classes, or numbers to predict. "
+        description="What the labels are: one class, any number of classes, numbers to predict, or masks. "
         "`custom` hands them as stored to the network's own loss layers.",
     )
 

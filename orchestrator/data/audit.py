@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from orchestrator.data.folds import in_several_folds
+from orchestrator.data.identity import label_ids
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import SplitName
 from orchestrator.data.samples import MAX_FILES
@@ -39,6 +40,8 @@ def audit(splits: Splits, task: LabelEncoder, folds: np.ndarray | None = None) -
     counts = {name: task.class_counts(split.targets.values) for name, split in splits.items() if split.targets}
     if counts.get("train") is not None:
         findings += [*_conflicts(splits, ids, task), *_missing_classes(counts, task.labels)]
+    elif task.per_pixel:
+        findings += _conflicts(splits, ids, task)
     if folds is not None:
         findings += leaks_between_folds(train, in_several_folds(ids["train"], folds), _TIED_GROUPS)
         findings += _rare_classes(train, task, folds) if counts.get("train") is not None else ()
@@ -94,11 +97,13 @@ def _duplicates(splits: Splits, ids: Ids) -> Iterator[Finding]:
 
 
 def _conflicts(splits: Splits, ids: Ids, task: LabelEncoder) -> Iterator[Finding]:
-    labelled = {name: split for name, split in splits.items() if split.targets}
+    labelled = {name: split for name, split in splits.items() if split.labelled}
     contents = np.concatenate([ids[name] for name in labelled])
     if len(np.unique(contents)) == len(contents):
         return
-    meanings = np.concatenate([row_ids(split.targets.values) for split in labelled.values() if split.targets])
+    meanings = np.concatenate(
+        [row_ids(each.targets.values) if each.targets else label_ids(each, task) for each in labelled.values()]
+    )
     order = np.lexsort((meanings, contents))
     differs = (contents[order][1:] == contents[order][:-1]) & (meanings[order][1:] != meanings[order][:-1])
     if not differs.any():
@@ -114,10 +119,12 @@ def _conflicts(splits: Splits, ids: Ids, task: LabelEncoder) -> Iterator[Finding
     concerned = np.flatnonzero(np.isin(contents, disputed))
     concerned = concerned[np.argsort(contents[concerned], kind="stable")]
     (file, label), (other_file, other_label) = map(described, order[differs.argmax() :][:2])
-    message = (
-        f"{counted(len(disputed), 'sample has', 'samples have')} copies with different labels: {file} is `{label}`, "
-        f"and {other_file} is `{other_label}`."
+    example = (
+        f"{file} is `{label}`, and {other_file} is `{other_label}`"
+        if label or other_label
+        else f"{file} and {other_file}"
     )
+    message = f"{counted(len(disputed), 'sample has', 'samples have')} copies with different labels: {example}."
     yield Finding(
         "conflict", len(disputed), message, tuple(described(position)[0] for position in concerned[:MAX_FILES])
     )

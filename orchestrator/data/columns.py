@@ -67,6 +67,11 @@ def read_item(item: Item) -> bytes | np.ndarray:
         raise InputError(Problem(unopened(error))) from None
 
 
+def its_mask(mask: Item) -> str:
+    """For a reason that is told under the image's name."""
+    return f"its mask {'/'.join(mask.split('/')[-2:])}" if isinstance(mask, str) else "its mask"
+
+
 def digest_of(content: bytes | np.ndarray) -> bytes:
     if isinstance(content, bytes):
         return xxhash.xxh3_128_digest(content)
@@ -91,6 +96,9 @@ class Column(ABC):
     """Whether it is a store of nothing but image files."""
     extras: np.ndarray | None = None
     """Each image file's `Extras`, once `digests` has read it."""
+
+    identity = ""
+    """Which of the columns in its files it is."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -188,6 +196,7 @@ class ArrayColumn(Column):
         self.array = array
         self.field = Field(shape, "uint8" if array.dtype in (np.uint8, np.bool_) else "float32")
         self.in_place = array.random_access and bool(array.files)
+        self.identity = f"rows of {array.name} {self.field} {self.channels_last} {self._flipped}"
 
     def __len__(self) -> int:
         return self.array.shape[0]
@@ -221,8 +230,7 @@ class ArrayColumn(Column):
                     advance(len(rows))
             return {"digests": digests, "finite": finite}
 
-        purpose = f"rows of {self.array.name} {self.field} {self.channels_last} {self._flipped}"
-        index = hashes.index(self.array.files, purpose, read_all)
+        index = hashes.index(self.array.files, self.identity, read_all)
         return index["digests"], dict.fromkeys(np.flatnonzero(~index["finite"]).tolist(), Fault.NOT_FINITE)
 
     def close(self) -> None:

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from orchestrator.data.columns import Item, read_item
+from orchestrator.data.columns import Item, its_mask, read_item
 from orchestrator.data.kinds.kind import FieldKind
+from orchestrator.data.kinds.mask import Mask
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.options import SplitName
 from orchestrator.data.split import Split
@@ -58,6 +59,18 @@ class Dataset:
     def untransformed(self, field: str, indices: np.ndarray) -> np.ndarray:
         """As its kind decodes it."""
         return self._takes[field](indices)
+
+    def whole_masks(self, indices: np.ndarray) -> list[np.ndarray]:
+        """Each at its own size, and so from its source."""
+        kind, samples, rows, masks = self.kinds["label"], self.split.samples, self.split.rows[indices], []
+        assert isinstance(kind, Mask)
+        for row, item in zip(rows.tolist(), samples.columns["label"].items(rows), strict=True):
+            try:
+                masks.append(kind.at_own_size(read_item(item)))
+            except InputError as error:
+                reason = f"{its_mask(item)}: {error.problems[0].message}"
+                raise InputError(*samples.problems({row: reason}, "put it back, and give the command again")) from None
+        return masks
 
     def take(self, indices: np.ndarray, epochs: np.ndarray | int = 0) -> Batch:
         """Each field for these samples, in this order. Indices may repeat. Any thread may call it.

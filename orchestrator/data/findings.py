@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from orchestrator.data.samples import MAX_FILES
 from orchestrator.errors import Finding
 
+MASK_VALUES = "mask_values"
+"""The kind of finding that says how the masks are read."""
 _BY_COST = (
     ("label_leak", "several_ones", "sorted"),  # The model is of no use.
     ("leak", "near_leak", "test_leak"),  # Its scores are not true.
     ("missing_class",),  # It lacks a class.
     ("suspect_label", "conflict", "dark", "unread", "lookalike"),  # It learns from what is wrong.
-    ("imbalance", "unreadable", "unlabelled", "unknown_label"),  # It could learn more.
+    ("imbalance", "unreadable", "unlabelled", "unknown_label", "unpaired", "snapped"),  # It could learn more.
     ("duplicate", "near_duplicate"),  # Some samples weigh more than others.
 )
 """Any other kind comes after these: something was left out, most likely with reason."""
@@ -29,7 +31,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 def needing_no_action(*, shuffles: bool) -> frozenset[str]:
     """The kinds that are shown as notes, and not as warnings."""
-    return frozenset({"renumbered", "sorted"} if shuffles else {"renumbered"})
+    return frozenset({"renumbered", MASK_VALUES, *["sorted"] * shuffles})
 
 
 def ranked(findings: Iterable[Finding], notes: frozenset[str]) -> list[Finding]:

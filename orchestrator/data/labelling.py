@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from orchestrator.data.cells import is_blank, not_a_number, number_in, uses_decimal_comma
 from orchestrator.data.columns import Column, Faults, Field, FileColumn
+from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.memory import InMemory
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels, also_in
@@ -18,6 +19,8 @@ from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.options import Shape
 from orchestrator.rows import Rows
+from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.observer import Observer
 
 Splits = Mapping[SplitName, Samples]
 Read = TypeVar("Read")
@@ -28,6 +31,10 @@ MAX_IN_MEMORY = 256
 """Values of one sample's label. Larger ones are read batch by batch."""
 _IN_NAMES = "if the paths hold them, `data.label_pattern` says where"
 _IN_MEMORY = "give (inputs, labels); or name a dict's entry in `data.keys.label`, or a frame's in `data.columns.label`"
+_WHERE_MASKS_GO = (
+    "write each image's mask after it in a list, or name the masks' column in `data.columns.label`, their array in "
+    "`data.keys.label`, or their folder as in {data: images, label: masks}"
+)
 _MAX_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -53,8 +60,15 @@ class Labelling:
     columns: Mapping[SplitName, Column] = field(default_factory=dict)
     """Labels that are read batch by batch, as a field with a kind: a source's own column, or one of listed files."""
     findings: list[Finding] = field(default_factory=list)
-    column_shape: Shape | None = None
-    """Where labels that stay in a column are read as floats of this shape, and not as they are stored."""
+    faults: Mapping[SplitName, Faults] = field(default_factory=dict)
+    """Of the samples whose labels cannot be used, which `on_error: skip` leaves out."""
+
+
+class Access(NamedTuple):
+    """For a task that must read every label's file to know its classes."""
+
+    hashes: FileHashes
+    observer: Observer
 
 
 @dataclass(frozen=True)
@@ -73,10 +87,20 @@ class LabelEncoder(ABC):
     """Whether labels are amounts, which can be blended and may be too large."""
     exclusive: ClassVar[bool] = False
     """Whether a label picks one of the classes, so that a table's column of words can be it, and two cannot."""
+    per_pixel: ClassVar[bool] = False
+    """Whether a label is a mask of its image: readers then pair the two, and the network sees the whole image."""
 
     @abstractmethod
-    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
+    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None, access: Access) -> Labelling:
         """Takes the splits that have labels. `known` is a trained model's map, which they are then matched to."""
+
+    def beside(self, data: FieldKind) -> Self:
+        """Once it is known how the input is read."""
+        return self
+
+    def label_kind(self) -> FieldKind | None:
+        """Of labels that stay in a column. None takes them as they are stored."""
+        return None
 
     def fit(self, targets: Targets) -> Self:
         """With what it learns from the training samples alone. Only what is in its `labels` is kept."""
@@ -108,20 +132,23 @@ class LabelEncoder(ABC):
         return (" ".join(map(str, row)) for row in values.reshape(len(values), -1))
 
 
-def label_splits(splits: Splits, options: DataOptions, task: LabelEncoder, known: LabelMap | None = None) -> Labelling:
+def label_splits(
+    splits: Splits, options: DataOptions, task: LabelEncoder, access: Access, known: LabelMap | None = None
+) -> Labelling:
     labelled = {
         name: samples
         for name, samples in splits.items()
-        if has_labels(samples) and (name != "test" or task.as_stored or not _all_alike(samples))
+        if has_labels(samples) and (name != "test" or task.as_stored or task.per_pixel or not _all_alike(samples))
     }
     problems = Problems()
     for name, samples in splits.items():
         needed = not task.as_stored or "train" in labelled or (known is not None and bool(known.shape))
         if needed and name != "test" and name not in labelled:
             fix = _IN_MEMORY if isinstance(getattr(options, name), InMemory) else _where_labels_go(samples)
+            fix = _WHERE_MASKS_GO if task.per_pixel and fix != _IN_MEMORY else fix
             problems.add(Problem(f"the `{name}` samples have no labels", fix, samples.place(0)))
     problems.raise_any()
-    return task.encode(labelled, options, known)
+    return task.encode(labelled, options, known, access)
 
 
 def _where_labels_go(samples: Samples) -> str:

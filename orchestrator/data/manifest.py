@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.data.columns import Column, Faults, Field
-from orchestrator.data.kinds.array import Array
 from orchestrator.data.kinds.kind import FieldColumns, FieldKind, kind_of
 from orchestrator.data.kinds.table import Table
 from orchestrator.data.labelling import LabelEncoder, Labelling, label_splits
@@ -145,21 +144,29 @@ def make_manifest(
         problems.raise_any()
     labelling = None
     with problems.gather():
-        labelling = label_splits(sources, data, task, task.labels if trained else None)
+        labelling = label_splits(sources, data, task, request.access, task.labels if trained else None)
+    for name, found in labelling.faults.items() if labelling else ():
+        new = {row: reason for row, reason in found.items() if row not in faults[name]}
+        faults[name] |= new
+        if new and not stopping and (data.on_error == "fail" or len(faults[name]) == len(sources[name])):
+            problems.add(*fault_problems(sources[name], new, name))
     label_columns = labelling.columns if labelling else {}
     sources = {name: _with_label_column(samples, label_columns.get(name)) for name, samples in sources.items()}
     if any(len(faults[name]) == len(samples) for name, samples in sources.items()):
         problems.raise_any()
     findings = [finding for samples in sources.values() for finding in samples.findings]
-    known = dict(trained or {})
-    if labelling and labelling.column_shape:
-        known["label"] = Array(shape=labelling.column_shape, dtype="float32")
+    task = replace(task, labels=labelling.map) if labelling else task
 
     def kinds_for(splits: Sequence[SplitName]) -> dict[str, FieldKind]:
-        kinds, picked = {}, {split: (sources[split], faults[split]) for split in splits}
+        kinds, picked = dict[str, FieldKind](), {split: (sources[split], faults[split]) for split in splits}
         for name in sources[names[0]].columns:
             with problems.gather():
-                kinds[name] = known.get(name) or _choose_kind(name, picked, convert, extras, findings)
+                known = (trained or {}).get(name)
+                if name == "label" and not task.as_stored:
+                    if "data" not in kinds:
+                        continue
+                    known = task.beside(kinds["data"]).label_kind()
+                kinds[name] = known or _choose_kind(name, picked, convert, extras, findings)
         return kinds
 
     if task.as_stored and not convert.resize and _differ_in_size(sources):
@@ -172,7 +179,7 @@ def make_manifest(
         samples.close()
     problems.raise_any()
     assert labelling is not None
-    task, findings = replace(task, labels=labelling.map), findings + labelling.findings
+    task, findings = task.beside(kinds["data"]), findings + labelling.findings
     return Manifest(data, convert, task, sources, faults, labelling, kinds, val_kinds, findings)
 
 

@@ -27,6 +27,7 @@ from orchestrator.workspace.observer import Observer
 Settings: TypeAlias = Mapping[str, Any]
 """Keys of the `data` section, where new data differs from training's."""
 
+_TOLD = ("unlabelled", "total_row", "unpaired", "unknown_label", "snapped")
 _FIX = (
     "mend or remove these samples; paths in a list start from its folder, or from the root if one is given. "
     "`--data on_error=skip` leaves them out"
@@ -131,7 +132,7 @@ def labelled_split(
         if name in val.samples.columns
         for each in kind.surprises(val.samples.columns[name], val.rows)
     )
-    told = [finding for finding in val.samples.findings if finding.kind in ("unlabelled", "total_row")]
+    told = [finding for finding in manifest.findings if finding.kind in _TOLD]
     for line in (
         *(finding.message for finding in (*told, *surprises)),
         *(f"Left out: {each}" for each in val.samples.unread),

@@ -13,7 +13,8 @@ from orchestrator.data.cells import whole_in
 from orchestrator.data.memory import RECORDED, InMemory
 from orchestrator.errors import printable
 from orchestrator.formats.decoders import MAX_PIXELS
-from orchestrator.formats.images import Fit, Interpolation
+from orchestrator.formats.images import Interpolation
+from orchestrator.formats.placement import Fit
 from orchestrator.options import (
     Count,
     ExistingPath,
@@ -174,7 +175,8 @@ class Columns(Options):
 class DataOptions(Options):
     train: Annotated[Location, BeforeValidator(_location)] = Field(
         description="The training samples: a list, table, class folders, LMDB, LevelDB, HDF5, npz or IDX. "
-        "A mapping such as {data: images_lmdb, label: labels_lmdb} reads several stores in step."
+        "A mapping such as {data: images_lmdb, label: labels_lmdb} reads several stores in step; under `segment` "
+        "it may name a folder of images and one of masks."
     )
     val: Annotated[Location | float, BeforeValidator(_location_or_fraction)] = Field(
         0.2, description="The validation samples, or the fraction of train to hold out; 0 for no validation."
@@ -195,10 +197,19 @@ class DataOptions(Options):
     classes: (
         Annotated[Path | tuple[str, ...], BeforeValidator(_classes, json_schema_input_type=str | list[str | int])]
         | None
-    ) = Field(None, description="The names of the classes or targets: a file with one a line, or a list.")
+    ) = Field(
+        None,
+        description="The names of the classes or targets: a file with one a line, or a list. "
+        "For masks, each may have its value or colour beside it.",
+    )
     task: str = "classify"  # The pipeline's schema knows the tasks, and describes this key.
     on_error: Annotated[Literal["fail", "skip"], one_of("fail", "skip")] = Field(
         "fail", description="`skip` leaves out, and lists, the samples that cannot be read."
+    )
+    ignore_label: Words = Field(
+        (),
+        description="Under `segment`, the mask values, colours or classes that count in no loss and no score, or "
+        "`none`. Default: 255 where it stands beside small indices, and negative values.",
     )
     renumber: bool = Field(
         True, description="Number labels that are not 0, 1, 2... in order. False uses them as indices, as Caffe does."

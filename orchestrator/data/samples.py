@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from orchestrator.data.cells import canonical, is_blank, likeness
-from orchestrator.data.columns import Column, Faults, FileColumn
+from orchestrator.data.columns import Column, Faults, FileColumn, its_mask
 from orchestrator.data.names import Names, PackedNames
 from orchestrator.data.options import Columns, SplitName
 from orchestrator.errors import Finding, InputError, Place, Problem, listing
@@ -105,7 +105,13 @@ class Samples:
 
     def faults(self) -> Faults:
         """Those that are quick to find."""
-        return {row: reason for column in self.columns.values() for row, reason in column.faults().items()}
+        faults = Faults()
+        for name, column in self.columns.items():
+            own = column.faults()
+            if name == "label" and isinstance(column, FileColumn):
+                own = {row: faults.get(row) or f"{its_mask(column.path(row))}: {why}" for row, why in own.items()}
+            faults |= own
+        return faults
 
     def sound_rows(self, faults: Faults) -> np.ndarray:
         return np.delete(np.arange(len(self)), list(faults))

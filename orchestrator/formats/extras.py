@@ -62,7 +62,7 @@ def read_whole(content: bytes, channels: int | None = None) -> tuple[np.ndarray 
     exif = [
         bytes(item) for kind, item in zip(np.ravel(kinds), metadata, strict=False) if kind == cv2.IMAGE_METADATA_EXIF
     ]
-    upright = None if blended is None else _upright(blended, _orientation(exif[0]) if exif else 1)
+    upright = None if blended is None else _upright(blended, orientation_in(exif[0]) if exif else 1)
     return upright, _flags(blended is not None, pixels)
 
 
@@ -139,7 +139,7 @@ def _read_tiff(content: bytes, channels: int | None) -> tuple[np.ndarray | None,
     return _upright(pixels[..., ::-1] if pixels.shape[2] == 3 else pixels, orientation), found
 
 
-def _orientation(exif: bytes) -> int:
+def orientation_in(exif: bytes) -> int:
     from PIL import Image
 
     with suppress(SyntaxError, ValueError, OSError, TypeError):

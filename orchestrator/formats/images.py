@@ -18,10 +18,10 @@ from orchestrator.formats.decoders import (
     too_large,
     undecodable,
 )
-from orchestrator.formats.extras import JPEG_START, read_whole
-from orchestrator.options import Options, keyed
+from orchestrator.formats.extras import JPEG_START, orientation_in, read_whole
+from orchestrator.formats.placement import Fit, Placement
+from orchestrator.options import Options, Shape, keyed
 
-Fit = Literal["squash", "crop", "pad"]
 Interpolation = Literal["bilinear", "bicubic"]
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif", ".tiff", ".webp", ".gif"),
@@ -99,16 +99,24 @@ def read_pixels(content: bytes, channels: int | None = None, reduced_by: int = 1
     return pixels
 
 
+def upright_size(content: bytes) -> Shape:
+    """The height and width that `read_pixels` gives. A JPEG's header spares decoding a photo."""
+    if not content.startswith(JPEG_START):
+        return read_pixels(content, whole=True).shape[:2]
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    try:
+        image = JpegImageFile(io.BytesIO(content))
+    except (OSError, SyntaxError):
+        raise undecodable() from None
+    return image.size if orientation_in(image.info.get("exif", b"")) in (5, 6, 7, 8) else image.size[::-1]
+
+
 def reduction(content: bytes, reading: ImageReading) -> int:
     """The largest of 8, 4, 2 and 1 by which a JPEG can shrink and still cover the size, whichever way it is turned."""
     if not (reading.reduced_decoding and reading.size and content[:3] == JPEG_START):
         return 1
-    from PIL.JpegImagePlugin import JpegImageFile
-
-    try:
-        shortest = min(JpegImageFile(io.BytesIO(content)).size)
-    except (OSError, SyntaxError):
-        raise undecodable() from None
+    shortest = min(upright_size(content))
     return next((factor for factor in (8, 4, 2) if shortest // factor >= max(reading.size)), 1)
 
 
@@ -131,7 +139,7 @@ def fit_image(pixels: np.ndarray, reading: ImageReading) -> np.ndarray:
     if pixels.ndim == 3 and pixels.shape[2] == 3 and reading.channels == 1:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     if reading.size and pixels.shape[:2] != reading.size:
-        pixels = _fitted(pixels, *reading.size, reading.fit, _RESIZERS[reading.interpolation])
+        pixels = _fitted(pixels, reading.size, reading.fit, _RESIZERS[reading.interpolation])
     if pixels.ndim == 3 and pixels.shape[2] == 3 and pixels.dtype == np.uint8:  # Faster than NumPy's transposed copy.
         return cv2.transpose(pixels.reshape(-1, 3)).reshape(3, *pixels.shape[:2])
     planes = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
@@ -167,18 +175,10 @@ def _bicubic(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 _RESIZERS = {"bilinear": _bilinear, "bicubic": _bicubic}
 
 
-def _fitted(pixels: np.ndarray, height: int, width: int, fit: Fit, resize: Callable[..., np.ndarray]) -> np.ndarray:
-    cv2 = opencv()
-    old_height, old_width = pixels.shape[:2]
-    if fit == "crop":
-        scale = max(height / old_height, width / old_width)
-        rows, columns = max(1, round(height / scale)), max(1, round(width / scale))
-        top, left = (old_height - rows) // 2, (old_width - columns) // 2
-        pixels = pixels[top : top + rows, left : left + columns]
-    if fit != "pad":
-        return resize(pixels, (width, height))
-    scale = min(height / old_height, width / old_width)
-    rows, columns = max(1, round(old_height * scale)), max(1, round(old_width * scale))
-    top, left = (height - rows) // 2, (width - columns) // 2
-    inner = resize(pixels, (columns, rows))
-    return cv2.copyMakeBorder(inner, top, height - rows - top, left, width - columns - left, cv2.BORDER_CONSTANT)
+def _fitted(pixels: np.ndarray, size: Shape, fit: Fit, resize: Callable[..., np.ndarray]) -> np.ndarray:
+    if fit == "squash":
+        return resize(pixels, size[::-1])
+    cv2, placement = opencv(), Placement.of(pixels.shape[:2], size, fit)
+    rows, columns = placement.margins
+    inner = resize(pixels[placement.source], placement.target_size)
+    return cv2.copyMakeBorder(inner, *rows, *columns, cv2.BORDER_CONSTANT)

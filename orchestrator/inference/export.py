@@ -112,7 +112,7 @@ def _publish(export: Format, note: str, mark: dict[str, Any]) -> None:
     if thresholds := model.task.exported_thresholds():
         (partial / "thresholds.txt").write_text("".join(f"{each!r}\n" for each in thresholds), encoding="utf-8")
         note += _ON_THRESHOLDS
-    (partial / "README.md").write_text(note, encoding="utf-8")
+    (partial / "README.md").write_text(note + model.task.exported_lines(), encoding="utf-8")
     (partial.parent / MARK).write_text(json.dumps(mark), encoding="utf-8")
     _move_up(partial)
 

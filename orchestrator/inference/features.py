@@ -127,11 +127,14 @@ class FeatureDataset(Dataset):
     """A split as the rest of the network takes it. `records` are its samples' positions in the file."""
 
     def __init__(self, split: Dataset, part: FrozenPart, path: Path, views: int, records: np.ndarray) -> None:
-        self._shapes, self._records = kept_shapes(part), records
+        self._samples, self._shapes, self._records = split, kept_shapes(part), records
         self._values = map_records(path, record_of(part, views))["values"]
         self._others = split.only({"label", *part.rest.train.inputs, *part.rest.test.inputs} - self._shapes.keys())
         self.names, self.labels = split.names, split.labels
         self.fields = {name: Field(shape, "float32") for name, shape in self._shapes.items()} | self._others.fields
+
+    def whole_masks(self, indices: np.ndarray) -> list[np.ndarray]:
+        return self._samples.whole_masks(indices)
 
     def take(self, indices: np.ndarray, epochs: np.ndarray | int = 0) -> Batch:
         """Each epoch has the next view."""

@@ -53,7 +53,7 @@ class SampleReader:
     def __init__(self, deployed: Deployed, arrays_as_they_are: bool, settings: Settings) -> None:
         self._deployed, self._as_is, self._settings = deployed, arrays_as_they_are, settings
         gives_a_map = sum(size > 1 for size in deployed.shape_of(deployed.output)[1:]) > 1
-        any_size = gives_a_map and deployed.model.preprocessing.fits_any_size
+        any_size = gives_a_map and deployed.model.preprocessing.fits_any_size and not deployed.task.per_pixel
         self._spec = deployed.model.data.for_new_data(settings, any_size)
 
     def read(self, inputs: Iterable[tuple[str, Any]]) -> Generator[Read, None, None]:

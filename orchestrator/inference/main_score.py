@@ -66,7 +66,8 @@ class MainScore:
             if self._task.exclusive and not 0 <= truth.min() <= truth.max() < scores.shape[1]:
                 message = f"the model's labels are 0 to {scores.shape[1] - 1}, and a validation sample has another"
                 raise InputError(Problem(message, "give --val samples whose labels are the indices of its outputs"))
-            return self._task.count(scores, truth)
+            rows, labels = self._task.compared(scores, truth, lambda: list(truth[:, 0]))  # Masks as they are stored.
+            return self._task.count(rows, truth if labels is None else labels)
         layer, truth = self._scoring.layer, self._computed(self._scoring.inputs[1], batch).ravel()
         if self.rises:
             values = scores.argmax(getattr(layer, "axis", 1)).ravel() == truth

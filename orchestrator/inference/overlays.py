@@ -1,24 +1,17 @@
 """Heat maps drawn over their images, and the folder that `predict --explain` fills with them."""
 
-import itertools
-import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePath
+from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
-from PIL.PngImagePlugin import PngInfo
+from PIL import Image
 
-from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.decoders import opencv
-from orchestrator.formats.images import Fit, is_image_name
-from orchestrator.workspace.files import replacing
+from orchestrator.formats.placement import Fit
+from orchestrator.inference.picture_folder import PictureFolder
 
-_MARK = "Software", "orchestrator predict --explain"
 _SIDES = (224, 2048)
 """The least and the most for the longer side of a file."""
-_LONGEST_STEM = 50
-"""In characters, of up to four bytes each."""
 
 
 def visible(pixels: np.ndarray) -> np.ndarray:
@@ -45,51 +38,15 @@ def overlaid(image: Image.Image, heat: np.ndarray, fit: Fit = "squash") -> Image
     return Image.composite(Image.fromarray(colours), image, Image.fromarray(cover))
 
 
-class HeatMapFolder:
-    """It may hold earlier maps, which are replaced, but no other picture: those could be someone's samples."""
-
+class HeatMapFolder(PictureFolder):
     def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
-        for given in inputs:
-            is_beside = is_image_name(given.name) and given.resolve().parent == folder.resolve()
-            if is_beside or folder.resolve().is_relative_to(given.resolve()):
-                message = f"heat maps here would lie among the inputs, as {given} is one"
-                raise InputError(Problem(message, "give --explain a folder apart from them", Place(folder)))
-        if folder.exists() and not folder.is_dir():
-            raise InputError(Problem("this is a file, and heat maps go into a folder", "name a folder", Place(folder)))
-        if other := next((path for path in folder.glob("*") if is_image_name(path.name) and not _is_ours(path)), None):
-            message = f"this folder holds pictures that are not heat maps, such as {other.name}"
-            raise InputError(Problem(message, "give --explain a new or empty folder", Place(folder)))
-        self.folder, self.taken, self.blank = folder, set[str](), 0
+        super().__init__(folder, inputs, "--explain", "heat maps")
+        self.blank = 0
 
     def add(self, name: str, answer: str, pixels: np.ndarray, heat: np.ndarray, fit: Fit) -> None:
         """`pixels` are the input's, at its own size, with channels last."""
         image = Image.fromarray(visible(pixels))
         if (zoom := np.clip(max(image.size), *_SIDES) / max(image.size)) != 1:
             image = image.resize((max(1, round(image.width * zoom)), max(1, round(image.height * zoom))))
-        notes = PngInfo()
-        for key, text in (_MARK, ("Source", name), ("Title", answer)):
-            notes.add_text(key, text.encode(errors="replace").decode())
-        stem = next(each for each in _stems(name, len(self.taken)) if each.casefold() not in self.taken)
-        self.taken.add(stem.casefold())
         self.blank += not heat.any()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self.folder / f"{stem}.png") as partial:
-            overlaid(image, heat, fit).save(partial, "png", pnginfo=notes, compress_level=3)
-
-
-def _stems(name: str, number: int) -> Iterator[str]:
-    """The file's own; then with more and more of its folders before it; then with a number."""
-    path = PurePath(name)
-    parts = [*path.parent.parts, path.stem if is_image_name(path.name) else path.name]
-    parts = [re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", part) for part in parts]
-    for count in range(1, len(parts) + 1):
-        yield "_".join(parts[-count:])[-_LONGEST_STEM:].lstrip(".") or "_"
-    yield from (f"{parts[-1][-_LONGEST_STEM:]}_{each}" for each in itertools.count(number))
-
-
-def _is_ours(path: Path) -> bool:
-    try:
-        with Image.open(path, formats=["png"]) as image:
-            return image.info.get(_MARK[0]) == _MARK[1]
-    except (OSError, UnidentifiedImageError, Image.DecompressionBombError):
-        return False
+        self.save(name, overlaid(image, heat, fit), Title=answer)

@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,9 +30,15 @@ class Prediction:
     input: str
     """The file's path, or the array's or store's row."""
     label: Label
-    """The class's name or label; a list of them for several labels; for regression, the predicted numbers."""
+    """The class's name or label; a list of them for several labels; for regression, the predicted numbers.
+
+    For a mask, the classes in it, the largest first."""
     scores: np.ndarray
     """The network's output: for a classifier, a probability for each class."""
+    mask: np.ndarray | None = None
+    """At the input's size, in the values of training's masks; or in their colours, as height × width × RGB."""
+    shares: dict[str, float] | None = None
+    """Of the mask's pixels, by class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +56,36 @@ class Predictions:
     """For the rows of a data frame, their positions in it."""
     unsure: list[bool] | None = None
     """For a classifier that was given a threshold: whether each answer's probability is below it."""
+    masks: list[np.ndarray] | None = None
+    shares: list[dict[str, float]] | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, index: int) -> Prediction:
-        return Prediction(self.inputs[index], self.labels[index], self.scores[index])
+        of_mask = (self.masks[index], self.shares[index]) if self.masks and self.shares else (None, None)
+        return Prediction(self.inputs[index], self.labels[index], self.scores[index], *of_mask)
 
     def __iter__(self) -> Iterator[Prediction]:
         return map(self.__getitem__, range(len(self)))
+
+
+def joined_predictions(batches: Sequence[Predictions], shape: Shape) -> Predictions:
+    """`shape` is that of a sample's scores, for when there is none."""
+
+    def every(name: str) -> list[Any]:
+        return [each for batch in batches for each in getattr(batch, name) or ()]
+
+    scores = joined_values([(batch.inputs[0], batch.scores) for batch in batches], shape)
+    optional = {name: every(name) or None for name in ("unsure", "masks", "shares")}
+    return Predictions(every("inputs"), every("labels"), scores, (), (), tuple(every("rows")), **optional)
+
+
+def joined_values(parts: Sequence[tuple[str, np.ndarray]], shape: Shape) -> np.ndarray:
+    """Each part is a batch, with the name of its first sample."""
+    for name, values in parts:
+        require_same_shape(name, values, parts[0][1].shape[1:])
+    return np.concatenate([values for _, values in parts]) if parts else np.empty((0, *shape), np.float32)
 
 
 def check_printable(task: Task, shape: Shape, top: int | None, as_json: bool) -> None:
@@ -66,7 +93,7 @@ def check_printable(task: Task, shape: Shape, top: int | None, as_json: bool) ->
     if top and not task.ranks(shape):
         message = "--top ranks the classes of one label, and this model predicts something else"
         raise InputError(Problem(message, "leave out --top; --json gives every score"))
-    if not as_json and not task.fits_a_row(shape):
+    if not (as_json or task.painter or task.fits_a_row(shape)):
         message = f"this model gives {shown(shape)} values for each input, which do not fit a row of a table"
         raise InputError(Problem(message, "save them with `--out FILE.npz`, or print them with --json"))
 
@@ -111,6 +138,25 @@ def write_json(stream: TextIO, batches: Iterable[Predictions], task: Task, top: 
             line |= {} if batch.unsure is None else {"unsure": batch.unsure[index]}
             stream.write(json_line(line | {"top": best[index]} if best else line))
         stream.flush()
+
+
+def write_shares(
+    stream: TextIO, batches: Iterable[Predictions], save: Callable[[str, np.ndarray], Path] | None, as_json: bool
+) -> None:
+    """For masks: each class's share, and the file that `save` has put the mask in."""
+
+    def lines() -> Iterator[dict[str, Any]]:
+        for row in itertools.chain.from_iterable(batches):
+            assert row.mask is not None and row.shares is not None
+            saved = {"mask": str(save(row.input, row.mask))} if save else {}
+            shares = {name: round(share, 6) for name, share in row.shares.items()}
+            yield {"input": row.input, **saved, "label": row.label, "shares": shares}
+
+    if as_json:
+        stream.writelines(map(json_line, lines()))
+    else:
+        cells = ([*list(line.items())[:-2], *line["shares"].items()] for line in lines())
+        _write_columns(stream, ([(title, [cell]) for title, cell in own] for own in cells))
 
 
 def json_line(content: Any) -> str:

@@ -1,6 +1,7 @@
 """Prediction with a trained model, for the command line, Python and MLflow's server."""
 
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -11,19 +12,24 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from orchestrator.data.columns import read_item
+from orchestrator.data.kinds.image import Image
 from orchestrator.data.new_data import Settings
-from orchestrator.errors import Finding, InputError, Place, Problem, Problems
-from orchestrator.formats.images import read_pixels
+from orchestrator.data.samples import MAX_FILES
+from orchestrator.errors import Finding, InputError, Place, Problem, Problems, counted
+from orchestrator.formats.images import read_pixels, upright_size
 from orchestrator.formats.pillow import is_pillow_image
 from orchestrator.inference.deployed import Deployed
 from orchestrator.inference.feed import input_among
 from orchestrator.inference.inputs import Read, Sample, SampleReader
 from orchestrator.inference.model import Model
 from orchestrator.inference.overlays import HeatMapFolder
-from orchestrator.inference.predictions import Predictions, require_same_shape
+from orchestrator.inference.predictions import Predictions, joined_predictions, joined_values
 from orchestrator.inference.sources import as_frame, lists_images
+from orchestrator.inference.tiles import in_tiles
+from orchestrator.options import shown
 from orchestrator.process import as_guest
-from orchestrator.tasks.task import Task, in_few_words
+from orchestrator.tasks.masks import MaskPainter
+from orchestrator.tasks.task import Label, Task, in_few_words
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -32,6 +38,8 @@ Input: TypeAlias = "str | os.PathLike[str] | bytes | PIL.Image.Image | np.ndarra
 Inputs: TypeAlias = "Input | Iterable[Input]"
 Report: TypeAlias = Callable[[Problem | Finding], None]
 Scored: TypeAlias = tuple[list[Sample], dict[str, np.ndarray]]
+_FAR_LARGER = 4
+"""Times the pixels."""
 
 
 class Predictor:
@@ -57,7 +65,12 @@ class Predictor:
 
     @as_guest()
     def predict(
-        self, inputs: Inputs, *, on_error: Literal["fail", "skip"] = "fail", threshold: float | None = None
+        self,
+        inputs: Inputs,
+        *,
+        on_error: Literal["fail", "skip"] = "fail",
+        threshold: float | None = None,
+        tiles: bool = False,
     ) -> Predictions:
         """Predicts one input or several.
 
@@ -65,30 +78,29 @@ class Predictor:
         or an array of one sample or a batch. Images in arrays are RGB from 0 to 255, of any size, with channels first
         or last. A model of a table also takes a data frame, or rows as dicts.
         `threshold` fills a classifier's `unsure`, and takes the place of a multilabel model's own thresholds.
+        `tiles` predicts a large image's mask in overlapping parts, at the scale of training, and keeps no `scores`.
         Raises `InputError` with every input that cannot be read, unless `on_error` is "skip".
         """
         if on_error not in ("fail", "skip"):
             raise InputError(Problem(f"`on_error` is `{on_error}`", 'use "fail" or "skip"'))
         task, told = self.deciding_at(threshold), list[Problem | Finding]()
-        samples, values = _joined(self._stream(inputs, self.outputs[-1:], told.append))
+        batches = list(self.stream(inputs, told.append, task, tiles=tiles))
         problems = Problems(each for each in told if isinstance(each, Problem))
         if on_error == "fail":
             problems.raise_any()
-        scores = values.get(self._deployed.output, np.empty((0, *self.output_shape), np.float32))
         return replace(
-            _predictions(task, [name for name, _ in samples], scores),
+            joined_predictions(batches, self.output_shape),
             skipped=tuple(problems.found),
             findings=tuple(each for each in told if isinstance(each, Finding)),
-            rows=tuple(row for _, row in samples),
         )
 
     @as_guest()
     def features(self, inputs: Inputs, layer: str) -> np.ndarray:
         """A layer's or blob's values: a row for each sample, with channels first."""
         told, shape = list[Problem | Finding](), self._deployed.shape_of(layer)
-        _, values = _joined(self._stream(inputs, [layer], told.append))
+        parts = [(names[0], values[layer]) for names, values in self.stream_layers(inputs, [layer], told.append)]
         Problems(each for each in told if isinstance(each, Problem)).raise_any()
-        return values.get(layer, np.empty((0, *shape), np.float32))
+        return joined_values(parts, shape)
 
     def deciding_at(self, threshold: float | None) -> Task:
         if threshold is None:
@@ -98,16 +110,57 @@ class Predictor:
         return self.task.at_threshold(float(threshold))
 
     def stream(
-        self, inputs: Inputs, report: Report, task: Task | None = None, maps: HeatMapFolder | None = None
+        self,
+        inputs: Inputs,
+        report: Report,
+        task: Task | None = None,
+        maps: HeatMapFolder | None = None,
+        tiles: bool = False,
     ) -> Iterator[Predictions]:
         """A batch at a time, so that memory does not grow. `report` is told of each input that cannot be read."""
         if maps:
             self._deployed.require_heat_maps()
+        task = task or self.task
+        if task.painter:
+            yield from self._masks(inputs, report, task.painter, tiles)
+            return
+        if tiles:
+            raise InputError(Problem("tiles are for a model that predicts masks", "leave them out"))
         for batch, values in self._stream(inputs, self.outputs[-1:], report):
-            found = _predictions(task or self.task, [sample.name for sample in batch], values[self._deployed.output])
+            scores = values[self._deployed.output]
+            found = _predictions(batch, task.in_words(task.decide(scores)), scores, unsure=task.unsure(scores))
             if maps:
                 self._explain(batch, found, maps)
             yield found
+
+    def _masks(self, inputs: Inputs, report: Report, painter: MaskPainter, tiles: bool) -> Iterator[Predictions]:
+        """One at a time, since each has its image's size."""
+        deployed, large = self._deployed, list[str]()
+        kind = deployed.model.data.kind.for_new_data()
+        assert isinstance(kind, Image)
+        for batch, values in self._stream(inputs, [] if tiles else self.outputs[-1:], report):
+            no_scores = np.empty((len(batch), len(painter.names), 0, 0), np.float32)
+            for sample, scores in zip(batch, values.get(deployed.output, no_scores), strict=True):
+                content = (
+                    sample.values[input_among(sample.values)] if sample.source is None else read_item(sample.source)
+                )
+                if tiles:
+                    classes = in_tiles(deployed, kind, painter, content)
+                else:
+                    size = upright_size(content) if isinstance(content, bytes) else content.shape[-2:]
+                    classes = painter.classes(scores, size)
+                    large += [sample.name] * (classes.size >= _FAR_LARGER * math.prod(painter.usual_size))
+                counts = painter.counts(classes)
+                shares = dict(zip(painter.names, (counts / classes.size).tolist(), strict=True))
+                masks, labels = [painter.painted(classes)], list[Label]([painter.present(counts)])
+                yield _predictions([sample], labels, scores[None], masks=masks, shares=[shares])
+        if large:
+            message = (
+                f"{counted(len(large), 'image is', 'images are')} far larger than training's "
+                f"{shown(painter.usual_size)}, and so shrunk far more. If things in them have as many pixels as in "
+                "training, predict them with --tiles."
+            )
+            report(Finding("large", len(large), message, tuple(large[:MAX_FILES])))
 
     def _explain(self, batch: list[Sample], found: Predictions, maps: HeatMapFolder) -> None:
         heat, reading = self._deployed.heat(_stacked(batch), batch[0].as_is), self._deployed.model.data.reading
@@ -154,10 +207,8 @@ def _stacked(batch: list[Sample]) -> dict[str, np.ndarray]:
     return {field: np.stack([sample.values[field] for sample in batch]) for field in batch[0].values}
 
 
-def _predictions(task: Task, names: list[str], scores: np.ndarray) -> Predictions:
-    if not names:
-        return Predictions([], [], scores)
-    return Predictions(names, task.in_words(task.decide(scores)), scores, unsure=task.unsure(scores))
+def _predictions(batch: list[Sample], labels: list[Label], scores: np.ndarray, **more: Any) -> Predictions:
+    return Predictions([each.name for each in batch], labels, scores, rows=tuple(each.row for each in batch), **more)
 
 
 def _reporting(results: Iterable[Read], report: Report) -> Iterator[Sample]:
@@ -166,18 +217,6 @@ def _reporting(results: Iterable[Read], report: Report) -> Iterator[Sample]:
             yield result
         else:
             report(result)
-
-
-def _joined(batches: Iterable[Scored]) -> tuple[list[tuple[str, int | None]], dict[str, np.ndarray]]:
-    """Each sample's name and row, and each layer's values."""
-    names: list[tuple[str, int | None]] = []
-    parts: dict[str, list[np.ndarray]] = {}
-    for batch, layers in batches:
-        names += [(sample.name, sample.row) for sample in batch]
-        for layer, values in layers.items():
-            parts.setdefault(layer, []).append(values)
-            require_same_shape(batch[0].name, values, parts[layer][0].shape[1:])
-    return names, {layer: np.concatenate(values) for layer, values in parts.items()}
 
 
 def _named(inputs: Any, name: str = "inputs", has_columns: bool = False) -> Iterator[tuple[str, Any]]:

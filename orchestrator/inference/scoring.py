@@ -164,10 +164,11 @@ class Scorer:
         counts: Counts = defaultdict(lambda: np.zeros(1))
         kept_scores, kept_labels = [], []
         # A worker with no share still scores a batch, uncounted, to learn the shapes of the counts.
-        batches = prefetched(lambda at: split.take(np.arange(at, min(at + batch_size, len(split)))), own or starts[:1])
-        with closing(batches):
-            for batch in batches:
-                found, scores, truth = self._count(tensors, task, batch, labelled)
+        positions = [np.arange(at, min(at + batch_size, len(split))) for at in own or starts[:1]]
+        with closing(prefetched(split.take, positions)) as batches:
+            for indices, batch in zip(positions, batches, strict=True):
+                whole = functools.partial(split.whole_masks, indices)
+                found, scores, truth = self._count(tensors, task, batch, whole, labelled)
                 for name, values in found.items():
                     counts[name] = counts[name] + values * bool(own)
                 if keep_rows and scores is not None and _is_a_row(scores):
@@ -178,7 +179,7 @@ class Scorer:
 
         if devices:
             counts = {name: devices.total(counts[name]) for name in sorted(counts)}
-        metrics = self._conclude(task, counts) if labelled else {}
+        metrics = self._conclude(task, counts) | task.details(counts) if labelled else {}
         all_scores, all_labels = _joined(kept_scores), _joined(kept_labels)
         if all_scores is not None and all_labels is not None:
             metrics |= task.measure_ranking(all_scores, all_labels)
@@ -191,13 +192,20 @@ class Scorer:
         tensors = {name: tf.convert_to_tensor(weights[name]) for name in self._network.test.parameters}
 
         def count(rows: np.ndarray) -> Counts:
-            batches = map(split.take, _in_few_sizes(rows, batch_size))
-            return added_up(self._count(tensors, task, batch, labelled=True)[0] for batch in batches)
+            return added_up(
+                self._count(tensors, task, split.take(own), functools.partial(split.whole_masks, own), labelled=True)[0]
+                for own in _in_few_sizes(rows, batch_size)
+            )
 
         return shares_of(parts, counts_by_part(parts, count), functools.partial(self._conclude, task))
 
     def _count(
-        self, weights: Mapping[str, Tensor], task: Task, batch: Batch, labelled: bool
+        self,
+        weights: Mapping[str, Tensor],
+        task: Task,
+        batch: Batch,
+        whole: Callable[[], Sequence[np.ndarray]],
+        labelled: bool,
     ) -> tuple[Counts, np.ndarray | None, np.ndarray | None]:
         """With the scores and the labels."""
         output = self._network.output
@@ -205,6 +213,8 @@ class Scorer:
         scores = blobs[output] if output else None
         counts = {f"blob/{blob}": tally.astype(np.float64) for blob, tally in tallies.items()}
         truth = self._preprocessing.follow("label", batch["label"]) if labelled and "label" in batch else None
+        if scores is not None:
+            scores, truth = task.compared(scores, truth, whole)
         if scores is not None and truth is not None:
             counts |= task.count(scores, truth)
         return counts, scores, truth

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import io
 import logging
 import zipfile
 from collections.abc import Mapping
@@ -45,7 +46,10 @@ def signature(model: Model) -> ModelSignature:
     scores = DataType.double
     for _ in deployed.shape_of(deployed.output):
         scores = Array(scores)
-    outputs = Schema([ColSpec(DataType.string, "label"), ColSpec(scores, "scores")])
+    of_mask = [ColSpec(Array(DataType.double), "shares"), ColSpec(DataType.string, "mask")]
+    outputs = Schema(
+        [ColSpec(DataType.string, "label"), *(of_mask if deployed.task.painter else [ColSpec(scores, "scores")])]
+    )
     if table is model.data.kind and table.is_numeric:  # No schema lets both an array and columns by name through.
         return ModelSignature(None, outputs)
     if table:  # A stated type would refuse whole numbers for floats, or a column of nothing but blanks.
@@ -80,8 +84,8 @@ class Served:
             if self._model.data.table and (frame := as_frame(given)) is not None:
                 return self._answer_rows(frame)
             if _takes_files(self._model):
-                return _answers(self._predictor.predict([_decoded(content) for content in given[IMAGE]]))
-            return _answers(self._predictor.predict(_numbers(given) if self._model.data.table else given))
+                return self._answers(self._predictor.predict([_decoded(content) for content in given[IMAGE]]))
+            return self._answers(self._predictor.predict(_numbers(given) if self._model.data.table else given))
         except InputError as error:  # The server answers with this one's message and status 400.
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
@@ -96,12 +100,21 @@ class Served:
             raise InputError(*predictions.skipped)
         for finding in predictions.findings:
             logging.getLogger(__name__).warning(finding.message)
-        answers = _answers(predictions)
+        answers = self._answers(predictions)
         if predictions.skipped:
             answers = answers.set_axis(list(predictions.rows)).astype(object).reindex(range(len(frame)))
             reasons = " ".join(f"{each.place}: {each.message}." for each in predictions.skipped[:_MOST_REASONS])
             answers = answers.where(answers.notna(), None).assign(error=np.where(answers["label"].isna(), reasons, ""))
         return answers
+
+    def _answers(self, predictions: Predictions) -> pd.DataFrame:
+        """A mask is a PNG in base64. Its scores would be megabytes of text."""
+        labels = [str(as_cell(label)) for label in predictions.labels]
+        if not (painter := self._predictor.task.painter):
+            return pd.DataFrame({"label": labels, "scores": shortest(predictions.scores)})
+        shares = [list(own.values()) for own in predictions.shares or ()]
+        masks = [_as_png(painter.image(mask)) for mask in predictions.masks or ()]
+        return pd.DataFrame({"label": labels, "shares": shares, "mask": masks})
 
 
 def _numbers(given: Any) -> np.ndarray:
@@ -112,9 +125,9 @@ def _numbers(given: Any) -> np.ndarray:
         raise InputError(Problem("this is not rows of numbers", "send the columns by name, or an array")) from None
 
 
-def _answers(predictions: Predictions) -> pd.DataFrame:
-    labels = [str(as_cell(label)) for label in predictions.labels]
-    return pd.DataFrame({"label": labels, "scores": shortest(predictions.scores)})
+def _as_png(image: Any) -> str:
+    image.save(content := io.BytesIO(), "png")
+    return base64.b64encode(content.getvalue()).decode()
 
 
 def _decoded(content: bytes) -> bytes:

@@ -63,6 +63,7 @@ class Network:
             definition["label_smoothing"],
             definition["units"] and Units(*definition["units"]),
             definition.get("huber_delta", 0),
+            {name: tuple(shape) for name, shape in definition.get("uncropped", {}).items()},
         )
 
     def summary(self) -> list[Row]:
@@ -79,12 +80,15 @@ class Network:
 
 
 def check_layers(
-    options: NetworkOptions, input_names: Collection[str] | None = None, added: Collection[str] = ()
+    options: NetworkOptions,
+    input_names: Collection[str] | None = None,
+    added: Collection[str] = (),
+    per_pixel: bool = False,
 ) -> list[Problem]:
     """What can be known without the data's shapes."""
     problems = Problems()
     with problems.gather():
-        source = read_source(options, added=added)
+        source = read_source(options, added=added, per_pixel=per_pixel)
         knows_inputs = input_names or not options.prototxt
         problems.add(*source.problems)
         problems.add(*wiring_problems(source.written, input_names or ("data", "label")) if knows_inputs else ())
@@ -98,14 +102,19 @@ def build_network(
     batch_size: int,
     table: TableInput | None = None,
     added: Collection[str] = (),
+    uncropped: Mapping[str, Shape] | None = None,
 ) -> Network:
-    """`inputs` has the shape of one sample of each field. One of them may be a `table`."""
+    """`inputs` has the shape of one sample of each field. One of them may be a `table`.
+
+    `uncropped` are those that have another shape outside training."""
     if not task.as_stored:
         inputs = {**inputs, "label": task.labels.shape}
     if options.preset and PRESETS[options.preset]().for_table and not (table and table.field == "data"):
         fix = "use `mlp` for arrays, and another preset for images; it joins any columns beside them itself"
         raise InputError(Problem(f"`{options.preset}` is for a table without images", fix, key=("network", "preset")))
-    source = rewritten(read_source(options, table, added), task, options.freeze, options.label_smoothing)
+    source = rewritten(
+        read_source(options, table, added, task.per_pixel), task, options.freeze, options.label_smoothing
+    )
     huber = (
         options.huber_delta
         if options.huber_delta is not None or not options.preset
@@ -113,7 +122,7 @@ def build_network(
     )
     huber = (huber or 0) if task.labels.units else 0
     units = _units(options, source, task.labels, bool(huber))
-    network = bind_network(source, inputs, task, batch_size, options.label_smoothing, units, huber)
+    network = bind_network(source, inputs, task, batch_size, options.label_smoothing, units, huber, uncropped)
     _check_trainable(network, options)
     late = check_late_layers((network.train, network.test), source, task)
     idle = [f"The block `{each.key[2]}` is not used." for each in source.idle if len(each.key) == 3]
@@ -178,6 +187,7 @@ def bind_network(
     smoothing: float = 0,
     units: Units | None = None,
     huber_delta: float = 0,
+    uncropped: Mapping[str, Shape] | None = None,
 ) -> Network:
     problems = Problems([*source.problems, *wiring_problems(source.written, inputs)])
     if "data" not in inputs and source.layers and not next(iter(source.layers.values())).input:
@@ -185,7 +195,8 @@ def bind_network(
     parameters = Parameters()
     graphs, notes = {}, list(source.notes)
     for phase in PHASES:
-        binder = Binder(source, phase, inputs, batch_size, parameters)
+        shapes = {**inputs, **uncropped} if uncropped and phase == "test" else inputs
+        binder = Binder(source, phase, shapes, batch_size, parameters)
         for key, layer in source.layers.items():
             if layer.phase in (None, phase):
                 binder.add(key, layer)
@@ -202,6 +213,7 @@ def bind_network(
         # A list keeps its order where JSON's keys are sorted. Defaults are written out, since they may change.
         "layers": [[key, layer.model_dump(mode="json", exclude_none=True)] for key, layer in source.layers.items()],
         "inputs": {name: list(shape) for name, shape in inputs.items()},
+        **({"uncropped": {name: list(shape) for name, shape in uncropped.items()}} if uncropped else {}),
         "task": task.labels.task,
         "classes": len(task.labels.labels or task.labels.names),
         "label": list(task.labels.shape),

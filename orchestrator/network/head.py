@@ -20,6 +20,7 @@ class Objective(Protocol):
     """All that a network needs to know of a task."""
 
     as_stored: ClassVar[bool]
+    per_pixel: ClassVar[bool]
     layer_settings: ClassVar[Mapping[str, Any]]
 
     @property

@@ -12,6 +12,7 @@ from orchestrator.network.layer import Layer, ParameterizedLayer
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parsing import parse_layer, parse_layers
 from orchestrator.network.presets import PRESETS
+from orchestrator.network.presets.decoder import with_decoder
 from orchestrator.network.written import WrittenLayers, as_brought, as_written, not_mappings, once_each
 
 if TYPE_CHECKING:
@@ -49,15 +50,19 @@ class LayerSource:
         return not self.added.issuperset(keys[keys.index(layer) :])
 
 
-def read_source(options: NetworkOptions, table: TableInput | None = None, added: Collection[str] = ()) -> LayerSource:
+def read_source(
+    options: NetworkOptions, table: TableInput | None = None, added: Collection[str] = (), per_pixel: bool = False
+) -> LayerSource:
     """`added` are those of the section's layers that were written elsewhere than the rest."""
-    network, blocks, notes = as_given(options, table)
+    network, blocks, notes = as_given(options, table, per_pixel)
     network = replace(network, own={key: replace(each, amends=key in added) for key, each in network.own.items()})
     source = replace(_source(network, blocks, not_mappings(options.layers)), notes=notes, preset=options.preset)
     return _joined(source, table.field) if table and table.field != "data" and not source.problems else source
 
 
-def as_given(options: NetworkOptions, table: TableInput | None) -> tuple[Stack, dict[str, Stack], Sequence[str]]:
+def as_given(
+    options: NetworkOptions, table: TableInput | None, per_pixel: bool
+) -> tuple[Stack, dict[str, Stack], Sequence[str]]:
     """The network and its blocks, before they are written out; and what there is to say of a prototxt."""
     brought: WrittenLayers = {}
     blocks, args, notes = {}, {}, []
@@ -65,6 +70,7 @@ def as_given(options: NetworkOptions, table: TableInput | None) -> tuple[Stack, 
         preset = PRESETS[options.preset]()
         if preset.for_table and table and table.field == "data":
             preset = preset._replace(layers=preset.for_table(table))
+        preset = with_decoder(preset) if per_pixel else preset
         brought, blocks, args = as_brought(preset.layers), dict(preset.blocks), dict(preset.args)
     elif options.prototxt:
         from orchestrator.network.prototxt import read_prototxt

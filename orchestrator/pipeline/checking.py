@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from orchestrator.config.validation import validate
 from orchestrator.data.columns import Field
 from orchestrator.data.kinds.image import SIZES_DIFFER
 from orchestrator.data.manifest import Manifest, make_manifest
+from orchestrator.data.masks.legend import IGNORED
 from orchestrator.data.mean import given_mean
 from orchestrator.data.options import ConvertOptions, DataOptions, MeanOptions
 from orchestrator.errors import InputError, Problem, Problems, did_you_mean
@@ -23,6 +25,7 @@ from orchestrator.inference.scoring import metrics_of
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network, build_network, check_batch_norm, check_layers, network_defaults
 from orchestrator.network.options import NetworkOptions
+from orchestrator.network.source import read_source
 from orchestrator.network.written import LAYERS_KEY
 from orchestrator.options import Options, Shape, Whole, shown
 from orchestrator.pipeline.input_scale import meant_for_bytes, unknown_scale
@@ -70,6 +73,7 @@ class _Checker:
         self._document = document
         self._problems = Problems(document.problems)
         self._laid: dict[str, dict[str, Any]] = {}
+        self._per_pixel = False
 
     def check(self, look_at_data: Callable[[DataOptions, ConvertOptions, Task], Manifest]) -> Checked:
         content, problems = self._document.content, self._problems
@@ -86,6 +90,8 @@ class _Checker:
         from_preset = bool(network_options and network_options.preset)
 
         data = self._validated(DataSection, "data") if "data" in content else None
+        self._per_pixel = bool(data and task_named(data.task).per_pixel)
+        data = _ignoring_as_the_net(data, network_options) if data and network_options and self._per_pixel else data
 
         def look(brought: Mapping[str, dict[str, Any]]) -> tuple[ConvertOptions | None, Manifest | None]:
             convert = self._validated(ConvertOptions, "convert", brought.get("convert", {}) | self._own("convert"))
@@ -97,7 +103,8 @@ class _Checker:
         steady = defaults.without_moves(brought, self._own("transform"), resize) if from_preset else brought
         brought = (
             steady
-            if data and (task_named(data.task).may_be_positions or _has_own_regression(network_options))
+            if data
+            and (self._per_pixel or task_named(data.task).may_be_positions or _has_own_regression(network_options))
             else brought
         )
         convert, manifest = look(brought)
@@ -210,14 +217,16 @@ class _Checker:
         if not options:
             return None
         added = added_layers(self._document, options)
-        if not inputs:
-            self._problems.add(*check_layers(options, added=added))
+        if not inputs or (self._per_pixel and not manifest):
+            self._problems.add(*check_layers(options, added=added, per_pixel=self._per_pixel))
             return None
         default = LabelMap(task=DataOptions.model_fields["task"].default, labels=("0",))
         tried, table = _as_cropped(task, inputs) if task else task_of(default), manifest.table if manifest else None
         found = Problems()
         with found.gather():
-            network = build_network(options, inputs, tried, batch_size, table, added)
+            stored = manifest.val_fields if manifest and tried.per_pixel else {}
+            uncropped = {name: field.shape for name, field in stored.items() if field.shape != inputs[name]}
+            network = build_network(options, inputs, tried, batch_size, table, added, uncropped)
             check_overrides(self._document, network)
             return network
         # Without the data, only what is wrong with a layer itself is certain.
@@ -256,6 +265,17 @@ def check_overrides(document: Document, network: Network) -> None:
     Problems(replace(idle.get(key[:3]) or idle[key[:5]], key=key) for key in keys).raise_any()
 
 
+def _ignoring_as_the_net(data: DataSection, network: NetworkOptions) -> DataSection:
+    """A layer's `ignore_label` is a value of the masks. A 255 there is only a habit, and may be a class here."""
+    with suppress(InputError):  # The network's own check says why.
+        layers = read_source(network, per_pixel=True).layers.values()
+        own = {getattr(layer, "ignore_label", None) for layer in layers} - {None, IGNORED}
+        return data.model_copy(
+            update={"ignore_label": tuple(dict.fromkeys([*data.ignore_label, *sorted(map(str, own))]))}
+        )
+    return data
+
+
 def _as_cropped(task: Task, inputs: Mapping[str, Shape]) -> Task:
     """A label that is a picture reaches the network cropped."""
     return replace(task, labels=task.labels.model_copy(update={"shape": inputs.get("label", task.labels.shape)}))
@@ -279,7 +299,8 @@ def _pictures(manifest: Manifest, transform: TransformOptions) -> dict[str, Shap
         shapes.pop("label", None)
     image, fit = shapes["data"], manifest.convert.fit
     source = manifest.kinds["data"].source_shape or image
-    if is_like(shapes.get("label", ()), source) and fit != "squash" and source[1] * image[2] != source[2] * image[1]:
+    is_left = is_like(shapes.get("label", ()), source) and not manifest.task.per_pixel  # A mask is fitted alike.
+    if is_left and fit != "squash" and source[1] * image[2] != source[2] * image[1]:
         message = f"`fit: {fit}` changes what the image shows, and the label is a picture of all that it showed"
         raise InputError(Problem(message, "remove `fit`, or store both in the size you want", key=("convert", "fit")))
     return pictures_among(shapes, source, transform)

@@ -48,7 +48,7 @@ def _differences(old: Any, new: Any, key: Key) -> Iterator[tuple[Key, Any]]:
 def with_layers_settled(content: dict[str, Any], checked: Checked) -> dict[str, Any]:
     """One file cannot give a layer inside its own block another type, as an override can. It then has every layer."""
     with suppress(InputError):
-        read_source(checked.pipeline.network, checked.manifest.table)
+        read_source(checked.pipeline.network, checked.manifest.table, per_pixel=checked.manifest.task.per_pixel)
         return content
     return content | {"network": _with_layers(content["network"], checked)}
 
@@ -79,7 +79,7 @@ def _with_layers(section: dict[str, Any], checked: Checked) -> dict[str, Any]:
 def _layers(checked: Checked) -> dict[str, Any]:
     """Blocks and arguments stay. Without any, or where a change fits no use of one, every layer gets its line."""
     assert checked.network
-    network, blocks, _ = as_given(checked.pipeline.network, checked.manifest.table)
+    network, blocks, _ = as_given(checked.pipeline.network, checked.manifest.table, checked.manifest.task.per_pixel)
 
     def keys(layers: WrittenLayers) -> dict[str, Any]:
         return {key: dict(layer.keys) for key, layer in layers.items()}

@@ -109,6 +109,8 @@ def doubts(plan: Plan) -> Iterator[str]:
         )
     if plan.task.amounts and pipeline.transform.moves_pixels and "label" not in plan.pictures:
         yield f"Under `{plan.labels.task}`, crops and flips move the pixels, but the targets do not move with them."
+    if plan.task.per_pixel and pipeline.convert.fit == "crop":
+        yield "Under `convert.fit: crop` a long image's ends are not seen, yet all its mask is scored. Try `pad`."
     yield from fine_tuning_doubts(plan.depths, plan.schedule, pretrained=plan.start.identity is not None)
     written, choices = document.content.get("solver", {}), [("solver", "type"), ("solver", "lr_policy")]
     for key in sorted(idle_keys(pipeline.solver) & written.keys()):

@@ -12,12 +12,13 @@ from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network, bind_network, build_network, network_defaults, rewritten
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.presets import PRESETS
+from orchestrator.network.presets.decoder import UNET
 from orchestrator.network.source import read_source
 from orchestrator.options import Shape, shown
 from orchestrator.pipeline.checking import Checked, added_layers, check, check_fitted, check_overrides
 from orchestrator.pipeline.examples import with_examples
 from orchestrator.pipeline.plan import placed
-from orchestrator.tasks.task import task_of
+from orchestrator.tasks.task import TASKS, task_of
 from orchestrator.transforms.options import TransformOptions
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
@@ -56,7 +57,10 @@ def _without_data(document: Document, shapes: Mapping[str, Shape], observer: Obs
             Problem(f"the layers of `{options.preset}` depend on a table's columns", "add data.train=FILE")
         )
     added = added_layers(document, options)
-    source = read_source(options, added=added)
+    data = document.content.get("data")
+    asked = TASKS.get(str(data.get("task")).casefold()) if isinstance(data, dict) else None
+    per_pixel = options.preset == UNET or bool(asked and asked.per_pixel)
+    source = read_source(options, added=added, per_pixel=per_pixel)
     if "data" not in shapes or document.content.keys() & {"convert", "transform"}:
         shapes = {**shapes, "data": _image(document, options, shapes.get("data"))}
         observer.note(
@@ -66,9 +70,8 @@ def _without_data(document: Document, shapes: Mapping[str, Shape], observer: Obs
     if any(getattr(layer, "num_output", None) == "classes" for layer in source.layers.values()):
         observer.note(f"With no data, `classes` is taken as {_CLASSES}.")
     if options.preset:
-        network = build_network(
-            options, shapes, task_of(labels.model_copy(update={"task": "classify"})), 1, None, added
-        )
+        usual = {"task": "segment", "shape": (1, *shapes["data"][1:])} if per_pixel else {"task": "classify"}
+        network = build_network(options, shapes, task_of(labels.model_copy(update=usual)), 1, None, added)
     else:  # As it stands, with or without a loss.
         task = task_of(labels)
         network = bind_network(rewritten(source, task, options.freeze, 0), {"label": (), **shapes}, task, 1)

@@ -1,16 +1,19 @@
 """Samples of any depth and channel count, as pictures."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 
 from orchestrator.inference.overlays import overlaid, visible
+from orchestrator.tasks.section import MaskExample
 
 _LONGEST_SIDE = 128
 _GRID_WIDTH = 1040
 _GAP = 4
 _MOST_IN_GRID = 32
+_HATCHING = ((255, 255, 255), (150, 150, 150))
 
 
 def _encoded(image: Image.Image, kind: str = "png") -> bytes:
@@ -27,6 +30,16 @@ def thumbnails(data: np.ndarray, heat: np.ndarray | None = None) -> list[bytes]:
     kind = "jpeg" if max(image.size) > _LONGEST_SIDE else "png"  # What is shrunk anyway need not be exact.
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     return [_encoded(each, kind) for each in ([image] if heat is None else [image, overlaid(image, heat)])]
+
+
+def side_by_side(example: MaskExample, colours: Sequence[tuple[int, ...]]) -> list[bytes]:
+    """The image, its mask if it has one, and the prediction. Ignored pixels are hatched."""
+    pictures = [_encoded(Image.fromarray(visible(example.image)), "jpeg")]
+    for classes in (each for each in (example.truth, example.predicted) if each is not None):
+        hatching = len(colours) + (np.indices(classes.shape).sum(axis=0) % 8 < 3)
+        palette = np.array([*colours, *_HATCHING], np.uint8)
+        pictures.append(_encoded(Image.fromarray(palette[np.where(classes < len(colours), classes, hatching)])))
+    return pictures
 
 
 def grid(samples: np.ndarray | None) -> bytes | None:

@@ -45,13 +45,15 @@ class SplitView:
     def __init__(self, name: str, split: ScoredSplit, section: Section, class_counts: Sequence[int] | None) -> None:
         self.name, self.title, self.split, self.section = name, _TITLES.get(name, name), split, section
         classes, confusions, targets = section.classes, section.confusions, section.targets
-        self.classes = _class_rows(classes, class_counts) if classes else []
+        self.classes = _class_rows(classes, class_counts) if classes and not section.legend else []
         self.confusion = plots.confusion(confusions, classes.names) if classes and confusions else None
         if classes and confusions:
             self.matrix, self.pairs = _matrix(confusions, classes), _pairs(confusions, classes)
         self.scatter = charts.predicted_against_true(targets) if targets else []
         self.subsections = [(each, list(map(charts.of_plot, each.plots))) for each in section.subsections]
-        self.gallery = _gallery(split, section.examples)
+        self.gallery = [] if section.legend else _gallery(split, section.examples)
+        self.masks = _mask_cards(split, section) if section.legend else []
+        self.regions = _region_rows(classes, section) if classes and section.legend else []
 
 
 def cards_of(exhibits: Sequence[Exhibit]) -> list[Card]:
@@ -76,6 +78,28 @@ def _gallery(split: ScoredSplit, examples: Sequence[Example]) -> list[Card]:
         Card(example.predicted, example.remark, example.true, [split.names[example.sample]], own)
         for example, own in zip(examples, small, strict=True)
     ]
+
+
+def _mask_cards(split: ScoredSplit, section: Section) -> list[Card]:
+    examples, colours = section.examples, [colour for _, colour in section.legend]
+    masks = split.masks(np.array([example.sample for example in examples])) if split.masks else ()
+    return [
+        Card(example.predicted, example.remark, "", [split.names[example.sample]], pictures.side_by_side(own, colours))
+        for example, own in zip(examples, masks, strict=False)
+    ]
+
+
+def _region_rows(classes: PerClass, section: Section) -> list[tuple]:
+    """As `_class_rows`, of pixels."""
+    figures = (
+        classes.actual / max(1, classes.actual.sum()),
+        classes.precision,
+        classes.recall,
+        classes.f1,
+        classes.iou,
+    )
+    rows = [(*entry, *own) for entry, *own in zip(section.legend, *figures, strict=True)]
+    return [rows[at] for at in np.argsort(classes.iou, kind="stable")] if len(rows) > MOST_CLASSES else rows
 
 
 def _class_rows(

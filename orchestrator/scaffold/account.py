@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.manifest import Manifest, features_of
+from orchestrator.data.masks.folders import UNPAIRED
 from orchestrator.data.readers.folders import visible
 from orchestrator.data.tables.titles import words_in
 from orchestrator.errors import counted, listing, printable
@@ -16,7 +17,17 @@ from orchestrator.scaffold.draft import Draft
 from orchestrator.scaffold.survey import is_paperwork, is_plain_folder, is_submission, split_of
 from orchestrator.tasks.task import task_of
 
-_TOLD = ("unused_column", "unlabelled", "total_row", "ignored", "unknown_label", "lookalike", "several_ones")
+_TOLD = (
+    "unused_column",
+    "unlabelled",
+    "total_row",
+    "ignored",
+    "unknown_label",
+    "lookalike",
+    "several_ones",
+    "mask_values",
+    "snapped",
+)
 
 
 def account(draft: Draft, found: Manifest) -> list[str]:
@@ -29,6 +40,7 @@ def account(draft: Draft, found: Manifest) -> list[str]:
     notes = (note for samples in found.sources.values() for note in samples.notes)
     lines += [f"{note.removeprefix(f'{Path.cwd()}/')}." for note in notes]
     lines += [*draft.notes, *(finding.message for finding in found.findings if finding.kind in _TOLD)]
+    lines += [f"{each.message[:-1]}: {listing(each.files)}." for each in found.findings if each.kind == UNPAIRED]
     if left := _left_out(draft, found):
         lines.append(f"Left out: {listing(left, 20)}.")
     return list(map(one_line, lines))
@@ -56,7 +68,7 @@ def _left_out(draft: Draft, found: Manifest) -> list[str]:
     files, folders = {*draft.used, *draft.made, *found_in(draft.keys, Path)}, set[str]()
     for samples in found.sources.values():
         files.update(map(Path, samples.files(images=False)))
-        if isinstance(column := samples.columns["data"], FileColumn):
+        for column in (column for column in samples.columns.values() if isinstance(column, FileColumn)):
             folders.update(os.path.normpath(path.rpartition("/")[0]) for path in column.files())
     touched = {*files, *map(Path, folders)}
     above = {parent for path in touched for parent in path.parents}

@@ -5,12 +5,15 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network, build_network
 from orchestrator.network.graph import Node, needed_for
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.presets import PRESETS, Preset
+from orchestrator.network.presets.decoder import backbone_layers
 from orchestrator.scaffold.job import Job
 from orchestrator.scaffold.recipe import Recipe
+from orchestrator.tasks.task import task_of
 
 POOL, HEAD = "pool", "fc"
 """Every backbone's last layer, and the last of its head."""
@@ -53,8 +56,9 @@ class Backbone:
 
     @functools.cached_property
     def _network(self) -> Network:
-        inputs = {"data": (3, self._side, self._side)}
-        return build_network(NetworkOptions(preset=self.name), inputs, self.job.task, 1)
+        """With its usual head."""
+        task = task_of(LabelMap(task="classify", labels=("0",))) if self.job.task.per_pixel else self.job.task
+        return build_network(NetworkOptions(preset=self.name), {"data": (3, self._side, self._side)}, task, 1)
 
     @functools.cached_property
     def blocks(self) -> list[str]:
@@ -85,13 +89,12 @@ class Backbone:
         removed = [node.key for node in needed_for(self._head.inputs, deploy.nodes) if node.key not in kept]
         return FeatureMap(removed, last, len(before.outputs[0].shape) == 3)
 
-    @property
-    def _size(self) -> int | list[int]:
+    def _size(self, zoom: float) -> int | list[int]:
         """The preset's own count of pixels, in sides that its strides divide."""
         inputs, shapes = self.job.inputs, (node.outputs[0].shape for node in self._nodes)
         stride = self._side // min(shape[2] for shape in shapes if len(shape) == 4 and shape[2] > 1)
         (height, width), own = inputs.size, self._side**2
-        area = min(own, max(height * width, own * _MOST_BANDS / inputs.channels))
+        area = min(own, max(height * width, own * _MOST_BANDS / inputs.channels)) * zoom**2
         ratio = max(height, width) / min(height, width)
         short = max(2, round(math.sqrt(area / (ratio if ratio >= _WIDE else 1)) / stride))
         if ratio < _WIDE:
@@ -99,9 +102,9 @@ class Backbone:
         long = max(short, round(area / stride**2 / short))
         return [stride * side for side in ((short, long) if width > height else (long, short))]
 
-    def _recipe(self, template: str, **values: Any) -> Recipe:
+    def _recipe(self, template: str, zoom: float = 1, **values: Any) -> Recipe:
         return Recipe.of(
-            template, self.job, name=self.name, preset=self.preset, size=self._size, gpu=self.gpu, **values
+            template, self.job, name=self.name, preset=self.preset, size=self._size(zoom), gpu=self.gpu, **values
         )
 
     def frozen(self, places: bool) -> Recipe:
@@ -109,6 +112,12 @@ class Backbone:
         grid = self._grid if places else None
         standardises = self._network.deploy.type_behind(self._head.inputs[0].name) not in _STANDARDISED
         return self._recipe("frozen", grid=grid, freeze=grid.last if grid else POOL, standardises=standardises)
+
+    def under_a_decoder(self, zoom: float = 1, fine_tuned: bool = False) -> Recipe:
+        """`zoom` multiplies the sides of the images."""
+        freeze = None if fine_tuned else list(backbone_layers(self.preset))[-1]
+        template = "masks_fine_tuned" if fine_tuned else "masks_frozen"
+        return self._recipe(template, zoom, grid=None, freeze=freeze, standardises=False)
 
     def fine_tuned(self, places: bool, blocks: int | None = None, augmented: bool = True) -> Recipe:
         """Of so many last `blocks`; by default, of every layer."""

@@ -5,6 +5,8 @@ from typing import Any
 
 from orchestrator.errors import InputError, Place, Problem, did_you_mean
 from orchestrator.network.presets import PRESETS
+from orchestrator.network.presets.decoder import UNET
+from orchestrator.scaffold import masks
 from orchestrator.scaffold.backbone import Backbone
 from orchestrator.scaffold.duration import Machine, expected_seconds, in_words
 from orchestrator.scaffold.job import SMALL_SIDE, Inputs, Job
@@ -22,13 +24,22 @@ def preset_named(name: str) -> str:
     return name.casefold()
 
 
-def preset_for(asked: str | None, inputs: Inputs) -> str | None:
-    """The one that was asked for, if it suits; else the usual one. Small images have none."""
+def preset_for(asked: str | None, inputs: Inputs, per_pixel: bool = False) -> str | None:
+    """The one that was asked for, if it suits; else the usual one. Small images have none, unless they have masks."""
+    if per_pixel:
+        suitable = [name for name in PRESETS if name == UNET or PRESETS[name]().decoder]
+        if asked not in (None, *suitable):
+            fix = f"leave out --preset, or give one of: {', '.join(suitable)}"
+            raise InputError(Problem(f"`{asked}` gives no class for each pixel", fix, Place(f"--preset {asked}")))
+        return asked or (GENERAL_BACKBONE if inputs.are_photos else UNET)
+    if asked == UNET:
+        fix = "leave out --preset; if there are masks, add --data task=segment"
+        raise InputError(Problem(f"`{asked}` is for masks, and none were found", fix, Place(f"--preset {asked}")))
     if asked is None:
         backbone = COLOUR_BACKBONE if inputs.in_colour else GENERAL_BACKBONE
         return {"table": "tabular", "vectors": "mlp"}.get(inputs.form, backbone if inputs.are_photos else None)
     if (form := _form_for(asked)) not in (None, inputs.form):
-        suitable = [name for name in PRESETS if _form_for(name) in (None, inputs.form)]
+        suitable = [name for name in PRESETS if _form_for(name) in (None, inputs.form) and name != UNET]
         message = f"`{asked}` is for {_FORMS[str(form)]}, and these samples are {_FORMS[inputs.form]}"
         fix = f"leave out --preset, or give one of: {', '.join(suitable)}"
         pixels = ". If the columns are pixels, add --data shape=[HEIGHT,WIDTH]" * (inputs.form == "table")
@@ -44,7 +55,9 @@ def _form_for(name: str) -> str | None:
 
 def choose(job: Job, machine: Machine, preset: str | None, asked: bool = False) -> Choice:
     """Unless it was `asked` for, a backbone may give way to a lighter one."""
-    if preset and PRESETS[preset]().published:
+    if preset and PRESETS[preset]().published and job.task.per_pixel:
+        recipe, reasons, steps, swept = masks.on_a_backbone(Backbone(preset, job, machine.gpu), machine)
+    elif preset and PRESETS[preset]().published:
         recipe, reasons, steps, swept = BackboneChooser(Backbone(preset, job, machine.gpu), machine, asked).choice()
     else:
         recipe, reason = _from_scratch(job, preset, asked)
@@ -64,7 +77,9 @@ def choose(job: Job, machine: Machine, preset: str | None, asked: bool = False) 
 
 def _from_scratch(job: Job, preset: str | None, asked: bool) -> tuple[Recipe, str]:
     inputs, form = job.inputs, _form_for(preset) if preset else None
-    if form == "table":
+    if preset and job.task.per_pixel:
+        recipe = masks.from_scratch(job, preset)
+    elif form == "table":
         recipe = Recipe.of("table", job, name=preset, **_table_solver(job))
     elif form == "images":
         recipe = Recipe.of("from_scratch", job, name=preset, size=None)
@@ -75,7 +90,7 @@ def _from_scratch(job: Job, preset: str | None, asked: bool) -> tuple[Recipe, st
         recipe = Recipe.of("vectors" if preset else "small_images", job, name=preset, size=size)
     if asked:
         why = "as asked" + (". It has no published weights, and learns from scratch" if form == "images" else "")
-    elif preset:
+    elif preset and not job.task.per_pixel:
         why = f"since the samples are {_FORMS[inputs.form]}"
     else:
         why = "since images of {}×{} get little from one that learned on photos".format(*inputs.size)

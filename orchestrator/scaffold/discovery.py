@@ -29,7 +29,8 @@ def discover(draft: Draft) -> Samples:
     """Completes the draft, and gives the training samples."""
     require_paths(draft.given)
     for each in sorted(LAYOUTS.values(), key=lambda each: each.order):
-        each.apply(draft)
+        if not draft.is_settled:
+            each.apply(draft)
     if draft.labels and "label" not in draft.columns and draft.labels != [BY_FOLDER]:
         message = f"--label names a table's column, and there is no {quoted(draft.labels)} here"
         raise InputError(Problem(message, "leave out --label", Place(shortened(draft.sources["train"]))))
@@ -43,6 +44,10 @@ def discover(draft: Draft) -> Samples:
 def _task(draft: Draft) -> tuple[str, Samples]:
     """The first that the labels fit. If none does, the complaint is the first one's."""
     errors, tasks = [], [task_named(name) for name in task_names() if not TASKS[name].as_stored]
+    if task := draft.task:
+        request = draft.request("train", task)
+        return task.labels.task, read_samples(request.options.train, request)
+    tasks = [task for task in tasks if not task.per_pixel]
     if (sheet := draft.sheet(draft.train)) and "label" in draft.columns:
         columns = assign_roles(sheet, draft.request()).labels
         if len(columns) == 1 and _are_tags(sheet, columns[0]):
@@ -53,7 +58,7 @@ def _task(draft: Draft) -> tuple[str, Samples]:
         request = draft.request("train", task)
         try:
             train = read_samples(draft.sources["train"], request)
-            labels = label_splits({"train": train}, request.options, task).map
+            labels = label_splits({"train": train}, request.options, task, request.access).map
         except InputError as error:
             errors.append(error)
             if all(problem.kind != OTHER_TASK for problem in errors[0].problems):
@@ -124,5 +129,5 @@ def _find_class_file(draft: Draft, train: Samples) -> None:
             with suppress(InputError):
                 task = task_named(draft.keys["task"])
                 options = draft.request().options.model_copy(update={"classes": file})
-                label_splits({"train": train}, options, task)
+                label_splits({"train": train}, options, task, draft.request().access)
                 draft.keys["classes"] = file

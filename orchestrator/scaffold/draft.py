@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from orchestrator.data.options import DataOptions, SplitName
+from orchestrator.data.options import DataOptions, Location, SplitName
+from orchestrator.data.readers.arrays import looks_channels_last
 from orchestrator.data.readers.reader import Request, recognise
 from orchestrator.data.readers.tables import is_table, sheet_for
 from orchestrator.data.tables.titles import SPLIT_WORDS
 from orchestrator.errors import InputError, Place, Problem, printable
+from orchestrator.formats.array_files import open_npy
 from orchestrator.formats.text import csv_writer, read_text
 from orchestrator.registry import Registry
 from orchestrator.tasks.custom import AS_STORED
-from orchestrator.tasks.task import Task
+from orchestrator.tasks.task import TASKS, Task, task_named, task_names
+from orchestrator.workspace.hashes import FileHashes
+from orchestrator.workspace.observer import Observer
 
 if TYPE_CHECKING:
     from orchestrator.data.tables.sheet import Sheet
@@ -50,10 +54,41 @@ class Draft:
     made: list[Path] = field(default_factory=list)
     """Files that were written beside the pipeline's."""
     sheets: dict[Path, "Sheet"] = field(default_factory=dict)
+    hashes: FileHashes = field(default_factory=lambda: FileHashes(None, writable=False))
+    """So that masks are read once."""
+    is_settled: bool = False
+    """Whether later layouts have nothing to add."""
 
     @property
     def train(self) -> Path | None:
         return self.sources.get("train")
+
+    @property
+    def task(self) -> Task | None:
+        """Where it was asked for, or a layout has settled it."""
+        return task_named(self.keys["task"]) if "task" in self.keys else None
+
+    @property
+    def mask_task(self) -> Task:
+        return self.task or task_named(next(name for name in task_names() if TASKS[name].per_pixel))
+
+    @property
+    def may_be_masks(self) -> bool:
+        return self.mask_task.per_pixel
+
+    def settle_on_masks(self) -> None:
+        self.keys["task"], self.is_settled = self.mask_task.labels.task, True
+
+    def settle_layout(self, images: Path) -> None:
+        if looks_channels_last(open_npy(images).shape):
+            self.keys.setdefault("layout", "nhwc")
+
+    def take(self, split: SplitName, location: Location) -> None:
+        """One source, or one for each field."""
+        if isinstance(location, dict):
+            self.keys[split], location = location, location["data"]
+        assert isinstance(location, Path)
+        self.sources[split] = location
 
     @property
     def section(self) -> dict[str, Any]:
@@ -71,7 +106,7 @@ class Draft:
             {"columns": {"label": titles} | self.columns} if titles and len(titles) == len(self.labels) else {}
         )
         options = DataOptions(**{"train": self.folder, "on_error": "skip"} | self.section | columns)
-        return Request.alone(options, task, split, sheets=self.sheets, **more)
+        return Request(options, task, self.hashes, Observer(), split, sheets=self.sheets, **more)
 
     def sheet(self, path: Path | None) -> "Sheet | None":
         """None for what is no table."""

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -78,7 +78,10 @@ class Recipe:
     def network(self) -> Network:
         job = self.job
         inputs = job.shapes | {"data": self.transform.output_shape(self.stored)}
-        return build_network(self._options, inputs, job.task, self.solver.batch_size, job.table)
+        task, (_, *size) = job.task, inputs["data"]
+        if task.per_pixel:
+            task = replace(task, labels=task.labels.model_copy(update={"shape": (1, *size)}))
+        return build_network(self._options, inputs, task, self.solver.batch_size, job.table)
 
     def overrides_for(self, other: "Recipe") -> list[str]:
         """Those that make this file mean what the other does."""

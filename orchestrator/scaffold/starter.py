@@ -66,12 +66,12 @@ def _for_init(problem: Problem, draft: Draft) -> Problem:
 def _write(draft: Draft, out: Path, machine: Machine | None) -> list[str]:
     asked = None if draft.preset is None else preset_named(draft.preset)
     inputs = Inputs.of(discover(draft))  # A large table is not held twice.
-    section, preset = draft.section, preset_for(asked, inputs)
+    section, preset = draft.section, preset_for(asked, inputs, task_named(draft.keys["task"]).per_pixel)
     convert = (PRESETS[preset]().defaults.get("convert", {}) if preset else {}) | inputs.convert
     options = DataOptions(**section), ConvertOptions(**convert)
-    found = make_manifest(*options, task_named(section["task"]), sheets=draft.sheets)
+    found = make_manifest(*options, task_named(section["task"]), draft.hashes, sheets=draft.sheets)
     section |= found.labels.learned if found.labels.learned.keys() <= DataOptions.model_fields.keys() else {}
-    if len(found.labels.shape) > 1:
+    if len(found.labels.shape) > 1 and not found.task.per_pixel:
         message = f"each target has the shape {found.labels.shape}, for which there is no ready network"
         raise InputError(
             Problem(message, "write `network.layers` by hand, with `data.task: regress`", Place(draft.given))
@@ -116,7 +116,13 @@ def _data_lines(section: dict[str, Any], folder: Path, holds_out: bool) -> dict[
     lines = {"train": section["train"]} | ({"val": 0.2} if holds_out else {}) | section
     if lines["task"] == DataOptions.model_fields["task"].default:
         del lines["task"]
-    return {key: _relative(value, folder) if isinstance(value, Path) else value for key, value in lines.items()}
+
+    def written(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: written(each) for key, each in value.items()}
+        return _relative(value, folder) if isinstance(value, Path) else value
+
+    return dict(written(lines))
 
 
 def _relative(path: Path, folder: Path) -> str:
@@ -131,7 +137,7 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 _REMARKS = {
-    "task": "What the labels look like: classify, multilabel or regress.",
+    "task": "What the labels look like: classify, multilabel, regress or segment.",
     "val": "This share of train is held out.",
     "types": "Each is a number, a category or a date. Columns in `ignore: [...]` are left out.",
     "shape": "A row's numbers are the pixels of an image of this size.",
@@ -146,7 +152,7 @@ _REMARKS = {
 def _block(name: str, values: dict[str, Any], remark: str | None = None) -> str:
     lines = []
     for key, value in values.items():
-        said = None if name == "types" or (key == "val" and isinstance(value, str)) else _REMARKS.get(key)
+        said = None if name == "types" or (key == "val" and not isinstance(value, float)) else _REMARKS.get(key)
         if key in ("columns", "types") and isinstance(value, dict):
             lines += _block(key, value, said).split("\n")
         else:

@@ -13,7 +13,17 @@ from orchestrator.data.readers.tables import TABLE_SUFFIXES
 from orchestrator.data.tables.titles import SPLIT_WORDS, words_in
 from orchestrator.errors import InputError
 
-CLASS_FILES = ("classes.txt", "synset_words.txt", "labels.txt", "class_names.txt", "categories.txt", "classes.csv")
+CLASS_FILES = (
+    "classes.txt",
+    "synset_words.txt",
+    "labels.txt",
+    "class_names.txt",
+    "categories.txt",
+    "classes.csv",
+    "class_dict.csv",
+    "labelmap.txt",
+    "label_colors.txt",
+)
 _TEXTS = (".txt", ".lst", ".list", ".data", ".tab", ".psv", ".train", ".test")
 _SHARD = re.compile(r"(.+[-_])\d+-of-\d+.*(\.parquet)")
 _DEEPEST = 6

@@ -11,6 +11,7 @@ from orchestrator.data.labelling import (
     MAX_IN_MEMORY,
     NO_LABEL,
     OTHER_TASK,
+    Access,
     Labelling,
     Splits,
     Targets,
@@ -69,7 +70,7 @@ class Classify(ClassTask):
     meaning = "Along axis 1, a probability for each line of labels.txt."
     for_rare_classes = "Add samples of such a class, or set `solver.balance: true` to draw classes evenly."
 
-    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
+    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None, access: Access) -> Labelling:
         listed = options.classes is not None or known is not None
         read = for_each(splits, lambda samples: _from_text(samples, listed) if samples.labels else _from_array(samples))
         if any(words.one_hot for words in read.values()) and (

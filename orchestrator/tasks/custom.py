@@ -8,7 +8,16 @@ import numpy as np
 
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.columns import blocks
-from orchestrator.data.labelling import Labelling, Splits, Targets, common_shape, for_each, label_shape, numbers_in
+from orchestrator.data.labelling import (
+    Access,
+    Labelling,
+    Splits,
+    Targets,
+    common_shape,
+    for_each,
+    label_shape,
+    numbers_in,
+)
 from orchestrator.data.options import DataOptions
 from orchestrator.data.samples import Samples
 from orchestrator.data.split import Split
@@ -39,7 +48,7 @@ class Custom(Task):
 
     order, as_stored = 100, True
 
-    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
+    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None, access: Access) -> Labelling:
         if not splits or not (known or "train" in splits):
             return Labelling(known or self.labels, {})
         written = for_each({name: samples for name, samples in splits.items() if samples.labels}, _numbers)

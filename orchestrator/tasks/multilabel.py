@@ -13,6 +13,7 @@ from orchestrator.data.cells import BLANK, FLAGS, UNSURE, canonical, clean, flag
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.labelling import (
     NO_LABEL,
+    Access,
     Labelling,
     Splits,
     Targets,
@@ -66,7 +67,7 @@ class Multilabel(ClassTask):
     meaning = "For each line of labels.txt, the probability that it applies."
     for_rare_classes = "Add samples of such a class, or give `predict` a lower `--threshold`."
 
-    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
+    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None, access: Access) -> Labelling:
         listed = read_classes(options)
         names = known.names if known else listed.names if listed else ()
         # One rule for all splits, or `fire truck` would be one class in train and two in val.

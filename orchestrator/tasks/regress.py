@@ -9,8 +9,11 @@ import numpy as np
 
 from orchestrator.data.cells import clean
 from orchestrator.data.class_list import read_classes
+from orchestrator.data.kinds.array import Array
+from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.labelling import (
     MAX_IN_MEMORY,
+    Access,
     Labelling,
     Splits,
     Targets,
@@ -57,7 +60,7 @@ class Regress(Task):
     layer_settings: ClassVar[Mapping[str, Any]] = {"ignore_blank": True}
     meaning = "The predicted targets, as the training data gave them."
 
-    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None) -> Labelling:
+    def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None, access: Access) -> Labelling:
         read = for_each(splits, _targets)
         shapes = {
             name: label_shape(splits[name]) if values is None else values.shape[1:] for name, values in read.items()
@@ -74,7 +77,10 @@ class Regress(Task):
         columns = {name: splits[name].columns["label"] for name in read if name not in targets}
         units = Units([0], [1]) if "train" in targets else None
         label_map = LabelMap(task=self.labels.task, labels=names, names=names, shape=shape, units=units)
-        return Labelling(label_map, targets, columns, column_shape=shape)
+        return Labelling(label_map, targets, columns)
+
+    def label_kind(self) -> FieldKind:
+        return Array(shape=self.labels.shape, dtype="float32")
 
     def fit(self, targets: Targets) -> Self:
         units = {"units": units_of(targets.values[:]), "log_units": _log_units(targets.values[:])}

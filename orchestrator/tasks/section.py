@@ -1,6 +1,6 @@
 """What a task has to say of a scored split, as plain data. The report sets it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -50,6 +50,8 @@ class ScoredSplit:
     """The network's own losses and metrics, by blob."""
     heat: Callable[[np.ndarray], list[np.ndarray]] | None = None
     """The heat maps of the samples at these indices, in the size of their `pixels`."""
+    masks: Callable[[np.ndarray], Iterable["MaskExample"]] | None = None
+    """Of the samples at these indices."""
     columns: ColumnLosses | None = None
     untuned: Mapping[str, float] = field(default_factory=dict)
     """Where the thresholds were chosen on these very samples: what those of `metrics` were before."""
@@ -95,6 +97,15 @@ class Example(NamedTuple):
     remark: str
 
 
+class MaskExample(NamedTuple):
+    """All three in the image's own proportions."""
+
+    image: np.ndarray
+    """Height × width × channels."""
+    truth: np.ndarray | None
+    predicted: np.ndarray
+
+
 class Verdict(NamedTuple):
     tone: Literal["good", "note", "bad"]
     title: str
@@ -120,6 +131,10 @@ class PerClass:
     hits: np.ndarray
     actual: np.ndarray
     predicted: np.ndarray
+
+    @property
+    def iou(self) -> np.ndarray:
+        return ratio(self.hits, self.actual + self.predicted - self.hits)
 
     @property
     def recall(self) -> np.ndarray:
@@ -173,6 +188,8 @@ class Section:
     classes: PerClass | None = None
     confusions: Confusions | None = None
     targets: PerTarget | None = None
+    legend: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
+    """Where masks are shown, each class's name and RGB. `classes` and `confusions` then count pixels."""
     subsections: list[Subsection] = field(default_factory=list)
     headline: Verdict | None = None
     """What the page begins with."""

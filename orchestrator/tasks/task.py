@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -19,6 +19,7 @@ from orchestrator.network.layer import LAYERS, Layer, Loss
 from orchestrator.options import Shape, shown
 from orchestrator.registry import Registry
 from orchestrator.rows import Rows, in_blocks
+from orchestrator.tasks.masks import MaskPainter
 from orchestrator.tasks.section import Example, Figure, Metric, ScoredSplit, Section, Verdict
 
 Label = str | float | list[str] | list[float] | None
@@ -85,9 +86,7 @@ class Task(LabelEncoder):
 
     def add_head(self, head: Head) -> None:
         binder, end, own, name = head.binder, head.end, head.label_loss, self.labels.task
-        if own and not self._takes_loss(own.layer):
-            fix = "remove the layer, or set `data.task` to suit it; `custom` leaves the loss and the labels to the net"
-            raise InputError(binder.source.problem(own.key, f"is no loss for `data.task: {name}`", fix, "type"))
+        self.require_own_loss_to_suit(head)
         assert end
         if self.activation and any(
             binder.before(end, other) != end for other in {"Softmax", "Sigmoid"} - {self.activation}
@@ -102,6 +101,12 @@ class Task(LabelEncoder):
         in_units = head.add_loss(self.losses[0], scores, **self.loss_settings())
         head.accuracy = self.add_accuracy(head, scores)
         head.predictions = [head.activated(in_units, activation)]
+
+    def require_own_loss_to_suit(self, head: Head) -> None:
+        if (own := head.label_loss) and not self._takes_loss(own.layer):
+            message = f"is no loss for `data.task: {self.labels.task}`"
+            fix = "remove the layer, or set `data.task` to suit it; `custom` leaves the loss and the labels to the net"
+            raise InputError(head.binder.source.problem(own.key, message, fix, "type"))
 
     def _takes_loss(self, loss: Layer) -> bool:
         """A plugin's suits any task, unless its `activation` shows that it is for another."""
@@ -130,11 +135,21 @@ class Task(LabelEncoder):
         """The first is the one to monitor by default."""
         return {}
 
+    def compared(
+        self, scores: np.ndarray, truth: np.ndarray | None, whole: Callable[[], Sequence[np.ndarray]]
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """What is counted and kept of a batch's outputs and labels. `whole` reads its masks at their own sizes."""
+        return scores, truth
+
     def count(self, scores: np.ndarray, truth: np.ndarray) -> Counts:
         return {}
 
     def conclude(self, counts: Counts) -> dict[str, float]:
         """A value for each of `metrics`."""
+        return {}
+
+    def details(self, counts: Counts) -> dict[str, float]:
+        """Further figures, such as each class's, which are logged and cannot be monitored. Their names have a `/`."""
         return {}
 
     def count_all(self, scores: Rows, truth: Rows) -> Counts:
@@ -161,6 +176,11 @@ class Task(LabelEncoder):
     def for_prediction(self, network: Network) -> "Task":
         """The task that this network's outputs are read by."""
         return self
+
+    @property
+    def painter(self) -> MaskPainter | None:
+        """Where the answer is a mask, and not a label."""
+        return None
 
     def tuned(self, scores: Rows, truth: Rows) -> tuple[float, ...]:
         """The thresholds that suit these samples. None of them where the usual ones do."""
@@ -194,6 +214,10 @@ class Task(LabelEncoder):
     def exported_thresholds(self) -> Sequence[float]:
         """The lines of an export's thresholds.txt, where its user must compare the scores with them."""
         return ()
+
+    def exported_lines(self) -> str:
+        """For an export's README, where there is more to do with `scores`."""
+        return ""
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """What a batch of outputs predicts, in the form of a dataset's `label` field."""

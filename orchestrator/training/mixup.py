@@ -19,7 +19,7 @@ from orchestrator.tf import Tensor, tf
 from orchestrator.training.job import TrainingJob
 
 Tensors = Mapping[str, Tensor]
-_WHOLE_NUMBERS = {"Embed": 0, "SoftmaxWithLoss": 1, "HingeLoss": 1}
+_WHOLE_NUMBERS = {"Embed": 0, "SoftmaxWithLoss": 1, "SoftmaxDiceLoss": 1, "HingeLoss": 1}
 """The input that such a layer takes as indices."""
 
 

@@ -88,15 +88,16 @@ class FileHashes:
             self._known = _merged(fresh, self._known)
         return entries, errors
 
-    def index(self, files: Sequence[Path], purpose: str, build: Callable[[], Index]) -> Index:
+    def index(self, files: Sequence[Path | str], purpose: str, build: Callable[[], Index]) -> Index:
         """What `build` learns from reading a whole store, remembered for as long as the store's files stay the same."""
-        if self.workspace is None or not files:
+        if not files:
             return build()
-        paths = [str(file.resolve()) for file in files]
+        paths = list(map(os.path.realpath, files))
         looks = look_at(paths)
         # Named by the store's place, so that a changed store's index replaces its old one.
-        memory = self.workspace.root / _FOLDER / f"{content_key(_FORMAT, purpose, paths[0])}.npz"
-        known = self._indexes.get(memory) or ({} if self._afresh else _read(memory))
+        name = f"{content_key(_FORMAT, purpose, paths[0])}.npz"
+        memory = self.workspace.root / _FOLDER / name if self.workspace else Path(name)
+        known = self._indexes.get(memory) or (_read(memory) if self.workspace and not self._afresh else {})
         if np.array_equal(known.get("files", ()), looks["state"]):
             return known
         index = {**build(), "files": looks["state"]}

@@ -148,8 +148,9 @@ def plain_metric(name: str) -> str:
 
 
 def main_figures(metrics: dict[str, float]) -> dict[str, float]:
-    """Those of training count only where nothing was held out."""
-    return {name: value for name, value in metrics.items() if not name.startswith("train/")} or metrics
+    """Those of training count only where nothing was held out. Each class's own are too many."""
+    overall = {name: value for name, value in metrics.items() if name.count("/") < 2}
+    return {name: value for name, value in overall.items() if not name.startswith("train/")} or overall
 
 
 def higher_is_better(metric: str) -> bool:

@@ -12,7 +12,7 @@ from orchestrator.tasks.task import TASKS, Task
 
 @TASKS.register("grades")
 class Grades(Task):
-    def encode(self, splits, options, known):
+    def encode(self, splits, options, known, access):
         names = known.names if known else tuple(sorted(cells[0] for cells in splits["train"].labels.values))
         targets = {}
         for name, samples in splits.items():

@@ -130,6 +130,13 @@ class Image(FieldKind):
     def decode(self, content: bytes | np.ndarray) -> np.ndarray:
         return self._decoded(content)[0]
 
+    def own_planes(self, content: bytes | np.ndarray) -> np.ndarray:
+        """The whole image, as an array of which `decode` takes any part as it would take a file of that part."""
+        if isinstance(content, np.ndarray):
+            return content
+        pixels = read_pixels(content, self.reading.channels, whole=self.reading.whole)
+        return (at_depth(pixels, 8) if self.reading.depth == 8 else pixels).transpose(2, 0, 1)
+
     def payload(self, content: bytes | np.ndarray) -> bytes:
         values, untouched = self._decoded(content)
         if not self.encoded:

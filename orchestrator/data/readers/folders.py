@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
+from orchestrator.data.masks.folders import in_one_folder
 from orchestrator.data.names import PackedNames, natural
 from orchestrator.data.readers.reader import READERS, Reader, Request
 from orchestrator.data.samples import MAX_FILES, Samples, WrittenLabels
@@ -99,10 +100,13 @@ class ClassFolders(Reader):
             raise InputError(Problem("there are no images in this folder", fix, Place(path)))
         others = [name for name in others if "/" in name]  # Lists and pipeline files may well lie beside the classes.
         findings = [_ignored(others, "not images", path)] if others else []
+        if request.wants_masks:
+            return in_one_folder(path, images, may_lack_masks=request.split == "test")
         labels = None
         in_classes = [name for name in images if "/" in name]
         is_by_name = request.options.label_pattern and len({name.partition("/")[0] for name in in_classes}) < 2
-        if in_classes and not is_by_name and (len(in_classes) == len(images) or request.split != "test"):
+        may_be_classes = in_classes and not (is_by_name or request.task.per_pixel)
+        if may_be_classes and (len(in_classes) == len(images) or request.split != "test"):
             if loose := [name for name in images if "/" not in name]:
                 findings.append(_ignored(loose, "in no class's folder", path))
             images = in_classes

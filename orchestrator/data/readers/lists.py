@@ -1,5 +1,6 @@
 """Caffe's lists: a path and its labels on each line."""
 
+import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.data.cells import number_in
-from orchestrator.data.kinds.kind import sample_suffixes
+from orchestrator.data.kinds.kind import is_sample_name, sample_suffixes
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.readers.paths import QUOTES, is_comment, is_file, listed_files, names_files, root_for
 from orchestrator.data.readers.reader import READERS, Reader, Request
@@ -62,14 +63,18 @@ class ImageList(Reader):
         labels = WrittenLabels(values, np.array(codes, np.int32)) if any(map(any, values)) else None
         files = listed_files(root, listed, request.options)
         numbers = np.array([number for number, _ in lines], np.int32)
+        if request.wants_masks and labels and any(map(is_sample_name, itertools.chain(*values))):
+            masks = listed_files(root, [next(iter(values[code]), "") for code in codes], request.options)
+            return Samples(path, files.names, {"data": files, "label": masks}, None, numbers, notes=notes)
         return Samples(path, files.names, {"data": files}, labels, numbers, notes=notes)
 
 
 def _split(line: str, root: Path) -> tuple[str, str]:
     """The path, and all that follows it."""
     if match := (line[0] in QUOTES and _QUOTED.match(line)) or _TO_SUFFIX.match(line):
-        if "#" in match[1] and not is_file(root, match[1]):  # The remark after the label may name an image too.
-            match = _TO_FIRST_SUFFIX.match(line) or match
+        if not match[2] or "#" in match[1]:  # A mask, or a remark after the label, names an image too.
+            first = _TO_FIRST_SUFFIX.match(line) or match
+            match = match if first.end(1) >= match.end(1) or is_file(root, match[1]) else first
         return match[1], match[2]
     # Without an extension to go by, the path is the longest start of the line that is a file.
     cuts = [separator.start() for separator in _SEPARATOR.finditer(line, 1, _MAX_PATH)] or [len(line)]

@@ -68,12 +68,11 @@ class _MemoryReading:
                 message = f"`{others[0]}` is given beside a table"
                 raise InputError(Problem(message, "make it one of the table's columns"))
             return self._table(inputs, None if labels is None else names["label"])
-        pictures = self._pictures(names["data"])
+        may_be_pictures = names.keys() & {"data", *["label"] * self._request.wants_masks}
+        pictures = {field: column for field in may_be_pictures if (column := self._pictures(names[field]))}
         # Pictures take the place of an array of their numbers, beside which the other fields are checked.
         arrays: dict[str, StoredArray] = {
-            field: MemoryArray(
-                np.arange(len(pictures)) if pictures and field == "data" else self._array(field, name), name
-            )
+            field: MemoryArray(np.arange(len(pictures[field])) if field in pictures else self._array(field, name), name)
             for field, name in names.items()
         }
         is_last = self._request.options.layout is None and looks_channels_last(arrays["data"].shape)
@@ -81,9 +80,8 @@ class _MemoryReading:
         for column in samples.columns.values():
             column.in_place = isinstance(column, ArrayColumn)
         samples = replace(samples, labels=samples.labels and replace(samples.labels, marks_blanks=True))
-        if pictures:
-            sample_names = pictures.names if isinstance(pictures, FileColumn) else samples.names
-            samples = replace(samples, names=sample_names, columns=samples.columns | {"data": pictures})
+        sample_names = files.names if isinstance(files := pictures.get("data"), FileColumn) else samples.names
+        samples = replace(samples, names=sample_names, columns=samples.columns | pictures)
         return self._with_titles(samples, labels) if _is_table(labels) else samples
 
     def _array(self, field: str, name: str) -> np.ndarray:

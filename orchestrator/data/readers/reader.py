@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
-from orchestrator.data.labelling import LabelEncoder
+from orchestrator.data.labelling import Access, LabelEncoder
+from orchestrator.data.masks.folders import in_two_folders
 from orchestrator.data.memory import InMemory
 from orchestrator.data.options import DataOptions, Location, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels
@@ -46,8 +47,19 @@ class Request:
     """By field, the columns that training has, for a table to be read alike."""
     labelled: bool = True
     """False in prediction, which reads no labels."""
+    is_part: bool = False
+    """Whether other fields have sources of their own."""
     sheets: "dict[Path, Sheet] | None" = None
     """The tables that have been read, for a caller that looks at one several times."""
+
+    @property
+    def access(self) -> Access:
+        return Access(self.hashes, self.observer)
+
+    @property
+    def wants_masks(self) -> bool:
+        """Of this very source. One of several has only its own field."""
+        return self.task.per_pixel and self.labelled and not self.is_part
 
     @classmethod
     def alone(cls, options: DataOptions, task: LabelEncoder, split: SplitName, **more: Any) -> "Request":
@@ -96,9 +108,13 @@ def read_samples(location: Location, request: Request) -> Samples:
         keys = {field: key for field, key in request.options.keys.items() if field == name or field not in location}
         with problems.gather():
             options = request.options.model_copy(update={"keys": keys})
-            parts[name] = _read(path, replace(request, options=options, field=name))
+            parts[name] = _read(path, replace(request, options=options, field=name, is_part=True))
     problems.raise_any()
     first = parts.pop("data")
+    if request.task.per_pixel and "label" in parts and first.origin.is_dir() and parts["label"].origin.is_dir():
+        images, masks = first.columns["data"], parts["label"].columns["data"]
+        if isinstance(images, FileColumn) and isinstance(masks, FileColumn) and len(parts) == 1:
+            return in_two_folders(images, masks)
     columns = dict(first.columns)
     for name, part in parts.items():
         if len(part) != len(first):

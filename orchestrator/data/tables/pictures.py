@@ -31,6 +31,7 @@ class BlobColumn(Column):
 
     def __init__(self, blobs: Blobs, rows: np.ndarray, files: Sequence[Path], name: str) -> None:
         self._blobs, self._rows, self._files, self._name = blobs, rows, files, name
+        self.identity = f"images of {name} {digest_of(rows).hex()}"
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -52,7 +53,7 @@ class BlobColumn(Column):
                     advance(len(contents))
             return {"digests": digests, "extras": extras}
 
-        index = hashes.index(self._files, f"images of {self._name} {digest_of(self._rows).hex()}", read_all)
+        index = hashes.index(self._files, self.identity, read_all)
         self.extras = index["extras"]
         return index["digests"], {}
 

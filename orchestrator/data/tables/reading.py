@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from orchestrator.data.columns import Column, Fault, Field, FileColumn, blocks
+from orchestrator.data.columns import ArrayColumn, Column, Fault, Field, FileColumn, blocks
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.names import PickedNames, RowNames
 from orchestrator.data.options import Columns, SplitName
@@ -27,6 +27,7 @@ from orchestrator.data.tables.totals import total_rows
 from orchestrator.data.tables.types import Typed, typed_columns
 from orchestrator.data.tables.unused import EMPTY, ID, unused_finding, why_unused
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems, counted, listing
+from orchestrator.formats.arrays import MemoryArray
 from orchestrator.formats.grid import as_texts, cells_digest
 from orchestrator.workspace.files import content_key
 
@@ -54,7 +55,10 @@ class _Reading:
         self.sheet = whole.without(self._left_out)
         self._chosen: list[int] = []
         self._sources = self._inputs() if len(self.sheet) else {}
-        self._labels = self._read_labels() if len(self.sheet) and roles.labels and request.labelled else None
+        has_labels = len(self.sheet) and roles.labels and request.labelled
+        if has_labels and request.wants_masks and self._sources.keys() == {"data"}:
+            self._read_masks(roles.labels[0])
+        self._labels = self._read_labels() if has_labels and "label" not in self._sources else None
         self._groups = (
             None
             if roles.group is None or not request.labelled or not len(self.sheet)
@@ -264,6 +268,15 @@ class _Reading:
         self._has_label = ~is_missing
         return labels
 
+    def _read_masks(self, column: int) -> None:
+        """They are a field, as the images are."""
+        sheet, masks = self.sheet, self._images(column)
+        has_one = np.ones(len(sheet), bool) if column in sheet.grid.blobs else np.array(sheet.texts(column)) != ""
+        if column in sheet.grid.arrays:
+            values, bad = arrays_in(sheet, column)
+            masks, has_one = lambda rows: ArrayColumn(MemoryArray(values[rows])), ~np.isin(np.arange(len(sheet)), bad)
+        self._has_label, self._sources["label"] = has_one, masks
+
     def _read_groups(self, column: int) -> np.ndarray:
         words, codes = self.sheet.words(column)
         is_blank = np.array([not word for word in words])[codes]
@@ -304,14 +317,15 @@ class _Reading:
         """Of these rows, without those that have no label or are left out. A `part` need not tell of the latter."""
         whole, labels, left_out = self._whole, self._labels, {} if part else dict(self._left_out)
         rows = rows[~np.isin(self._positions[rows], list(self._left_out))]
-        if labels and not self._has_label[rows].any():
-            labels = None
-        elif labels and len(lacking := self._positions[rows[~self._has_label[rows]]]):
+        sources = dict(self._sources)
+        if (labels or "label" in sources) and not self._has_label[rows].any():
+            labels, _ = None, sources.pop("label", None)
+        elif (labels or "label" in sources) and len(lacking := self._positions[rows[~self._has_label[rows]]]):
             rows, left_out = rows[self._has_label[rows]], left_out | dict.fromkeys(lacking.tolist(), Fault.NO_LABEL)
             titles = quoted(whole.titles[column] for column in self.roles.labels)
             message = f"Left out of {whole.path.name}: {counted(len(lacking), 'row')} with nothing in {titles}."
             findings = [*findings, Finding("unlabelled", len(lacking), message, self._names(lacking))]
-        columns = {name: source(rows) for name, source in self._sources.items()}
+        columns = {name: source(rows) for name, source in sources.items()}
         numbered, files = RowNames(whole.path.name, len(whole)), columns.get("data")
         has_folds = self._request.options.fold and self._request.split == "train" and not part
         return Samples(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from orchestrator.data.cells import flag_in, whole_in
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.labelling import OTHER_TASK
+from orchestrator.data.masks.pairing import mask_words
 from orchestrator.data.options import ColumnType
 from orchestrator.data.readers.paths import completed, is_file, root_for, tidy
 from orchestrator.data.readers.reader import Request
@@ -72,6 +73,8 @@ def assign_roles(sheet: Sheet, request: Request) -> Roles:
     types = {column: kind for title, kind in asked.types.items() for column in present([title])}
     group = next(iter(named([asked.group or "group"], not asked.group or not is_train)), None)
     group = None if not asked.group and group in {*features, *labels, *ignored, *types} else group
+    if not asked.label and not asked.features and (request.task.per_pixel or not request.labelled):
+        labels = _mask_column(sheet, [*ignored, *named([asked.path] if asked.path else [])], request.task.per_pixel)
     taken = {group, *features, *labels, *ignored}
     free = [column for column in range(len(sheet.titles)) if column not in taken]
     path = named([asked.path])[0] if asked.path else None
@@ -82,7 +85,7 @@ def assign_roles(sheet: Sheet, request: Request) -> Roles:
     split = present([asked.split]) if asked.split else [None if is_only_one else split_column(sheet, rest)]
     others = [column for column in free if column not in (path, *split)]
     notes = []
-    if not asked.label:
+    if not asked.label and not labels:
         if usual := next((title for title in LABEL_TITLES if sheet.column(title) in others), None):
             labels = named([usual])
         elif request.labelled and (request.split != "test" or (path is not None and not sheet.has_header)):
@@ -141,6 +144,21 @@ def _path_column(sheet: Sheet, free: list[int], request: Request, by_title: bool
         message = f"several columns could be the path: {quoted(sheet.titles[column] for column in candidates)}"
         raise InputError(Problem(message, "pick one in `data.columns.path`", sheet.place))
     return candidates[0] if candidates else None
+
+
+def _mask_column(sheet: Sheet, taken: Collection[int], is_sure: bool) -> list[int]:
+    """Of several columns of images, the one that is named as masks are. Where it `is_sure` of one, else the last."""
+
+    def holds_images(column: int) -> bool:
+        return column in sheet.grid.blobs or any(map(is_sample_name, sheet.first_texts(column)))
+
+    def likeness(column: int) -> tuple[int, int]:
+        cells = [] if column in sheet.grid.blobs else sheet.first_texts(column)[:1]
+        return mask_words(sheet.titles[column]), sum(map(mask_words, cells))
+
+    images = list(filter(holds_images, range(min(len(sheet.titles), _COLUMNS_TRIED))))
+    best = sorted((column for column in images if column not in taken), key=likeness)[-1:]
+    return best if len(images) > 1 and best and (is_sure or any(likeness(best[0]))) else []
 
 
 def is_bookkeeping(sheet: Sheet, column: int) -> bool:

@@ -1,4 +1,4 @@
-"""The two ends of a vision transformer: from an image to tokens×features, and from those to one vector."""
+"""The ends of a vision transformer: from an image to tokens×features, and from those to a vector or an image."""
 
 import math
 from collections.abc import Sequence
@@ -111,3 +111,24 @@ class TokenPooling(Layer):
             if self.pool != "CLASS":
                 parts.append(tf.reduce_mean(tokens[:, 1:], 1))
         return tf.concat(parts, 1)
+
+
+@LAYERS.register("TokenGrid")
+class TokenGrid(Layer):
+    """Puts the tokens after the class token back in their places. Its second input is the image that Tokens read."""
+
+    takes = (2, 2)
+
+    def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
+        tokens, (_, height, width) = shapes[0], image_of(shapes[1])
+        if len(tokens) != 3 or tokens[1] != 1 + height * width:
+            message = f"cannot lay {shown(tokens[1:])} over {height}×{width} pixels"
+            raise ShapeError(message, "give it the tokens first, and then what the Tokens layer reads", "input")
+        return [(tokens[0], tokens[2], height, width)]
+
+    def window(self, shapes: Sequence[Shape]) -> None:
+        return None
+
+    def forward(self, call: Call) -> Tensor:
+        _, channels, height, width = call.output_shapes[0]
+        return tf.reshape(call.inputs[0][:, 1:], (-1, height, width, channels))

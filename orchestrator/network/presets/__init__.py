@@ -35,6 +35,17 @@ class PublishedWeights(NamedTuple):
     Tensors that get one name are stacked in the order of these rules. A layer's dots then become underscores."""
 
 
+class DecoderInputs(NamedTuple):
+    """A backbone's `x-decoder`."""
+
+    instead_of: str
+    """The first layer of the usual head."""
+    reads: Sequence[str]
+    """Maps, from the coarsest to the finest."""
+    layers: Mapping[str, dict[str, Any]] = {}
+    """Any that must come first, to make those."""
+
+
 class Preset(NamedTuple):
     layers: Layers
     defaults: Sections
@@ -42,6 +53,7 @@ class Preset(NamedTuple):
     with_caffemodel: str | None = None
     """The choice of scales, where published caffemodels need another than the preset's."""
     published: PublishedWeights | None = None
+    decoder: DecoderInputs | None = None
     for_table: Callable[[TableInput], Layers] | None = None
     """Where the layers are made for a table's columns. `layers` are then only an example."""
     huber_delta: float = 0
@@ -59,7 +71,8 @@ def _read(path: Path) -> Preset:
     network = sections.pop("network")
     defaults = {name: section for name, section in sections.items() if not name.startswith("x-")}
     published = PublishedWeights(**sections["x-weights"]) if "x-weights" in sections else None
-    return Preset(network.pop("layers"), defaults, sections.get("x-with-caffemodel"), published, **network)
+    decoder = DecoderInputs(**sections["x-decoder"]) if "x-decoder" in sections else None
+    return Preset(network.pop("layers"), defaults, sections.get("x-with-caffemodel"), published, decoder, **network)
 
 
 for _path in Path(__file__).parent.glob("*.yaml"):

@@ -42,6 +42,8 @@ network:
 
 solver: {type: AdamW, base_lr: 0.0001, weight_decay: 0.05, batch_size: 16}
 
+x-decoder: {instead_of: average, reads: [stages_3, stages_2, stages_1]}
+
 x-weights:
   address: hf://timm/convnext_tiny.fb_in22k
   licence: Apache-2.0

@@ -36,6 +36,17 @@ network:
 # At 0.0001 for all layers, `dinov2_small` forgets what it knew within 50 iterations.
 solver: {type: AdamW, base_lr: 0.00002, weight_decay: 0.05, batch_size: 16}
 
+x-decoder:
+  instead_of: norm_a
+  reads: [grid, grid_b, grid_a]
+  layers:
+    norm_a: {<<: *norm, input: blocks_(3 * $depth // 12)}
+    norm_b: {<<: *norm, input: blocks_(7 * $depth // 12)}
+    norm:   {<<: *norm, input: blocks}
+    grid_a: {type: TokenGrid, input: [norm_a, patch_embed]}
+    grid_b: {type: TokenGrid, input: [norm_b, patch_embed]}
+    grid:   {type: TokenGrid, input: [norm, patch_embed]}
+
 x-weights:
   address: hf://facebook/dinov2-base
   licence: Apache-2.0

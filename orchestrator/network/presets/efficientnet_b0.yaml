@@ -66,6 +66,8 @@ network:
 
 solver: {type: AdamW, base_lr: 0.0005, weight_decay: 0.01, batch_size: 32}
 
+x-decoder: {instead_of: conv_head, reads: [blocks_6, blocks_4, blocks_2]}
+
 x-weights:
   address: hf://timm/efficientnet_b0.ra_in1k
   licence: Apache-2.0

@@ -74,6 +74,8 @@ network:
 
 solver: {type: AdamW, base_lr: 0.0005, weight_decay: 0.01, batch_size: 32}
 
+x-decoder: {instead_of: average, reads: [blocks_6, blocks_4, blocks_2]}
+
 x-weights:
   address: hf://timm/mobilenetv3_large_100.ra_in1k
   licence: Apache-2.0

@@ -37,6 +37,8 @@ network:
 
 solver: {base_lr: 0.01, momentum: 0.9, weight_decay: 0.0001, batch_size: 32}
 
+x-decoder: {instead_of: pool, reads: [layer4, layer3, layer2]}
+
 x-weights:
   address: hf://timm/resnet18.a1_in1k
   licence: Apache-2.0

@@ -36,11 +36,13 @@ class MeanStage(Stage):
 
 
 def preprocessing_of(plan: Plan, *, training: bool = False) -> Preprocessing:
-    """Validation's, which the model keeps. Training's differs only where its images are stored in another size."""
+    """Validation's, which the model keeps. Training's differs where its images are stored in another size, and
+    where it crops an image whose every pixel needs an answer."""
     mean, std = read_mean(plan.folder("mean"))
     field = (plan.manifest.fields if training else plan.manifest.val_fields)["data"]
+    transform, is_whole = plan.pipeline.transform, plan.task.per_pixel and not training
     return Preprocessing(
-        plan.pipeline.transform,
+        transform.model_copy(update={"crop_size": None}) if is_whole else transform,
         field.shape,
         field.dtype,
         mean if field.shape == mean.shape else mean[:, :1, :1],

@@ -11,7 +11,19 @@ from orchestrator.scaffold.draft import Draft, layout
 
 _ARRAY_NAMES = {
     "data": ("data", "x", "images", "image", "features", "inputs", "x_train", "train_x", "train_images", "arr_0"),
-    "label": ("label", "labels", "y", "target", "targets", "y_train", "train_y", "train_labels", "arr_1"),
+    "label": (
+        "label",
+        "labels",
+        "y",
+        "target",
+        "targets",
+        "y_train",
+        "train_y",
+        "train_labels",
+        "arr_1",
+        "masks",
+        "mask",
+    ),
 }
 
 

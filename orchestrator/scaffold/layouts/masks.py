@@ -1,78 +1,128 @@
-"""images/1.jpg beside masks/1_mask.png: no classifier should learn to tell the two apart."""
+"""images/1.jpg beside masks/1_mask.png, in folders for the splits or not."""
 
-import itertools
-import re
+import os
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
+from orchestrator.data.masks.pairing import are_flat, images_and_masks, paired
+from orchestrator.data.options import Location, SplitName
+from orchestrator.data.readers.folders import walk
+from orchestrator.data.readers.reader import read_samples
+from orchestrator.data.samples import Samples
+from orchestrator.data.tables.titles import SPLIT_WORDS
+from orchestrator.errors import InputError, counted, listing
+from orchestrator.formats.text import read_text
+from orchestrator.scaffold.draft import Draft, layout
+from orchestrator.scaffold.layouts.listed_masks import lists_masks
+from orchestrator.scaffold.survey import folders_in, sources_in, split_of, without_split
 
-from orchestrator.data.kinds.kind import is_sample_name
-from orchestrator.data.readers.paths import samples_below
-from orchestrator.data.readers.reader import recognise
-from orchestrator.errors import InputError, Place, Problem, printable
-from orchestrator.formats.decoders import quiet_decoders
-from orchestrator.formats.images import read_pixels
-from orchestrator.scaffold.draft import Draft, layout, shortened
-from orchestrator.scaffold.survey import is_plain_folder
-
-_MASK = r"masks?|labels?|annotations?|anno?s?|segmentations?|segs?|gt|ground.?truth|trimaps?|targets?|outlines?"
-_SUFFIX = re.compile(rf"[ _.-]?(?:{_MASK}|l|m)(?:_\d)?$|^(?:{_MASK})[ _.-]|^(?:im(?:age|g))[ _.-]", re.IGNORECASE)
-_MOST_FILES, _PAIRS_TRIED = 50_000, 5
-_FEW_VALUES = 32
+Pairs = list[tuple[str, str]]
 
 
-@layout(45)
+@layout(15)
 def masks(draft: Draft) -> None:
-    if draft.train and is_plain_folder(draft.train):
-        refuse_masks(draft.train)
-    elif draft.train and recognise(draft.train) == "list":
-        with draft.train.open("rb") as file:
-            lines = file.read(4096).decode("latin-1").splitlines()[1:-1]
-        named = [list(filter(is_sample_name, re.split(r"[\s,;\"]+", line))) for line in lines]
-        if (
-            named
-            and not draft.columns.get("path")
-            and all(len(two) == 2 and any(map(_is_named_so, two)) for two in named)
-        ):
-            raise _refusal(draft.train, *named[0])
-
-
-def refuse_masks(folder: Path) -> None:
-    by_stem = defaultdict(list)
-    for name in itertools.islice(samples_below(folder), _MOST_FILES):
-        by_stem[_SUFFIX.sub("", Path(name).stem)].append(name)
-    pairs = [
-        (image, mask)
-        for names in by_stem.values()
-        if (image := next((name for name in names if not _is_named_so(name)), None))
-        and (mask := next(filter(_is_named_so, names), None))
-    ]
-    tried = pairs[:: max(1, len(pairs) // _PAIRS_TRIED)][:_PAIRS_TRIED]
+    if draft.train or draft.labels or not draft.may_be_masks:
+        return
+    folder, names, others = draft.folder, list[str](), list[str]()
+    for name, is_sample in walk(folder):
+        (names if is_sample else others).append(name)
+    images, masks = images_and_masks(folder, names)
+    if not masks:
+        return
+    pairing = paired(images, masks)
     # Photos of faces may be in folders named mask and no_mask.
-    if 4 * len(pairs) >= len(by_stem) and 2 * sum(_is_flat(folder / mask) for _, mask in tried) > len(tried):
-        raise _refusal(folder, *pairs[0])
+    if not pairing.pairs or not (draft.task or are_flat(folder, [mask for _, mask in pairing.pairs])):
+        return
+    if not draft.task and 4 * len(pairing.pairs) < len(masks):
+        return
+    if any(lists_masks(draft, path) for path in sources_in(folder)):
+        return
+    by_split = _by_folders(pairing.pairs)
+    by_lists = {} if len(by_split) > 1 else _by_lists(draft, pairing.pairs, others)
+    locations = {split: _location(draft, split, pairs) for split, pairs in by_split.items()}
+    if pairing.doubt or (not by_lists and all(locations.values())):
+        for split, location in locations.items():
+            draft.take(split, location or folder)
+        _beside(draft)
+        _to_predict(draft, pairing.lone_images)
+    else:
+        rows = [[*pair, split] for split, pairs in (by_lists or by_split).items() for pair in pairs]
+        has_splits = len(by_lists or by_split) > 1
+        titles = ["image", "mask", "split"][: 2 + has_splits]
+        draft.make_table(titles, (row[: len(titles)] for row in rows), folder, "the folders of images and masks")
+        draft.columns |= {"path": "image", "label": "mask"} | ({"split": "split"} if has_splits else {})
+        if lone := [*pairing.lone_images, *pairing.lone_masks]:
+            draft.notes.append(f"Left out, as without a partner: {counted(len(lone), 'file')}: {listing(lone)}.")
+    draft.settle_on_masks()
 
 
-def _is_named_so(name: str) -> bool:
-    return (
-        re.search(
-            rf"(?<![a-z])(?:{_MASK})(?![a-z])|_[lm]\.\w+$", " ".join(re.split("(?<=[a-z])(?=[A-Z])", name)).lower()
-        )
-        is not None
+def _split_of(name: str) -> SplitName | None:
+    return next(filter(None, (split_of(Path(part)) for part in name.split("/")[:-1])), None)
+
+
+def _by_folders(pairs: Pairs) -> dict[SplitName, Pairs]:
+    found: dict[SplitName, Pairs] = defaultdict(list)
+    for pair in pairs:
+        found[_split_of(pair[0]) or "train"].append(pair)
+    return found if "train" in found else {"train": pairs}
+
+
+def _by_lists(draft: Draft, pairs: Pairs, files: list[str]) -> dict[SplitName, Pairs]:
+    """As in Pascal VOC, where ImageSets/Segmentation/train.txt has a stem on each line."""
+    by_stem, homes = {Path(pair[0]).stem: pair for pair in pairs}, defaultdict[Path, dict[SplitName, Pairs]](dict)
+    lists = (draft.folder / name for name in files if name.lower().endswith(".txt") and len(by_stem) == len(pairs))
+    for path in sorted(lists, key=lambda path: "trainval" not in path.name.lower()):
+        if (split := split_of(path)) and not without_split(Path(path.stem)):
+            lines = [line.split() for line in read_text(path, draft.keys.get("encoding")).splitlines()]
+            stems = [stem for line in lines if line for stem in [line[0] if line[0] in by_stem else Path(line[0]).stem]]
+            if 2 * len(own := [by_stem[stem] for stem in stems if stem in by_stem]) > len(stems):
+                homes[path.parent][split] = own
+                draft.used.add(path)
+    found = max((own for own in homes.values() if "train" in own), key=lambda own: len(own["train"]), default={})
+    held_out = {pair for split, own in found.items() if split != "train" for pair in own}
+    return found and found | {"train": [pair for pair in found["train"] if pair not in held_out]}
+
+
+def _location(draft: Draft, split: SplitName, pairs: Pairs) -> Location | None:
+    """One folder, or else two, from which the reader gets just these pairs."""
+    wanted = {(str(draft.folder / image), str(draft.folder / mask)) for image, mask in pairs}
+    images, masks = (
+        Path(os.path.commonpath([Path(name).parent for name in side])) for side in zip(*wanted, strict=True)
     )
+    for location in (Path(os.path.commonpath([images, masks])), {"data": images, "label": masks}):
+        if (samples := _read(draft, split, location)) and "label" in samples.columns:
+            files = (map(str, samples.columns[field].files()) for field in ("data", "label"))
+            has_other_splits = split != "test" and any(
+                _split_of(name) not in (None, split) for finding in samples.findings for name in finding.files
+            )
+            if set(zip(*files, strict=True)) == wanted and not has_other_splits:
+                return location
+    return None
 
 
-def _is_flat(path: Path) -> bool:
-    """Whether a few values cover nearly all of it."""
-    with suppress(InputError, OSError), quiet_decoders():
-        counts = np.unique(read_pixels(path.read_bytes(), 1), return_counts=True)[1]
-        return bool(np.sort(counts)[-_FEW_VALUES:].sum() >= 0.97 * counts.sum())
-    return False
+def _read(draft: Draft, split: SplitName, location: Location) -> Samples | None:
+    with suppress(InputError):
+        return read_samples(location, draft.request(split, draft.mask_task))
+    return None
 
 
-def _refusal(place: Path, image: str, mask: str) -> InputError:
-    message = printable(f"these look like images and their masks, such as {image} and {mask}")
-    fix = "segmentation is not supported yet; to classify the images, give a list of them with their labels"
-    return InputError(Problem(message, fix, Place(shortened(place))))
+def _beside(draft: Draft) -> None:
+    """Where the training folder itself was given."""
+    given = draft.folder
+    for path in folders_in(given.parent) if split_of(given) == "train" else ():
+        split = split_of(path)
+        if (
+            split
+            and split not in draft.sources
+            and without_split(path) == without_split(given)
+            and _read(draft, split, path)
+        ):
+            draft.take(split, path)
+
+
+def _to_predict(draft: Draft, lone_images: list[str]) -> None:
+    for split in list(SPLIT_WORDS)[:0:-1]:
+        own = [(draft.folder / name).parent for name in lone_images if _split_of(name) == split]
+        if own and {split, "test"}.isdisjoint(draft.sources):
+            draft.take("test", Path(os.path.commonpath(own)))

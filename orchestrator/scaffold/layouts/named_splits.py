@@ -8,7 +8,6 @@ from orchestrator.data.tables.titles import SPLIT_WORDS
 from orchestrator.errors import listing
 from orchestrator.options import matching
 from orchestrator.scaffold.draft import Draft, layout
-from orchestrator.scaffold.layouts.masks import refuse_masks
 from orchestrator.scaffold.survey import (
     folders_in,
     has_images,
@@ -43,7 +42,6 @@ def named_splits(draft: Draft) -> None:
     with_files = [home for home, named in homes.items() if not is_plain_folder(_best(draft, named, "train"))]
     choices = [draft.folder] if draft.folder in (with_files or homes) else with_files or list(homes)
     if len(choices) > 1:
-        refuse_masks(draft.folder)
         raise draft.several("several folders here have a training set", [[home] for home in choices])
     for home in choices:
         train = _best(draft, homes[home], "train")
@@ -88,7 +86,6 @@ def _best(draft: Draft, named: list[Path], split: SplitName, train: Path | None 
     ):
         own = [path for path in own if is_better(path)] or own
     if train is None and len({path.name.partition(".")[0] for path in own}) > 1:
-        refuse_masks(own[0].parent)
         raise draft.several(
             f"each of {listing(path.name for path in own)} could be the training set", [[path] for path in own]
         )

@@ -4,7 +4,6 @@ from orchestrator.data.readers.reader import recognise
 from orchestrator.errors import listing
 from orchestrator.scaffold.draft import BY_FOLDER, Draft, layout
 from orchestrator.scaffold.finding import names_images
-from orchestrator.scaffold.layouts.masks import refuse_masks
 from orchestrator.scaffold.survey import folders_in, has_images, image_folders, sources_in, split_of, unwrapped
 
 _MOST_FOLDERS = 30
@@ -36,7 +35,6 @@ def one_source(draft: Draft) -> None:
         )
     inside = {tuple(each.name for each in image_folders(path)) for path in ([] if found else pictures[:_MOST_FOLDERS])}
     if len(pictures) > 1 and len(inside) == 1 and len(inside.pop()) > 1 and draft.labels != [BY_FOLDER]:
-        refuse_masks(draft.folder)
         what = f"the classes could be {listing(path.name for path in pictures)}, or the folders that each of them has"
         raise draft.several(what, [*([path] for path in pictures), ["--label", BY_FOLDER]])
     draft.sources["train"] = (

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from orchestrator.data.readers.folders import walk
 from orchestrator.scaffold.draft import Draft, layout
-from orchestrator.scaffold.layouts.masks import refuse_masks
 from orchestrator.scaffold.survey import image_folders, split_of
 
 
@@ -17,7 +16,6 @@ def splits_in_classes(draft: Draft) -> None:
         inner = image_folders(folder)
         if not inner or not all(split_of(path) and not image_folders(path) for path in inner):
             return
-    refuse_masks(draft.folder)
     names = [name for name, is_image in walk(draft.folder) if is_image and name.count("/") == 2]
     rows = ([name, name.split("/")[0], split_of(Path(name).parent) or ""] for name in names)
     draft.make_table(["path", "label", "split"], rows, draft.folder, "the folders of the classes and their splits")

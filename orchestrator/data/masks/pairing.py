@@ -1,0 +1,140 @@
+"""Which files are masks, and which image each belongs to: by their stems and folders, never by their order."""
+
+import functools
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from orchestrator.data.tables.titles import words_in
+from orchestrator.errors import InputError
+from orchestrator.formats.masks import read_mask
+
+_MASK = r"masks?|labels?|annot(?:ations?)?|anno?s?|segmentations?|segs?|gts?|(?:ground.?)?truths?|trimaps?|targets?"
+_MASK_WORD = re.compile(rf"(?:train|val|test)?(?:{_MASK}|outlines?|manual|segmaps?|labelmaps?)")
+_AFFIX = re.compile(rf"[ _.-]?(?:{_MASK})$|[ _.-](?:[lm]|im(?:age|g))$|^(?:{_MASK}|im(?:age|g))[ _.-]?")
+_NOT_CLASSES = re.compile(r"instances?|inst|objects?|colou?r(?:ed|s)?|vis|viz|visuali[sz]ations?|overlays?|previews?")
+_TOKEN = re.compile(r"\d+|[^\W\d_]+")
+_TRIED, _FEW_VALUES = 5, 32
+Key = Callable[[str], object]
+
+
+class Pairing(NamedTuple):
+    pairs: list[tuple[str, str]]
+    """An image and its mask, in the images' order."""
+    lone_images: list[str]
+    lone_masks: list[str]
+    doubt: tuple[str, ...] = ()
+    """Three or more files, of which any two could be a pair."""
+
+
+def mask_words(text: str) -> int:
+    return sum(_MASK_WORD.fullmatch(word) is not None for word in words_in(text))
+
+
+def images_and_masks(root: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Of the files in one folder: by their folders' names, else by their own, else by which kind has few values."""
+    in_folder = functools.cache(mask_words)
+    for count in (
+        lambda name: in_folder(_folder(name)),
+        lambda name: mask_words(_stem(name)) + _stem(name).endswith(("_l", "_m")),
+    ):
+        counts = list(map(count, names))
+        if len(set(counts)) > 1:
+            least = min(counts)
+            masks = [name for name, own in zip(names, counts, strict=True) if own > least]
+            return [name for name, own in zip(names, counts, strict=True) if own == least], masks
+    for kind in (lambda name: _folder(name).rpartition("/")[2], lambda name: name.rpartition(".")[2].lower()):
+        kinds = defaultdict(list)
+        for name in names:
+            kinds[kind(name)].append(name)
+        if len(kinds) == 2 and {*map(_stem, (first := [*kinds.values()])[0])} & {*map(_stem, first[1])}:
+            images, masks = sorted(first, key=lambda own: are_flat(root, own))
+            if are_flat(root, masks) and not are_flat(root, images):
+                return images, masks
+    return list(names), []
+
+
+def are_flat(root: Path, names: Sequence[str]) -> bool:
+    """Whether, in most of a few, a few values cover nearly all."""
+    tried, flat = names[:: max(1, len(names) // _TRIED)][:_TRIED], 0
+    for name in tried:
+        with suppress(InputError, OSError):
+            flat += is_flat((root / name).read_bytes())
+    return 2 * flat > len(tried)
+
+
+def is_flat(content: bytes | np.ndarray) -> bool:
+    counts = np.sort(np.bincount(read_mask(content).places.ravel()))
+    return bool(counts[-_FEW_VALUES:].sum() >= 0.9 * counts.sum())
+
+
+def paired(images: Sequence[str], masks: Sequence[str]) -> Pairing:
+    """Both are paths with `/`. Of the ways to compare stems, it takes the strictest that gives the most pairs."""
+    plain = [name for name in masks if not any(map(_NOT_CLASSES.fullmatch, words_in(name)))]
+    plain = plain if len(masks) / 4 <= len(plain) <= 2 * len(masks) / 3 else list(masks)
+    folder_of, best = _folder_keys(images, plain), Pairing([], list(images), list(masks))
+    for of_image, of_mask in ((_stem, _stem), (_bare, _bare), (_without_common(images), _without_common(plain))):
+        found: dict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, (names, key) in enumerate(((images, of_image), (plain, of_mask))):
+            for name in names:
+                found[folder_of(name), key(name)][side].append(name)
+        matches = [(own, theirs) for own, theirs in found.values() if own and theirs]
+        if len(matches) > len(best.pairs):
+            pairs = {own[0]: theirs[0] for own, theirs in matches}
+            doubt, used = (
+                next((own + theirs for own, theirs in matches if len(own + theirs) > 2), []),
+                {*pairs.values()},
+            )
+            lone_masks = [name for name in masks if name not in used]
+            best = Pairing([*pairs.items()], [name for name in images if name not in pairs], lone_masks, tuple(doubt))
+        if len(best.pairs) == min(len(images), len(plain)):
+            break
+    return best
+
+
+def _folder(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def _stem(name: str) -> str:
+    last = name.rpartition("/")[2]
+    return unicodedata.normalize("NFC", last.rpartition(".")[0] or last).casefold()
+
+
+def _bare(name: str) -> str:
+    return _AFFIX.sub("", _stem(name))
+
+
+def _without_common(names: Sequence[str]) -> Key:
+    """A stem's words and numbers, without those that nearly all begin or end with, such as `_gtFine_labelIds`."""
+    tokens = {name: [each.lstrip("0") or "0" for each in _TOKEN.findall(_stem(name))] for name in names}
+    for end in (-1, 0) if len(names) > 1 else ():
+        while ends := Counter(own[end] for own in tokens.values() if len(own) > 1).most_common(1):
+            ((token, count),) = ends
+            if count < 0.8 * len(names):
+                break
+            for own in (own for own in tokens.values() if len(own) > 1 and own[end] == token):
+                del own[end]
+    return lambda name: tuple(tokens[name])
+
+
+def _folder_keys(images: Sequence[str], masks: Sequence[str]) -> Key:
+    """A file's folders, without the words that only say which side it is on: `tile 1/images` is `tile 1/masks`."""
+    sides = [Counter(map(_folder, names)) for names in (images, masks)]
+    if min(map(len, sides)) <= 1:
+        return lambda name: ()
+    words, telling = {folder: words_in(folder) for side in sides for folder in side}, set[str]()
+    counts = [Counter(word for folder in side for word in set(words[folder])) for side in sides]
+    for side, own, other in zip(sides, counts, counts[::-1], strict=True):
+        telling |= {word for word, count in own.items() if word not in other and 2 * count > len(side)}
+    keys = {
+        folder: tuple(word for word in own if word not in telling and not _MASK_WORD.fullmatch(word))
+        for folder, own in words.items()
+    }
+    return lambda name: keys[_folder(name)]

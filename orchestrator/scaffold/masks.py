@@ -1,0 +1,43 @@
+"""Recipes for masks: a decoder on a pretrained backbone, or a U-Net from scratch."""
+
+import math
+
+from orchestrator.network.presets import PRESETS
+from orchestrator.scaffold.backbone import Backbone
+from orchestrator.scaffold.duration import Machine, expected_seconds, in_words
+from orchestrator.scaffold.job import Job
+from orchestrator.scaffold.recipe import Choice, Recipe, Suggestion
+
+_LARGER = 1.5
+"""Times the sides."""
+
+
+def from_scratch(job: Job, preset: str) -> Recipe:
+    """With no more pixels than the preset has, in the images' own proportions."""
+    own = math.prod(PRESETS[preset]().defaults["convert"]["resize"])
+    shrink = min(1, math.sqrt(own / math.prod(job.inputs.size)))
+    size = [max(1, round(side * shrink)) for side in job.inputs.size]
+    size = size if shrink == 1 else [16 * max(1, round(side / 16)) for side in size]
+    return Recipe.of("masks_from_scratch", job, name=preset, size=size)
+
+
+def on_a_backbone(backbone: Backbone, machine: Machine) -> Choice:
+    frozen, tuned = backbone.under_a_decoder(), backbone.under_a_decoder(fine_tuned=True)
+    published, larger = backbone.preset.published, backbone.under_a_decoder(zoom=_LARGER, fine_tuned=machine.gpu)
+    assert published
+    if machine.gpu:
+        recipe, how = tuned, "training a decoder first and then every layer: there is a GPU"
+        others = [("For a quicker result, train only the decoder", frozen)]
+    else:
+        recipe, how = frozen, "frozen, under a small decoder that gives each pixel's class"
+        others = [("With more time, or a GPU, fine-tune every layer", tuned)]
+    others.append(("For thin or small things, keep more pixels", larger))
+    reasons = [
+        f"Chose {backbone.name}, {how}.",
+        f"Its weights ({published.megabytes} MB, licence {published.licence}) are downloaded once.",
+    ]
+    steps = [
+        Suggestion(f"{purpose} (about {in_words(expected_seconds(other, machine))})", recipe.overrides_for(other))
+        for purpose, other in others
+    ]
+    return Choice(recipe, reasons, steps)
