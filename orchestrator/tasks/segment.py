@@ -193,11 +193,11 @@ class Segment(Task):
         return PerClass(list(self.labels.names), matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0))
 
     def _own_miou(self, rows: np.ndarray) -> np.ndarray:
-        """Of each sample. NaN where all is ignored."""
+        """Of each sample, over the classes in its mask, so that a stray pixel does not halve it. NaN if it has none."""
         matrices = rows.reshape(len(rows), self._classes, self._classes)
         hits = matrices.diagonal(axis1=1, axis2=2)
-        unions = matrices.sum(axis=1) + matrices.sum(axis=2) - hits
-        return ratio((hits / np.maximum(unions, 1)).sum(axis=1), (unions > 0).sum(axis=1))
+        actual = matrices.sum(axis=2)
+        return ratio((hits / np.maximum(actual + matrices.sum(axis=1) - hits, 1)).sum(axis=1), (actual > 0).sum(axis=1))
 
     def compact(self, scores: np.ndarray, truth: np.ndarray | None, network: Network) -> tuple[Rows, Rows | None]:
         return SparseRows(scores) if scores.shape[1] > WIDE else scores, truth

@@ -15,6 +15,7 @@ from rich.text import Text
 from orchestrator.tracking.tables import duration, number, plain_table, printable, rich_table
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import overall
 
 _SECONDS_BETWEEN_LINES = 10.0
 _HEADLINE = ("train/loss", "train/accuracy")
@@ -85,7 +86,7 @@ class Console(Observer):
         if event.kind == "train" and self._show_training:
             self._show_training(event)
         elif event.kind == "val" and event.metrics:
-            figures = ", ".join(f"{name} {number(value)}" for name, value in event.metrics.items())
+            figures = ", ".join(f"{name} {number(value)}" for name, value in overall(event.metrics).items())
             self._line(f"Iteration {event.iteration}: {figures}")
 
     def _line(self, text: str, style: str = "") -> None:

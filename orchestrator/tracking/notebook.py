@@ -13,6 +13,7 @@ from typing import Any
 from orchestrator.tracking.tables import duration, number, plain_table, printable
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.records import overall
 
 _SECONDS_BETWEEN_DRAWINGS = 0.25
 _LINES_SHOWN, _LINES_KEPT, _MOST_WARNINGS = 4, 200, 20
@@ -82,7 +83,7 @@ class CellOutput(Observer):
             self._draw()
 
     def event(self, event: Event) -> None:
-        if figures := [f"{name} {number(value)}" for name, value in event.metrics.items() if "/" in name]:
+        if figures := [f"{name} {number(value)}" for name, value in overall(event.metrics).items() if "/" in name]:
             self._figures[event.kind] = f"Iteration {event.iteration:,}: {', '.join(figures)}"
 
     def _open(self, title: str, first: int, last: int) -> _Bar:

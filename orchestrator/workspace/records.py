@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -147,10 +147,14 @@ def plain_metric(name: str) -> str:
     return name.rpartition("/")[2].removesuffix(WITHOUT_LEAKS).removesuffix(TUNED)
 
 
+def overall(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Without each class's own, such as val/iou/road."""
+    return {name: value for name, value in metrics.items() if name.count("/") < 2}
+
+
 def main_figures(metrics: dict[str, float]) -> dict[str, float]:
-    """Those of training count only where nothing was held out. Each class's own are too many."""
-    overall = {name: value for name, value in metrics.items() if name.count("/") < 2}
-    return {name: value for name, value in overall.items() if not name.startswith("train/")} or overall
+    """Those of training count only where nothing was held out."""
+    return {name: value for name, value in overall(metrics).items() if not name.startswith("train/")} or metrics
 
 
 def higher_is_better(metric: str) -> bool:

@@ -270,7 +270,11 @@ def _written(each: _Class, form: Form) -> Ink:
 
 def _rule(classes: Sequence[_Class], ignored: Sequence[_Class], is_default: bool) -> str:
     def called(each: _Class) -> str:
-        inks = " and ".join(dict.fromkeys(str(each.ink if ink.form == "palette" else _plain(ink)) for ink in each.held))
+        inks = " and ".join(
+            dict.fromkeys(
+                str(each.ink if ink.form == "palette" or ink == each.ink else _plain(ink)) for ink in each.held
+            )
+        )
         return each.name if inks in ("", each.name) else f"{inks} as {each.name}"
 
     palettes = [{ink.value for ink in each.held if ink.form == "palette"} for each in classes]

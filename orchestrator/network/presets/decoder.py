@@ -7,7 +7,7 @@ from orchestrator.network.presets import PRESETS, Layers, Preset
 UNET = "unet"
 """The preset that needs none, and whose block it shares."""
 _BLOCK = "normed"
-_WIDTH = 32
+_ARGUMENTS, _RATE = {"decoder_width": 32, "decoder_rate": 1}, "$decoder_rate"
 
 
 def backbone_layers(preset: Preset) -> Layers:
@@ -24,7 +24,7 @@ def with_decoder(preset: Preset) -> Preset:
     layers = backbone_layers(preset)
 
     def add(name: str, kind: str, **keys: object) -> str:
-        layers[name] = {"type": kind, **keys}
+        layers[name] = {"type": kind, **keys, **({"rate": _RATE} if kind == _BLOCK else {})}
         return name
 
     joined = ""
@@ -40,6 +40,13 @@ def with_decoder(preset: Preset) -> Preset:
     add("enlarged", "Upsample", input=["context", "edges_1"], mode="bilinear")
     add("detailed", "Concat", input=["enlarged", "edges_1"])
     add("decoder", _BLOCK, width="$decoder_width")
-    add("score", "Convolution", num_output="classes", kernel_size=1, weight_filler={"type": "gaussian", "std": 0.01})
+    add(
+        "score",
+        "Convolution",
+        num_output="classes",
+        kernel_size=1,
+        weight_filler={"type": "gaussian", "std": 0.01},
+        lr_mult=_RATE,
+    )
     blocks = {**preset.blocks, _BLOCK: PRESETS[UNET]().blocks[_BLOCK]}
-    return preset._replace(layers=layers, blocks=blocks, args={**preset.args, "decoder_width": _WIDTH})
+    return preset._replace(layers=layers, blocks=blocks, args={**preset.args, **_ARGUMENTS})

@@ -6,26 +6,26 @@ network:
   args: {width: 16}  # At the image's own size. It doubles with each halving.
   blocks:
     normed:
-      args: {width: null, kernel: 3, stride: 1}
+      args: {width: null, kernel: 3, stride: 1, rate: 1}
       layers:
         conv:   {type: Convolution, num_output: $width, kernel_size: $kernel, stride: $stride,
-                 pad: ($kernel - 1) // 2, bias_term: false}
+                 pad: ($kernel - 1) // 2, bias_term: false, lr_mult: $rate}
         bn:     {type: BatchNorm}
-        scale:  {type: Scale, bias_term: true, decay_mult: 0}
+        scale:  {type: Scale, bias_term: true, decay_mult: 0, lr_mult: $rate}
         output: {type: ReLU}
     down:
       args: {width: null}
       layers:
         pool:   {type: Pooling, pool: MAX, kernel_size: 2, stride: 2}
         first:  {type: normed, width: $width}
-        output: {type: normed, width: $width}
+        last:   {type: normed, width: $width}
     up:  # It reads the level below, and joins it with what `skip` gave on the way down.
       args: {width: null, skip: null}
       layers:
         narrow: {type: Convolution, num_output: $width, kernel_size: 1}
         larger: {type: Upsample, input: [narrow, $skip], mode: bilinear}
         joined: {type: Concat, input: [larger, $skip]}
-        output: {type: normed, width: $width}
+        last:   {type: normed, width: $width}
   layers:
     down_0: {type: normed, width: $width}
     down_1: {type: down, width: 2 * $width}
