@@ -73,7 +73,7 @@ def _lower(job: TrainingJob, start: Snapshot, folder: Path, side: int) -> None:
     compiled, given = tf.function(whole, jit_compile=True, autograph=False), (*batch_of(0, batch, side), np.int64(0))
     given = tuple(map(tf.constant, (*given, paces[0])))
     set_determinism(False)  # As on a GPU.
-    text = compiled.experimental_get_compiler_ir(*given)(stage="stablehlo", platform_name="Host")
+    text = compiled.experimental_get_compiler_ir(*given)(stage="stablehlo")
     places = {id(variable.handle): at for at, variable in enumerate(variables)}
     order = [places[id(handle)] for handle in compiled.get_concrete_function(*given).captured_inputs]
 

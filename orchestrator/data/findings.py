@@ -11,7 +11,7 @@ _BY_COST = (
     ("label_leak", "several_ones", "sorted"),  # The model is of no use.
     ("leak", "near_leak", "test_leak"),  # Its scores are not true.
     ("missing_class",),  # It lacks a class.
-    ("suspect_label", "conflict", "dark", "unread", "lookalike"),  # It learns from what is wrong.
+    ("suspect_label", "conflict", "blurred", "dark", "unread", "lookalike"),  # It learns from what is wrong.
     ("imbalance", "unreadable", "unlabelled", "unknown_label", "unpaired", "snapped"),  # It could learn more.
     ("duplicate", "near_duplicate"),  # Some samples weigh more than others.
 )

@@ -27,7 +27,7 @@ from orchestrator.workspace.observer import Observer
 Settings: TypeAlias = Mapping[str, Any]
 """Keys of the `data` section, where new data differs from training's."""
 
-_TOLD = ("unlabelled", "total_row", "unpaired", "unknown_label", "snapped")
+_TOLD = ("unlabelled", "total_row", "unpaired", "unknown_label", "snapped", "blurred")
 _FIX = (
     "mend or remove these samples; paths in a list start from its folder, or from the root if one is given. "
     "`--data on_error=skip` leaves them out"

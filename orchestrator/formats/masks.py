@@ -33,6 +33,11 @@ class Ink(NamedTuple):
         return cls(colour // _GREY) if colour % _GREY == 0 else cls(None, colour)
 
     @property
+    def plain(self) -> "Ink":
+        """Without a palette's index."""
+        return self if self.colour is None else Ink.of_colour(self.colour)
+
+    @property
     def form(self) -> Form:
         return "values" if self.colour is None else "colours" if self.value is None else "palette"
 

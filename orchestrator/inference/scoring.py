@@ -167,8 +167,7 @@ class Scorer:
         positions = [np.arange(at, min(at + batch_size, len(split))) for at in own or starts[:1]]
         with closing(prefetched(split.take, positions)) as batches:
             for indices, batch in zip(positions, batches, strict=True):
-                whole = functools.partial(split.whole_masks, indices)
-                found, scores, truth = self._count(tensors, task, batch, whole, labelled)
+                found, scores, truth = self._count(tensors, task, split, indices, batch, labelled)
                 for name, values in found.items():
                     counts[name] = counts[name] + values * bool(own)
                 if keep_rows and scores is not None and _is_a_row(scores):
@@ -193,7 +192,7 @@ class Scorer:
 
         def count(rows: np.ndarray) -> Counts:
             return added_up(
-                self._count(tensors, task, split.take(own), functools.partial(split.whole_masks, own), labelled=True)[0]
+                self._count(tensors, task, split, own, split.take(own), labelled=True)[0]
                 for own in _in_few_sizes(rows, batch_size)
             )
 
@@ -203,18 +202,19 @@ class Scorer:
         self,
         weights: Mapping[str, Tensor],
         task: Task,
+        split: Dataset,
+        indices: np.ndarray,
         batch: Batch,
-        whole: Callable[[], Sequence[np.ndarray]],
         labelled: bool,
     ) -> tuple[Counts, np.ndarray | None, np.ndarray | None]:
-        """With the scores and the labels."""
+        """With the scores and the labels. `batch` has the samples at these `indices`."""
         output = self._network.output
         tallies, blobs = self.forward(weights, batch, [output] if output else [], labelled=labelled)
         scores = blobs[output] if output else None
         counts = {f"blob/{blob}": tally.astype(np.float64) for blob, tally in tallies.items()}
         truth = self._preprocessing.follow("label", batch["label"]) if labelled and "label" in batch else None
         if scores is not None:
-            scores, truth = task.compared(scores, truth, whole)
+            scores, truth = task.compared(scores, truth, lambda: split.whole_masks(indices))
         if scores is not None and truth is not None:
             counts |= task.count(scores, truth)
         return counts, scores, truth

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.labels import TableInput
 from orchestrator.network.blocks import Stack, defined_blocks
+from orchestrator.network.decoder import with_decoder
 from orchestrator.network.expansion import Group, expanded
 from orchestrator.network.layer import Layer, ParameterizedLayer
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parsing import parse_layer, parse_layers
 from orchestrator.network.presets import PRESETS
-from orchestrator.network.presets.decoder import with_decoder
 from orchestrator.network.written import WrittenLayers, as_brought, as_written, not_mappings, once_each
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from orchestrator.data.scan import scan
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network, bind_network, build_network, network_defaults, rewritten
+from orchestrator.network.decoder import UNET
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.presets import PRESETS
-from orchestrator.network.presets.decoder import UNET
 from orchestrator.network.source import read_source
 from orchestrator.options import Shape, shown
 from orchestrator.pipeline.checking import Checked, added_layers, check, check_fitted, check_overrides

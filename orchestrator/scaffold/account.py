@@ -27,6 +27,7 @@ _TOLD = (
     "several_ones",
     "mask_values",
     "snapped",
+    "blurred",
 )
 
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network, build_network
+from orchestrator.network.decoder import backbone_layers
 from orchestrator.network.graph import Node, needed_for
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.presets import PRESETS, Preset
-from orchestrator.network.presets.decoder import backbone_layers
 from orchestrator.scaffold.job import Job
 from orchestrator.scaffold.recipe import Recipe
 from orchestrator.tasks.task import task_of

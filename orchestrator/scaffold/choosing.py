@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from orchestrator.errors import InputError, Place, Problem, did_you_mean
+from orchestrator.network.decoder import UNET
 from orchestrator.network.presets import PRESETS
-from orchestrator.network.presets.decoder import UNET
 from orchestrator.scaffold import masks
 from orchestrator.scaffold.backbone import Backbone
 from orchestrator.scaffold.duration import Machine, expected_seconds, in_words

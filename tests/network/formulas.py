@@ -87,7 +87,23 @@ def token_pooling(*inputs, pool="BOTH"):
     return np.hstack([(x[:, 0], x[:, 1:].mean(1))[part] for x in inputs for part in wanted])
 
 
+def token_grid(tokens, image):
+    return tokens[:, 1:].transpose(0, 2, 1).reshape(len(tokens), -1, *image.shape[2:])
+
+
+def softmax_dice_loss(scores, labels, ignore_label=None, dice_weight=1):
+    losses = []
+    for own, true in zip(scores.reshape(*scores.shape[:2], -1), labels.reshape(len(labels), -1).round(), strict=True):
+        own, true = own[:, true != ignore_label], true[true != ignore_label].astype(int)
+        shares = np.exp(own) / np.exp(own).sum(0)
+        dice = [2 * shares[c, true == c].sum() / (shares[c].sum() + (true == c).sum()) for c in set(true)]
+        losses.append(-np.log(shares[true, range(len(true))]).mean() + dice_weight * (1 - np.mean(dice)))
+    return np.mean(losses)
+
+
 FORMULAS = {
+    "TokenGrid": token_grid,
+    "SoftmaxDiceLoss": softmax_dice_loss,
     "Tokens": tokens,
     "TokenPooling": token_pooling,
     "Rescale": rescale,

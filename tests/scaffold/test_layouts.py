@@ -268,17 +268,6 @@ def test_one_class_or_none_is_never_written(names):
     assert not list(Path().glob("job*"))
 
 
-@pytest.mark.parametrize(
-    "names",
-    [("images/{}.png", "masks/{}_mask.png"), ("train/img/{}.png", "train/gt/{}.png"), ("{}.png", "{}_mask.png")],
-)
-def test_images_beside_masks_are_refused(names):
-    for number in range(6):
-        image(names[0].format(number))
-        save_image(Path("set", names[1].format(number)), np.uint8(255) * (pixels(number, (1, 6, 8)) > 99))
-    assert "images and their masks" in refusal(understood)
-
-
 def test_faces_with_and_without_masks_are_classes():
     for folder, number in itertools.product(("mask", "plain"), range(6)):
         save_image(Path(f"set/{folder}/{number}.png"), pixels([number, len(folder)], (3, 24, 24)))

@@ -198,7 +198,7 @@ def test_grey_deep_many_band_and_wide_images_get_the_backbone(shape, dtype, stor
     assert planned().manifest.fields["data"].shape == stored
 
 
-@pytest.mark.parametrize("preset", sorted({*PRESETS} - {*backbone_names(), "tabular"}))
+@pytest.mark.parametrize("preset", sorted({*PRESETS} - {*backbone_names(), "tabular", "unet"}))
 def test_a_preset_without_weights_learns_from_scratch(preset):
     assert written(photos(), preset.upper())["network"] == {"preset": preset}
     assert planned(*suggestions()[0]).pipeline.solver.base_lr > planned().pipeline.solver.base_lr

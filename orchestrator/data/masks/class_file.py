@@ -13,7 +13,8 @@ from orchestrator.formats.masks import Ink
 from orchestrator.formats.text import read_text
 
 _HEX = re.compile(r"(?:#|0x)([0-9a-f]{6})(?:[0-9a-f]{2})?(?![0-9a-z])", re.IGNORECASE)
-_CELLS = re.compile(r'"([^"]*)"|([^,;:=|\t"，；]+)')
+_CELLS = re.compile(r'"([^"]*)"|([^,;|\t"，；]+)')
+_BESIDE_A_NUMBER = re.compile(r"(?<=\d)\s*[:=]+|[:=]+\s*(?=[-(\[#]?\d|#|$)")
 _NUMBERS = re.compile(r"[\s()\[\]]*(?:(?:rgba?\()?-?\d+(?:\.0*)?(?:[\s,;()\[\]]+|$))+", re.IGNORECASE)
 _AT_THE_ENDS = re.compile(r"((?:-?\d+[.)]?\s+(?:- )?)*)(.*?)((?:\s+[(\[]?-?\d+[)\]]?)*)")
 _CHANNELS = {"r": 0, "red": 0, "g": 1, "green": 1, "b": 2, "blue": 2}
@@ -49,7 +50,8 @@ def read_mask_classes(options: DataOptions) -> list[NamedInk]:
     }
     inked = {number: line for number, line in lines.items() if line.numbers or line.colour is not None}
     names = {" ".join(line.words) for line in inked.values()}
-    if len(inked) < len(lines) / 2 - 1 or not inked or (len(names) == 1 < len(inked) and "" not in names):
+    are_few = not inked or (len(inked) < 2 < len(lines)) or 2 * len(inked) < len(lines) - 1
+    if are_few or (len(names) == 1 < len(inked) and "" not in names):
         listed = read_classes(options)  # Such as `class 1` and `class 2`.
         return [NamedInk(name) for name in listed.names] if listed else []
     widest = max(len(line.numbers) for line in inked.values())
@@ -70,7 +72,10 @@ def read_mask_classes(options: DataOptions) -> list[NamedInk]:
 
 def _parted(text: str) -> _Line:
     colour, words, numbers = colour_in(text), [], []
-    cells = [(quoted or plain).strip(QUOTES + " ") for quoted, plain in _CELLS.findall(_HEX.sub(" ", text))]
+    cells = [
+        (quoted or plain).strip(QUOTES + " ")
+        for quoted, plain in _CELLS.findall(_HEX.sub(" ", _BESIDE_A_NUMBER.sub(",", text)))
+    ]
     cells = list(filter(None, cells))
     is_delimited = any(map(_NUMBERS.fullmatch, cells)) and not any(re.search(r" [(\[]\d+$", cell) for cell in cells)
     for cell in cells:

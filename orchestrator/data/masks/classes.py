@@ -34,7 +34,7 @@ class _Class:
             return True
         if colour is not None:
             return any(ink.colour == colour or ink == Ink.of_colour(colour) for ink in inks)
-        return value is not None and (self.ink.value == value or any(Ink(value) == _plain(ink) for ink in inks))
+        return value is not None and (self.ink.value == value or any(Ink(value) == ink.plain for ink in inks))
 
 
 @dataclass(frozen=True)
@@ -103,14 +103,8 @@ def mask_classes(
     return MaskClasses(names, legend, rule, frozenset(ink for each in rest for ink in each.held))
 
 
-def _plain(ink: Ink) -> Ink:
-    return ink if ink.colour is None else Ink.of_colour(ink.colour)
-
-
 def _is_like(ink: Ink, other: Ink) -> bool:
-    return _plain(ink) == _plain(other) or (
-        ink.value is not None and ink.value == other.value and ink.form != other.form
-    )
+    return ink.plain == other.plain or (ink.value is not None and ink.value == other.value and ink.form != other.form)
 
 
 def _voids(meanings: Sequence[Ink]) -> set[Ink]:
@@ -147,7 +141,7 @@ def _matched(
     """The listed classes with their inks, and the meanings that are none of them."""
     classes, rest = [_Class(name, ink or BLACK) for name, ink in listed], []
     by_colour = {each.ink.colour: each for each in classes if each.ink.colour is not None}
-    by_meaning = {_plain(each.ink): each for each in classes} | {Ink(each.ink.value): each for each in classes}
+    by_meaning = {each.ink.plain: each for each in classes} | {Ink(each.ink.value): each for each in classes}
     exact = {ink: classes[index] for ink, index in trained.inks if index != IGNORED} if trained else {}
     if len(by_colour) < sum(each.ink.colour is not None for each in classes):
         by_colour = {}
@@ -177,8 +171,8 @@ def _matched(
 def _by_rank(classes: list[_Class], rest: list[_Class], is_trained: bool) -> tuple[list[_Class], list[_Class]]:
     """Classes that are numbered 0, 1, 2 for masks of 0, 128, 255; or 0 and 255 for masks of 0 and 1."""
     empty = [each for each in classes if not each.held]
-    is_binary = len(classes) == 2 and any(_plain(each.ink) == BLACK for each in classes)
-    if is_binary and len(empty) == len(rest) == 1 and rest[0].ink in WHITES and _plain(empty[0].ink) != BLACK:
+    is_binary = len(classes) == 2 and any(each.ink.plain == BLACK for each in classes)
+    if is_binary and len(empty) == len(rest) == 1 and rest[0].ink in WHITES and empty[0].ink.plain != BLACK:
         empty[0].held = rest[0].held
         return classes, []
     are_counted = [each.ink for each in classes] == list(map(Ink, range(len(classes))))
@@ -255,7 +249,7 @@ def _form(classes: Sequence[_Class], pixels: Mapping[Ink, int]) -> Form:
             if all(len(own) < 2 for own in indices):
                 return form
         if form != "values" and len({ink.rgb for ink in inks}) == len(inks):
-            return "values" if all(Ink(ink.value) == _plain(ink) for ink in inks) else "colours"
+            return "values" if all(Ink(ink.value) == ink.plain for ink in inks) else "colours"
     return "values" if all(_written(each, "values").value is not None for each in classes) else "colours"
 
 
@@ -264,16 +258,14 @@ def _written(each: _Class, form: Form) -> Ink:
     inks = [*sorted(each.held, key=lambda ink: ink.form != form), each.ink]
     colour = next((ink.colour for ink in inks if ink.colour is not None), None)
     values = [ink.value for ink in inks if form == "palette" or ink.form == "values" or ink is each.ink]
-    values = [_plain(inks[0]).value, *values] if form == "colours" and inks[0].form == form else values
+    values = [inks[0].plain.value, *values] if form == "colours" and inks[0].form == form else values
     return Ink(next((value for value in values if value is not None), None), colour)
 
 
 def _rule(classes: Sequence[_Class], ignored: Sequence[_Class], is_default: bool) -> str:
     def called(each: _Class) -> str:
         inks = " and ".join(
-            dict.fromkeys(
-                str(each.ink if ink.form == "palette" or ink == each.ink else _plain(ink)) for ink in each.held
-            )
+            dict.fromkeys(str(each.ink if ink.form == "palette" or ink == each.ink else ink.plain) for ink in each.held)
         )
         return each.name if inks in ("", each.name) else f"{inks} as {each.name}"
 

@@ -18,7 +18,7 @@ def readings(held: Held, may_join_whites: bool) -> list[Meanings]:
     inks = {ink for own in held for ink in own}
     pairs = {ink for ink in inks if ink.form == "palette"}
     index_of = {ink.colour: ink.value for ink in pairs}
-    by_colour = {ink: ink if ink.colour is None else Ink.of_colour(ink.colour) for ink in inks}
+    by_colour = {ink: ink.plain for ink in inks}
     by_index = {
         ink: by_colour[ink]
         if (value := index_of.get(ink.colour) if ink.value is None else ink.value) is None

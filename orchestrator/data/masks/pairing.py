@@ -16,7 +16,7 @@ from orchestrator.errors import InputError
 from orchestrator.formats.masks import read_mask
 
 _MASK = r"masks?|labels?|annot(?:ations?)?|anno?s?|segmentations?|segs?|gts?|(?:ground.?)?truths?|trimaps?|targets?"
-_MASK_WORD = re.compile(rf"(?:train|val|test)?(?:{_MASK}|outlines?|manual|segmaps?|labelmaps?)")
+_MASK_WORD = re.compile(rf"(train|val|test)?(?:{_MASK}|outlines?|manual|segmaps?|labelmaps?)")
 _AFFIX = re.compile(rf"[ _.-]?(?:{_MASK})$|[ _.-](?:[lm]|im(?:age|g))$|^(?:{_MASK}|im(?:age|g))[ _.-]?")
 _NOT_CLASSES = re.compile(r"instances?|inst|objects?|colou?r(?:ed|s)?|vis|viz|visuali[sz]ations?|overlays?|previews?")
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
@@ -124,17 +124,20 @@ def _without_common(names: Sequence[str]) -> Key:
     return lambda name: tuple(tokens[name])
 
 
+def _plain_words(folder: str) -> list[str]:
+    """`trainannot` has the masks of `train`."""
+    words = (found[1] if (found := _MASK_WORD.fullmatch(word)) else word for word in words_in(folder))
+    return list(filter(None, words))
+
+
 def _folder_keys(images: Sequence[str], masks: Sequence[str]) -> Key:
     """A file's folders, without the words that only say which side it is on: `tile 1/images` is `tile 1/masks`."""
     sides = [Counter(map(_folder, names)) for names in (images, masks)]
     if min(map(len, sides)) <= 1:
         return lambda name: ()
-    words, telling = {folder: words_in(folder) for side in sides for folder in side}, set[str]()
+    words, telling = {folder: _plain_words(folder) for side in sides for folder in side}, set[str]()
     counts = [Counter(word for folder in side for word in set(words[folder])) for side in sides]
     for side, own, other in zip(sides, counts, counts[::-1], strict=True):
         telling |= {word for word, count in own.items() if word not in other and 2 * count > len(side)}
-    keys = {
-        folder: tuple(word for word in own if word not in telling and not _MASK_WORD.fullmatch(word))
-        for folder, own in words.items()
-    }
+    keys = {folder: tuple(word for word in own if word not in telling) for folder, own in words.items()}
     return lambda name: keys[_folder(name)]

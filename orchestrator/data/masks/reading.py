@@ -2,17 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from orchestrator.data.columns import Faults, its_mask
 from orchestrator.data.findings import MASK_VALUES
 from orchestrator.data.labelling import Splits
+from orchestrator.data.masks.blur import (
+    MOST_THIN,
+    SplitRows,
+    Surveys,
+    are_apart,
+    blurred_masks,
+    can_snap,
+    smeared,
+    two_classes,
+)
 from orchestrator.data.masks.class_file import NamedInk, read_mask_classes
 from orchestrator.data.masks.classes import MaskClasses, mask_classes
 from orchestrator.data.masks.legend import IGNORED, Legend
-from orchestrator.data.masks.meanings import BLACK
 from orchestrator.data.masks.survey import Survey, snapped_pixels
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.samples import MAX_FILES
@@ -21,14 +30,8 @@ from orchestrator.formats.masks import Ink, ink_of
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
 
-_THIN, _BETWEEN = 0.1, 0.6
-"""An ink with a smaller share of inner pixels is thin. It is a blend if such a share lies between others."""
-_MOST_THIN = 32
-_APART, _NEARLY = 32, 8
-"""In levels of 255: the least between two classes that can be snapped to; the most from black or white."""
 _RARE = 0.0002
 """Of all pixels."""
-Rows = Mapping[SplitName, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -50,70 +53,45 @@ def read_masks(
     """`trained` are a model's classes, which these masks are matched to."""
     surveys = {name: Survey.of(samples, hashes, observer) for name, samples in splits.items()}
     listed = list(map(NamedInk, trained[0], trained[1].written)) if trained else read_mask_classes(options)
-    blurred, faults = _blurred(surveys, listed), {name: dict(survey.faults) for name, survey in surveys.items()}
+    blurred, faults = blurred_masks(surveys, listed), {name: dict(survey.faults) for name, survey in surveys.items()}
     held, pixels = _crisp_inks(surveys, blurred)
     has_blur = any(map(len, blurred.values()))
+    doubtful = {name: np.setdiff1d(rows, blurred[name]) for name, rows in smeared(surveys).items()}
     if has_blur and len({ink.rgb for ink in pixels}) < 2:
-        ends = _ends(surveys)
+        ends = [ink.plain for _, ink in listed if ink]
+        ends = ends if len(ends) > 2 or (len(ends) == 2 and are_apart(*ends)) else two_classes(surveys)
         held, pixels = {*held, frozenset(ends)}, pixels + Counter(ends)
     if not pixels:
         raise InputError(*(each for name, own in faults.items() for each in splits[name].problems(own, "mend them")))
     classes = mask_classes(held, pixels, listed, options, trained and trained[1])
     legend, snapped = classes.legend, dict[SplitName, np.ndarray]()
-    ends_apart = len(legend.written) == 2 and _are_apart(*legend.written)
+    snaps = has_blur and can_snap(surveys, legend.written)
     for name, rows in blurred.items():
         counts = np.full(len(rows), -1)
-        if len(rows) and ends_apart:
+        if len(rows) and snaps:
             counts = snapped_pixels(splits[name], rows, legend, hashes, observer)
-        faults[name] |= {row: _why_refused(splits, surveys, name, row) for row in rows[counts < 0].tolist()}
+        refused = [*rows[counts < 0].tolist(), *([] if listed else doubtful[name].tolist())]
+        faults[name] |= {row: _why_refused(splits, surveys, name, row) for row in refused}
         snapped[name] = np.zeros(len(splits[name]), np.int64)
         snapped[name][rows] = counts.clip(0)
-    legend = legend.model_copy(update={"snaps": bool(has_blur and ends_apart)})
+    legend = legend.model_copy(update={"snaps": snaps})
     findings = [
         Finding(MASK_VALUES, len(classes.names), classes.rule),
         *_snapped_finding(splits, snapped, legend),
+        *(_smeared_finding(splits, doubtful) if listed else ()),
         *_stray_finding(splits, surveys, blurred, classes),
-        *([] if trained else _lacking_classes(surveys, blurred, replace(classes, legend=legend), bool(listed))),
+        *([] if trained or snaps else _lacking_classes(surveys, blurred, classes, bool(listed))),
     ]
     sizes = (first := next(iter(surveys.values()))).samples[first.pixels > 0]
     height, width = (int(np.median(sizes[side])) if len(sizes) else 0 for side in ("height", "width"))
     return ReadMasks(classes.names, legend, (height, width), faults, findings)
 
 
-def _blurred(surveys: Mapping[SplitName, Survey], listed: Sequence[NamedInk]) -> Rows:
-    """The masks that are noisy, or have inks that are found only along the edges between others.
-
-    One such ink alone is taken for an outline's class."""
-    tallies = np.concatenate([survey.tallies[~survey.is_noisy[survey.tallies["row"]]] for survey in surveys.values()])
-    codes, places = np.unique(tallies["code"], return_inverse=True)
-    pixels, inner, between = (np.bincount(places, tallies[name], len(codes)) for name in ("pixels", "inner", "between"))
-    named = {each for _, ink in listed if ink for each in (Ink(ink.value), Ink(None, ink.colour))} - {Ink()}
-    is_thin = inner < _THIN * pixels
-    for at in np.flatnonzero(is_thin).tolist() if named else ():
-        value, colour = ink_of(int(codes[at]))
-        is_thin[at] = named.isdisjoint(
-            [Ink(value), Ink(None, colour), Ink() if colour is None else Ink.of_colour(colour)]
-        )
-    blends = codes[is_thin & (between >= _BETWEEN * pixels)]
-    are_named = sum(ink is None for _, ink in listed) >= len(codes)
-    blends = blends if len(blends) > 1 and not are_named else blends[:0]
-
-    def rows_of(survey: Survey) -> np.ndarray:
-        def count(among: np.ndarray) -> np.ndarray:
-            own = survey.tallies
-            return np.bincount(own["row"][np.isin(own["code"], among)], minlength=len(survey.samples))
-
-        has_blends = (count(blends) > 0) & (count(codes[~is_thin]) > 0)
-        return np.flatnonzero(survey.is_noisy | has_blends | (count(codes[is_thin]) > _MOST_THIN))
-
-    return {name: rows_of(survey) for name, survey in surveys.items()}
-
-
 def _crisp(survey: Survey, blurred: np.ndarray) -> np.ndarray:
     return np.asarray(survey.tallies[~np.isin(survey.tallies["row"], blurred)])
 
 
-def _crisp_inks(surveys: Mapping[SplitName, Survey], blurred: Rows) -> tuple[set[frozenset[Ink]], Counter[Ink]]:
+def _crisp_inks(surveys: Surveys, blurred: SplitRows) -> tuple[set[frozenset[Ink]], Counter[Ink]]:
     """Those of each mask, and the pixels of each."""
     masks, pixels = defaultdict(set), Counter[int]()
     for name, survey in surveys.items():
@@ -124,40 +102,17 @@ def _crisp_inks(surveys: Mapping[SplitName, Survey], blurred: Rows) -> tuple[set
     return held, Counter({ink_of(code): count for code, count in pixels.items()})
 
 
-def _ends(surveys: Mapping[SplitName, Survey]) -> list[Ink]:
-    """The two classes of masks that are all blurred: the commonest ink, and the commonest that is unlike it."""
-    pixels = Counter[Ink]()
-    for survey in surveys.values():
-        for _, code, count, *_ in survey.tallies.tolist():
-            ink = ink_of(code)
-            rgb = np.array(ink.rgb)
-            plain = ink if ink.colour is None else Ink.of_colour(ink.colour)
-            pixels[BLACK if rgb.max() <= _NEARLY else Ink(255) if rgb.min() >= 255 - _NEARLY else plain] += count
-    first, *others = (ink for ink, _ in pixels.most_common())
-    unlike = [ink for ink in others if _are_apart(ink, first)]
-    # Thin lines may never reach their own ink.
-    is_grey = all(ink.form == "values" for ink in (first, *unlike[:1]))
-    is_rare = not unlike or pixels[unlike[0]] < 3 * sum(pixels[ink] for ink in unlike[1:2]) or Ink(255) in unlike
-    if is_grey and first in (BLACK, Ink(255)) and is_rare and unlike:
-        return [BLACK, Ink(255)]
-    return [first, *(unlike or others or [Ink(255) if first == BLACK else BLACK])[:1]]
-
-
-def _are_apart(first: Ink, second: Ink) -> bool:
-    return bool(np.abs(np.subtract(first.rgb, second.rgb)).max() >= _APART)
-
-
-def _why_refused(splits: Splits, surveys: Mapping[SplitName, Survey], name: SplitName, row: int) -> str:
+def _why_refused(splits: Splits, surveys: Surveys, name: SplitName, row: int) -> str:
     (mask,), look = splits[name].columns["label"].items(np.array([row])), surveys[name].samples[row]
     cause = "is a JPEG, with" if look["lossy"] else "is blurred or anti-aliased, with"
-    listing_helps = "; if all those are classes, list them in `data.classes`" * bool(look["inks"] <= _MOST_THIN)
+    listing_helps = "; if all those are classes, list them in `data.classes`" * bool(look["inks"] <= MOST_THIN)
     return (
         f"{its_mask(mask)} {cause} {look['inks']:,} values that cannot be snapped to two classes; save it as a PNG "
         f"from its source, and resize it only by nearest neighbour{listing_helps}"
     )
 
 
-def _snapped_finding(splits: Splits, snapped: Rows, legend: Legend) -> Iterator[Finding]:
+def _snapped_finding(splits: Splits, snapped: SplitRows, legend: Legend) -> Iterator[Finding]:
     files = [each for name, own in snapped.items() for each in splits[name].names.at_rows(np.flatnonzero(own).tolist())]
     if files:
         total = int(sum(own.sum() for own in snapped.values()))
@@ -168,9 +123,16 @@ def _snapped_finding(splits: Splits, snapped: Rows, legend: Legend) -> Iterator[
         yield Finding("snapped", total, message, tuple(files[:MAX_FILES]))
 
 
-def _stray_finding(
-    splits: Splits, surveys: Mapping[SplitName, Survey], blurred: Rows, classes: MaskClasses
-) -> Iterator[Finding]:
+def _smeared_finding(splits: Splits, doubtful: SplitRows) -> Iterator[Finding]:
+    if files := [each for name, rows in doubtful.items() for each in splits[name].names.at_rows(rows.tolist())]:
+        message = (
+            f"In {counted(len(files), 'mask')}, many edges are lined with the classes whose values lie between, as "
+            "if they had been resized with blending. If so, make them again by nearest neighbour."
+        )
+        yield Finding("blurred", len(files), message, tuple(files[:MAX_FILES]))
+
+
+def _stray_finding(splits: Splits, surveys: Surveys, blurred: SplitRows, classes: MaskClasses) -> Iterator[Finding]:
     files, pixels = list[str](), Counter[str]()
     for name, survey in surveys.items() if classes.strays else ():
         rows = Counter[int]()
@@ -188,11 +150,7 @@ def _stray_finding(
         yield Finding("unknown_label", pixels.total(), message, tuple(files[:MAX_FILES]))
 
 
-def _lacking_classes(
-    surveys: Mapping[SplitName, Survey], blurred: Rows, classes: MaskClasses, are_listed: bool
-) -> Iterator[Finding]:
-    if classes.legend.snaps:
-        return
+def _lacking_classes(surveys: Surveys, blurred: SplitRows, classes: MaskClasses, are_listed: bool) -> Iterator[Finding]:
     index_of, names, absent = dict(classes.legend.inks), np.array(classes.names), set[str]()
     for name, consequence in (("train", "cannot be learned"), ("val", "will not be measured")):
         if survey := next((survey for own, survey in surveys.items() if own == name), None):

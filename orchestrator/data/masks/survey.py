@@ -22,18 +22,20 @@ from orchestrator.workspace.observer import Observer
 
 _FORMAT = 1
 _TASK_SAMPLES = 8
-_MOST_INKS, _KEPT_OF_MANY = 300, 16
+_MOST_INKS = 300
 _TALLY = np.dtype([("row", "i8"), ("code", "i8"), ("pixels", "i8"), ("inner", "i8"), ("between", "i8")])
 """Of one ink in one mask. Inner pixels have it on all four sides; others may lie between a darker and a lighter."""
 _SAMPLE = np.dtype([("height", "i8"), ("width", "i8"), ("inks", "i8"), ("lossy", "?")])
 _NEAR, _HALFWAY, _FLAT = 0.06, 0.25, 0.35
 """Shares of the way between two classes; and how much an area may vary, for its distance from them, and be a third."""
+_NEAR_IN_COLOUR = 0.2
+"""JPEG lets colours run far beyond an edge."""
 
 
 @dataclass(frozen=True)
 class Survey:
     tallies: np.ndarray
-    """Only the commonest inks of a mask that is noisy."""
+    """A noisy mask has two: its commonest ink, and the commonest of those that are far from that."""
     samples: np.ndarray
     faults: Faults
 
@@ -120,7 +122,7 @@ def _tallies(mask: MaskPixels) -> np.ndarray:
     tallies, places = np.zeros(len(mask.codes), _TALLY), mask.places
     tallies["code"], tallies["pixels"] = mask.codes, np.bincount(places.ravel())
     if mask.lossy or len(tallies) > _MOST_INKS:
-        return tallies[np.argsort(-tallies["pixels"], kind="stable")[:_KEPT_OF_MANY]]
+        return _two_ends(tallies, mask.rgb)
     around = np.pad(places, 1, "edge")
     sides = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
     at_edge = np.logical_or.reduce([side != places for side in sides])
@@ -133,6 +135,14 @@ def _tallies(mask: MaskPixels) -> np.ndarray:
     return tallies
 
 
+def _two_ends(tallies: np.ndarray, rgb: np.ndarray) -> np.ndarray:
+    away = np.abs(rgb - rgb[tallies["pixels"].argmax()]).max(axis=1)
+    sides = [side for side in (tallies[away <= 0.6 * away.max()], tallies[away > 0.6 * away.max()]) if len(side)]
+    ends = np.array([side[side["pixels"].argmax()] for side in sides])
+    ends["pixels"] = ends["inner"] = [side["pixels"].sum() for side in sides]
+    return ends
+
+
 def _extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of each 3×3 pixels."""
     return opencv().erode(values, None), opencv().dilate(values, None)
@@ -143,6 +153,7 @@ def _snapped(legend: Legend, image: Item, mask: Item) -> int:
     distances = legend.distances(pixels).astype(np.float32)
     away = distances.min(axis=1)[pixels.places]
     varies = np.maximum(*(np.subtract(*_extremes(each[pixels.places])[::-1]) for each in distances.T))
-    in_areas = np.count_nonzero((away > _NEAR) & (varies < _FLAT * away))
+    near = _NEAR_IN_COLOUR if np.ptp(pixels.rgb, axis=1).any() else _NEAR
+    in_areas = np.count_nonzero((away > near) & (varies < _FLAT * away))
     has_a_third = in_areas > max(4, away.size / 2000) or np.mean(away > _HALFWAY) > 1 / 3
     return -1 if has_a_third else int(np.count_nonzero(away))

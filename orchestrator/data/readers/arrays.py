@@ -64,7 +64,8 @@ def array_samples(path: Path, arrays: dict[str, StoredArray], request: Request) 
         else:
             is_input = name == request.field == "data"
             rgb = is_input and request.options.colour == "rgb" and not array.bgr
-            channels_last = request.options.layout == "nhwc" and not array.bgr
+            is_mask = request.task.per_pixel and "label" in (name, request.field)  # Its own axes tell.
+            channels_last = request.options.layout == "nhwc" and not (array.bgr or is_mask)
             columns[name] = ArrayColumn(array, channels_last=channels_last, rgb=rgb, is_input=is_input)
     return Samples(path, RowNames(path.name, len(rows)), columns, labels, groups=groups)
 

@@ -27,7 +27,7 @@ _ARRAY_NAMES = {
 }
 
 
-@layout(60)
+@layout(45)
 def arrays(draft: Draft) -> None:
     path = draft.sources["train"]
     source = recognise(path)

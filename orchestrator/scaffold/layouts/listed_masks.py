@@ -37,7 +37,7 @@ def arrays_beside_masks(draft: Draft) -> None:
             draft.settle_on_masks()
 
 
-@layout(65)
+@layout(52)
 def listed_masks(draft: Draft) -> None:
     train = draft.sources["train"]
     if not draft.may_be_masks or not (draft.task or (not is_plain_folder(train) and lists_masks(draft, train))):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.data.masks.pairing import are_flat, images_and_masks, paired
+from orchestrator.data.masks.pairing import Pairing, are_flat, images_and_masks, paired
 from orchestrator.data.options import Location, SplitName
 from orchestrator.data.readers.folders import walk
 from orchestrator.data.readers.reader import read_samples
@@ -18,6 +18,8 @@ from orchestrator.scaffold.layouts.listed_masks import lists_masks
 from orchestrator.scaffold.survey import folders_in, sources_in, split_of, without_split
 
 Pairs = list[tuple[str, str]]
+_FEWEST = 5
+"""Fewer files are named as masks by chance."""
 
 
 @layout(15)
@@ -28,20 +30,27 @@ def masks(draft: Draft) -> None:
     for name, is_sample in walk(folder):
         (names if is_sample else others).append(name)
     images, masks = images_and_masks(folder, names)
-    if not masks:
+    # Photos of faces may be in folders named mask and no_mask.
+    if not masks or not (draft.task or are_flat(folder, masks)):
         return
     pairing = paired(images, masks)
-    # Photos of faces may be in folders named mask and no_mask.
-    if not pairing.pairs or not (draft.task or are_flat(folder, [mask for _, mask in pairing.pairs])):
-        return
-    if not draft.task and 4 * len(pairing.pairs) < len(masks):
+    if not draft.task and 4 * len(pairing.pairs) < len(masks) and (len(masks) < _FEWEST or are_flat(folder, images)):
         return
     if any(lists_masks(draft, path) for path in sources_in(folder)):
         return
-    by_split = _by_folders(pairing.pairs)
+    if pairing.pairs and not pairing.doubt:
+        _take(draft, pairing, others)
+    else:
+        draft.take("train", folder)  # The reader says what is wrong.
+    draft.settle_on_masks()
+
+
+def _take(draft: Draft, pairing: Pairing, others: list[str]) -> None:
+    """`others` are the files that are not images."""
+    folder, by_split = draft.folder, _by_folders(pairing.pairs)
     by_lists = {} if len(by_split) > 1 else _by_lists(draft, pairing.pairs, others)
     locations = {split: _location(draft, split, pairs) for split, pairs in by_split.items()}
-    if pairing.doubt or (not by_lists and all(locations.values())):
+    if not by_lists and all(locations.values()):
         for split, location in locations.items():
             draft.take(split, location or folder)
         _beside(draft)
@@ -54,7 +63,6 @@ def masks(draft: Draft) -> None:
         draft.columns |= {"path": "image", "label": "mask"} | ({"split": "split"} if has_splits else {})
         if lone := [*pairing.lone_images, *pairing.lone_masks]:
             draft.notes.append(f"Left out, as without a partner: {counted(len(lone), 'file')}: {listing(lone)}.")
-    draft.settle_on_masks()
 
 
 def _split_of(name: str) -> SplitName | None:
