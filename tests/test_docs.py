@@ -17,6 +17,7 @@ import yaml
 import orchestrator
 from orchestrator.cli import main, run
 from tests.conftest import ROOT
+from tests.data.masks import write_pairs
 from tests.support import BIN, write_pipeline
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,7 +32,11 @@ LEFT_OUT = (
     "pytest ",
     "python -m benchmarks",
 )
-STAND_INS = {"net_iter_10000": "net_iter_20", "net.caffemodel": "snapshots/net_iter_20.caffemodel"}
+STAND_INS = {
+    "net_iter_10000": "net_iter_20",
+    "net.caffemodel": "snapshots/net_iter_20.caffemodel",
+    "run pipeline=land.yaml": "run pipeline=land.yaml solver.max_iter=30",
+}
 """The made-up Caffe project trains for 20 iterations, and is also the deploy net's source of weights."""
 
 _FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -99,6 +104,8 @@ def write_data(folder):
         f"{('Harbour', 'Hill')[row % 2]},{40.5 + row},2024-03-{row + 1:02},{900 + 17.5 * row}\n" for row in range(30)
     )
     (folder / "sales.csv").write_text("district,area,sold,price\n" + "".join(sales))
+    write_pairs(folder / "aerial", ["rgb"], count=10)
+    (folder / "aerial" / "classes.csv").write_text("name,r,g,b\nland,0,0,0\nbuilding,200,30,30\nunlabeled,30,200,30\n")
     np.save(folder / "input.npy", np.zeros((1, 3, 64, 64), np.float32))
     for name, text in {"train.txt": "\n".join(listed), "scans.csv": "\n".join(table), **CAFFE_PROJECT}.items():
         (folder / name).write_text(text)

@@ -80,6 +80,11 @@ def read_mask(content: bytes | np.ndarray) -> MaskPixels:
     """Upright. An array has its channels first or last, if it has any."""
     if isinstance(content, np.ndarray):
         return _of_array(content)
+    if content.startswith(np.lib.format.MAGIC_PREFIX):
+        try:
+            return _of_array(np.load(io.BytesIO(content)).astype(np.float32))
+        except (ValueError, TypeError, EOFError, MemoryError):
+            raise undecodable() from None
     from PIL import Image, ImageOps
 
     try:
@@ -135,13 +140,18 @@ def _packed(rgb: np.ndarray) -> np.ndarray:
 
 
 def _without_alpha(pixels: np.ndarray) -> np.ndarray:
-    """What is transparent is black. Black on nothing is a mask in the alpha alone."""
+    """What is transparent is black, and so are the faint edges of strokes. Black on nothing is a mask in the alpha."""
     colours, alpha = _packed(pixels), pixels[..., 3]
     if not alpha.any() and np.ptp(colours):  # The plane is padding.
         return colours
+    if not colours[alpha > 0].any() and not alpha.all():
+        return alpha.astype(np.int32) * _GREY
     shown = alpha > alpha.max() // 2
-    if not colours[shown].any() and not shown.all():
-        return np.where(shown, 0xFFFFFF, 0)
+    if (faint := (alpha > 0) & ~shown).any():
+        middle, both = np.s_[1:-1], np.where(faint, colours.astype(np.int64) << 8 | alpha.astype(np.uint8), -1)
+        sides = (both[:-2, middle], both[2:, middle], both[middle, :-2], both[middle, 2:])
+        in_areas = both[middle, middle][np.logical_and.reduce([side == both[middle, middle] for side in sides])]
+        shown |= faint & np.isin(both, np.unique(in_areas))
     return np.where(shown, colours, 0)
 
 

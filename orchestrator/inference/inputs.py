@@ -16,6 +16,7 @@ import numpy as np
 from orchestrator.data.columns import Column, Field, FileColumn, Item, blocks
 from orchestrator.data.kinds.kind import FieldKind, is_sample_name, require_byte_range, squeezed
 from orchestrator.data.kinds.table import Table
+from orchestrator.data.masks.folders import without_masks
 from orchestrator.data.new_data import DataSpec, Settings
 from orchestrator.data.samples import Samples
 from orchestrator.data.tables.column import TableColumn
@@ -116,7 +117,10 @@ class SampleReader:
             return self._in_arrays(str(path), _load_arrays(path))
         if not matching(path) or _is_one_sample(path):  # One that is missing is reported when it cannot be read.
             return iter([Sample(printable(str(path)), {self._deployed.only_input(): str(path)})])
-        return self._in_source(file_source(path, self._spec, self._settings))
+        samples = file_source(path, self._spec, self._settings)
+        if self._deployed.task.per_pixel and (images := without_masks(samples)) is not samples:
+            return itertools.chain(images.findings, self._in_source(images))
+        return self._in_source(samples)
 
     def _in_source(self, samples: Samples) -> Iterator[Read]:
         """Whatever their labels."""

@@ -11,7 +11,7 @@ from orchestrator.network.layer import Loss, ScoringLayer
 from orchestrator.network.source import LayerSource
 
 _REARRANGE = ("Flatten", "Reshape", "Split")
-_KEEP_SCORES = (*_REARRANGE, "Bias", "Concat", "Eltwise", "Pooling", "Rescale", "Scale", "Slice")
+_KEEP_SCORES = (*_REARRANGE, "Bias", "Concat", "Crop", "Eltwise", "Pooling", "Rescale", "Scale", "Slice", "Upsample")
 _PROBABILITIES = ("Sigmoid", "Softmax")
 
 

@@ -1,7 +1,6 @@
 """The `data` section that suits a path: what the layouts make of it, and then the task, the types and the classes."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from orchestrator.data.tables.sheet import Sheet
 from orchestrator.data.tables.titles import folded, quoted, words_in
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.scaffold.draft import BY_FOLDER, LAYOUTS, Draft, shortened
-from orchestrator.scaffold.survey import CLASS_FILES
+from orchestrator.scaffold.survey import CLASS_FILES, MASK_CLASS_FILES, lists_images
 from orchestrator.tasks.task import TASKS, task_named, task_names, task_of
 
 _MOST_CLASSES = 20
@@ -123,11 +122,15 @@ def _write_types(draft: Draft, train: Samples) -> None:
 
 
 def _find_class_file(draft: Draft, train: Samples) -> None:
-    homes = dict.fromkeys([draft.sources["train"].parent, draft.folder])
-    for file in (home / name for home in homes for name in CLASS_FILES):
-        if "classes" not in draft.keys and file.is_file() and file not in {*draft.sources.values(), *draft.used}:
-            with suppress(InputError):
-                task = task_named(draft.keys["task"])
+    task, source, faults = task_named(draft.keys["task"]), draft.sources["train"], []
+    homes = dict.fromkeys([source.parent, draft.folder, *[source] * task.per_pixel])
+    for file in (home / name for home in homes for name in CLASS_FILES + MASK_CLASS_FILES * task.per_pixel):
+        is_free = file.is_file() and file not in {*draft.sources.values(), *draft.used}
+        if "classes" not in draft.keys and is_free and not (task.per_pixel and lists_images(file)):
+            try:
                 options = draft.request().options.model_copy(update={"classes": file})
                 label_splits({"train": train}, options, task, draft.request().access)
                 draft.keys["classes"] = file
+            except InputError as error:
+                faults.append(f"{file.name} does not name the classes: {error.problems[0].message}.")
+    draft.notes += faults if task.per_pixel and "classes" not in draft.keys else []

@@ -13,8 +13,8 @@ from orchestrator.data.readers.reader import Request, recognise
 from orchestrator.data.readers.tables import is_table, sheet_for
 from orchestrator.data.tables.titles import SPLIT_WORDS
 from orchestrator.errors import InputError, Place, Problem, printable
-from orchestrator.formats.array_files import open_npy
 from orchestrator.formats.text import csv_writer, read_text
+from orchestrator.options import Shape
 from orchestrator.registry import Registry
 from orchestrator.tasks.custom import AS_STORED
 from orchestrator.tasks.task import TASKS, Task, task_named, task_names
@@ -79,8 +79,10 @@ class Draft:
     def settle_on_masks(self) -> None:
         self.keys["task"], self.is_settled = self.mask_task.labels.task, True
 
-    def settle_layout(self, images: Path) -> None:
-        if looks_channels_last(open_npy(images).shape):
+    def settle_layout(self, images: Shape, labels: Shape = ()) -> None:
+        """Labels that are pictures show which axes are the height and the width."""
+        sizes = (labels[1:3], labels[-2:]) if len(labels) > 2 and len(images) == 4 else ()
+        if looks_channels_last(images) or (images[1:3] in sizes and images[2:] not in sizes):
             self.keys.setdefault("layout", "nhwc")
 
     def take(self, split: SplitName, location: Location) -> None:

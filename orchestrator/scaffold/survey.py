@@ -24,6 +24,7 @@ CLASS_FILES = (
     "labelmap.txt",
     "label_colors.txt",
 )
+MASK_CLASS_FILES = ("_classes.csv", "labels.csv", "label_names.txt", "classes.json", "labels.json", "id2label.json")
 _TEXTS = (".txt", ".lst", ".list", ".data", ".tab", ".psv", ".train", ".test")
 _SHARD = re.compile(r"(.+[-_])\d+-of-\d+.*(\.parquet)")
 _DEEPEST = 6
@@ -78,7 +79,7 @@ def sources_in(folder: Path) -> list[Path]:
             shard = _SHARD.fullmatch(path.name)
             found[path.with_name(f"{shard[1]}*{shard[2]}") if shard else path] = None
     # A class file's name may be that of the only list.
-    return [path for path in found if path.name not in CLASS_FILES or _lists_images(path)]
+    return [path for path in found if path.name not in CLASS_FILES or lists_images(path)]
 
 
 def _is_source(path: Path) -> bool:
@@ -91,7 +92,7 @@ def _is_source(path: Path) -> bool:
     return False
 
 
-def _lists_images(path: Path) -> bool:
+def lists_images(path: Path) -> bool:
     with path.open("rb") as file:
         return any(map(is_sample_name, re.split(r"[\s,;\"]+", file.read(4096).decode("latin-1"))))
 

@@ -367,7 +367,7 @@ def _from_array(samples: Samples) -> _Words:
     shape = label_shape(samples)
     if len(shape) > 1:
         message = f"each label has the shape {shape}, which `data.task: classify` cannot take"
-        fix = "set `data.task: regress`; or for a class at each pixel, `data.task: custom` with a SoftmaxWithLoss layer"
+        fix = "set `data.task: regress`; or for a class at each pixel, `data.task: segment`"
         raise InputError(Problem(message, fix, Place(samples.origin), kind=OTHER_TASK))
     values = label_array(samples)
     if shape[0] > 1 and ((values == 1).sum(axis=1) == 1).all() and ((values != 0).sum(axis=1) == 1).all():

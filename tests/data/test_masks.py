@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from orchestrator.data.masks.class_file import read_mask_classes
+from orchestrator.data.masks.pairing import out_of_step
 from orchestrator.data.options import DataOptions
 from orchestrator.formats.masks import Ink
 from orchestrator.tasks.task import task_of
@@ -99,7 +100,7 @@ def outlined(classes):
         ((), [0, 1, 2], "Beside those, 255 is ignored"),
         ("none", [0, 1, 2, 255], "Ignored: nothing"),
         ([0, 255], [1, 2], "Ignored: 0, 255"),
-        (2, [0, 1, 255], "Ignored: 2"),
+        (2, [0, 1, 255], "Ignored: 2. That key replaces the default, so 255 is a class"),
         ([255, 7], [0, 1, 2], "No mask holds 7"),
     ],
 )
@@ -110,6 +111,47 @@ def test_255_beside_small_indices_is_ignored_unless_the_key_says_otherwise(tmp_p
     table[kept] = range(len(kept))
     np.testing.assert_array_equal(masks(found), table[values])
     assert names(found) == tuple(map(str, kept)) and said in told(found).message
+
+
+@pytest.mark.parametrize(("name", "count"), [("building", 4), ("Void", 3), ("unlabelled", 3)])
+def test_255_in_a_class_file_is_a_class_unless_its_name_says_otherwise(tmp_path, read, name, count):
+    write_pairs(tmp_path / "set", [outlined])
+    assert names(read(classes=f"soil,0\ncrop,1\nweed,2\n{name},255")) == ("soil", "crop", "weed", name)[:count]
+
+
+def test_specks_and_near_whites_leave_black_and_white_two_classes(tmp_path, read):
+    expected = write_pairs(tmp_path / "set", ["white"], count=12, classes=2)
+    odd = expected[0] * np.uint8(254)
+    odd[0, 0] = 1
+    save(tmp_path / "set/masks/0.png", Image.fromarray(odd))
+    np.testing.assert_array_equal(masks(found := read()), expected)
+    assert "0 and 1 as 0, 255 and 254 as 255" in told(found).message
+
+
+@pytest.mark.parametrize("alphas", [(255, 127, 127), (0, 255, 100)])
+def test_a_faint_area_is_a_class(tmp_path, read, alphas):
+    colours = np.column_stack([COLOURS[:3], alphas]).astype(np.uint8)
+    expected = write_pairs(tmp_path / "set", [lambda classes: Image.fromarray(colours[classes])])
+    np.testing.assert_array_equal(masks(read(classes=RGB_FILE)), expected)
+
+
+def test_an_outline_is_a_class_and_the_run_says_so(tmp_path, read):
+    def lined(classes):
+        white = FORMS["white"](classes)
+        return Image.fromarray(np.maximum(white, np.minimum(white.filter(ImageFilter.MaxFilter(3)), 128)))
+
+    write_pairs(tmp_path / "set", [lined], classes=2)
+    assert names(found := read()) == ("0", "128", "255") and "128 only lines the edges" in told(found).message
+
+
+def test_lists_that_are_read_in_step_must_be_in_one_order(tmp_path, read):
+    expected, lists = write_pairs(tmp_path), {"data": tmp_path / "images.txt", "label": tmp_path / "masks.txt"}
+    for path in lists.values():
+        path.write_text("".join(f"{path.stem}/{number}.png\n" for number in range(6)))
+    np.testing.assert_array_equal(masks(read(lists)), expected)
+    lists["label"].write_text("".join(f"masks/{number}.png\n" for number in (0, 1, 3, 2, 4, 5)))
+    assert "the image images/2.png stands beside the mask masks/3.png" in refusal(read, lists)
+    assert out_of_step(["00000000_a.jpg", "00000001_b.jpg"], ["00000000_b.png", "00000001_a.png"])
 
 
 def test_255_among_greys_is_a_class_and_a_mask_of_nothing_else_is_no_second_white(tmp_path, read):
@@ -291,10 +333,17 @@ BOTH = [("dry soil", Ink(0, 0)), ("crop", Ink(3, 0xC81E0A))]
         ("class 1\nclass 2", [("class 1", None), ("class 2", None)]),
         ("background\nroad\nlane 2", [("background", None), ("road", None), ("lane 2", None)]),
         ("zone 1,0\nzone 2,255", [("zone 1", Ink(0)), ("zone 2", Ink(255))]),
+        ("__ignore__\n_background_\ncat", [("_background_", None), ("cat", None)]),
+        ('{"0": "dry soil", "255": "crop"}', VALUED),
+        ('{"dry soil": 0, "crop": 255}', VALUED),
+        ('{"dry soil": [0, 0, 0], "crop": [200, 30, 10]}', COLOURED),
+        ('{"classes": [{"title": "dry soil", "color": "#000000"}, {"title": "crop", "color": "#C81E0A"}]}', COLOURED),
+        ('[{"id": 0, "name": "dry soil", "rgb": [0, 0, 0]}, {"id": 3, "name": "crop", "rgb": [200, 30, 10]}]', BOTH),
+        ('["dry soil", "crop"]', [("dry soil", None), ("crop", None)]),
     ],
 )
 def test_a_class_file_is_read_as_people_write_it(tmp_path, text, expected):
-    (path := tmp_path / "classes.csv").write_text(text, encoding="utf-8")
+    (path := tmp_path / f"classes.{'json' if text[0] in '[{' else 'csv'}").write_text(text, encoding="utf-8")
     assert read_mask_classes(DataOptions(train=path, classes=path)) == expected
 
 

@@ -148,11 +148,12 @@ def test_an_int8_export_is_scored_by_its_mean_iou(trained, tmp_path):
 @only_one
 def test_no_mask_takes_the_place_of_another_or_of_the_users_own(trained, tmp_path):
     inputs = [trained.folder / name for name in ("val/images/1.jpg", "train/images/1.png")]
-    for _ in range(2):
-        predict(trained.model, inputs, out=tmp_path / "out")
+    for given in (inputs, inputs, inputs[1:]):
+        predict(trained.model, given, out=tmp_path / "out")
     sizes = {path.name: Image.open(path).size for path in (tmp_path / "out").iterdir()}
     assert sizes == {"1.png": (47, 61), "images_1.png": (56, 40)}
     assert "not predicted masks" in refusal(predict, trained.model, inputs[:1], out=trained.folder / "val/masks")
+    assert orchestrator.load(trained.model).predict(trained.folder / "val").inputs == trained.found.inputs
     predict(trained.model, inputs, out=tmp_path / "scores.npz")
     np.testing.assert_allclose(np.load(tmp_path / "scores.npz")["prob"][0], trained.found.scores[1], atol=1e-5)
 
@@ -186,11 +187,11 @@ def with_void(value):
 @pytest.mark.parametrize(
     ("void", "keys"), [(255, "ignore_label: 255 normalize: false"), (255, ""), (11, "ignore_label: 11")]
 )
-def test_a_caffe_fcn_trains_on_the_same_folders(tmp_path, void, keys):
+def test_a_caffe_fcn_trains_on_the_same_folders(tmp_path, void, keys, capfd):
     (tmp_path / "fcn.prototxt").write_text(FCN % keys)
     sections = {"network": {"prototxt": "fcn.prototxt"}, "transform": {"scale": 0.01}, "solver": {"max_iter": 150}}
     metrics = run_here(project(tmp_path, with_void(void), **sections)).metrics
-    assert metrics["val/miou"] > 0.8
+    assert metrics["val/miou"] > 0.8 and "spoils" not in capfd.readouterr().err
     assert [name for name in metrics if "/iou/" in name] == ["val/iou/0", "val/iou/1", "val/iou/2"]
 
 

@@ -1,15 +1,17 @@
 """Images and masks as people download them: each gets its own mask, and the rest is named."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 from orchestrator.data.dataset import Dataset
 from orchestrator.scaffold.backbone import backbone_names
-from tests.data.making import refusal
+from tests.data.making import manifest_of, refusal, write_datums
 from tests.data.masks import COLOURS, FORMS, classes_of, image_of, save, write_pairs
 from tests.scaffold.test_layouts import here, text, understood  # noqa: F401 - `here` is a fixture.
 
@@ -54,6 +56,8 @@ def assert_paired(found, counts=COUNTS):
         ("Tile {group}/images/part_{n}.jpg", "Tile {group}/masks/part_{n}.png"),
         ("case{group}/slice_{n}.tif", "case{group}/slice_{n}_mask.tif"),
         ("{n}/image.png", "{n}/mask.png"),
+        ("eye{group}_{n}_l.png", "eye{group}_{n}_l_mask.png"),
+        ("{split}/images/{n}_{split}.tif", "{split}/1st_manual/{n}_manual1.gif"),
         ("{split}/images/{n}.jpg", "{split}/masks/{n}.png"),
         ("{split}/{n}.jpg", "{split}/{n}_segmentation.png"),
         ("archive/data/images/{split}/{n}.jpg", "archive/data/annotations/{split}/{n}.png"),
@@ -84,10 +88,56 @@ def test_names_that_do_not_match_are_never_paired_by_position():
     assert "no image has a mask of its name" in refusal(understood)
 
 
+def test_a_word_for_other_masks_in_a_pairs_name_does_not_part_it():
+    write("images/{group}/{n}.png", "masks/{group}/{n}.png")
+    for side in ("images", "masks"):
+        Path("set", side, "0").rename(f"set/{side}/objects")
+    assert_paired(understood(), {"train": 14})
+
+
+def test_no_image_gets_a_mask_of_another_split():
+    write_pairs("set/train", count=8)
+    Path("set/train/images/3.png").unlink()
+    for number in (2, 3):
+        save(f"set/test/images/{number}.png", image_of(classes_of(90 + number)))
+    assert_paired(found := understood(), {"train": 7, "test": 2})
+    assert not found.plan.scan.labelled("test")
+
+
+def test_label_chooses_among_folders_of_masks():
+    write("images/{n}_eye.png", "manual/{n}_manual1.png")
+    for number in range(14):
+        save(f"set/mask/{number}_eye_mask.png", FORMS["white"](classes_of(0, 2)))
+    assert "init set --label manual" in refusal(understood)
+    assert_paired(understood("set", "manual"), {"train": 14})
+
+
+def test_a_table_of_classes_comes_before_masks_unless_those_are_asked_for(capsys):
+    rows = write("images/{n}.png", "masks/{n}.png")
+    text("labels.csv", ["file,label", *(f"{row[1]},{'ab'[at % 2]}" for at, row in enumerate(rows))])
+    assert understood().classes == ("a", "b") and "--data task=segment" in capsys.readouterr().out
+    Path("job.yaml").unlink()
+    assert_paired(understood(data_keys=["task=segment"]), {"train": 14})
+
+
+def test_masks_may_be_arrays_beside_image_files():
+    for _, _, name in write("images/{n}.png", "masks/{n}.png"):
+        np.save((path := Path("set", name)).with_suffix(".npy"), np.asarray(Image.open(path), np.int64))
+        path.unlink()
+    assert_paired(understood(), {"train": 14})
+
+
+def test_a_class_file_that_does_not_suit_is_named(capsys):
+    write_pairs("set")
+    text("classes.txt", ["1 soil", "2 crop", "3 weed"])
+    assert understood().classes == ("0", "1", "2") and "classes.txt does not name the" in capsys.readouterr().out
+
+
 def test_two_masks_of_one_image_are_refused_unless_one_is_of_instances():
     write("JPEGImages/{n}.jpg", "SegmentationClass/{n}.png")
     write("JPEGImages/{n}.jpg", "masks/{n}.png")
-    assert "it is not clear which two of" in refusal(understood)
+    assert "each of SegmentationClass, masks could hold the masks" in refusal(understood)
+    assert "it is not clear which two of" in refusal(manifest_of, Path("set").absolute(), task="segment")
     Path("set/masks").rename("set/SegmentationObject")
     text("ImageSets/Segmentation/train.txt", map(str, range(11)))
     text("ImageSets/Segmentation/val.txt", ["11", "12", "13"])
@@ -122,6 +172,14 @@ def test_a_table_has_a_column_of_each(titles, order):
     assert_paired(understood())
 
 
+def test_a_column_of_ids_is_not_taken_for_the_images():
+    rows = write("a/{n}.jpg", "b/{n}.png")
+    text(
+        "pairs.csv", ["image_id,split,sat_path,mask_path", *(",".join([str(at), *row]) for at, row in enumerate(rows))]
+    )
+    assert_paired(understood())
+
+
 def test_a_table_may_hold_the_files_themselves():
     rows = write("a/{n}.jpg", "b/{n}.png")
     cells = [[{"bytes": Path("set", row[at]).read_bytes(), "path": None} for row in rows] for at in (1, 2)]
@@ -139,6 +197,15 @@ def test_arrays_of_few_values_are_masks_and_others_are_not():
     np.save("set/X_train.npy", images)
     np.save("set/y_train.npy", classes[..., None])
     assert_paired(understood(), {"train": 8})
+    Path("job.yaml").unlink()
+    shutil.rmtree("set")
+    Path("set").mkdir()
+    write_datums(Path("set/train_images_lmdb"), list(images.transpose(0, 3, 1, 2)[:, ::-1]))
+    write_datums(Path("set/train_labels_lmdb"), list(classes[:, None]))
+    assert_paired(understood(), {"train": 8})
+    Path("job.yaml").unlink()
+    np.savez("bands.npz", x=images.repeat(3, axis=3), y=classes)
+    assert understood("bands.npz").shape == (9, *classes.shape[1:])
     Path("job.yaml").unlink()
     np.savez("depths.npz", x=images, y=classes / 3)
     assert "data.task: regress" in refusal(understood, "depths.npz")

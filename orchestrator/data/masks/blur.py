@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from orchestrator.data.masks.class_file import NamedInk
-from orchestrator.data.masks.meanings import BLACK
+from orchestrator.data.masks.meanings import BLACK, NEARLY
 from orchestrator.data.masks.survey import Survey
 from orchestrator.data.options import SplitName
 from orchestrator.formats.masks import Ink, ink_of
@@ -16,8 +16,8 @@ SplitRows = Mapping[SplitName, np.ndarray]
 _THIN, _BETWEEN = 0.1, 0.6
 """An ink with a smaller share of inner pixels is thin. It is a blend if such a share lies between others."""
 MOST_THIN = 32
-_APART, _NEARLY = 32, 16
-"""In levels of 255: the least between two classes that can be snapped to; the most from black or white."""
+_APART = 32
+"""In levels of 255: the least between two classes that can be snapped to."""
 _WHITE = Ink(255)
 _SMEARED, _PLAINLY_SMEARED, _FEWEST_AT_EDGES = 0.1, 1 / 3, 100
 """Shares of the pixels at edges. In crisp masks of aerial photos the median is 0.02, and the most 0.24."""
@@ -48,8 +48,14 @@ def blurred_masks(surveys: Surveys, listed: Sequence[NamedInk]) -> SplitRows:
     return {name: rows_of(survey) for name, survey in surveys.items()}
 
 
+def outlines(surveys: Surveys) -> list[Ink]:
+    """The inks that are found only along the edges between others."""
+    codes, pixels, inner, between = _totals(surveys)
+    return list(map(ink_of, codes[(inner < _THIN * pixels) & (between >= _BETWEEN * pixels)].tolist()))
+
+
 def smeared(surveys: Surveys) -> SplitRows:
-    """The masks whose blends are themselves classes, as where indices were resized: 1 then lines the edge of 0 and 2."""
+    """The masks whose blends are classes too, as where indices were resized: 1 then lines the edge of 0 and 2."""
     codes, pixels, inner, _ = _totals(surveys)
     areas, shares = codes[inner > pixels / 2], {}
     for name, survey in surveys.items():
@@ -76,7 +82,7 @@ def two_classes(surveys: Surveys) -> list[Ink]:
     for survey in surveys.values():
         for _, code, _, inner, _ in survey.tallies.tolist():
             rgb = (ink := ink_of(code)).rgb
-            filled[BLACK if max(rgb) <= _NEARLY else _WHITE if min(rgb) >= 255 - _NEARLY else ink.plain] += inner
+            filled[BLACK if max(rgb) <= NEARLY else _WHITE if min(rgb) >= 255 - NEARLY else ink.plain] += inner
     first, *others = (ink for ink, _ in filled.most_common())
     # Thin lines fill nothing, and may never reach their own ink.
     return [

@@ -1,6 +1,8 @@
 """`data.classes` for masks: names, each maybe beside its value, its colour or both."""
 
+import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,9 @@ _BESIDE_A_NUMBER = re.compile(r"(?<=\d)\s*[:=]+|[:=]+\s*(?=[-(\[#]?\d|#|$)")
 _NUMBERS = re.compile(r"[\s()\[\]]*(?:(?:rgba?\()?-?\d+(?:\.0*)?(?:[\s,;()\[\]]+|$))+", re.IGNORECASE)
 _AT_THE_ENDS = re.compile(r"((?:-?\d+[.)]?\s+(?:- )?)*)(.*?)((?:\s+[(\[]?-?\d+[)\]]?)*)")
 _CHANNELS = {"r": 0, "red": 0, "g": 1, "green": 1, "b": 2, "blue": 2}
+_JSON_KEYS = (("name", "title", "label", "class"), ("value", "index", "id"), ("color", "colour", "rgb"))
+_LABELME = "__ignore__"
+"""It stands first in labelme's lists, for -1."""
 _VALUE_TITLES = re.compile("value|pixel|gr[ae]y|intensity")
 
 
@@ -42,6 +47,9 @@ def read_mask_classes(options: DataOptions) -> list[NamedInk]:
     if source is None:
         return []
     texts = read_text(source, options.encoding).split("\n") if isinstance(source, Path) else source
+    if isinstance(source, Path) and source.suffix.lower() == ".json":
+        texts = _json_lines(source, "\n".join(texts))
+        options = options.model_copy(update={"classes": tuple(text.strip('"') for text in texts)})
     lines = {
         number: line
         for number, text in enumerate(map(clean, texts), 1)
@@ -53,7 +61,7 @@ def read_mask_classes(options: DataOptions) -> list[NamedInk]:
     are_few = not inked or (len(inked) < 2 < len(lines)) or 2 * len(inked) < len(lines) - 1
     if are_few or (len(names) == 1 < len(inked) and "" not in names):
         listed = read_classes(options)  # Such as `class 1` and `class 2`.
-        return [NamedInk(name) for name in listed.names] if listed else []
+        return [NamedInk(name) for name in listed.names if name != _LABELME] if listed else []
     widest = max(len(line.numbers) for line in inked.values())
     first = min(number for number, line in inked.items() if len(line.numbers) == widest)
     titles = next((lines[number].words for number in reversed(lines) if number < first), [])
@@ -68,6 +76,25 @@ def read_mask_classes(options: DataOptions) -> list[NamedInk]:
             raise InputError(Problem(wrong, fix, place, key=("data", "classes")))
         found[ink] = NamedInk(line.words[0] if line.words else str(ink), ink)
     return list(found.values())
+
+
+def _json_lines(path: Path, text: str) -> list[str]:
+    """Of names, names by value, values or colours by name, or records; alone or under one key."""
+
+    def cells(entry: object) -> Sequence[object]:
+        if not isinstance(entry, dict):
+            return entry if isinstance(entry, tuple) else [entry]
+        return [next((entry[key] for key in keys if key in entry), None) for keys in _JSON_KEYS]
+
+    try:
+        content = json.loads(text)
+        if isinstance(content, dict):
+            content = content.get("id2label") or content.get("classes") or content.get("labels") or content
+        rows = map(cells, content.items() if isinstance(content, dict) else content)
+        return [",".join(json.dumps(cell, ensure_ascii=False) for cell in row if cell is not None) for row in rows]
+    except (ValueError, TypeError, RecursionError):
+        fix = 'write the classes as {"0": "background", "1": "road"}'
+        raise InputError(Problem("this is not a list or a mapping in JSON", fix, Place(path))) from None
 
 
 def _parted(text: str) -> _Line:

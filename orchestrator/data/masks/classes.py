@@ -1,5 +1,6 @@
 """From the inks of all crisp masks, and any list of classes, to the classes, their legend, and the rule in words."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,11 @@ NOTHING = "none"
 _FEW, _FEW_IN_ALL = 0.02, 0.05
 """Shares of all pixels, in one ink that the classes lack and in all such."""
 _SMALL_INDEX = 40
+_VOID = re.compile(
+    r"void|ignor|\bun(?:label|known|annot|certain|defined|class)|border|boundar|ambig|care\b|no.?data|^\d+$",
+    re.IGNORECASE,
+)
+"""Under any other name, a 255 that is listed is meant to be learned."""
 _CLASSES_KEY, _IGNORE_KEY = ("data", "classes"), ("data", "ignore_label")
 
 
@@ -52,8 +58,8 @@ def mask_classes(
     """With a `trained` model's legend, `listed` are its classes."""
     asked = [] if trained else [word for word in options.ignore_label if word.casefold() != NOTHING]
     is_default = not options.ignore_label and not trained
-    ways = [grouped(each, pixels) for each in readings(held, may_join_whites="255" not in asked)]
-    groups = min(ways, key=len)
+    ways = [grouped(each, pixels) for each in readings(held, pixels, "255" not in asked and len(listed) < 3)]
+    groups, meant = min(ways, key=len), {ink for name, ink in listed if not _VOID.search(name)}
     if listed and listed[0].ink is None:
         listed = _with_values(listed, groups, is_default)
     elif not listed and not options.renumber and all(meaning.form == "values" for meaning in groups):
@@ -65,7 +71,8 @@ def mask_classes(
         _refuse_two_forms(groups)
         classes, rest = [_Class(str(meaning), meaning, inks) for meaning, inks in groups.items()], []
 
-    voids = _voids([each.ink for each in (*classes, *rest)]) if is_default or trained else set()
+    usual_voids = _voids([each.ink for each in (*classes, *rest)]) - (meant & set(WHITES))
+    voids = set(usual_voids) if is_default or trained else set()
     if not options.ignore_label or asked:  # What a list of classes lacks, and nets usually ignore.
         voids |= {each.ink for each in rest if each.ink in WHITES[1:] or (each.ink.value or 0) < 0}
     was_ignored = {ink for ink, index in trained.inks if index == IGNORED} if trained else set()
@@ -96,6 +103,8 @@ def mask_classes(
     written = tuple(_written(each, form) for each in classes)
     legend = Legend(inks=tuple(sorted(inks, key=lambda pair: in_order(pair[0]))), written=written, form=form)
     rule = _rule(classes, ignored, is_default)
+    if asked and (kept_voids := [each.ink for each in classes if each.ink in usual_voids]):
+        rule += f" That key replaces the default, so {listing(kept_voids)} is a class: add it there to ignore it too."
     rule += " The classes lack 0, so that is `background`." * bool(adds_background)
     rule += f" No mask holds {listing(idle)} of `data.ignore_label`." * bool(idle)
     repeats = Counter(each.name for each in classes)

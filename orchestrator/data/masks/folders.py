@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.data.columns import FileColumn
-from orchestrator.data.masks.pairing import Pairing, images_and_masks, paired
+from orchestrator.data.masks.pairing import Pairing, are_flat, images_and_masks, paired
 from orchestrator.data.names import PackedNames
 from orchestrator.data.samples import MAX_FILES, Samples
 from orchestrator.errors import Finding, InputError, Place, Problem, counted, listing, printable
@@ -36,6 +36,18 @@ def in_two_folders(images: FileColumn, masks: FileColumn) -> Samples:
     return _samples(images.root, masks.root, paired(names, others))
 
 
+def without_masks(samples: Samples) -> Samples:
+    """Of a folder to predict."""
+    if not samples.origin.is_dir() or not isinstance(column := samples.columns["data"], FileColumn):
+        return samples
+    images, masks = images_and_masks(column.root, column.names.at_rows(range(len(column)), "surrogateescape"))
+    if 2 * len(paired(images, masks).pairs) <= min(len(images), len(masks)) or not are_flat(column.root, masks):
+        return samples
+    message = f"Left out of {printable(samples.origin.name)}, as masks: {counted(len(masks), 'file')}."
+    findings, names = [Finding("ignored", len(masks), message)], PackedNames.of(images)
+    return Samples(samples.origin, names, {"data": FileColumn(column.root, names)}, findings=findings)
+
+
 def _lies_in(inner: Path, root: Path, name: str) -> bool:
     return inner.is_relative_to(root) and name.startswith(f"{inner.relative_to(root).as_posix()}/")
 
@@ -43,7 +55,7 @@ def _lies_in(inner: Path, root: Path, name: str) -> bool:
 def _samples(root: Path, mask_root: Path, pairing: Pairing) -> Samples:
     if pairing.doubt:
         message = printable(f"it is not clear which two of {listing(pairing.doubt)} are an image and its mask")
-        raise InputError(Problem(message, f"remove the others; or {TWO_FOLDERS}", Place(root)))
+        raise InputError(Problem(message, f"{TWO_FOLDERS}; or move the others away", Place(root)))
     if not pairing.pairs:
         examples = (listing(names, 2) or "none" for names in (pairing.lone_images, pairing.lone_masks))
         message = printable("no image has a mask of its name: the images are {}, and the masks {}".format(*examples))
@@ -57,8 +69,12 @@ def _samples(root: Path, mask_root: Path, pairing: Pairing) -> Samples:
 
 
 def _unpaired(root: Path, pairing: Pairing) -> list[Finding]:
-    lone = {"image": (pairing.lone_images, "a mask"), "mask": (pairing.lone_masks, "an image")}
-    parts = [f"{counted(len(names), noun)} without {other}" for noun, (names, other) in lone.items() if names]
-    files = tuple(printable(name) for names, _ in lone.values() for name in names[: MAX_FILES // 2])
+    lone = [
+        (pairing.lone_images, "image", "without a mask"),
+        (pairing.lone_masks, "mask", "without an image"),
+        (pairing.spare_masks, "further mask", "of images that have one"),
+    ]
+    parts = [f"{counted(len(names), noun)} {why}" for names, noun, why in lone if names]
+    files = tuple(printable(name) for names, *_ in lone for name in names[: MAX_FILES // len(parts or lone)])
     message = f"Left out of {printable(root.name)}: {' and '.join(parts)}."
-    return [Finding(UNPAIRED, len(pairing.lone_images) + len(pairing.lone_masks), message, files)] if parts else []
+    return [Finding(UNPAIRED, sum(len(names) for names, *_ in lone), message, files)] if parts else []

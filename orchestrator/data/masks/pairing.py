@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.data.tables.titles import words_in
+from orchestrator.data.tables.titles import SPLIT_WORDS, words_in
 from orchestrator.errors import InputError
 from orchestrator.formats.masks import read_mask
 
@@ -19,6 +19,9 @@ _MASK = r"masks?|labels?|annot(?:ations?)?|anno?s?|segmentations?|segs?|gts?|(?:
 _MASK_WORD = re.compile(rf"(train|val|test)?(?:{_MASK}|outlines?|manual|segmaps?|labelmaps?)")
 _AFFIX = re.compile(rf"[ _.-]?(?:{_MASK})$|[ _.-](?:[lm]|im(?:age|g))$|^(?:{_MASK}|im(?:age|g))[ _.-]?")
 _NOT_CLASSES = re.compile(r"instances?|inst|objects?|colou?r(?:ed|s)?|vis|viz|visuali[sz]ations?|overlays?|previews?")
+_NOT_PHOTOS = re.compile(r"depths?|disparity|overlays?|previews?")
+_POSITION = re.compile(r"^\d{8}_(?=.*\.)")
+"""Caffe's converter puts it before a file's name."""
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
 _TRIED, _FEW_VALUES = 5, 32
 Key = Callable[[str], object]
@@ -29,7 +32,9 @@ class Pairing(NamedTuple):
     """An image and its mask, in the images' order."""
     lone_images: list[str]
     lone_masks: list[str]
-    doubt: tuple[str, ...] = ()
+    spare_masks: list[str]
+    """Further ones, of images that have a mask."""
+    doubt: tuple[str, ...]
     """Three or more files, of which any two could be a pair."""
 
 
@@ -38,11 +43,22 @@ def mask_words(text: str) -> int:
 
 
 def images_and_masks(root: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Of the files in one folder: by their folders' names, else by their own, else by which kind has few values."""
+    """Of the files in one folder. Only a mask may be an array."""
+    images, masks = _two_sides(root, names)
+    return [name for name in images if not is_array(name)], masks
+
+
+def is_array(name: str) -> bool:
+    return name.lower().endswith(".npy")
+
+
+def _two_sides(root: Path, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """By their folders' names, else by their own, else by which kind has few values."""
     in_folder = functools.cache(mask_words)
     for count in (
         lambda name: in_folder(_folder(name)),
-        lambda name: mask_words(_stem(name)) + _stem(name).endswith(("_l", "_m")),
+        lambda name: mask_words(_stem(name)),
+        lambda name: _stem(name).endswith(("_l", "_m")),
     ):
         counts = list(map(count, names))
         if len(set(counts)) > 1:
@@ -75,27 +91,51 @@ def is_flat(content: bytes | np.ndarray) -> bool:
 
 
 def paired(images: Sequence[str], masks: Sequence[str]) -> Pairing:
-    """Both are paths with `/`. Of the ways to compare stems, it takes the strictest that gives the most pairs."""
-    plain = [name for name in masks if not any(map(_NOT_CLASSES.fullmatch, words_in(name)))]
-    plain = plain if len(masks) / 4 <= len(plain) <= 2 * len(masks) / 3 else list(masks)
-    folder_of, best = _folder_keys(images, plain), Pairing([], list(images), list(masks))
-    for of_image, of_mask in ((_stem, _stem), (_bare, _bare), (_without_common(images), _without_common(plain))):
+    """Both are paths with `/`. Masks of instances, previews and depths give way where they are in excess."""
+    plain_images, plain_masks = (
+        [name for name in names if not any(map(pattern.fullmatch, words_in(name)))]
+        for names, pattern in ((images, _NOT_PHOTOS), (masks, _NOT_CLASSES))
+    )
+    pairs, doubt = _matches(images, masks)
+    if len(plain_images) + len(plain_masks) < len(images) + len(masks):
+        plain = _matches(plain_images or images, plain_masks or masks)
+        pairs, doubt = plain if len(plain[0]) >= len(pairs) * (0.5 if doubt else 1) else (pairs, doubt)
+    used, folders, stems = {*pairs.values()}, {*map(_folder, pairs.values())}, {*map(_stem, pairs)}
+    rivals, _ = _matches([*pairs], [name for name in plain_masks if _folder(name) not in folders])
+    if not doubt and 2 * len(rivals) > len(pairs):
+        doubt = next((image, pairs[image], rival) for image, rival in rivals.items())
+    further = {*masks} - {*(plain_masks or masks)} | {name for name in masks if not stems.isdisjoint(_starts(name))}
+    lone_masks, spare = (
+        [name for name in masks if name not in used and (name in further) == is_so] for is_so in (0, 1)
+    )
+    return Pairing([*pairs.items()], [name for name in images if name not in pairs], lone_masks, spare, doubt)
+
+
+def _matches(images: Sequence[str], masks: Sequence[str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Of the ways to compare stems, the strictest that gives the most pairs; and any doubt."""
+    folder_of, pairs, doubt = _folder_keys(images, masks), dict[str, str](), list[str]()
+    ways: tuple[Callable[[Sequence[str]], Key], ...] = (lambda _: _stem, lambda _: _bare, _without_common, _by_folder)
+    for way in ways:
+        if len(pairs) == min(len(images), len(masks)):
+            break
         found: dict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for side, (names, key) in enumerate(((images, of_image), (plain, of_mask))):
+        for side, names in enumerate((images, masks)):
+            key = way(names)
             for name in names:
                 found[folder_of(name), key(name)][side].append(name)
         matches = [(own, theirs) for own, theirs in found.values() if own and theirs]
-        if len(matches) > len(best.pairs):
+        if len(matches) > len(pairs):
             pairs = {own[0]: theirs[0] for own, theirs in matches}
-            doubt, used = (
-                next((own + theirs for own, theirs in matches if len(own + theirs) > 2), []),
-                {*pairs.values()},
-            )
-            lone_masks = [name for name in masks if name not in used]
-            best = Pairing([*pairs.items()], [name for name in images if name not in pairs], lone_masks, tuple(doubt))
-        if len(best.pairs) == min(len(images), len(plain)):
-            break
-    return best
+            doubt = next((own + theirs for own, theirs in matches if len(own + theirs) > 2), [])
+    return pairs, tuple(doubt)
+
+
+def out_of_step(images: Sequence[str], masks: Sequence[str]) -> tuple[str, str] | None:
+    """Of two sources that are read in step: an image and the mask in its place, if their names say that another is."""
+    own, theirs = ([_POSITION.sub("", name) for name in names] for names in (images, masks))
+    pairs, doubt = ({}, ()) if own == theirs else _matches(own, theirs)
+    rows = () if doubt or 2 * len(pairs) < len(own) else range(len(own))
+    return next(((images[at], masks[at]) for at in rows if pairs.get(own[at], theirs[at]) != theirs[at]), None)
 
 
 def _folder(name: str) -> str:
@@ -109,6 +149,20 @@ def _stem(name: str) -> str:
 
 def _bare(name: str) -> str:
     return _AFFIX.sub("", _stem(name))
+
+
+def _starts(name: str) -> list[str]:
+    stem = _stem(name)
+    return [stem[: found.start()] for found in re.finditer("[ _.-]|$", stem)]
+
+
+def _by_folder(names: Sequence[str]) -> Key:
+    """As `_without_common`, where each folder has its own suffix: `21_training` and `01_test`."""
+    folders = defaultdict(list)
+    for name in names:
+        folders[_folder(name)].append(name)
+    keys = {folder: _without_common(own) for folder, own in folders.items()}
+    return lambda name: keys[_folder(name)](name)
 
 
 def _without_common(names: Sequence[str]) -> Key:
@@ -130,11 +184,17 @@ def _plain_words(folder: str) -> list[str]:
     return list(filter(None, words))
 
 
+def _split_in(folder: str) -> str | None:
+    return next((split for word in _plain_words(folder) for split, own in SPLIT_WORDS.items() if word in own), None)
+
+
 def _folder_keys(images: Sequence[str], masks: Sequence[str]) -> Key:
     """A file's folders, without the words that only say which side it is on: `tile 1/images` is `tile 1/masks`."""
     sides = [Counter(map(_folder, names)) for names in (images, masks)]
-    if min(map(len, sides)) <= 1:
-        return lambda name: ()
+    if min(map(len, sides)) <= 1:  # One folder may serve several, but never those of another split.
+        only = _split_in("".join(sides[len(sides[0]) > 1]))
+        splits = {folder: only and (_split_in(folder) or only) for side in sides for folder in side}
+        return lambda name: splits[_folder(name)]
     words, telling = {folder: _plain_words(folder) for side in sides for folder in side}, set[str]()
     counts = [Counter(word for folder in side for word in set(words[folder])) for side in sides]
     for side, own, other in zip(sides, counts, counts[::-1], strict=True):

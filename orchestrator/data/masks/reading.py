@@ -16,6 +16,7 @@ from orchestrator.data.masks.blur import (
     are_apart,
     blurred_masks,
     can_snap,
+    outlines,
     smeared,
     two_classes,
 )
@@ -75,8 +76,11 @@ def read_masks(
         snapped[name] = np.zeros(len(splits[name]), np.int64)
         snapped[name][rows] = counts.clip(0)
     legend = legend.model_copy(update={"snaps": snaps})
+    rule, index_of = classes.rule, dict(legend.inks)
+    if lines := [ink for ink in outlines(surveys) if not listed and index_of.get(ink, IGNORED) != IGNORED]:
+        rule += f" {listing(lines)} only lines the edges, and is a class. If it is blur, name it in that key."
     findings = [
-        Finding(MASK_VALUES, len(classes.names), classes.rule),
+        Finding(MASK_VALUES, len(classes.names), rule),
         *_snapped_finding(splits, snapped, legend),
         *(_smeared_finding(splits, doubtful) if listed else ()),
         *_stray_finding(splits, surveys, blurred, classes),

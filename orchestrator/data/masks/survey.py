@@ -114,6 +114,8 @@ def _look(image: Item, mask: Item) -> tuple[np.ndarray, tuple] | str:
         return f"{its_mask(mask)}: {error.problems[0].message}"
     if (own := pixels.places.shape) != size:
         turned = ", as if it was drawn before the image's EXIF rotation" * (own[::-1] == size)
+        if not isinstance(content, bytes) and content.shape[:2] == own:
+            turned = "; if the channels come last, set `data.layout: nhwc`"
         return f"{its_mask(mask)} is {shown(own)}, and the image {shown(size)}{turned}"
     return _tallies(pixels), (*size, len(pixels.codes), pixels.lossy)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.masks.folders import in_one_folder
+from orchestrator.data.masks.pairing import is_array
 from orchestrator.data.names import PackedNames, natural
 from orchestrator.data.readers.reader import READERS, Reader, Request
 from orchestrator.data.samples import MAX_FILES, Samples, WrittenLabels
@@ -92,8 +93,9 @@ class ClassFolders(Reader):
     def read(self, path: Path, request: Request) -> Samples:
         images: list[str] = []
         others: list[str] = []
+        has_masks = request.wants_masks or (request.task.per_pixel and request.field == "label")
         for name, is_image in walk(path):
-            (images if is_image else others).append(name)
+            (images if is_image or (has_masks and is_array(name)) else others).append(name)
         _refuse_workspace(path, images, request.hashes.workspace)
         if not images:
             fix = f"it holds {listing(map(printable, others))}: if one of those is the data, name it" if others else ""

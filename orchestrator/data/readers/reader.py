@@ -12,6 +12,7 @@ from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.labelling import Access, LabelEncoder
 from orchestrator.data.masks.folders import in_two_folders
+from orchestrator.data.masks.pairing import out_of_step
 from orchestrator.data.memory import InMemory
 from orchestrator.data.options import DataOptions, Location, SplitName
 from orchestrator.data.samples import Samples, WrittenLabels
@@ -120,6 +121,9 @@ def read_samples(location: Location, request: Request) -> Samples:
         if len(part) != len(first):
             message = f"this store has {len(part):,} samples, and {first.origin} has {len(first):,}"
             problems.add(Problem(message, "stores that are read in step need the same samples", Place(part.origin)))
+        elif request.task.per_pixel and name == "label" and (slip := out_of_step([*first.names], [*part.names])):
+            message = "the image {} stands beside the mask {}, and its own mask is elsewhere".format(*slip)
+            problems.add(Problem(message, "write the images and the masks in one order", Place(part.origin)))
         columns[name] = part.columns["data"]
     problems.raise_any()
     return replace(first, columns=columns, labels=None if "label" in parts else first.labels)

@@ -2,7 +2,6 @@
 
 import math
 
-from orchestrator.data.readers.arrays import looks_channels_last
 from orchestrator.data.readers.reader import recognise
 from orchestrator.errors import InputError, Place, Problem, listing
 from orchestrator.formats.array_files import npz_names, open_npz
@@ -50,5 +49,7 @@ def arrays(draft: Draft) -> None:
         raise InputError(Problem(message, fix, Place(path)))
     if renamed := {field: name for field, name in keys.items() if name != field}:
         draft.keys.setdefault("keys", renamed)
-    if keys["data"] in names and looks_channels_last(open_array(path, keys["data"]).shape):
-        draft.keys.setdefault("layout", "nhwc")
+    if keys["data"] in names:
+        draft.settle_layout(*(open_array(path, keys[field]).shape for field in _ARRAY_NAMES if keys[field] in names))
+    if left := [name for name in names if name not in keys.values()]:
+        draft.notes.append(f"Left out of {path.name}: {listing(left)}.")

@@ -5,7 +5,8 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.data.masks.pairing import Pairing, are_flat, images_and_masks, paired
+from orchestrator.data.columns import FileColumn
+from orchestrator.data.masks.pairing import Pairing, are_flat, images_and_masks, is_array, paired
 from orchestrator.data.options import Location, SplitName
 from orchestrator.data.readers.folders import walk
 from orchestrator.data.readers.reader import read_samples
@@ -24,12 +25,13 @@ _FEWEST = 5
 
 @layout(15)
 def masks(draft: Draft) -> None:
-    if draft.train or draft.labels or not draft.may_be_masks:
+    if draft.train or len(draft.labels) > 1 or not draft.may_be_masks:
         return
     folder, names, others = draft.folder, list[str](), list[str]()
     for name, is_sample in walk(folder):
-        (names if is_sample else others).append(name)
+        (names if is_sample or is_array(name) else others).append(name)
     images, masks = images_and_masks(folder, names)
+    masks = [name for name in masks if all(f"/{chosen.strip('/')}/" in f"/{name}" for chosen in draft.labels)]
     # Photos of faces may be in folders named mask and no_mask.
     if not masks or not (draft.task or are_flat(folder, masks)):
         return
@@ -38,11 +40,37 @@ def masks(draft: Draft) -> None:
         return
     if any(lists_masks(draft, path) for path in sources_in(folder)):
         return
+    asked = draft.task or draft.labels
+    if not asked and (table := next((path for path in sources_in(folder) if _gives_classes(draft, path)), None)):
+        draft.notes.append(
+            f"{table.name} has the labels. To learn the masks in their place, add `--data task=segment`."
+        )
+        return
+    if len(rivals := _rival_folders(sorted(set(pairing.doubt).intersection(masks)))) > 1:
+        raise draft.several(f"each of {listing(rivals)} could hold the masks", [["--label", name] for name in rivals])
+    draft.labels = ()
     if pairing.pairs and not pairing.doubt:
         _take(draft, pairing, others)
     else:
         draft.take("train", folder)  # The reader says what is wrong.
     draft.settle_on_masks()
+
+
+def _gives_classes(draft: Draft, source: Path) -> bool:
+    """Whether it lists images, each with one of a few labels."""
+    with suppress(InputError):
+        samples = read_samples(source, draft.request())
+        samples.close()
+        column = samples.columns["data"]
+        are_files = isinstance(column, FileColumn) and Path(column.path(0)).is_file()
+        return bool(are_files and samples.labels and 1 < len(samples.labels.values) <= len(samples) / 2)
+    return False
+
+
+def _rival_folders(masks: list[str]) -> list[str]:
+    """The outermost in which their paths differ."""
+    levels = zip(*(name.split("/")[:-1] for name in masks), strict=False)
+    return next((list(dict.fromkeys(level)) for level in levels if len(set(level)) > 1), [])
 
 
 def _take(draft: Draft, pairing: Pairing, others: list[str]) -> None:
@@ -61,7 +89,7 @@ def _take(draft: Draft, pairing: Pairing, others: list[str]) -> None:
         titles = ["image", "mask", "split"][: 2 + has_splits]
         draft.make_table(titles, (row[: len(titles)] for row in rows), folder, "the folders of images and masks")
         draft.columns |= {"path": "image", "label": "mask"} | ({"split": "split"} if has_splits else {})
-        if lone := [*pairing.lone_images, *pairing.lone_masks]:
+        if lone := [*pairing.lone_images, *pairing.lone_masks, *pairing.spare_masks]:
             draft.notes.append(f"Left out, as without a partner: {counted(len(lone), 'file')}: {listing(lone)}.")
 
 
