@@ -188,7 +188,8 @@ def with_void(value):
     ("void", "keys"), [(255, "ignore_label: 255 normalize: false"), (255, ""), (11, "ignore_label: 11")]
 )
 def test_a_caffe_fcn_trains_on_the_same_folders(tmp_path, void, keys, capfd):
-    (tmp_path / "fcn.prototxt").write_text(FCN % keys)
+    net = FCN if keys else re.sub('"Data"(.*)data_param.*', r'"Python"\1python_param { module: "voc_layers" } }', FCN)
+    (tmp_path / "fcn.prototxt").write_text(net % keys)
     sections = {"network": {"prototxt": "fcn.prototxt"}, "transform": {"scale": 0.01}, "solver": {"max_iter": 150}}
     metrics = run_here(project(tmp_path, with_void(void), **sections)).metrics
     assert metrics["val/miou"] > 0.8 and "spoils" not in capfd.readouterr().err

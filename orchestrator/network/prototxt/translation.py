@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,13 +53,19 @@ class _Entry(NamedTuple):
 
 
 def read_prototxt(path: Path) -> CaffeNet:
-    net, problems, selections = read_net(path), Problems(), []
+    """For a pipeline, whose data takes the place of the net's, even of a Python layer that only reads it."""
+    net, problems, selections, notes = read_net(path), Problems(), [], []
+    for block in net.children("layer"):
+        if (layer := block.message).type == "Python" and not layer.bottom and len(layer.top) == 2:
+            layer.type = "Input"
+            notes.append(f"{block.place('type')}: `data` replaces this Python layer, and any mean or resizing in it.")
     for phase in PHASES:
         with problems.gather():
             selections.append(select(net, phase))
     problems.raise_any()
     train, test = selections
-    return translate(train, test)
+    translated = translate(train, test)
+    return replace(translated, notes=[*notes, *translated.notes])
 
 
 def translate(train: Selection, test: Selection, keep_in_place: bool = True) -> CaffeNet:
