@@ -322,6 +322,7 @@ BOTH = [("dry soil", Ink(0, 0)), ("crop", Ink(3, 0xC81E0A))]
         ("#000000 dry soil\n#C81E0A crop", COLOURED),
         ("name,r,g,b,alpha\ndry soil,0,0,0,255\ncrop,200,30,10,255", COLOURED),
         ("class,value\ndry soil,0\ncrop,255.0", VALUED),
+        ("dry soil,0.0e+00\ncrop,2.55E+02\nTotal,255", VALUED),
         ("0: dry soil\n255: crop", VALUED),
         ("0 - dry soil\n255 - crop", VALUED),
         ("dry soil 0\ncrop 255", VALUED),
@@ -348,7 +349,12 @@ def test_a_class_file_is_read_as_people_write_it(tmp_path, text, expected):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"), [("a,0\nb,1\nc,1", ":3: 1 is listed twice"), ("a,0,0,0\nb,9,9\nc,1,2,3", ":2: this line lacks")]
+    ("text", "said"),
+    [
+        ("a,0\nb,1\nc,1", ":3: 1 is listed twice"),
+        ("a,0,0,0\nb,9,9\nc,1,2,3", ":2: this line lacks"),
+        ("a,,0,0\nb,9,9,9\nc,1,2,3", ":1: this line lacks"),
+    ],
 )
 def test_a_wrong_line_of_a_class_file_is_named(tmp_path, text, said):
     (path := tmp_path / "classes.csv").write_text(text, encoding="utf-8")

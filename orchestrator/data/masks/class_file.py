@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.data.cells import clean, whole_in
+from orchestrator.data.cells import clean
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.options import DataOptions
 from orchestrator.data.readers.paths import QUOTES
@@ -17,7 +18,8 @@ from orchestrator.formats.text import read_text
 _HEX = re.compile(r"(?:#|0x)([0-9a-f]{6})(?:[0-9a-f]{2})?(?![0-9a-z])", re.IGNORECASE)
 _CELLS = re.compile(r'"([^"]*)"|([^,;|\t"，；]+)')
 _BESIDE_A_NUMBER = re.compile(r"(?<=\d)\s*[:=]+|[:=]+\s*(?=[-(\[#]?\d|#|$)")
-_NUMBERS = re.compile(r"[\s()\[\]]*(?:(?:rgba?\()?-?\d+(?:\.0*)?(?:[\s,;()\[\]]+|$))+", re.IGNORECASE)
+_WHOLE = r"-?\d+(?:(?:\.\d+)?[eE]\+\d\d?|\.0*)?"
+_NUMBERS = re.compile(rf"[\s()\[\]]*(?:(?:rgba?\()?{_WHOLE}(?:[\s,;()\[\]]+|$))+", re.IGNORECASE)
 _AT_THE_ENDS = re.compile(r"((?:-?\d+[.)]?\s+(?:- )?)*)(.*?)((?:\s+[(\[]?-?\d+[)\]]?)*)")
 _CHANNELS = {"r": 0, "red": 0, "g": 1, "green": 1, "b": 2, "blue": 2}
 _JSON_KEYS = (("name", "title", "label", "class"), ("value", "index", "id"), ("color", "colour", "rgb"))
@@ -55,6 +57,7 @@ def read_mask_classes(options: DataOptions) -> list[NamedInk]:
         for number, text in enumerate(map(clean, texts), 1)
         if not (text.startswith(("#", "//")) and not _HEX.match(text))
         and ((line := _parted(text)).words or line.numbers or line.colour is not None)
+        and [word.casefold() for word in line.words] != ["total"]
     }
     inked = {number: line for number, line in lines.items() if line.numbers or line.colour is not None}
     names = {" ".join(line.words) for line in inked.values()}
@@ -63,7 +66,9 @@ def read_mask_classes(options: DataOptions) -> list[NamedInk]:
         listed = read_classes(options)  # Such as `class 1` and `class 2`.
         return [NamedInk(name) for name in listed.names if name != _LABELME] if listed else []
     widest = max(len(line.numbers) for line in inked.values())
-    first = min(number for number, line in inked.items() if len(line.numbers) == widest)
+    first = min(
+        number for number, line in inked.items() if len(line.numbers) >= (widest - (widest > 2))
+    )  # Not a title.
     titles = next((lines[number].words for number in reversed(lines) if number < first), [])
     titles = [word.casefold() for title in titles for word in (title.split() if len(titles) == 1 else [title])]
     found: dict[Ink, NamedInk] = {}
@@ -109,7 +114,7 @@ def _parted(text: str) -> _Line:
         parts = None if is_delimited or colour is not None else _AT_THE_ENDS.fullmatch(cell)
         for part in parts.groups() if parts else (cell,):
             if _NUMBERS.fullmatch(part := part.strip(QUOTES + " -") if part.endswith("- ") else part):
-                numbers += [whole_in(each) or 0 for each in re.findall(r"-?\d+(?:\.0+)?", part)]
+                numbers += [int(Decimal(each)) for each in re.findall(_WHOLE, part)]
             elif part.strip():
                 words.append(part.strip())
     return _Line(words, numbers, colour)
