@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 CLASSES, IGNORED = 3, 255
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def normed(reads, width, kernel=3, stride=1):
@@ -64,10 +65,10 @@ def loss_of(scores, labels):
 
 def training_step(name, images, masks, trained, tf32):
     """`trained` is the count of our network's parameters, which this one must have too."""
-    net = (Decoded() if name == "dinov2_small" else UNet(32 if name == "unet_large" else 16)).cuda()
+    net = (Decoded() if name == "dinov2_small" else UNet(32 if name == "unet_large" else 16)).to(DEVICE)
     assert sum(each.numel() for each in net.parameters()) == trained
     solver = torch.optim.SGD(net.parameters(), 0.01, momentum=0.9, weight_decay=0.0001, fused=True)
-    images, masks = torch.tensor(images).cuda(), torch.tensor(masks).cuda()
+    images, masks = torch.tensor(images).to(DEVICE), torch.tensor(masks).to(DEVICE)
     torch.backends.cudnn.benchmark = True
 
     def step():
