@@ -121,6 +121,8 @@ class Head:
         sizing = self.sizing_layer(scores)
         if math.prod(scores.shape[2:]) == 1 and "num_output" in type(sizing.layer).model_fields:
             fix = f"set `num_output: classes`, which is {task.width(sizing.layer)} here"
+        elif len(scores.shape) == 4 and scores.shape[1] == task.width(sizing.layer):
+            fix += "; or for a class at each pixel, set `data.task: segment`"
         return InputError(self.binder.source.problem(sizing.key, message, fix, "num_output"))
 
     def _uses_label(self, *blobs: Blob | None) -> bool:

@@ -22,15 +22,15 @@ def from_scratch(job: Job, preset: str) -> Recipe:
 
 
 def on_a_backbone(backbone: Backbone, machine: Machine) -> Choice:
-    frozen, tuned = backbone.under_a_decoder(), backbone.under_a_decoder(fine_tuned=True)
-    published, larger = backbone.preset.published, backbone.under_a_decoder(zoom=_LARGER, fine_tuned=machine.gpu)
+    recipe, larger = (backbone.under_a_decoder(zoom, fine_tuned=machine.gpu) for zoom in (1, _LARGER))
+    published = backbone.preset.published
     assert published
     if machine.gpu:
-        recipe, how = tuned, "training a decoder first and then every layer: there is a GPU"
-        others = [("For a quicker result, train only the decoder", frozen)]
+        how = "training a decoder first and then every layer: there is a GPU"
+        others = [("For a quicker result, train only the decoder", backbone.under_a_decoder())]
     else:
-        recipe, how = frozen, "frozen, under a small decoder that gives each pixel's class"
-        others = [("With more time, or a GPU, fine-tune every layer", tuned)]
+        how = "frozen, under a small decoder that gives each pixel's class"
+        others = []  # A quarter of an hour of fine-tuning gains nothing.
     others.append(("For thin or small things, keep more pixels", larger))
     reasons = [
         f"Chose {backbone.name}, {how}.",

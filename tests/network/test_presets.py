@@ -39,9 +39,11 @@ def test_a_resnet_has_the_known_count_of_weights(preset, classes, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name != "tabular" and not PRESETS[name]().published])
+@pytest.mark.parametrize(
+    "preset", [name for name in PRESETS if name not in ("tabular", "unet") and not PRESETS[name]().published]
+)
 def test_it_learns_easy_pictures_with_its_own_settings(tmp_path, preset):
-    """CaffeNet is made small, to be quick; resnet20 stands for the ResNets. test_backbones.py has the rest."""
+    """CaffeNet is made small; resnet20 stands for the ResNets. test_backbones.py and test_masks.py have the rest."""
     random = np.random.default_rng(0)
     for number in range(62):
         pixels = random.integers(0, 80, (32, 32, 3), np.uint8)

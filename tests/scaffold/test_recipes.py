@@ -29,6 +29,7 @@ from orchestrator.tasks.task import task_of
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 from tests.data.making import refusal, write_list
+from tests.data.masks import FORMS, classes_of, image_of, save
 
 CPU, GPU = Machine(70e9, 2), Machine(4e12, 8, gpu=True)
 FILE = Path("my job.yaml")
@@ -102,6 +103,15 @@ def test_a_gpu_fine_tunes_every_layer_and_its_time_is_called_a_guess():
     assert "stem_0" in learning(plan) and 0 < plan.schedule.head_first < plan.schedule.max_iter / 2
     assert "rough guess" in FILE.read_text().replace("\n# ", " ")
     assert learning(planned(*suggestions()[0])) == {"fc"}
+
+
+def test_a_gpu_fine_tunes_a_backbone_under_its_decoder():
+    for number in range(3):
+        save(f"set/images/{number}.png", image_of(classes := classes_of(number, size=(70, 90))))
+        save(f"set/masks/{number}.png", FORMS["rgb"](classes))
+    written(Path("set").absolute(), machine=GPU)
+    assert {"patch_embed", "score"} <= learning(plan := planned()) and plan.schedule.head_first
+    assert {"patch_embed", "score"} & learning(planned(*suggestions()[0])) == {"score"}
 
 
 @pytest.mark.parametrize(

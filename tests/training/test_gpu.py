@@ -17,6 +17,7 @@ from orchestrator.training.step import Step
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import Snapshot
+from tests.data.masks import write_pairs
 from tests.network.kernels import has_gpu_kernel
 from tests.support import SMALL_NET, run_command, run_here, write_pipeline, write_project
 
@@ -61,13 +62,33 @@ def operations(graph):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"dinov2_base"}))
+@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"dinov2_base", "unet"}))
 def test_every_operation_of_a_presets_step_has_a_gpu_kernel(preset, tmp_path):
     network = {"layers": None, "preset": preset, "weights": "none", **SHRUNK.get(preset, {})}
     pipeline = write_project(tmp_path, network=network, transform=EVERY_AUGMENTATION)
     pipeline = write_table_project(tmp_path) if PRESETS[preset]().for_table else pipeline
+    check_kernels(pipeline, "MatMul")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", ["unet", "dinov2_small"])
+def test_every_operation_of_a_step_on_masks_has_a_gpu_kernel(preset, tmp_path):
+    write_pairs(tmp_path / "set")
+    content = {
+        "data": {"train": "set", "task": "segment"},
+        "network": {
+            "preset": preset,
+            "weights": "none",
+            **({} if preset == "unet" else {"args": {"width": 64, "depth": 4}}),
+        },
+        "transform": EVERY_AUGMENTATION | {"resized_crop": 0.6},
+    }
+    check_kernels(write_pipeline(tmp_path / "job.yaml", content), "LogSoftmax")
+
+
+def check_kernels(pipeline, expected):
     found = list(operations(step_of(pipeline).compiled.graph))
-    assert {"MatMul", "AssignSubVariableOp"} <= {operation.type for operation in found}
+    assert {expected, "AssignSubVariableOp"} <= {operation.type for operation in found}
     assert {operation.type for operation in found if not has_gpu_kernel(operation)} == set()
 
 

@@ -6,7 +6,7 @@
 transform:  # The masks move with their images.
 {% include "_moves.yaml" %}
 
-{% set length = epochs(samples=20000 if gpu else 2000, least=5, most=200) %}
+{% set length = epochs(samples=20000, least=5, most=200) %}
 solver:
   type: AdamW
   base_lr: {{ rate }}
