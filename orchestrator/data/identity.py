@@ -23,7 +23,8 @@ def identity(split: Split, task: LabelEncoder) -> str:
     """Of the samples with their labels. It is a sum, so those of folds add up to that of all their samples."""
     column = split.samples.columns["data"]
     table = np.uint64(_hashed(column.table) if isinstance(column, TableColumn) else 0)
-    return f"{mixed(mixed(sample_ids(split) ^ table) ^ label_ids(split, task)).sum():016x}"
+    labels = label_ids(split, task) ^ np.uint64(_hashed(task.ignored) if task.ignored else 0)
+    return f"{mixed(mixed(sample_ids(split) ^ table) ^ labels).sum():016x}"
 
 
 def label_ids(split: Split, task: LabelEncoder) -> np.ndarray:

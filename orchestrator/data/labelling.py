@@ -102,6 +102,11 @@ class LabelEncoder(ABC):
         """Of labels that stay in a column. None takes them as they are stored."""
         return None
 
+    @property
+    def ignored(self) -> str:
+        """What of the labels counts in no score. Scores that differ in this cannot be compared."""
+        return ""
+
     def fit(self, targets: Targets) -> Self:
         """With what it learns from the training samples alone. Only what is in its `labels` is kept."""
         return self

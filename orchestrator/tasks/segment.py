@@ -97,6 +97,10 @@ class Segment(Task):
     def label_kind(self) -> FieldKind:
         return Mask(shape=self.labels.shape, dtype="uint8", legend=self._legend, fitting=self.labels.learned["fit"])
 
+    @property
+    def ignored(self) -> str:
+        return " ".join(str(ink) for ink, index in self._legend.inks if index == IGNORED)
+
     def is_one_label(self, words: Sequence[str]) -> bool:
         return True
 

@@ -168,6 +168,12 @@ def test_a_class_is_ignored_by_its_name_or_colour(tmp_path, read, word):
     assert "did you mean `weed`" in refusal(read, classes=RGB_FILE, ignore_label="wed")
 
 
+def test_scores_are_compared_only_where_the_same_is_ignored(tmp_path, read):
+    write_pairs(tmp_path / "set", [outlined])
+    usual, *others = (read(val=0.5, ignore_label=asked).scan.validation for asked in ((), 255, "none", [2, 255]))
+    assert [each == usual for each in others] == [True, False, False]
+
+
 def test_one_map_serves_all_splits_and_indices_can_keep_their_places(tmp_path, read):
     write_pairs(tmp_path / "set", [lambda classes: Image.fromarray(np.uint8([0, 7, 7])[classes])])
     val = write_pairs(tmp_path / "val", [lambda classes: Image.fromarray(np.uint8([0, 3, 7])[classes])], first=9)
