@@ -61,9 +61,9 @@ def mask_classes(
     ways = [grouped(each, pixels) for each in readings(held, pixels, "255" not in asked and len(listed) < 3)]
     groups, meant = min(ways, key=len), {ink for name, ink in listed if not _VOID.search(name)}
     if listed and listed[0].ink is None:
-        listed = _with_values(listed, groups, is_default)
+        listed = _with_values(listed, groups)
     elif not listed and not options.renumber and all(meaning.form == "values" for meaning in groups):
-        last = max((each.value or 0 for each in groups if each not in _voids(list(groups))), default=0)
+        last = max((each.value or 0 for each in groups.keys() - _voids(list(groups))), default=0)
         listed = [NamedInk(str(value), Ink(value)) for value in range(last + 1)]
     if listed:
         classes, rest = min((_matched(listed, each, trained) for each in ways), key=lambda found: len(found[1]))
@@ -126,9 +126,10 @@ def _voids(meanings: Sequence[Ink]) -> set[Ink]:
     return negative | whites if are_indices else negative
 
 
-def _with_values(names: Sequence[NamedInk], groups: Mapping[Ink, list[Ink]], is_default: bool) -> list[NamedInk]:
+def _with_values(names: Sequence[NamedInk], groups: Mapping[Ink, list[Ink]]) -> list[NamedInk]:
     """Names alone go by their places in the list."""
-    meanings = [each for each in groups if len(groups) == len(names) or each not in _voids(list(groups))]
+    voids = set() if len(groups) == len(names) else _voids(list(groups))
+    meanings = [each for each in groups if each not in voids]
     values = [each.value for each in meanings if each.value is not None]
     has_order = len(values) == len(meanings) or (len(meanings) == 2 and BLACK in meanings)
     if has_order and len(meanings) == len(names):

@@ -104,10 +104,9 @@ def paired(images: Sequence[str], masks: Sequence[str]) -> Pairing:
     rivals, _ = _matches([*pairs], [name for name in plain_masks if _folder(name) not in folders])
     if not doubt and 2 * len(rivals) > len(pairs):
         doubt = next((image, pairs[image], rival) for image, rival in rivals.items())
-    further = {*masks} - {*(plain_masks or masks)} | {name for name in masks if not stems.isdisjoint(_starts(name))}
-    lone_masks, spare = (
-        [name for name in masks if name not in used and (name in further) == is_so] for is_so in (0, 1)
-    )
+    lone_masks, spare, of_classes = list[str](), list[str](), {*(plain_masks or masks)}
+    for name in (name for name in masks if name not in used):
+        (lone_masks if name in of_classes and stems.isdisjoint(_starts(name)) else spare).append(name)
     return Pairing([*pairs.items()], [name for name in images if name not in pairs], lone_masks, spare, doubt)
 
 

@@ -42,16 +42,23 @@ def arrays_beside_masks(draft: Draft) -> None:
 @layout(48)
 def masks_listed_in_full(draft: Draft) -> None:
     """Before a column of ids is taken for the images' names."""
-    if draft.may_be_masks and not is_plain_folder(train := draft.sources["train"]) and lists_masks(draft, train):
-        listed_masks(draft)
+    if draft.may_be_masks and _train_lists_masks(draft):
+        _settle(draft)
 
 
 @layout(52)
 def listed_masks(draft: Draft) -> None:
-    train = draft.sources["train"]
-    if not draft.may_be_masks or not (draft.task or (not is_plain_folder(train) and lists_masks(draft, train))):
-        return
-    if sheet := draft.sheet(train):
+    """Where they were asked for, or their paths start from a root that has been found since."""
+    if draft.may_be_masks and (draft.task or ("train" in draft.roots and _train_lists_masks(draft))):
+        _settle(draft)
+
+
+def _train_lists_masks(draft: Draft) -> bool:
+    return not is_plain_folder(train := draft.sources["train"]) and lists_masks(draft, train)
+
+
+def _settle(draft: Draft) -> None:
+    if sheet := draft.sheet(draft.train):
         roles = assign_roles(sheet, draft.request("train", draft.mask_task))
         named = {"path": roles.path, "label": next(iter(roles.labels), None), "split": roles.split}
         draft.columns |= {key: sheet.titles[column] for key, column in named.items() if column is not None}

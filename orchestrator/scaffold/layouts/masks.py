@@ -38,10 +38,11 @@ def masks(draft: Draft) -> None:
     pairing = paired(images, masks)
     if not draft.task and 4 * len(pairing.pairs) < len(masks) and (len(masks) < _FEWEST or are_flat(folder, images)):
         return
-    if any(lists_masks(draft, path) for path in sources_in(folder)):
+    sources = sources_in(folder)
+    if any(lists_masks(draft, path) for path in sources):
         return
     asked = draft.task or draft.labels
-    if not asked and (table := next((path for path in sources_in(folder) if _gives_classes(draft, path)), None)):
+    if not asked and (table := next((path for path in sources if _gives_classes(draft, path)), None)):
         draft.notes.append(
             f"{table.name} has the labels. To learn the masks in their place, add `--data task=segment`."
         )
