@@ -14,9 +14,10 @@ from orchestrator.caffe.tools import Train
 from orchestrator.network.graph import Graph
 from orchestrator.pipeline.final_weights import finished
 from orchestrator.pipeline.plan import Plan
+from orchestrator.signals import SignalEffect
 from orchestrator.training.schedule import due
 from orchestrator.workspace.journal import Event, read_events
-from orchestrator.workspace.observer import Observer, SignalEffect
+from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.outputs import refuse_replacing
 from orchestrator.workspace.snapshots import list_snapshots, read_snapshot, snapshot_path
 

@@ -2,14 +2,11 @@
 
 import math
 import signal
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
 from statistics import fmean
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -18,6 +15,7 @@ from orchestrator.errors import Interrupted
 from orchestrator.inference.devices import Devices
 from orchestrator.inference.feed import prefetched
 from orchestrator.inference.scoring import Scorer, graph_metrics
+from orchestrator.signals import deferred_signals
 from orchestrator.tf import tf
 from orchestrator.training.blocks import Blocks, IterationBlock
 from orchestrator.training.checkpoints import Checkpoints
@@ -26,7 +24,7 @@ from orchestrator.training.job import TrainingJob
 from orchestrator.training.schedule import due
 from orchestrator.training.step import Outcome, Step
 from orchestrator.workspace.journal import Event
-from orchestrator.workspace.observer import Observer, SignalEffect
+from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import Snapshot
 
 
@@ -193,40 +191,3 @@ class Meter:
             metrics["input_wait"] = self._waited / self._seconds
         self._steps, self._seconds, self._waited = 0, 0.0, 0.0
         return Event("train", iteration, metrics, last)
-
-
-@dataclass
-class StopRequest:
-    """Ctrl-C and SIGTERM are held back until the loop has saved its work."""
-
-    signal_number: int = 0
-    snapshot: bool = False
-    """Whether a snapshot was asked for, without a stop."""
-
-    def take_snapshot(self) -> bool:
-        wanted, self.snapshot = self.snapshot, False
-        return wanted
-
-
-@contextmanager
-def deferred_signals(effects: Mapping[int, SignalEffect]) -> Iterator[StopRequest]:
-    """The first signal to stop is only noted; a second Ctrl-C stops at once."""
-    request = StopRequest()
-
-    def note(signal_number: int, frame: FrameType | None) -> None:
-        if effects[signal_number] != "stop":
-            request.snapshot |= effects[signal_number] == "snapshot"
-        elif request.signal_number and signal_number == signal.SIGINT:
-            raise Interrupted(signal_number)
-        else:
-            request.signal_number = signal_number
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, note) for number in effects if in_main_thread}
-    try:
-        yield request
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if request.signal_number:
-        raise Interrupted(request.signal_number)

@@ -3,11 +3,10 @@
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
+from orchestrator.signals import SignalEffect
 from orchestrator.workspace.journal import Event
-
-SignalEffect = Literal["stop", "snapshot", "none"]
 
 
 class Observer:
