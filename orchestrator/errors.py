@@ -100,11 +100,11 @@ class RunError(OrchestratorError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM. Not an `Exception`, so that it passes libraries that carry on after errors."""
+    """A signal to stop. Not an `Exception`, so that it passes libraries that carry on after errors."""
 
     def __init__(self, signal_number: int, message: str = "Interrupted. Give the same command to go on.") -> None:
         super().__init__(signal_number, message)
-        self.exit_status = 128 + signal_number
+        self.signal_number, self.exit_status = signal_number, 128 + signal_number
         self.message = message
 
     def __str__(self) -> str:

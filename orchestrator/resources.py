@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.errors import InputError, Problem
+from orchestrator.system import all_cores
 
 THREADS_VARIABLE = "ORCHESTRATOR_THREADS"
 _DRIVER_SECONDS = 20
@@ -28,10 +29,6 @@ def cores() -> int:
     return all_cores()
 
 
-def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def whole_cores() -> float:
     """What `cores` are worth: two threads of one core share its arithmetic, and a container may have a quota."""
     import psutil
@@ -39,7 +36,7 @@ def whole_cores() -> float:
     threads = psutil.cpu_count() or 1
     limits = [cores(), all_cores() * (psutil.cpu_count(logical=False) or threads) / threads]
     with suppress(OSError, ValueError):  # It says `max` where there is no quota.
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_bytes().split())
         limits.append(quota / period)
     return min(limits)
 
@@ -62,7 +59,7 @@ def memory_limit() -> int:
 
     limits, process = [psutil.virtual_memory().total + psutil.swap_memory().total], psutil.Process()
     with suppress(OSError, ValueError):  # It says `max` where there is no limit.
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()))
     if hasattr(psutil, "RLIMIT_AS") and (addresses := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         limits.append(addresses - process.memory_info().vms)
     return min(limits)

@@ -3,7 +3,10 @@
 cpus_per_task: 4
 mem_gb: 16
 timeout_min: 240
-# A trial that runs out of time is queued again, and goes on from its last snapshot.
+# So long before its time is up, a trial takes a snapshot and is queued again, up to so many times.
+signal_delay_s: 120
 max_num_timeout: 20
+additional_parameters:
+  requeue: true # Some clusters allow that only when asked.
 array_parallelism: 16
 stderr_to_stdout: true

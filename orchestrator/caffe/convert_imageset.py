@@ -24,6 +24,7 @@ from orchestrator.formats.images import ImageReading, encode_image
 from orchestrator.formats.leveldb_store import LevelDbWriter
 from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
 from orchestrator.options import Shape, shown
+from orchestrator.system import patiently
 from orchestrator.workspace.files import explaining_full_disk, partial_beside
 
 _IMAGES_IN_A_TASK = 25
@@ -64,7 +65,7 @@ def run(flags: ConvertImageset, log: Log) -> None:
         if not stored:
             fix = f"the first was looked for at {root}{entries[0].name}: correct ROOT or the list"
             raise InputError(Problem("none of these images could be read", fix, Place(listing)))
-        partial.rename(target)
+        patiently(partial.rename, target)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     if stored < len(entries):

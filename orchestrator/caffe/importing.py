@@ -1,7 +1,5 @@
 """caffe import: a solver or a net as a pipeline file."""
 
-import os
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +18,7 @@ from orchestrator.network.parsing import DATA_TYPES
 from orchestrator.network.prototxt import CaffeNet, select
 from orchestrator.network.source import prototxt_source
 from orchestrator.options import each_text, found_in
+from orchestrator.system import command_line, relative_path
 from orchestrator.workspace.files import write_text
 from orchestrator.workspace.outputs import refuse_replacing
 
@@ -68,7 +67,7 @@ def run(flags: Import, log: Log) -> None:
     for number in project.side_tests:
         log.warn(f"Test net #{number} is left out: a pipeline has one validation set, which is read as train is.")
     if out:
-        log.note(f"Wrote {out}. Check it with: run {shlex.quote(f'pipeline={out}')} dry_run=true")
+        log.note(f"Wrote {out}. Check it with: run {command_line(f'pipeline={out}')} dry_run=true")
 
 
 def _net_alone(net: Block, flags: Import, finder: Finder) -> Project:
@@ -117,5 +116,5 @@ def _plain(value: Any, folder: Path) -> Any:
         return [_plain(each, folder) for each in value]
     if isinstance(value, Path):
         is_near = not value.is_absolute() or value.is_relative_to(folder.resolve())
-        value = os.path.relpath(value.parent.resolve() / value.name, folder.resolve()) if is_near else str(value)
+        value = relative_path(value.parent.resolve() / value.name, folder.resolve()) if is_near else str(value)
     return value

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TextIO
@@ -86,7 +86,8 @@ def _log_file(folder: Path, program: str) -> TextIO:
         folder.mkdir(parents=True, exist_ok=True)
         if latest.is_symlink() or not latest.exists():  # A plain file of that name is the user's.
             latest.unlink(missing_ok=True)
-            latest.symlink_to(name)
+            with suppress(OSError):  # Windows lets few users make links, and some disks have none.
+                latest.symlink_to(name)
         return (folder / name).open("w", encoding="utf-8")
     except OSError as error:
         problem = Problem(f"no log can be written here: {error.strerror}", "give another --log_dir", Place(folder))

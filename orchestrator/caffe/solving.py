@@ -15,6 +15,7 @@ from orchestrator.network.graph import Graph
 from orchestrator.pipeline.final_weights import finished
 from orchestrator.pipeline.plan import Plan
 from orchestrator.signals import SignalEffect
+from orchestrator.system import HANG_UP_SIGNALS
 from orchestrator.training.schedule import due
 from orchestrator.workspace.journal import Event, read_events
 from orchestrator.workspace.observer import Observer
@@ -53,7 +54,8 @@ class Solving(Observer):
 
     def signal_effects(self) -> Mapping[int, SignalEffect]:
         flags = self._flags
-        return {signal.SIGTERM: "stop", signal.SIGINT: flags.sigint_effect, signal.SIGHUP: flags.sighup_effect}
+        chosen = {signal.SIGINT: flags.sigint_effect, **dict.fromkeys(HANG_UP_SIGNALS, flags.sighup_effect)}
+        return {**super().signal_effects(), **chosen}
 
     @contextmanager
     def training(self, first: int, last: int) -> Iterator[Callable[[int], None]]:

@@ -10,14 +10,18 @@ from typing import Self
 from hydra.core.utils import env_override
 
 from orchestrator.cli.hydra_app import HydraApp, Multirun, job_of, quoted
+from orchestrator.cli.submitted import waiting_for_every_job
 from orchestrator.errors import InputError, Place, Problem, hide_passwords
+from orchestrator.slurm import RESTARTS_VARIABLE
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.launch import Launch, require_gpu
 from orchestrator.sweeps.workers import URI_VARIABLE, Slots, Worker, holding_leash, tracked_at
+from orchestrator.system import IS_WINDOWS
 from orchestrator.workspace.observer import Observer
 
 _BESIDE = ("JoblibLauncher", "LocalLauncher")
 """Those that start other processes on this machine."""
+_OF_SUBMITIT = ("LocalLauncher", "SlurmLauncher")
 _ON_A_CLUSTER = 4
 """Trials in a round of a search. More would wait less, and learn less from each other."""
 
@@ -45,6 +49,9 @@ class HydraLauncher(Launch):
         return self._wanted() or _ON_A_CLUSTER if self.is_elsewhere else 1
 
     def check(self) -> None:
+        if self._kind in _OF_SUBMITIT and IS_WINDOWS:
+            fix = "use hydra/launcher=joblib"
+            raise InputError(Problem("submitit needs signals that Windows lacks", fix, Place("hydra/launcher")))
         if self._kind == "SlurmLauncher" and not shutil.which("sbatch"):
             fix = "give the command on a cluster's login node, or use hydra/launcher=joblib on this machine"
             raise InputError(Problem("Slurm's `sbatch` is not on PATH", fix, Place("hydra/launcher=submitit_slurm")))
@@ -74,8 +81,14 @@ class HydraLauncher(Launch):
         # Launchers write what they send to files, so an address with a password goes through the environment.
         uri = jobs[0].document.content.get("tracking", {}).get("uri", "")
         command = [hide_passwords(text) for text in sys.orig_argv]
-        with env_override({URI_VARIABLE: str(uri)}), holding_leash(folder) if slots else nullcontext() as leash:
-            worker = Worker([tracked_at(job, None) for job in jobs], command, slots, leash)
+        with (
+            # This command may be a requeued job itself, and its trials would inherit its count.
+            env_override({URI_VARIABLE: str(uri), RESTARTS_VARIABLE: "0"}),
+            holding_leash(folder) if slots else nullcontext() as leash,
+            waiting_for_every_job(on_slurm=not slots) if self._kind in _OF_SUBMITIT else nullcontext(),
+        ):
+            trials_sent = [tracked_at(job, None) for job in jobs]
+            worker = Worker(trials_sent, command, slots, leash, can_requeue=self._kind in _OF_SUBMITIT)
             for error in self._multirun.launch(worker, heard, settings):
                 observer.warn(f"The launcher lost a trial: {hide_passwords(str(error)).strip()}")
 

@@ -5,7 +5,6 @@ import inspect
 import itertools
 import json
 import os
-import shlex
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -19,6 +18,7 @@ from orchestrator.cli.model_commands import evaluate, export, predict
 from orchestrator.cli.pipeline_commands import copy, show
 from orchestrator.cli.workspace_commands import clean, runs, ui
 from orchestrator.errors import InputError, Problem, printable
+from orchestrator.system import command_line
 
 if TYPE_CHECKING:
     from orchestrator.doctor.packages import Check
@@ -61,7 +61,7 @@ def init(
     labels = label or columns.pop("label", [])
     draft = Draft(path, path if path.is_dir() else path.parent, out, labels, flags, preset, keys=keys, columns=columns)
     print("Found " + "\n".join(write_starter(draft)))
-    print(printable(f"Wrote {out}. To train:\n  run {shlex.quote(f'pipeline={out}')}"))
+    print(printable(f"Wrote {out}. To train:\n  run {command_line(f'pipeline={out}')}"))
 
 
 def doctor(workspace: WorkspaceOption = DEFAULT_WORKSPACE, tracking_uri: TrackingUriOption = None) -> None:

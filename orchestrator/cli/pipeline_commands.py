@@ -1,6 +1,5 @@
 """`show` and `copy`: a pipeline's network as a table or a picture, and a pipeline as a new file."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 
 from orchestrator.cli.flags import PluginsOption
 from orchestrator.errors import InputError, Place, Problem, counted
+from orchestrator.system import command_line
 
 if TYPE_CHECKING:
     from orchestrator.config.document import Document
@@ -103,7 +103,7 @@ def copy(
     write_copy(out, content, heading, None if expand or changes else written.path)
     files = [*map(str, plugins or ()), *(str(each.value) for each in changes if each.key == "plugins")]
     command = ["run", f"pipeline={out}", *[f"plugins={','.join(files)}"] * bool(files)]
-    console.note(f"Wrote {out}. To train:\n  {shlex.join(command)}")
+    console.note(f"Wrote {out}. To train:\n  {command_line(*command)}")
 
 
 def _read(name: str, texts: list[str] | None) -> tuple["Document", list["Override"]]:

@@ -17,6 +17,7 @@ from orchestrator.config.merging import copied
 from orchestrator.config.schema import Pipeline
 from orchestrator.errors import Key, Problems
 from orchestrator.options import anchored, each_text
+from orchestrator.system import relative_path
 
 _LENGTHS = [("solver", "epochs"), ("solver", "max_iter")]
 
@@ -111,6 +112,6 @@ def _spelled(value: Any, folder: Path | None) -> str:
     path = anchored(value)
     if os.path.realpath(plain := os.path.normpath(path)) == os.path.realpath(path):  # `..` after a link must stay.
         path = Path(plain)
-    if folder is None or str(value).startswith(("/", "~")):
+    if folder is None or Path(str(value)).anchor or str(value).startswith("~"):
         return str(value) if str(value).startswith("~/") else str(path)
-    return os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
+    return relative_path(path.parent.resolve() / path.name, folder.resolve())

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from orchestrator.config.yaml_errors import explain_syntax, mend, unquoted
 from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.formats.text import read_text
 from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE, Written
+from orchestrator.system import command_line
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 50
@@ -43,7 +43,7 @@ class YamlFile:
 
 def read_yaml(path: Path) -> YamlFile:
     if path.suffix == ".prototxt":
-        fix = f"make one of it: orchestrator caffe import {shlex.quote(str(path))} --out job.yaml"
+        fix = f"make one of it: orchestrator caffe import {command_line(path)} --out job.yaml"
         raise InputError(Problem("this is a file of Caffe's, not a pipeline file", fix, Place(path)))
     text = mend(_read_text(path))
     try:

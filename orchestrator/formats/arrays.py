@@ -2,7 +2,6 @@
 
 import math
 import mmap
-import os
 import threading
 import zipfile
 import zlib
@@ -17,6 +16,7 @@ import numpy as np
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.options import Shape
 from orchestrator.rows import Rows
+from orchestrator.system import read_pieces
 
 MAX_DEFLATE_RATIO = 1032
 _MAX_OPEN_FILES = 64
@@ -34,9 +34,7 @@ def map_file(path: Path) -> np.ndarray:
 
 def read_at(path: Path, offsets: Sequence[int], size: int) -> np.ndarray:
     """A row of bytes from each offset. The user's files are not mapped: one that shrank would kill the process."""
-    with path.open("rb", buffering=0) as file:
-        descriptor = file.fileno()
-        content = bytearray().join([os.pread(descriptor, size, offset) for offset in offsets])
+    content = bytearray().join(read_pieces(path, offsets, size))
     return np.frombuffer(content, np.uint8).reshape(len(offsets), size)
 
 

@@ -28,7 +28,7 @@ def _add_field(message: Any, text: str) -> None:
 def _build_pool() -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="caffe.proto", package="caffe")
     messages: dict[str, Any] = {}
-    table = Path(__file__).with_suffix(".txt").read_text().replace("\n    ", " ")
+    table = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").replace("\n    ", " ")
     for kind, name, body in re.findall(r"^(message|enum) ([\w.]+): (.*)$", table, re.MULTILINE):
         if kind == "message":
             messages[name] = file.message_type.add(name=name)

@@ -3,7 +3,6 @@
 A record counts only if its checksum holds, so a file that a kill cut short needs no repair.
 """
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -61,20 +60,20 @@ class FeatureWriter:
 
     def __init__(self, path: Path, record: np.dtype, count: int) -> None:
         self._record = record
-        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        os.ftruncate(self._file, count * record.itemsize)
+        path.touch()
+        self._file = path.open("r+b", buffering=0)
+        self._file.truncate(count * record.itemsize)
 
     def has(self, position: int) -> bool:
-        size = self._record.itemsize
-        return _is_sound(np.frombuffer(os.pread(self._file, size, position * size), self._record)[0])
+        self._file.seek(position * self._record.itemsize)
+        return _is_sound(np.frombuffer(self._file.read(self._record.itemsize), self._record)[0])
 
     def put(self, position: int, sample: bytes, values: np.ndarray) -> None:
         # Not through a map, where a full disk would kill the process.
         content = memoryview(np.array((sample, _checksum(sample, values), values), self._record).tobytes())
-        offset = position * self._record.itemsize
+        self._file.seek(position * self._record.itemsize)
         while content:
-            written = os.pwrite(self._file, content, offset)
-            content, offset = content[written:], offset + written
+            content = content[self._file.write(content) :]
 
     def close(self) -> None:
-        os.close(self._file)
+        self._file.close()

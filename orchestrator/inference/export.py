@@ -17,6 +17,7 @@ from orchestrator.inference.exports.columns import ExportedColumns
 from orchestrator.inference.exports.format import FORMATS, OTHER_FORMAT, Format, Quantizable, converting
 from orchestrator.inference.int8 import FindSplit, Quantized, Quantizer
 from orchestrator.inference.model import DESCRIPTION, Model
+from orchestrator.system import patiently
 from orchestrator.tf import native_logs_hidden, tf
 from orchestrator.workspace.files import explaining_full_disk, partial_beside
 from orchestrator.workspace.observer import Observer
@@ -168,5 +169,5 @@ def _move_up(partial: Path) -> None:
     (partial.parent / DESCRIPTION).unlink(missing_ok=True)
     for entry in sorted(partial.iterdir(), key=lambda entry: entry.name == DESCRIPTION):
         shutil.rmtree(partial.parent / entry.name, ignore_errors=True)
-        entry.replace(partial.parent / entry.name)
+        patiently(entry.replace, partial.parent / entry.name)
     partial.rmdir()

@@ -1,7 +1,6 @@
 """A loaded model with its plugins' real layers in the place of their stand-ins."""
 
 import os
-import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from orchestrator.inference.model import Model
 from orchestrator.network.build import Network
 from orchestrator.network.plugins.copies import read_copy
 from orchestrator.network.plugins.records import PluginRecord, real_layers, standing_in
+from orchestrator.system import command_line
 from orchestrator.tasks.task import task_of
 
 
@@ -25,7 +25,7 @@ def with_plugins(
 
     def copy_of(plugin: PluginRecord) -> str | None:
         copy = record and not plugin.installed and read_copy(plugin, record)
-        return shlex.quote(os.fspath(copy)) if copy else None
+        return command_line(os.fspath(copy)) if copy else None
 
     trained = model.network
     real = real_layers(model.plugins, trained.test if labelled else trained.deploy, copy_of)

@@ -13,6 +13,7 @@ from pathlib import Path
 from orchestrator.errors import InputError, Problems
 from orchestrator.options import found_in
 from orchestrator.pipeline.stages.stage import Stage, result_stages, stage_table
+from orchestrator.system import patiently
 from orchestrator.tracking import contents, local
 from orchestrator.tracking.copies import was_deleted
 from orchestrator.tracking.deletions import DeletedRun, deleted_runs
@@ -180,4 +181,4 @@ def remove(workspace: Workspace, spare: Iterable[Spare]) -> None:
     for each in spare:
         if each.folder != trash:
             shutil.move(each.folder, trash)
-        shutil.rmtree(trash)
+        patiently(shutil.rmtree, trash)

@@ -1,6 +1,5 @@
 """A run in words: what will be trained on what, what looks doubtful, its figures, and what to type next."""
 
-import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from os import PathLike, fspath
 from typing import Any
@@ -14,6 +13,7 @@ from orchestrator.pipeline.input_scale import input_notes
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.summary import Summary
 from orchestrator.resources import memory_limit
+from orchestrator.system import command_line
 from orchestrator.tracking.store import Store
 from orchestrator.training.depths import fine_tuning_doubts, fine_tuning_notes
 from orchestrator.training.options import idle_keys
@@ -152,10 +152,10 @@ def tell_where(run: str, store: Store, observer: Observer) -> None:
 def tell_how_to_predict(
     summary: Summary, store: Store, observer: Observer, plugins: Iterable[PathLike[str]] = ()
 ) -> None:
-    flags = _flag(store) + "".join(f" --plugins {shlex.quote(fspath(each))}" for each in plugins)
+    flags = _flag(store) + "".join(f" --plugins {command_line(fspath(each))}" for each in plugins)
     observer.note(f"Predict: orchestrator predict {summary.run_id or summary.run_key!s:.8} INPUT{flags}")
 
 
 def _flag(store: Store) -> str:
     workspace = store.workspace
-    return "" if workspace == Workspace.at("workspace") else f" --workspace {shlex.quote(str(workspace.root))}"
+    return "" if workspace == Workspace.at("workspace") else f" --workspace {command_line(workspace.root)}"

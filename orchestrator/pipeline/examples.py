@@ -12,6 +12,7 @@ import numpy as np
 
 from orchestrator.config.document import Document
 from orchestrator.formats.images import encode_image
+from orchestrator.system import patiently
 from orchestrator.workspace.files import partial_beside
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
@@ -43,7 +44,7 @@ def with_examples(document: Document, workspace: Workspace, observer: Observer, 
                 partial, (write, content) = partial_beside(folder / name), _EXAMPLES[name]
                 shutil.rmtree(partial, ignore_errors=True)
                 write(partial)
-                partial.rename(folder / name)
+                patiently(partial.rename, folder / name)
                 observer.note(f"Wrote the example's {content} to {folder / name}")
     if all((folder / name).exists() for name in names):
         yield found_in(folder)

@@ -1,7 +1,6 @@
 """The run's record in the workspace, from which MLflow is kept up to date."""
 
 import platform
-import shlex
 import shutil
 import subprocess
 import sys
@@ -24,6 +23,7 @@ from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.mean import model_of
 from orchestrator.pipeline.summary import Trial
 from orchestrator.process import is_guest
+from orchestrator.system import command_line
 from orchestrator.training.options import AUTO
 from orchestrator.workspace.files import content_key, write_text
 from orchestrator.workspace.layout import Workspace
@@ -199,7 +199,7 @@ def _command() -> str:
     if is_guest():
         return API_COMMAND
     program, *arguments = sys.orig_argv[1:] or sys.orig_argv
-    return shlex.join([Path(program).name, *arguments]).encode(errors="backslashreplace").decode()
+    return command_line(Path(program).name.removesuffix(".exe"), *arguments).encode(errors="backslashreplace").decode()
 
 
 def _git_commit(folder: Path) -> str | None:

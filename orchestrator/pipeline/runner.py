@@ -132,7 +132,7 @@ class _Run:
             store.check()
             if Cluster.from_environment().workers == 1 and not self._plan.train_folder.exists():
                 require_memory(self._plan, on_cpu=options.device.startswith("cpu"))
-            if options.device.startswith("gpu"):
+            if options.device.startswith("gpu") and not finished(self._plan):  # A login node has none.
                 open_devices(options.device)
 
         planned = self._plan.range_test

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -15,6 +14,7 @@ from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.run_options import MAX_TRIALS, RunOptions
 from orchestrator.sweeps.edges import Edge
 from orchestrator.sweeps.trials import NEVER_SWEPT, Axis, Space, SweepCommand, interval_of, is_swept
+from orchestrator.system import command_line
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.standings import FOLD, REPEATS
@@ -80,7 +80,7 @@ def extended(command: SweepCommand, varied: Iterable[Override], edges: Sequence[
 def _joined(command: SweepCommand, flags: list[str], axes: Sequence[Axis], more: Sequence[str] = ()) -> str:
     folder = ["--config-dir", str(command.space.config_dir)] if command.space.config_dir else []
     texts = [f"{axis[0].key}=" + ",".join(map(_typed, axis)) for axis in axes]
-    return shlex.join(["run", *flags, *folder, *map(hide_passwords, (*texts, *more))])
+    return command_line("run", *flags, *folder, *map(hide_passwords, (*texts, *more)))
 
 
 def _typed(override: Override) -> str:

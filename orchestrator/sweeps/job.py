@@ -51,12 +51,15 @@ class TrialJob:
             observer.note(f"Trial {self.number}: {summary.reason}")
         elif said is not None:
             observer.warn(f"Trial {self.number} failed: {said}")
-        write_text(self.outcome, summary.model_dump_json())
+        self.record(summary)
         if not ("train" in summary.stages and summary.stages["train"].cached):
             gc.collect()  # Traced functions hold their variables in cycles, and the next trial needs that memory.
         if said is not None:  # A new error: the first one holds the network in its frames, and may not pickle.
             raise RunFailed(summary, Problem(said))
         return summary
+
+    def record(self, summary: Summary) -> None:
+        write_text(self.outcome, summary.model_dump_json())
 
     def summary(self) -> Summary | None:
         """None if it has not ended, or if `orchestrator clean` has since removed its run."""
@@ -68,6 +71,14 @@ class TrialJob:
     def has_finished(self) -> bool:
         summary = self.summary()
         return summary is not None and summary.status == self.options.outcome
+
+    def is_cached(self) -> bool:
+        """Whether every stage is still there, so that giving it again needs no device."""
+        dry_run = self.options.model_copy(update={"dry_run": True})
+        with suppress(OrchestratorError):
+            stages = run_pipeline(self.document, dry_run, Observer(), self.trial).stages
+            return all(stage.cached for stage in stages.values())
+        return False
 
     def failure(self, reason: str) -> Summary:
         return Summary(

@@ -114,9 +114,13 @@ class TrialRunner:
         }
         return summary
 
+    def _is_done(self, job: TrialJob) -> bool:
+        """Far enough for this process to take it to its end, though it may lack the trials' device."""
+        return not job.options.force and job.has_finished() and (not self.launch.is_elsewhere or job.is_cached())
+
     def _work(self, jobs: list[TrialJob], side_by_side: int | None) -> None:
         record, workspace = self.record, self.store.workspace
-        pending = [job for job in jobs if job.options.force or not job.has_finished()]
+        pending = [job for job in jobs if not self._is_done(job)]
         if pending:
             record.status, record.reason, record.ended = "running", None, None
             record.save(workspace)

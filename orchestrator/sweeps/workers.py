@@ -18,15 +18,18 @@ from filelock import FileLock, Timeout
 from orchestrator.errors import InputError, Interrupted, Place, Problem
 from orchestrator.pipeline.summary import RunFailed, Summary
 from orchestrator.resources import THREADS_VARIABLE, cores, visible_gpus
+from orchestrator.signals import handling, ignore, interrupt, stopping_signals
+from orchestrator.slurm import UNFORCED, restarts
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.observers import Prefixed, Unrepeated
 from orchestrator.sweeps.planning import with_tracking
+from orchestrator.sweeps.requeuing import go_back_to_queue, submitits_handler
+from orchestrator.system import STOP_SIGNALS, WARNING_SIGNALS, patiently, wait_for_orphaning
 from orchestrator.tracking.console import Console
 from orchestrator.workspace.locks import is_held
 
 _CORES_PER_TRIAL = 4
 URI_VARIABLE = "ORCHESTRATOR_SWEEP_URI"
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _slot: list[FileLock] = []
 """A worker keeps its slot for life: TensorFlow settles its threads and GPUs once."""
 _at_work = threading.Lock()
@@ -100,20 +103,18 @@ def holding_leash(folder: Path) -> Iterator[Path]:
 
     def let_go(number: int, frame: FrameType | None) -> None:
         if received:
-            raise Interrupted(number)
+            raise Interrupted(received[0])
         received.append(number)
         lock.release()
         os.write(2, b"Stopping: the running trials take a snapshot first. A second signal stops them at once.\n")
 
     lock.acquire()
-    before = {number: signal.signal(number, let_go) for number in _SIGNALS}
     try:
-        yield path
+        with handling(stopping_signals(), let_go):
+            yield path
     finally:
         lock.release()
-        path.unlink(missing_ok=True)
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        patiently(path.unlink, missing_ok=True)
     if received:
         raise Interrupted(received[0])
 
@@ -126,41 +127,63 @@ class Worker:
     command: list[str]
     slots: Slots | None
     leash: Path | None
+    can_requeue: bool = False
+    """Whether submitit has started this process."""
 
     def __call__(self, index: int) -> Summary:
         sys.orig_argv = self.command  # A run records the command that started it.
         job = tracked_at(self.jobs[index], os.environ.get(URI_VARIABLE) or None)
+        console = Console(Prefixed(f"[{job.number}] "))
+        requeue = submitits_handler() if self.can_requeue else None
         if self.slots:
-            # Ctrl-C reaches every process of the terminal. The leash passes it on once, and to trials only.
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            if not _slot and (taken := self.slots.take(self._is_loose)):
-                _slot.append(taken)
-                threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+            self._settle_in(self.slots)
             if job.options.device.startswith("gpu"):
                 job = replace(job, options=job.options.model_copy(update={"device": "gpu"}))
+        if job.options.force and restarts():
+            console.note(UNFORCED)
+            job = replace(job, options=job.options.model_copy(update={"force": None}))
+        reason = "it was stopped before its end"
         if not self._is_loose():
-            with _at_work, suppress(Interrupted), self._stopping():
-                return job.attempt(Unrepeated(Console(Prefixed(f"[{job.number}] ")), job.told))
-        raise RunFailed(job.failure("interrupted"), Problem("The trial was interrupted."))
+            try:
+                with _at_work, self._stopping():
+                    return job.attempt(Unrepeated(console, job.told))
+            except Interrupted as stop:
+                if requeue and not self._is_loose():
+                    reason = go_back_to_queue(requeue, stop.signal_number, on_slurm=not self.slots)
+                    job.record(job.failure(reason))
+        raise RunFailed(job.failure(reason), Problem(f"The trial has not finished: {reason}."))
+
+    def _settle_in(self, slots: Slots) -> None:
+        if not _slot:
+            # Ctrl-C reaches every process of the terminal. The leash passes it on once, and to trials only.
+            ignore(set(STOP_SIGNALS) - {signal.SIGTERM})
+            if taken := slots.take(self._is_loose):
+                _slot.append(taken)
+                threading.Thread(target=_end_with_parent, daemon=True).start()
 
     def _is_loose(self) -> bool:
         return self.leash is not None and not (self.leash.exists() and is_held(FileLock(self.leash)))
 
     @contextmanager
     def _stopping(self) -> Iterator[None]:
+        """Signals stop the trial in the block, and are ignored after it.
+
+        Slurm signals every process of a job, and joblib would kill the busy workers if an idle one died of that.
+        """
         done = threading.Event()
 
-        def interrupt(number: int, frame: FrameType | None) -> None:
+        def stop(number: int, frame: FrameType | None) -> None:
             if not done.is_set():
-                raise Interrupted(number)
+                interrupt(number, frame)
 
         def watch() -> None:
             while not done.wait(0.25):
                 if self._is_loose():
-                    os.kill(os.getpid(), signal.SIGTERM)
+                    signal.raise_signal(signal.SIGTERM)
                     return
 
-        before = signal.signal(signal.SIGTERM, interrupt)
+        for number in (signal.SIGTERM, *WARNING_SIGNALS):
+            signal.signal(number, stop)
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         try:
@@ -168,12 +191,10 @@ class Worker:
         finally:
             done.set()
             watcher.join()
-            signal.signal(signal.SIGTERM, before)
 
 
-def _end_with_parent(parent: int) -> None:
+def _end_with_parent() -> None:
     """The workers of a killed joblib would wait for more work, holding their memory and their slots."""
-    while os.getppid() == parent:
-        time.sleep(1)
+    wait_for_orphaning()
     with _at_work:
         os._exit(1)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from orchestrator.errors import hide_passwords
-from orchestrator.tracking import local
+from orchestrator.system import path_of_uri
 from orchestrator.tracking.contents import SNAPSHOTS, SourceFile
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import replacing
@@ -25,7 +25,7 @@ class Artifacts:
 
         # Not through the client, which cannot delete, and remembers a run's folder after the workspace has moved.
         self._repository = get_artifact_repository(uri, tracking_uri=store.uri)
-        self._folder = local.folder_of(uri) if store.is_local else None
+        self._folder = path_of_uri(uri) if store.is_local else None
 
     def has(self, name: str) -> bool:
         return any(entry.path == name for entry in self._repository.list_artifacts())

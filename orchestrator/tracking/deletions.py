@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import Problem, RunError
+from orchestrator.system import path_of_uri
 from orchestrator.tracking import local, worker
 from orchestrator.tracking.client import connect, pages
 from orchestrator.tracking.store import Store
@@ -39,5 +40,5 @@ def fetch(store: Store) -> dict[str, DeletedRun]:
         run_id = run.info.run_id
         models = pages(client.search_logged_models, [run.info.experiment_id], f"source_run_id = '{run_id}'")
         uris = [run.info.artifact_uri, *(model.artifact_location for model in models)]
-        deleted[run_id] = DeletedRun(list(map(local.folder_of, uris)), run_id in registered)
+        deleted[run_id] = DeletedRun(list(map(path_of_uri, uris)), run_id in registered)
     return deleted

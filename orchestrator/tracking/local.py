@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote
 
 from orchestrator.errors import Place, Problem, RunError
+from orchestrator.system import path_of_uri
 from orchestrator.workspace.files import replacing
 from orchestrator.workspace.layout import Workspace
 
@@ -45,10 +46,6 @@ def artifacts_uri(workspace: Workspace) -> str:
     return (workspace.root / ARTIFACTS).as_uri()
 
 
-def folder_of(uri: str) -> Path:
-    return Path(unquote(urlsplit(uri).path))
-
-
 def exists(workspace: Workspace) -> bool:
     # Whoever connects to a deleted store, such as a UI left open, leaves an empty file.
     return workspace.mlflow_database.is_file() and workspace.mlflow_database.stat().st_size > 0
@@ -57,8 +54,9 @@ def exists(workspace: Workspace) -> bool:
 @contextmanager
 def _opened(workspace: Workspace) -> Iterator[sqlite3.Connection]:
     # Not read-only: the first reader after a kill has to roll the unfinished write back.
+    uri = f"file:{quote(bytes(workspace.mlflow_database))}?mode=rw"  # SQLite refuses the host in a share's `as_uri`.
     try:
-        with closing(sqlite3.connect(workspace.mlflow_database.as_uri() + "?mode=rw", timeout=30, uri=True)) as opened:
+        with closing(sqlite3.connect(uri, timeout=30, uri=True)) as opened:
             yield opened
     except sqlite3.DatabaseError as error:
         fix = "if it is damaged, delete it: `orchestrator ui` then makes it again from the workspace"
@@ -156,5 +154,5 @@ def stored_run(workspace: Workspace, run_id: str) -> StoredRun | None:
         if not (row := database.execute(query, (run_id,)).fetchone()):
             return None
         query = "SELECT artifact_location FROM logged_models WHERE source_run_id = ? AND lifecycle_stage = 'active'"
-        models = tuple(folder_of(location) for (location,) in database.execute(query, (run_id,)))
-    return StoredRun(row[0] == "deleted", row[1], folder_of(row[2]), models)
+        models = tuple(path_of_uri(location) for (location,) in database.execute(query, (run_id,)))
+    return StoredRun(row[0] == "deleted", row[1], path_of_uri(row[2]), models)

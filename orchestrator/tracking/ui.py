@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from urllib.parse import quote, urlencode
 
 from orchestrator.errors import InputError, Problem, RunError, hide_passwords
+from orchestrator.system import terminating
 from orchestrator.tracking import contents, local, server, worker
 from orchestrator.tracking.client import QUIET
 from orchestrator.tracking.publish import catch_up
@@ -79,10 +80,8 @@ def _mlflow_server(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | settings
         ) as process,
     ):
-        try:
+        with terminating(process):
             yield process
-        finally:
-            process.terminate()
         log.seek(0)
         last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
         message = f"MLflow's server stopped with status {process.returncode}: {hide_passwords(last_words)}"

@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from orchestrator.process import importing
+from orchestrator.signals import ignore, stopping_signals
+from orchestrator.system import OUT_OF_CTRL_C, is_broken_pipe
 
 _LONGEST_MESSAGE = 400
 
@@ -36,11 +38,10 @@ class _Child:
         with self._turn:
             try:
                 failure, result = self._exchange((Path.cwd(), dict(os.environ), function, arguments))
-            except (EOFError, BrokenPipeError):
-                self.stop()
-                raise Failure("the process that talks to MLflow ended unexpectedly") from None
-            except BaseException:
+            except BaseException as error:
                 self.stop()  # After Ctrl-C its late answer would be taken for the next one's.
+                if isinstance(error, EOFError) or is_broken_pipe(error):
+                    raise Failure("the process that talks to MLflow ended unexpectedly") from None
                 raise
         if failure:
             raise Failure(failure)
@@ -55,7 +56,7 @@ class _Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                start_new_session=True,  # Out of Ctrl-C's reach, since it has yet to publish how the run ended.
+                **OUT_OF_CTRL_C,  # It has yet to publish how the run ended.
             )
         _send(cast(IO[bytes], self._process.stdin), request)
         return pickle.load(cast(IO[bytes], self._process.stdout))
@@ -63,7 +64,7 @@ class _Child:
     def stop(self) -> None:
         process, self._process = self._process, None
         if process is not None:
-            with suppress(BrokenPipeError), process:
+            with suppress(OSError), process:
                 process.kill()
 
 
@@ -95,14 +96,17 @@ def _database_error(error: BaseException | None) -> BaseException | None:
 
 
 def _serve() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
+    ignore(stopping_signals())  # Slurm signals every process of a job. This one ends with its parent.
+    # The pipes move aside: libraries print, and on Windows one that loads would wait for the read of standard input.
+    asked, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def listen() -> None:
         try:
             while True:
-                requests.put(pickle.load(sys.stdin.buffer))
+                requests.put(pickle.load(asked))
         finally:  # The parent is gone, perhaps killed. Publishing can be cut off at any moment.
             os._exit(0)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import xxhash
 
-from orchestrator.workspace.files import PARTIAL, flush_to_disk
+from orchestrator.system import flush_to_disk, patiently
+from orchestrator.workspace.files import PARTIAL
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.locks import holding
 from orchestrator.workspace.observer import Observer
@@ -77,10 +78,15 @@ def ensure(
             if not resumable:
                 shutil.rmtree(partial, ignore_errors=True)
             raise
-        (folder / MANIFEST).unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        partial.rename(folder)
+        patiently(_put_in_place, partial, folder)
     return False
+
+
+def _put_in_place(partial: Path, folder: Path) -> None:
+    (folder / MANIFEST).unlink(missing_ok=True)
+    if folder.exists():
+        shutil.rmtree(folder)
+    partial.rename(folder)
 
 
 def _seal(folder: Path) -> None:

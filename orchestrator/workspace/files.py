@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from rich.filesize import decimal
 
 from orchestrator.errors import InputError, Place, Problem, RunError
+from orchestrator.system import flush_to_disk, patiently
 
 PARTIAL = ".partial"
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -40,25 +40,20 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         flush_to_disk(partial)
-        partial.replace(path)
+        patiently(partial.replace, path)
     finally:
-        partial.unlink(missing_ok=True)
-
-
-def flush_to_disk(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+        patiently(partial.unlink, missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", newline="")
 
 
 def read_stored(path: Path, model: type[Stored]) -> Stored | None:
     """None for a JSON file of ours that is missing or damaged, so that it is made again. A newer one is refused."""
     try:
-        return model.model_validate_json(path.read_bytes())
+        return model.model_validate_json(patiently(path.read_bytes))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValidationError as error:

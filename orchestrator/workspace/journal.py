@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from orchestrator.workspace.files import flush_to_disk
+from orchestrator.system import flush_to_disk
 
 JOURNAL = "journal.jsonl"
 
@@ -73,7 +73,7 @@ class Journal:
 
     def append(self, event: Event) -> None:
         if (event.kind, event.iteration) not in self.events:
-            with self._path.open("a", encoding="utf-8") as file:
+            with self._path.open("a", encoding="utf-8", newline="") as file:
                 file.write(json.dumps(asdict(event)) + "\n")
             self.events[event.kind, event.iteration] = event
             if event.kind == "snapshot":  # A run that goes on from it will not pass the earlier events again.

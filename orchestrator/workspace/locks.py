@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from orchestrator.system import patiently
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
 
@@ -48,8 +49,8 @@ def claiming(workspace: Workspace, keys: Iterable[str], observer: Observer) -> I
             claim.write_text(json.dumps(list(keys)), encoding="utf-8")
         yield
     finally:
-        _forget(claim)
         lock.release()
+        _forget(claim)
 
 
 def live_claims(workspace: Workspace) -> set[str]:
@@ -67,5 +68,5 @@ def live_claims(workspace: Workspace) -> set[str]:
 
 
 def _forget(claim: Path) -> None:
-    claim.unlink(missing_ok=True)
-    claim.with_suffix("").unlink(missing_ok=True)
+    for path in (claim, claim.with_suffix("")):
+        patiently(path.unlink, missing_ok=True)

@@ -1,11 +1,10 @@
 """How the library tells a person what is happening. This base class says nothing."""
 
-import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from orchestrator.signals import SignalEffect
+from orchestrator.signals import SignalEffect, stopping_signals
 from orchestrator.workspace.journal import Event
 
 
@@ -41,4 +40,4 @@ class Observer:
 
     def signal_effects(self) -> Mapping[int, SignalEffect]:
         """What signals do while training runs."""
-        return {signal.SIGINT: "stop", signal.SIGTERM: "stop"}
+        return dict.fromkeys(stopping_signals(), "stop")

@@ -13,8 +13,8 @@ from sklearn.metrics import f1_score
 
 import orchestrator
 from orchestrator.cli.model_commands import evaluate, export, predict
+from orchestrator.system import path_of_uri
 from orchestrator.tracking.client import connect
-from orchestrator.tracking.local import folder_of
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import all_runs
@@ -68,7 +68,7 @@ def test_every_way_of_predicting_uses_them(summary, capsys):
         assert printed(capsys) == expected
     client = connect(Store.resolve(Workspace.at("workspace")))
     logged = client.get_logged_model(client.get_run(summary.run_id).outputs.model_outputs[0].model_id)
-    served = mlflow.pyfunc.load_model(folder_of(logged.artifact_location))
+    served = mlflow.pyfunc.load_model(path_of_uri(logged.artifact_location))
     assert served.predict(pd.read_csv("test.csv").drop(columns=NAMES))["label"].tolist() == expected
 
     predict("job", [Path("test.csv")], threshold=0.9)

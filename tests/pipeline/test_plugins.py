@@ -19,8 +19,8 @@ from orchestrator.errors import InputError
 from orchestrator.network.layer import LAYERS
 from orchestrator.network.plugins import using_plugins
 from orchestrator.pipeline.run_options import RunOptions
+from orchestrator.system import path_of_uri
 from orchestrator.tracking.client import connect
-from orchestrator.tracking.local import folder_of
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.layout import Workspace
@@ -193,7 +193,7 @@ def test_exports_need_no_code_and_a_replayed_mlflow_model_brings_its_own(trained
     (trained.folder / "ran").unlink(missing_ok=True)
     run_id = publish(store, trained.summary.run_key, told := Listener())
     assert run_id and not (trained.folder / "ran").exists(), told.text
-    logged = folder_of(client.get_run(run_id).info.artifact_uri) / "model"
+    logged = path_of_uri(client.get_run(run_id).info.artifact_uri) / "model"
     assert logged.is_relative_to(tmp_path) and "iniconfig==" in (logged / "requirements.txt").read_text()
     with pytest.raises(InputError, match="needs the plugin"):
         orchestrator.load(logged)

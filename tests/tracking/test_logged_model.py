@@ -6,8 +6,8 @@ import pytest
 
 from orchestrator.inference.predictor import Predictor
 from orchestrator.labels import LabelMap
+from orchestrator.system import path_of_uri
 from orchestrator.tracking.client import connect
-from orchestrator.tracking.local import folder_of
 from orchestrator.tracking.logged_model import log_model
 from tests.inference.making import LINEAR, make_model
 
@@ -25,7 +25,7 @@ def logged(store, tmp_path):
         log_model(client, store, run_id, tmp_path / "model", tmp_path, None, False)
         (output,) = client.get_run(run_id).outputs.model_outputs
         assert client.get_logged_model(output.model_id).status == "READY"
-        return folder_of(client.get_logged_model(output.model_id).artifact_location)
+        return path_of_uri(client.get_logged_model(output.model_id).artifact_location)
 
     return log
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from orchestrator.errors import RunError
+from orchestrator.system import path_of_uri
 from orchestrator.tracking import local, worker
 from orchestrator.tracking import publish as publishing
 from orchestrator.tracking.client import connect
@@ -153,7 +154,7 @@ def test_a_loss_is_noticed_and_made_good(workspace, store, listener, untrained_m
     assert listener.lines == []
     assert_one_whole_run(store, record, run_id)
     (model,) = models(store, run_id)
-    assert (local.folder_of(model.artifact_location) / "MLmodel").exists()
+    assert (path_of_uri(model.artifact_location) / "MLmodel").exists()
 
 
 def test_reviving_an_experiment_leaves_its_other_runs_deleted(workspace, store, listener):
@@ -222,7 +223,7 @@ def test_a_copied_workspace_keeps_to_itself(workspace, store, listener, untraine
 
     shutil.rmtree(workspace.root)
     assert artifacts(copy, run_id) == artifacts(copy, later) == FILES
-    assert [(local.folder_of(each.artifact_location) / "MLmodel").exists() for each in models(copy, run_id)] == [1, 1]
+    assert [(path_of_uri(each.artifact_location) / "MLmodel").exists() for each in models(copy, run_id)] == [1, 1]
 
 
 def test_a_killed_run_says_so_and_runs_again_on_resume(workspace, store, listener):

@@ -23,6 +23,7 @@ from orchestrator.pipeline.final_weights import finished
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.mean import preprocessing_of
 from orchestrator.pipeline.stages.stage import STAGES, TRAIN, Context, Stage
+from orchestrator.system import bytes_on_disk
 from orchestrator.tf import set_determinism, tf
 from orchestrator.training.failures import explaining_device_errors
 from orchestrator.transforms.options import TransformOptions
@@ -68,7 +69,7 @@ class FeaturesStage(Stage):
 
     def build(self, plan: Plan, folder: Path, context: Context) -> None:
         part, frozen, seed = _part(plan), _frozen_in_key(plan), plan.pipeline.seed
-        written = sum(path.stat().st_blocks * 512 for path in folder.iterdir())
+        written = sum(map(bytes_on_disk, folder.iterdir()))
         require_space(folder, self.disk_bytes(plan) - written, "keeping the features (transform.views=0 keeps none)")
         devices, solver = open_devices(context.device), plan.pipeline.solver
         set_determinism(devices.kind == "cpu" or bool(solver.deterministic))
