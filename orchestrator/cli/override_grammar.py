@@ -12,10 +12,6 @@ from types import NoneType
 from typing import Any
 from urllib.parse import quote, unquote
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, QuotedString
-from hydra.errors import HydraException
-
 from orchestrator.config.locating import group_options, is_group, named_pipelines
 from orchestrator.config.overrides import Override
 from orchestrator.errors import InputError, Place, Problem, Problems, hide_passwords
@@ -30,7 +26,14 @@ INTERVAL = re.compile(r"\s*((tag|int|float)\s*\([^()]*)*interval\s*\(")
 _INNER_INTERVAL = re.compile(r"[^'\"]*[,(\[{:]\s*interval\s*\(")
 _NO_TEXT = re.compile(r"(?<![^,\[( ])(?=[-+.\d]|(?:true|false|inf|nan)\b(?!\()).", re.IGNORECASE)
 """The first letter of what Hydra may read as a number or a flag."""
+_WORD = re.compile(r"(?!(?i:null|true|false|inf|nan)\b)[A-Za-z/][\w./-]*", re.ASCII)
+"""To Hydra, nothing but a text."""
+_CONSTANTS = {"true": True, "false": False, "null": None}
 _KEPT = string.punctuation.replace("%", "") + " \t"
+
+
+class _GrammarError(ValueError):
+    """Hydra's, under a name that can be caught without loading it."""
 
 
 def parse_overrides(
@@ -89,7 +92,7 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
         raise refuse("an interval cannot be a part of a list, a mapping or another function", fix)
     try:
         values, swept = _values(key, typed, config_dir)
-    except (HydraException, RecursionError, ValueError) as error:
+    except (RecursionError, ValueError) as error:
         if _FUNCTION.match(typed) and not _exists(typed):
             fix = "write a sweep as a,b,c or with choice(a,b), range(1,4), glob(*), sort(...) or shuffle(...)"
             raise refuse(f"Hydra cannot list these values: {str(error).splitlines()[0]}", fix) from None
@@ -108,7 +111,7 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
 def _interval(typed: str, refuse: Callable[[str, str], InputError]) -> Interval:
     try:
         parsed = _parsed(quote(typed, _KEPT, errors="surrogateescape")).value()
-    except (HydraException, RecursionError):
+    except (_GrammarError, RecursionError):
         parsed = None
     low, high = getattr(parsed, "start", math.nan), getattr(parsed, "end", math.nan)
     if not math.isfinite(high - low) or re.search("true|false", typed, re.IGNORECASE):  # To Hydra, those are 1 and 0.
@@ -129,8 +132,14 @@ def _interval(typed: str, refuse: Callable[[str, str], InputError]) -> Interval:
 
 def _values(key: str, typed: str, config_dir: Path | None = None) -> tuple[list[Any], bool]:
     """Hydra's lexer knows only ASCII, so other letters pass through it percent-encoded."""
+    is_name = key == "pipeline" or is_group(key, config_dir)
+    # Many commands have no other values than these, and so are spared Hydra's start.
+    if _WORD.fullmatch(typed) or (typed in _CONSTANTS and not is_name):
+        return [_CONSTANTS.get(typed, typed)], False
+    from hydra.core.override_parser.types import Glob
+
     encoded = quote(typed, _KEPT, errors="surrogateescape")
-    if (key == "pipeline" or is_group(key, config_dir)) and not re.search(r"\{|range\(", typed):
+    if is_name and not re.search(r"\{|range\(", typed):
         encoded = _NO_TEXT.sub(lambda letter: f"%{ord(letter[0]):02X}", encoded)  # The file 0.10 is not 0.1.
     parsed = _parsed(encoded)
     if not parsed.is_sweep_override():
@@ -146,13 +155,19 @@ def _values(key: str, typed: str, config_dir: Path | None = None) -> tuple[list[
 
 
 def _parsed(encoded: str) -> Any:
-    return OverridesParser.create().parse_override(f"key={encoded}")
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    try:
+        return OverridesParser.create().parse_override(f"key={encoded}")
+    except HydraException as error:
+        raise _GrammarError(error) from None
 
 
 def _single(typed: str) -> Any:
     try:
         values, swept = _values("", typed)
-    except HydraException:
+    except _GrammarError:
         return typed
     return typed if swept else values[0]
 
@@ -162,6 +177,8 @@ def _text(typed: str) -> str:
 
 
 def _plain(value: Any) -> Any:
+    from hydra.core.override_parser.types import QuotedString
+
     if isinstance(value, dict):
         return {str(_plain(name)): _plain(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -1,5 +1,6 @@
 import pytest
-from hypothesis import given
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from orchestrator.cli.override_grammar import parse_overrides
@@ -108,3 +109,12 @@ PIECES += ["interval(", "tag(log,"]
 def test_any_text_gives_values_or_a_problem(text, multirun):
     axes, problems = parse_overrides([f"seed={text}"], multirun)
     assert len(axes) + len(problems) == 1
+
+
+@given(
+    st.lists(st.sampled_from([*"aZe1_./-", "null", "True", "true", "false", "inf", "NaN", "int", "range"]), min_size=1)
+)
+def test_a_plain_word_means_what_it_means_to_hydra(parts):
+    typed = "".join(parts)
+    assume(typed[0] not in "1_.-")
+    assert repr(values(f"key={typed}")) == repr([OverridesParser.create().parse_override(f"key={typed}").value()])

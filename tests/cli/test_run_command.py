@@ -40,7 +40,7 @@ def test_a_dry_run_loads_no_slow_library(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    slow = {"tensorflow", "mlflow", "matplotlib", "pandas", "pyarrow", "scipy", "sklearn"}
+    slow = {"tensorflow", "mlflow", "matplotlib", "pandas", "pyarrow", "scipy", "sklearn", "hydra"}
     assert "numpy" in done.stdout.split() and slow.isdisjoint(done.stdout.split())
 
 
