@@ -77,6 +77,15 @@ def read_pieces(path: Path, offsets: Iterable[int], size: int) -> list[bytes]:
         return pieces
 
 
+def will_read(descriptor: int, size: int) -> None:
+    """Has the system fetch the file's first bytes without waiting for them, where it can be told to."""
+    if hasattr(os, "posix_fadvise"):
+        try:  # noqa: SIM105 - `suppress` would take longer than the call.
+            os.posix_fadvise(descriptor, 0, size, os.POSIX_FADV_WILLNEED)
+        except OSError:
+            pass
+
+
 def bytes_on_disk(path: Path) -> int:
     """Without the holes, which Windows does not leave."""
     status = path.stat()

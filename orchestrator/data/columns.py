@@ -5,6 +5,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -18,6 +19,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.formats.arrays import StoredArray
 from orchestrator.formats.extras import extras_of_file
 from orchestrator.options import Shape
+from orchestrator.workspace.disk import opened_ahead
 from orchestrator.workspace.hashes import DIGEST, FileHashes, Index, look_at
 from orchestrator.workspace.observer import Observer
 
@@ -27,8 +29,7 @@ Faults = dict[int, str]
 """Why samples cannot be read, by row."""
 
 _BLOCK_BYTES = 16 << 20
-
-
+_LOOKS_IN_A_TASK = 4096
 _SMALL_FILE = 16384
 
 
@@ -54,17 +55,28 @@ class Field:
 
 
 def read_item(item: Item) -> bytes | np.ndarray:
-    if not isinstance(item, str):
-        return item
+    (content,) = read_items([item])
+    if isinstance(content, InputError):
+        raise content
+    return content
+
+
+def read_items(items: Sequence[Item]) -> Iterator[bytes | np.ndarray | InputError]:
+    """Each one's content, or why it cannot be read."""
+    with closing(opened_ahead([item for item in items if isinstance(item, str)])) as files:
+        for item in items:
+            yield _content(next(files)) if isinstance(item, str) else item
+
+
+def _content(opened: int | OSError) -> bytes | InputError:
     try:
-        descriptor = os.open(item, os.O_RDONLY)
-        try:  # One call reads a small image, whose decoding takes no longer than a file object's several calls.
-            start = os.read(descriptor, _SMALL_FILE)
-            return start if len(start) < _SMALL_FILE else start + io.FileIO(descriptor, closefd=False).readall()
-        finally:
-            os.close(descriptor)
+        if isinstance(opened, OSError):
+            raise opened
+        # One call reads a small image, whose decoding takes no longer than a file object's several calls.
+        start = os.read(opened, _SMALL_FILE)
+        return start if len(start) < _SMALL_FILE else start + io.FileIO(opened, closefd=False).readall()
     except OSError as error:
-        raise InputError(Problem(unopened(error))) from None
+        return InputError(Problem(unopened(error)))
 
 
 def its_mask(mask: Item) -> str:
@@ -155,14 +167,22 @@ class FileColumn(Column):
     def digests(self, hashes: FileHashes, observer: Observer) -> tuple[np.ndarray, Faults]:
         paths, looks, self._looks = self._paths(range(len(self))), self._looks, None
         with Workers(len(self)) as workers, observer.progress("Checking files", len(self)) as advance:
-            looks = look_at(paths) if looks is None else looks
+            looks = self._looked_at() if looks is None else looks
             entries, errors = hashes.entries(paths, looks, advance, workers.map, extras_of_file)
         self.extras = entries["kind"].copy()
         return entries["digest"].copy(), {row: unopened(error) for row, error in errors.items()}
 
     def faults(self) -> Faults:
-        self._looks = look_at(self._paths(range(len(self))))
+        self._looks = self._looked_at()
         return {row: self._fault(row) for row in np.flatnonzero(self._looks["size"] <= 0).tolist()}
+
+    def _looked_at(self) -> np.ndarray:
+        rows = range(len(self))
+        if len(rows) <= 4 * _LOOKS_IN_A_TASK:  # Starting the workers would take longer.
+            return look_at(self._paths(rows))
+        tasks = (self._paths(rows[start : start + _LOOKS_IN_A_TASK]) for start in rows[::_LOOKS_IN_A_TASK])
+        with Workers(len(rows) // _LOOKS_IN_A_TASK) as workers:
+            return np.concatenate(list(workers.map(look_at, tasks)))
 
     def _fault(self, row: int) -> str:
         path = Path(self.path(row))

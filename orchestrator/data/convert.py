@@ -217,6 +217,8 @@ def _write(
                         stack.callback(store.close)
                     prepare_stores(stores, len(split))
                     faults[name] = copy_split(split, numbers, jobs, workers, tally, advance)
+                    for store in stores.values():
+                        store.flusher.wait()
     return faults
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from orchestrator.data.columns import Column, Faults, Item, digest_of, read_item
+from orchestrator.data.columns import Column, Faults, Item, digest_of, read_items
 from orchestrator.data.kinds.kind import FieldKind, MismatchError
 from orchestrator.data.split import Split, fits_datum
 from orchestrator.data.stores import (
@@ -37,8 +37,9 @@ from orchestrator.workspace.hashes import DIGEST
 _LEFTOVERS = "leftovers"
 _MAX_STORES = 64
 """Open at once."""
-_TASK_SAMPLES = 512
-_COMMIT_BYTES, _COMMIT_SAMPLES, _COMMIT_SECONDS = 2 << 20, 4096, 1
+_TASK_SAMPLES, _TASK_SOURCE_BYTES = 512, 8 << 20
+"""The latter are those of the samples before any resizing."""
+_COMMIT_BYTES, _COMMIT_SAMPLES, _COMMIT_SECONDS = 1 << 20, 4096, 1
 Outcome = bytes | InputError
 
 
@@ -198,8 +199,11 @@ def _outcomes(
     split: Split, jobs: Mapping[str, FieldJob], workers: Workers, tally: RecordCounts
 ) -> Iterator[tuple[np.ndarray, dict[str, list[Outcome]]]]:
     """Keeps a few tasks ahead for each worker, and no more, so memory stays level."""
-    sample_bytes = sum(max(job.kind.field.nbytes, math.prod(job.kind.source_shape or ())) for job in jobs.values())
-    step = max(1, min(TRAY_BYTES // sample_bytes, _TASK_SAMPLES, len(split) // (4 * workers.count)))
+    stored = sum(job.kind.field.nbytes for job in jobs.values())
+    source = sum(math.prod(job.kind.source_shape or ()) for job in jobs.values())
+    step = max(
+        1, min(TRAY_BYTES // stored, _TASK_SOURCE_BYTES // source, _TASK_SAMPLES, len(split) // (4 * workers.count))
+    )
     ahead: deque[tuple[np.ndarray, dict[str, Callable[[], list[Outcome]]]]] = deque()
     try:
         for start in range(0, len(split), step):
@@ -244,9 +248,10 @@ def _begin(
 
 def _make(kind: FieldKind, items: Sequence[Item], digests: Sequence[bytes], keep: bool) -> list[Outcome]:
     outcomes: list[Outcome] = []
-    for item, digest in zip(items, digests, strict=True):
+    for item, content, digest in zip(items, read_items(items), digests, strict=True):
         try:
-            content = read_item(item)
+            if isinstance(content, InputError):
+                raise content
             if isinstance(item, str) and digest_of(content) != digest:
                 raise MismatchError(Problem("the file changed during this run", "give the command again"))
             payload = kind.payload(content)

@@ -11,12 +11,15 @@ import xxhash
 from orchestrator.data.columns import Field, blocks
 from orchestrator.data.dataset import Dataset
 from orchestrator.data.options import MeanOptions
+from orchestrator.data.workers import Workers
 from orchestrator.errors import InputError, Problem, counted
 from orchestrator.formats.mean_file import read_mean_file, write_binaryproto
 from orchestrator.workspace.observer import Observer
 
 FORMAT = 1
 MEAN_BINARYPROTO, _MEAN, _STD = "mean.binaryproto", "mean.npy", "std.npy"
+_MAX_THREADS = 4
+"""More would only wait for the memory, and each holds a block."""
 
 
 def mean_key(options: MeanOptions) -> dict[str, Any]:
@@ -51,14 +54,23 @@ def measure(train: Dataset, with_std: bool, observer: Observer) -> tuple[np.ndar
     total, squares = np.zeros(field.shape), np.zeros(channels)
     # Squares are taken about a typical value, or a large offset would swallow a small spread.
     pivot = train.take(np.zeros(1, np.int64))["data"].reshape(channels, -1)[:, :1].astype(np.float64)
-    with observer.progress("Measuring the mean", count) as advance:
-        for rows in blocks(count, max(train.fields.values(), key=lambda each: math.prod(each.shape))):
-            values = train.take(rows)["data"]
-            total += _sum(values)
-            if with_std:
-                centred = values.reshape(len(rows), channels, -1) - pivot
-                squares += np.einsum("ncp,ncp->c", centred, centred)
-            advance(len(rows))
+
+    def sums(rows: np.ndarray) -> tuple[int, np.ndarray, np.ndarray | int]:
+        values = train.take(rows)["data"]
+        if not with_std:
+            return len(rows), _sum(values), 0
+        centred = values.reshape(len(rows), channels, -1) - pivot
+        return len(rows), _sum(values), np.einsum("ncp,ncp->c", centred, centred)
+
+    largest = max(train.fields.values(), key=lambda each: math.prod(each.shape))
+    with (
+        observer.progress("Measuring the mean", count) as advance,
+        Workers(min(count, _MAX_THREADS), threads=True) as workers,
+    ):
+        for done, own_total, own_squares in workers.map(sums, blocks(count, largest)):
+            total += own_total
+            squares += own_squares
+            advance(done)
     mean = total / count
     if not with_std:
         return mean, None
@@ -72,7 +84,7 @@ def _sum(values: np.ndarray) -> np.ndarray:
         return values.sum(axis=0, dtype=np.float64)
     # 256 bytes add up within 16 bits, which is twice as fast as 32.
     parts = [values[start : start + 256].sum(axis=0, dtype=np.uint16) for start in range(0, len(values), 256)]
-    return np.array(parts, np.uint32).sum(axis=0)
+    return parts[0] if len(parts) == 1 else np.array(parts, np.uint32).sum(axis=0)
 
 
 def given_mean(options: MeanOptions, field: Field) -> np.ndarray | None:

@@ -98,7 +98,7 @@ class Scan:
             writer = csv_writer(file)
             writer.writerow(["split", "name", "label", "hash"])
             for name, split in self.splits.items():
-                hashes = (f"0x{value:016x}" for value in content_ids(split))
+                hashes = (f"0x{value:016x}" for value in content_ids(split).data)
                 writer.writerows(
                     zip(itertools.repeat(name), split.names, split.label_texts(self.manifest.task), hashes)
                 )

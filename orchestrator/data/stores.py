@@ -15,7 +15,8 @@ from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.formats.arrays import map_file
 from orchestrator.formats.datum import Packing, frame, untag_floats
 from orchestrator.formats.hdf5 import lay_out
-from orchestrator.formats.lmdb_store import MAX_KEY_BYTES, LmdbWriter
+from orchestrator.formats.lmdb_store import DATA_FILE, MAX_KEY_BYTES, LmdbWriter
+from orchestrator.workspace.disk import Flusher
 from orchestrator.workspace.hashes import DIGEST
 
 INDEX_FOLDER = "index"
@@ -46,6 +47,7 @@ class FieldStore(ABC):
 
     def __init__(self, index: Path, kind: FieldKind) -> None:
         self.index, self.kind = index, kind
+        self.flusher = Flusher()
 
     @property
     @abstractmethod
@@ -107,9 +109,10 @@ class LmdbStore(FieldStore):
             records.append((key[:MAX_KEY_BYTES], b"".join((before, payload, after))))
             self._skips.append(len(before))
         writer.write(records)
+        self.flusher.wrote(self._path / DATA_FILE, sum(map(len, payloads)))
         self._keys += [key for key, _ in records]
         entries = np.concatenate([self._unsettled, self._entries(payloads, ids)])
-        entries["offset"] = np.add(writer.offsets(self._keys[0]), self._skips)
+        entries["offset"] = np.add(writer.offsets(self._keys), self._skips)
         self._write_index(self._settled, entries)
         done = writer.settled(entries["size"])
         self._settled += done
@@ -139,6 +142,7 @@ class Hdf5Store(FieldStore):
         with self._path.open("r+b") as file:
             file.seek(int(entries["offset"][0]))
             file.writelines(payloads)
+        self.flusher.wrote(self._path, len(payloads) * self.record_bytes())
         self._write_index(self._count, entries)
         self._count += len(payloads)
 

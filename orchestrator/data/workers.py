@@ -17,6 +17,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, Self
 
+import numpy as np
+
 from orchestrator.errors import Problem, RunError
 from orchestrator.formats.decoders import opencv
 from orchestrator.resources import cores
@@ -29,11 +31,13 @@ _inherited_trays: mmap.mmap | None = None
 class Workers:
     """Starts on the first task, so that work that needs no decoding pays nothing."""
 
-    def __init__(self, tasks: int) -> None:
+    def __init__(self, tasks: int, *, threads: bool = False) -> None:
+        """`threads` are for tasks that spend their time in NumPy, and need what this process has open."""
         self.count = max(1, min(cores(), tasks))
         self.ahead = 2 * self.count + 8
         """How many unfinished tasks keep them all busy."""
-        self._executor: Executor | None = None
+        self._executor: Executor | None = ThreadPoolExecutor(self.count) if threads else None
+        _keep_freed_memory()
         self._trays = mmap.mmap(-1, (self.ahead + 1) * TRAY_BYTES)
         self._free_trays = list(range(0, len(self._trays), TRAY_BYTES))
 
@@ -101,6 +105,14 @@ def ended_abruptly(name: str) -> RunError:
     """For a BrokenExecutor."""
     message = f"a process that was decoding images ended abruptly, at or soon after {name}"
     return RunError(Problem(message, "if memory ran out, set ORCHESTRATOR_THREADS=1; else remove the damaged file"))
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives large blocks back to the system, and each image's buffers would then be faulted in afresh.
+
+    It stops that for all sizes up to the largest block that it has seen freed, if that was under 32 MiB.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _onto_tray(start: int, function: Callable[..., list[Any]], *arguments: Any) -> list[Any]:

@@ -4,7 +4,7 @@ import functools
 import io
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from orchestrator.tf import native_logs_hidden
 
 MAX_PIXELS = 250_000_000
 _HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1", b"ftypmsf1"}
+_BYTE = np.dtype(np.uint8)
 _MUTING = threading.RLock()
 _SETTING = threading.Lock()
 GROUND = 128
@@ -46,10 +47,10 @@ def quiet_decoders() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def opencv_errors() -> Iterator[None]:
+def decoded_by(decode: Callable[[np.ndarray, int], Any], content: bytes, flags: int) -> Any:
+    """`decode` is one of OpenCV's."""
     try:
-        yield
+        return decode(np.frombuffer(content, _BYTE), flags)
     except opencv().error:  # It raises for a size that it will not allocate, and gives None for all else.
         message = f"the image's header is damaged, or it is over the limit of {MAX_PIXELS // 10**6} megapixels"
         raise InputError(Problem(message, "replace, shrink or tile it")) from None

@@ -10,11 +10,11 @@ import numpy as np
 from orchestrator.errors import InputError
 from orchestrator.formats import tiff
 from orchestrator.formats.decoders import (
+    decoded_by,
     is_heif,
     is_transparent,
     opaque,
     opencv,
-    opencv_errors,
     opened_heif,
     over_grey,
     quiet_decoders,
@@ -41,6 +41,8 @@ class Extras(enum.IntFlag):
 
 def read_whole(content: bytes, channels: int | None = None) -> tuple[np.ndarray | None, Extras]:
     """The pixels as (height, width, channels), upright, with three channels as BGR; None where OpenCV's are whole."""
+    if content.startswith(JPEG_START):
+        return None, Extras.NONE
     if content.startswith(tiff.STARTS):
         return _read_tiff(content, channels)
     if is_heif(content) and b"avif" not in content[:32]:
@@ -54,8 +56,7 @@ def read_whole(content: bytes, channels: int | None = None) -> tuple[np.ndarray 
     if _is_opaque(content):
         return None, Extras.BITS if content.startswith(PNG_START) and content[_PNG_DEPTH] == 16 else Extras.NONE
     cv2 = opencv()
-    with opencv_errors():
-        pixels, kinds, metadata = cv2.imdecodeWithMetadata(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    pixels, kinds, metadata = decoded_by(cv2.imdecodeWithMetadata, content, cv2.IMREAD_UNCHANGED)
     if pixels is None:
         return None, Extras.NONE
     blended = _blended(_with_colour_key(pixels.reshape(*pixels.shape[:2], -1), content))

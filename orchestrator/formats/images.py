@@ -11,9 +11,9 @@ from orchestrator.errors import DAMAGED, InputError, Problem
 from orchestrator.formats import tiff
 from orchestrator.formats.decoders import (
     MAX_PIXELS,
+    decoded_by,
     is_heif,
     opencv,
-    opencv_errors,
     opened_heif,
     too_large,
     undecodable,
@@ -30,6 +30,8 @@ IMAGE_SUFFIXES = (
 LUMA_OF_BGR = (0.114, 0.587, 0.299)
 DARK = 32 * 256
 """In 16 bits; 8 bits would keep at most 32 levels."""
+_WORTH_A_SPLIT = 20_000
+"""From so many values on, OpenCV parts the channels faster than NumPy's transposed copy."""
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\n", re.DOTALL
 )
@@ -81,11 +83,10 @@ def read_pixels(content: bytes, channels: int | None = None, reduced_by: int = 1
         raise InputError(Problem("the file is empty", "replace or remove it", kind=DAMAGED))
     pixels = read_whole(content, channels)[0] if whole else None
     if pixels is None:
-        flags = {1: cv2.IMREAD_GRAYSCALE, 3: cv2.IMREAD_COLOR}.get(channels or 0, cv2.IMREAD_ANYCOLOR)
+        flags = cv2.IMREAD_COLOR if channels == 3 else cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_ANYCOLOR
         if reduced_by > 1:
             flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduced_by}")
-        with opencv_errors():
-            pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags | cv2.IMREAD_ANYDEPTH)
+        pixels = decoded_by(cv2.imdecode, content, flags | cv2.IMREAD_ANYDEPTH)
         if pixels is None and channels and content.startswith(tiff.STARTS):
             return read_pixels(content)  # As it reads, OpenCV converts no TIFF of 32 bits between grey and colour.
         if pixels is None and is_heif(content):
@@ -140,8 +141,10 @@ def fit_image(pixels: np.ndarray, reading: ImageReading) -> np.ndarray:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     if reading.size and pixels.shape[:2] != reading.size:
         pixels = _fitted(pixels, reading.size, reading.fit, _RESIZERS[reading.interpolation])
-    if pixels.ndim == 3 and pixels.shape[2] == 3 and pixels.dtype == np.uint8:  # Faster than NumPy's transposed copy.
-        return cv2.transpose(pixels.reshape(-1, 3)).reshape(3, *pixels.shape[:2])
+    if pixels.size >= _WORTH_A_SPLIT and pixels.shape[2:] == (3,) and pixels.dtype == np.uint8:
+        planes = np.empty((3, *pixels.shape[:2]), np.uint8)
+        cv2.split(pixels, list(planes))
+        return planes
     planes = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
     if len(planes) == 1 and reading.channels == 3:
         return planes.repeat(3, axis=0)

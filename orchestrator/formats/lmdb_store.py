@@ -4,6 +4,7 @@ import ctypes
 import errno
 import mmap
 import os
+import struct
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,9 @@ from orchestrator.formats.arrays import damaged
 DATA_FILE = "data.mdb"
 MAX_KEY_BYTES = 511
 _SMALLEST_NODE = 16
+# A page starts with its number, and with where the list of its nodes ends. A node starts with flags and its key's size.
+_PAGE, _NODE, _PAGE_NUMBER = struct.Struct("N4xH2x"), struct.Struct("4xHH"), struct.Struct("N")
+_ON_OWN_PAGES = 1
 _BYTE = np.dtype(np.uint8)
 # A process may have an environment open only once, so readers take turns, and none keeps it.
 _READING = threading.RLock()
@@ -44,7 +48,7 @@ def reading_lmdb(path: Path) -> Iterator[tuple[int, Iterator[tuple[bytes, bytes,
                 if (size := file.stat().st_size) < needed:  # Reading on would end in SIGBUS.
                     raise damaged(file, f"it has {size} bytes of {needed}")
                 with environment.begin(buffers=True) as transaction:
-                    located = _located(environment, transaction.cursor(), file, b"")
+                    located = _located(environment, transaction.cursor(), file)
                     yield environment.stat()["entries"], ((bytes(k), bytes(v), offset) for k, v, offset in located)
         except lmdb.Error as error:
             if _code(error) == 0:  # The binding refused by itself, before it asked LMDB.
@@ -84,11 +88,19 @@ class LmdbWriter:
         movable = np.flatnonzero(sizes[first:] < page // 2)
         return first + int(movable[0]) if len(movable) else len(sizes)
 
-    def offsets(self, first_key: bytes) -> list[int]:
-        """Where the values from this key on lie in the data file."""
+    def offsets(self, keys: Sequence[bytes]) -> list[int]:
+        """Where the values of the latest keys lie in the data file.
+
+        The leaf pages tell. Asked for a value, the binding would touch each page that it lies on.
+        """
+        size, found = self._environment.stat()["psize"], list[int]()
         with self._environment.begin(buffers=True) as transaction:
-            located = _located(self._environment, transaction.cursor(), self._path / DATA_FILE, first_key)
-            return [offset for _, _, offset in located]
+            cursor = transaction.cursor()
+            while len(found) < len(keys):
+                cursor.set_key(keys[len(found)])
+                start, inside = divmod(_address(cursor.key()), size)
+                found += _offsets_in_leaf(ctypes.string_at(start * size, size), inside - _NODE.size)
+        return found
 
     def close(self) -> None:
         self._environment.close()
@@ -114,8 +126,21 @@ def _code(error: Exception) -> int:
     return getattr(error, "code", 0)
 
 
-def _located(environment: Any, cursor: Any, file: Path, first_key: bytes) -> Iterator[tuple[Any, Any, int]]:
-    if not (cursor.set_range(first_key) if first_key else cursor.first()):
+def _offsets_in_leaf(page: bytes, first_node: int) -> Iterator[int]:
+    """Of the values from that node on. Each follows its key, or else the number of its first page does."""
+    number, end = _PAGE.unpack_from(page)
+    nodes = memoryview(page)[_PAGE.size : end].cast("H").tolist()
+    for node in nodes[nodes.index(first_node) :]:
+        flags, key_size = _NODE.unpack_from(page, node)
+        value = node + _NODE.size + key_size
+        if flags & _ON_OWN_PAGES:
+            yield _PAGE_NUMBER.unpack_from(page, value)[0] * len(page) + _PAGE.size
+        else:
+            yield number * len(page) + value
+
+
+def _located(environment: Any, cursor: Any, file: Path) -> Iterator[tuple[Any, Any, int]]:
+    if not cursor.first():
         return
     base = _map_address(cursor.key(), environment.stat()["psize"], file)
     for key, value in cursor:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from orchestrator.workspace.disk import opened_ahead
 from orchestrator.workspace.files import content_key, replacing
 from orchestrator.workspace.layout import Workspace
 
@@ -83,7 +84,7 @@ class FileHashes:
             for name in ("digest", "kind"):
                 entries[name][chunk[unknown[chunk]]] = sound[name]
             advance(len(chunk))
-        if len(fresh := entries[unknown & looks["settled"]]):
+        if len(fresh := entries.compress(unknown & looks["settled"])):
             self._changed.append(fresh)
             self._known = _merged(fresh, self._known)
         return entries, errors
@@ -133,7 +134,7 @@ def _load(workspace: Workspace) -> np.ndarray:
 
 def _merged(*newest_first: np.ndarray) -> np.ndarray:
     entries = np.concatenate(newest_first)
-    return entries[np.unique(entries["path"], return_index=True)[1]]
+    return entries.take(np.unique(entries["path"], return_index=True)[1])  # Much faster than indexing records.
 
 
 def look_at(paths: Sequence[str]) -> np.ndarray:
@@ -159,25 +160,24 @@ def look_at(paths: Sequence[str]) -> np.ndarray:
 
 def _contents(kind_of: KindOf | None, paths_and_sizes: tuple[list[str], list[int]]) -> list[bytes | OSError]:
     found: list[bytes | OSError] = []
-    for path, size in zip(*paths_and_sizes, strict=True):
+    paths, sizes = paths_and_sizes
+    for path, size, opened in zip(paths, sizes, opened_ahead(paths), strict=True):
         try:
-            digest, start = _digest(path, size)
+            if isinstance(opened, OSError):
+                raise opened
+            digest, start = _digest(opened, size)
             found.append(digest + (kind_of(path, start) if kind_of else 0).to_bytes())
         except OSError as error:
             found.append(OSError(error.errno, error.strerror, path))
     return found
 
 
-def _digest(path: str, size: int) -> tuple[bytes, bytes]:
+def _digest(descriptor: int, size: int) -> tuple[bytes, bytes]:
     """And the first block."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A named pipe must not hang the scan.
-    try:
-        block = os.read(descriptor, size + 1 if 0 < size < _BLOCK else _BLOCK)
-        if len(block) == size < _BLOCK:  # One byte more was asked for, so this is all.
-            return xxhash.xxh3_128_digest(block), block
-        digest = xxhash.xxh3_128(block)
-        while more := os.read(descriptor, _BLOCK):
-            digest.update(more)
-        return digest.digest(), block
-    finally:
-        os.close(descriptor)
+    block = os.read(descriptor, size + 1 if 0 < size < _BLOCK else _BLOCK)
+    if len(block) == size < _BLOCK:  # One byte more was asked for, so this is all.
+        return xxhash.xxh3_128_digest(block), block
+    digest = xxhash.xxh3_128(block)
+    while more := os.read(descriptor, _BLOCK):
+        digest.update(more)
+    return digest.digest(), block

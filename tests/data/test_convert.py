@@ -48,7 +48,7 @@ class StopAfter(Observer):
         yield advance
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 2), (3, 6, 8), (3, 40, 40)])
+@pytest.mark.parametrize("shape", [(1, 1, 2), (3, 6, 8), (1, 44, 45), (1, 45, 45), (3, 40, 40), (3, 90, 80)])
 def test_the_index_agrees_with_lmdb_over_many_transactions(tmp_path, small_commits, shape):
     result = converted(tmp_path / "out", write_list(tmp_path, [0, 1] * 200, shape=shape))
     with reading_lmdb(result.folder / "train_lmdb") as (_, records):
@@ -101,7 +101,9 @@ def damaged_list(tmp_path):
     return path
 
 
-def test_all_unreadable_files_are_reported_together_with_their_lines(damaged_list):
+@pytest.mark.parametrize("in_a_task", [1, 4096], ids=["by workers", "alone"])
+def test_all_unreadable_files_are_reported_together_with_their_lines(damaged_list, monkeypatch, in_a_task):
+    monkeypatch.setattr("orchestrator.data.columns._LOOKS_IN_A_TASK", in_a_task)
     message = refusal(manifest_of, damaged_list)
     for line in ("2: 1.png: the file is missing", "3: 2.png: the file is empty", "5: 4.png: the file is trunc", "8: 7"):
         assert f"train.txt:{line}" in message
@@ -199,6 +201,19 @@ def test_running_out_of_room_is_an_oserror_and_the_next_attempt_succeeds(tmp_pat
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert caught.value.errno in (errno.ENOSPC, errno.EFBIG)
     np.testing.assert_array_equal(converted(tmp_path / "out", path, options).all(), images(range(100), (3, 32, 32)))
+
+
+@backends
+def test_a_write_that_fails_on_its_way_to_the_disk_fails_the_conversion(tmp_path, monkeypatch, backend):
+    def failing(path):
+        raise OSError(errno.ENOSPC, "no room")
+
+    monkeypatch.setattr("orchestrator.workspace.disk._FLUSH_BYTES", 1)
+    path, options = write_list(tmp_path, [0, 1] * 5), {"backend": backend}
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="no room"):
+        patch.setattr("orchestrator.workspace.disk.flush_to_disk", failing)
+        converted(tmp_path / "out", path, options)
+    np.testing.assert_array_equal(converted(tmp_path / "out", path, options).all(), images(range(10)))
 
 
 BUSY_WORKERS = """

@@ -154,8 +154,9 @@ class Image(FieldKind):
         if isinstance(content, bytes):
             reduced_by = reduction(content, reading)
             pixels = read_pixels(content, reading.channels if self.greys else None, reduced_by, whole=reading.whole)
-            self._refuse_dark(pixels)
-            pixels = self._at_depth(pixels, from_file=True)
+            if self.new_data or reading.depth != 8 or pixels.dtype.char != "B":  # Bytes to store need no look.
+                self._refuse_dark(pixels)
+                pixels = self._at_depth(pixels, from_file=True)
         else:
             values = self._at_depth(content, from_file=False)
             if (shaped := self._shaped(values)) is not None:
