@@ -7,10 +7,8 @@ It starts a cluster of one node in a network namespace of its own. A case takes 
 import argparse
 import json
 import os
-import re
 import shlex
 import shutil
-import signal
 import socket
 import sqlite3
 import subprocess
@@ -34,20 +32,12 @@ Act = Callable[[str, psutil.Process], object]
 
 
 def wait_for_warning(job: str, process: psutil.Process) -> None:
-    def is_pending() -> bool:
-        mask = re.search(r"ShdPnd:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())[1]
-        return bool(int(mask, 16) >> (signal.SIGUSR2 - 1) & 1)
-
-    wait_for(is_pending)
-    slurm("scontrol", "update", f"JobId={job}", "TimeLimit=10")  # For its next start.
-    process.resume()
+    """Slurm sends SIGCONT before each of its signals."""
+    wait_for(lambda: process.status() != psutil.STATUS_STOPPED)
 
 
 def wait_for_limit(job: str, process: psutil.Process) -> None:
     slurm("scontrol", "update", f"JobId={job}", "TimeLimit=1")
-    wait_for(lambda: process.status() != psutil.STATUS_STOPPED)
-    wait_for(lambda: slurm("squeue", "--noheader", "--states=pending"))
-    slurm("scontrol", "update", f"JobId={job}", "TimeLimit=10")
 
 
 def preempt(job: str, process: psutil.Process) -> None:
@@ -86,7 +76,7 @@ class Case:
 TWO_TRIALS = ("seed=0,1", "hydra.launcher.array_parallelism=1")
 CASES = {
     "time_limit": Case(wait_for_warning, ONE_MINUTE),
-    "time_limit_unwarned": Case(wait_for_limit, ("+hydra.launcher.additional_parameters.signal=WINCH@1",)),
+    "time_limit_unwarned": Case(wait_for_limit, ("+hydra.launcher.additional_parameters.signal='B:CONT@1'",)),
     "time_limit_too_often": Case(wait_for_warning, (*ONE_MINUTE, "hydra.launcher.max_num_timeout=0"), ends=("often",)),
     **{
         f"preempted_{partition}": Case(preempt, (f"hydra.launcher.partition={partition}",))
@@ -134,7 +124,7 @@ def faults(case: Case, folder: Path, unbroken: Path) -> list[str]:
     with (folder / "log").open("wb") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log):
         process = training_process(folder)
         process.suspend()
-        case.act(process.environ()["SLURM_JOB_ID"], process)
+        case.act(slurm("squeue", "--noheader", "--states=running", "--format=%i"), process)
         wait_for(lambda: not slurm("squeue", "--noheader"))
 
     found, (expected,) = summaries(folder), summaries(unbroken)

@@ -57,7 +57,9 @@ def memory_limit() -> int:
     """The most that this process could get: the machine's memory, or what a container or `ulimit -v` leaves it."""
     import psutil
 
-    limits, process = [psutil.virtual_memory().total + psutil.swap_memory().total], psutil.Process()
+    limits, process = [psutil.virtual_memory().total], psutil.Process()
+    with suppress(RuntimeError):  # Windows tells of its swap by performance counters, which may be turned off.
+        limits[0] += psutil.swap_memory().total
     with suppress(OSError, ValueError):  # It says `max` where there is no limit.
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()))
     if hasattr(psutil, "RLIMIT_AS") and (addresses := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:

@@ -39,12 +39,18 @@ _BINARY = getattr(os, "O_BINARY", 0)
 READ_FLAGS = os.O_RDONLY | _BINARY | getattr(os, "O_NONBLOCK", 0)
 """For `os.open`."""
 
+MAPS_FILL_FILES = IS_WINDOWS
+"""Whether a file that is mapped for writing grows to the size of the map."""
+DISK_FULL_CODES = (39, 112) if IS_WINDOWS else (errno.ENOSPC,)
+"""As native code reports them."""
+
 _SECONDS_FOR_READERS = 10
 _PLAIN_ON_WINDOWS = re.compile(r"[\w+=:./\\-]+")
 
 
 def flush_to_disk(path: Path) -> None:
-    with patiently(path.open, "r+b" if IS_WINDOWS else "rb") as file:  # Windows flushes only what it may write.
+    # Windows flushes only a file that is open for writing.
+    with patiently(path.open, "r+b" if os.access(path, os.W_OK) else "rb") as file:
         os.fsync(file.fileno())
 
 
@@ -67,7 +73,7 @@ def patiently(action: Callable[..., Result], *arguments: Any, **options: Any) ->
 
 def read_pieces(path: Path, offsets: Iterable[int], size: int) -> list[bytes]:
     with path.open("rb", buffering=0) as file:
-        if not IS_WINDOWS:
+        if hasattr(os, "pread"):
             descriptor = file.fileno()
             return [os.pread(descriptor, size, offset) for offset in offsets]
         pieces = []
@@ -89,7 +95,14 @@ def will_read(descriptor: int, size: int) -> None:
 def bytes_on_disk(path: Path) -> int:
     """Without the holes, which Windows does not leave."""
     status = path.stat()
-    return status.st_size if IS_WINDOWS else status.st_blocks * 512
+    return status.st_blocks * 512 if hasattr(status, "st_blocks") else status.st_size
+
+
+def joined(prefix: str, names: Iterable[str]) -> list[str]:
+    """Each name that is not absolute, after a folder's name and its slash. Quicker than `os.path.join`."""
+    if IS_WINDOWS:
+        return [os.path.join(prefix, name) for name in names]  # noqa: PTH118
+    return [name if name[:1] == "/" else prefix + name for name in names]
 
 
 def path_of_uri(uri: str) -> Path:

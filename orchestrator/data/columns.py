@@ -19,6 +19,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.formats.arrays import StoredArray
 from orchestrator.formats.extras import extras_of_file
 from orchestrator.options import Shape
+from orchestrator.system import joined
 from orchestrator.workspace.disk import opened_ahead
 from orchestrator.workspace.hashes import DIGEST, FileHashes, Index, look_at
 from orchestrator.workspace.observer import Observer
@@ -155,8 +156,7 @@ class FileColumn(Column):
         return self._paths([row])[0]
 
     def _paths(self, rows: Iterable[int]) -> list[str]:
-        prefix = self._prefix
-        return [name if name[:1] == "/" else prefix + name for name in self.names.at_rows(rows, "surrogateescape")]
+        return joined(self._prefix, self.names.at_rows(rows, "surrogateescape"))
 
     def files(self) -> list[str]:
         return self._paths(range(len(self)))

@@ -7,7 +7,7 @@ import os
 import struct
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.arrays import damaged
+from orchestrator.system import DISK_FULL_CODES, MAPS_FILL_FILES, patiently
 
 DATA_FILE = "data.mdb"
 MAX_KEY_BYTES = 511
@@ -27,7 +28,9 @@ _BYTE = np.dtype(np.uint8)
 # A process may have an environment open only once, so readers take turns, and none keeps it.
 _READING = threading.RLock()
 # LMDB reports a write that was cut short as EIO.
-_NO_ROOM = {errno.ENOSPC: errno.ENOSPC, errno.EIO: errno.ENOSPC, errno.EDQUOT: errno.EDQUOT, errno.EFBIG: errno.EFBIG}
+_NO_ROOM = {errno.EDQUOT: errno.EDQUOT, errno.EFBIG: errno.EFBIG}
+_NO_ROOM |= dict.fromkeys((errno.EIO, *DISK_FULL_CODES), errno.ENOSPC)
+_FIRST_MAP_BYTES = 1 << (24 if MAPS_FILL_FILES else 28)
 
 
 def data_file(path: Path) -> Path:
@@ -44,7 +47,7 @@ def reading_lmdb(path: Path) -> Iterator[tuple[int, Iterator[tuple[bytes, bytes,
     with _READING:
         try:
             with lmdb.open(bytes(file), subdir=False, readonly=True, lock=False, create=False) as environment:
-                needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+                needed = _used_bytes(environment)
                 if (size := file.stat().st_size) < needed:  # Reading on would end in SIGBUS.
                     raise damaged(file, f"it has {size} bytes of {needed}")
                 with environment.begin(buffers=True) as transaction:
@@ -63,7 +66,7 @@ class LmdbWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         with self._explained():
-            self._environment = lmdb.open(bytes(path), map_size=1 << 28, lock=False, sync=False, lib_version=0)
+            self._environment = lmdb.open(bytes(path), map_size=_FIRST_MAP_BYTES, lock=False, sync=False, lib_version=0)
 
     def write(self, records: Sequence[tuple[bytes, bytes]]) -> None:
         """One transaction of keys and values. Keys must ascend, from one call to the next too."""
@@ -103,7 +106,11 @@ class LmdbWriter:
         return found
 
     def close(self) -> None:
-        self._environment.close()
+        with suppress(lmdb.Error):  # It is closed already, as after a failure to grow.
+            used = _used_bytes(self._environment)
+            self._environment.close()
+            if MAPS_FILL_FILES:
+                patiently(os.truncate, self._path / DATA_FILE, used)
 
     def __enter__(self) -> Self:
         return self
@@ -119,6 +126,10 @@ class LmdbWriter:
             if meant := _NO_ROOM.get(_code(error)):
                 raise OSError(meant, os.strerror(meant), str(self._path)) from error
             raise
+
+
+def _used_bytes(environment: Any) -> int:
+    return (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
 
 
 def _code(error: Exception) -> int:

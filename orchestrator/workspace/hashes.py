@@ -26,6 +26,8 @@ _ENTRY = np.dtype([("path", "u8"), ("state", "u8"), ("digest", DIGEST), ("kind",
 _CONTENT = np.dtype([("digest", DIGEST), ("kind", "u1")])
 _LOOK = np.dtype([("path", "u8"), ("state", "u8"), ("size", "i8"), ("settled", "?")])
 _STATE = struct.Struct("qqqQ").pack
+_64_BITS = (1 << 64) - 1
+"""A file's number has up to 128 on Windows."""
 _BLOCK = 1 << 20
 _CHUNK = 1024
 _TASK_BYTES, _OPENING_BYTES = 32 << 20, 16 << 10
@@ -149,7 +151,7 @@ def look_at(paths: Sequence[str]) -> np.ndarray:
                 facts.append((0, -1, now))
             else:
                 size, changed = found.st_size, found.st_ctime_ns
-                state = hashed(_STATE(size, found.st_mtime_ns, changed, found.st_ino))
+                state = hashed(_STATE(size, found.st_mtime_ns, changed, found.st_ino & _64_BITS))
                 facts.append((state, size if stat.S_ISREG(found.st_mode) else -1, changed))
         own, table = looks[start : start + _CHUNK], np.array(facts, "u8,i8,i8")
         own["path"] = np.array([hashed(path.encode("utf-8", "surrogatepass")) for path in chunk], np.uint64)
