@@ -99,7 +99,7 @@ def _duplicates(splits: Splits, ids: Ids) -> Iterator[Finding]:
 def _conflicts(splits: Splits, ids: Ids, task: LabelEncoder) -> Iterator[Finding]:
     labelled = {name: split for name, split in splits.items() if split.labelled}
     contents = np.concatenate([ids[name] for name in labelled])
-    if len(np.unique(contents)) == len(contents):
+    if np.diff(np.sort(contents)).all():  # No two are alike. `np.unique` hashes, and takes many times as long.
         return
     meanings = np.concatenate(
         [row_ids(each.targets.values) if each.targets else label_ids(each, task) for each in labelled.values()]

@@ -3,7 +3,6 @@
 import itertools
 import math
 import shutil
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
@@ -22,6 +21,7 @@ from orchestrator.data.stores import (
     INDEX_FOLDER,
     INDEX_SUFFIX,
     FieldStore,
+    Payload,
     indexed_store,
     read_index,
 )
@@ -39,8 +39,7 @@ _MAX_STORES = 64
 """Open at once."""
 _TASK_SAMPLES, _TASK_SOURCE_BYTES = 512, 8 << 20
 """The latter are those of the samples before any resizing."""
-_COMMIT_BYTES, _COMMIT_SAMPLES, _COMMIT_SECONDS = 1 << 20, 4096, 1
-Outcome = bytes | InputError
+Outcome = Payload | InputError
 
 
 def record_ids(digests: np.ndarray, *settings: object) -> np.ndarray:
@@ -140,7 +139,6 @@ def copy_split(
 ) -> Faults:
     """Returns the samples that were left out, by their row in the source. `numbers` go into the keys."""
     faults: Faults = {}
-    waiting = _Waiting(split, numbers, jobs)
     for positions, outcomes in _outcomes(split, jobs, workers, tally):
         sound = np.ones(len(positions), bool)
         for results in outcomes.values():
@@ -150,55 +148,37 @@ def copy_split(
                     if isinstance(error, MismatchError):
                         raise split.samples.failure(row, error)
                     faults[row], sound[slot] = reason_of(error), False
-        waiting.add(
-            positions[sound], {name: list(itertools.compress(results, sound)) for name, results in outcomes.items()}
-        )
+        if sound.any():
+            payloads = {name: list(itertools.compress(results, sound)) for name, results in outcomes.items()}
+            _store(split, positions[sound], numbers, jobs, payloads)
         advance(len(positions))
-    waiting.commit()
     return faults
 
 
-class _Waiting:
-    """Records gathered for one transaction. A kill loses at most these."""
-
-    def __init__(self, split: Split, numbers: np.ndarray, jobs: Mapping[str, FieldJob]) -> None:
-        self._split, self._numbers, self._jobs = split, numbers, jobs
-        self._reset()
-
-    def _reset(self) -> None:
-        self._positions: list[int] = []
-        self._payloads: dict[str, list[bytes]] = {name: [] for name in self._jobs}
-        self._size, self._since = 0, time.monotonic()
-
-    def add(self, positions: np.ndarray, payloads: Mapping[str, list[Any]]) -> None:
-        self._positions += positions.tolist()
-        for name, contents in payloads.items():
-            self._payloads[name] += contents
-            self._size += sum(map(len, contents))
-        full = self._size >= _COMMIT_BYTES or len(self._positions) >= _COMMIT_SAMPLES
-        if full or time.monotonic() - self._since >= _COMMIT_SECONDS:
-            self.commit()
-
-    def commit(self) -> None:
-        if positions := self._positions:
-            names, numbers = self._split.names.at_rows(positions), self._numbers[positions].tolist()
-            keys = [f"{number:08d}_{name}".encode() for number, name in zip(numbers, names, strict=True)]
-            labels = (
-                self._split.targets.stored[np.array(positions)].tolist()
-                if fits_datum(self._split) and self._split.targets
-                else None
-            )
-            for name, job in self._jobs.items():
-                if job.store:
-                    own = labels if labels and name == "data" else [None] * len(keys)
-                    job.store.add(keys, self._payloads[name], own, job.ids[positions])
-        self._reset()
+def _store(
+    split: Split,
+    positions: np.ndarray,
+    numbers: np.ndarray,
+    jobs: Mapping[str, FieldJob],
+    payloads: Mapping[str, Sequence[Any]],
+) -> None:
+    """One transaction in each store."""
+    names = split.names.at_rows(positions.tolist())
+    keys = [f"{number:08d}_{name}".encode() for number, name in zip(numbers[positions].tolist(), names, strict=True)]
+    labels = split.targets.stored[positions].tolist() if fits_datum(split) and split.targets else None
+    for name, job in jobs.items():
+        if job.store:
+            own = labels if labels and name == "data" else [None] * len(keys)
+            job.store.add(keys, payloads[name], own, job.ids[positions])
 
 
 def _outcomes(
     split: Split, jobs: Mapping[str, FieldJob], workers: Workers, tally: RecordCounts
 ) -> Iterator[tuple[np.ndarray, dict[str, list[Outcome]]]]:
-    """Keeps a few tasks ahead for each worker, and no more, so memory stays level."""
+    """Keeps a few tasks ahead for each worker, and no more, so memory stays level.
+
+    Payloads are good only until the next are asked for.
+    """
     stored = sum(job.kind.field.nbytes for job in jobs.values())
     source = sum(math.prod(job.kind.source_shape or ()) for job in jobs.values())
     step = max(
@@ -238,7 +218,7 @@ def _begin(
     def finish() -> list[Outcome]:
         tagged = job.store is not None and job.store.packing == Packing.TAGGED
         for slot, outcome in zip(slots, task() if task else made, strict=True):
-            if tagged and isinstance(outcome, bytes):
+            if tagged and not isinstance(outcome, InputError):
                 outcome = tag_floats(np.frombuffer(outcome, job.kind.field.dtype))
             outcomes[slot] = outcome
         return outcomes

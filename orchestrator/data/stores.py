@@ -23,6 +23,7 @@ INDEX_FOLDER = "index"
 INDEX_SUFFIX = ".records1"
 ENTRY = np.dtype([("id", DIGEST), ("offset", "<i8"), ("size", "<i8"), ("checksum", "<u8")])
 """One record: the hash of its source's content and its field's kind, and its values' place in the data file."""
+Payload = bytes | memoryview
 
 _PAGE, _PAGE_HEADER, _RECORD_OVERHEAD = 4096, 16, 80
 _ENCODED_SHARE = 0.1
@@ -59,13 +60,13 @@ class FieldStore(ABC):
 
     @abstractmethod
     def add(
-        self, keys: Sequence[bytes], payloads: Sequence[bytes], labels: Sequence[int | None], ids: np.ndarray
+        self, keys: Sequence[bytes], payloads: Sequence[Payload], labels: Sequence[int | None], ids: np.ndarray
     ) -> None: ...
 
     def close(self) -> None:  # noqa: B027 - not every store keeps something open.
         pass
 
-    def _entries(self, payloads: Sequence[bytes], ids: np.ndarray) -> np.ndarray:
+    def _entries(self, payloads: Sequence[Payload], ids: np.ndarray) -> np.ndarray:
         entries = np.zeros(len(payloads), ENTRY)
         entries["id"], entries["size"] = ids, list(map(len, payloads))
         entries["checksum"] = np.fromiter(map(xxhash.xxh3_64_intdigest, payloads), np.uint64)
@@ -100,7 +101,7 @@ class LmdbStore(FieldStore):
         return _PAGE // on_a_page if on_a_page > 1 else -(-(size + _PAGE_HEADER) // _PAGE) * _PAGE + _RECORD_OVERHEAD
 
     def add(
-        self, keys: Sequence[bytes], payloads: Sequence[bytes], labels: Sequence[int | None], ids: np.ndarray
+        self, keys: Sequence[bytes], payloads: Sequence[Payload], labels: Sequence[int | None], ids: np.ndarray
     ) -> None:
         self._writer = writer = self._writer or LmdbWriter(self._path)
         packing, shape, records = self.packing, self.kind.field.shape, []
@@ -135,7 +136,7 @@ class Hdf5Store(FieldStore):
         return self.kind.field.nbytes
 
     def add(
-        self, keys: Sequence[bytes], payloads: Sequence[bytes], labels: Sequence[int | None], ids: np.ndarray
+        self, keys: Sequence[bytes], payloads: Sequence[Payload], labels: Sequence[int | None], ids: np.ndarray
     ) -> None:
         entries = self._entries(payloads, ids)
         entries["offset"] = self.start + (self._count + np.arange(len(payloads))) * self.record_bytes()

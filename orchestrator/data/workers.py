@@ -59,6 +59,7 @@ class Workers:
         """For a task that returns a list of bytes and errors; gives the function that waits for it.
 
         Up to `TRAY_BYTES` come back through shared memory, as a pipe would take half as long as decoding does.
+        They are views of it, which the next task to begin may overwrite.
         """
         self._executor = self._executor or self._start()
         if not self._free_trays or isinstance(self._executor, ThreadPoolExecutor):
@@ -67,10 +68,10 @@ class Workers:
         task = self._submit(_onto_tray, tray, function, *arguments)
 
         def finish() -> list[Any]:
-            results, start = task.result(), tray
+            results, start, trays = task.result(), tray, memoryview(self._trays)
             for position, end in enumerate(results):
                 if isinstance(end, int):
-                    results[position], start = self._trays[start:end], end
+                    results[position], start = trays[start:end], end
             self._free_trays.append(tray)
             return results
 

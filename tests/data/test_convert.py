@@ -30,7 +30,6 @@ def images(numbers, shape=(3, 6, 8)):
 
 @pytest.fixture
 def small_commits(monkeypatch):
-    monkeypatch.setattr("orchestrator.data.copying._COMMIT_SAMPLES", 1)
     monkeypatch.setattr("orchestrator.data.copying._TASK_SAMPLES", 7)
 
 
