@@ -201,6 +201,8 @@ class Image(FieldKind):
     def fit(self, column: Column, rows: np.ndarray) -> dict[str, Any]:
         if self.bits == 16:
             return {}
+        if self.bits and self.sample(column, rows[:1]).max(initial=0) > 1:  # One image spares decoding many.
+            return {"largest": 255.0}
         largest = float(np.abs(self.sample(column, rows)).max(initial=0))
         if self.bits is None or largest > 1:
             return {"largest": 255.0 if self.bits else largest}
