@@ -1,17 +1,14 @@
 """TensorFlow and a GPU, the cores and memory, the workspace's disk and the MLflow store. Nothing is written."""
 
 import os
-import platform
-import shutil
-import subprocess
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 from rich.filesize import decimal
 
-from orchestrator.doctor.packages import Check, requirements, unmet
-from orchestrator.errors import OrchestratorError, install_extra
+from orchestrator.doctor.gpus import check_gpus
+from orchestrator.doctor.packages import Check
+from orchestrator.errors import OrchestratorError
 from orchestrator.resources import cores
 from orchestrator.tf import tf
 from orchestrator.tracking import local
@@ -19,16 +16,13 @@ from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import free_bytes
 from orchestrator.workspace.layout import Workspace
 
-PCI_DEVICES = Path("/sys/bus/pci/devices")
-_NVIDIA = "0x10de"
-_DRIVER = "install NVIDIA's driver and restart; a container also needs `--gpus all`"
 LITTLE_DISK = 2 * 10**9
 _ELSEWHERE = "name another folder with `workspace=DIR`"
 
 
 def check_tensorflow() -> Iterator[Check]:
     try:
-        gpus = tf.config.list_physical_devices("GPU")
+        tf.config.list_physical_devices()
     except ImportError as error:
         fix = "install orchestrator again, in a new virtual environment"
         yield Check("FAIL", "TensorFlow", f"does not load: {str(error).strip().splitlines()[0]}", fix)
@@ -37,42 +31,7 @@ def check_tensorflow() -> Iterator[Check]:
         yield Check("note", "TensorFlow", "oneDNN is off, which slows training", "unset TF_ENABLE_ONEDNN_OPTS")
     else:
         yield Check("ok", "TensorFlow", f"{tf.__version__} loads, with oneDNN on")
-    if gpus:
-        names = (tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in gpus)
-        yield Check("ok", "GPU", ", ".join(names))
-    else:
-        reason, fix = why_no_gpu()
-        yield Check("note", "GPU", f"TensorFlow sees none, so training uses the CPU: {reason}", fix)
-
-
-def why_no_gpu() -> tuple[str, str]:
-    """The cause and its fix."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible in ("", "-1"):
-        return f"CUDA_VISIBLE_DEVICES is `{visible}`, which hides every GPU", "unset it"
-    if platform.system() != "Linux":
-        return "TensorFlow uses CUDA on Linux only", "use Linux, or WSL2 on Windows"
-    if not shutil.which("nvidia-smi"):
-        if any(vendor.read_text().strip() == _NVIDIA for vendor in PCI_DEVICES.glob("*/vendor")):
-            return "there is an NVIDIA card, but no driver (no nvidia-smi)", _DRIVER
-        return "this machine has no NVIDIA card", "none is needed; for a GPU, use a machine that has one"
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    try:
-        answer = subprocess.run(query, capture_output=True, text=True, timeout=20)
-    except subprocess.TimeoutExpired:
-        return "the driver does not answer (nvidia-smi hangs)", "restart the machine"
-    said = "; ".join((answer.stdout + answer.stderr).strip().splitlines())
-    if answer.returncode:
-        return f"the driver does not work (nvidia-smi: {said})", _DRIVER
-    if not tf.test.is_built_with_cuda():
-        return f"the driver sees {said}, but this TensorFlow is built without CUDA", install_extra("gpu")
-    if missing := [reason for need in requirements("tensorflow", "and-cuda") if (reason := unmet(need))]:
-        return f"the driver sees {said}, but CUDA's libraries are missing ({missing[0]})", install_extra("gpu")
-    if visible:
-        return f"the driver sees {said}, but CUDA_VISIBLE_DEVICES is `{visible}`", "unset it, or number GPUs from 0"
-    cuda = tf.sysconfig.get_build_info()["cuda_version"]
-    log = "TF_CPP_MIN_LOG_LEVEL=0 python -c \"import tensorflow as tf; tf.config.list_physical_devices('GPU')\""
-    return f"the driver sees {said}, but CUDA {cuda} does not start", f"update the driver; this shows the cause: {log}"
+    yield from check_gpus()
 
 
 def check_storage(workspace: Workspace, tracking_uri: str | None) -> Iterator[Check]:

@@ -5,7 +5,7 @@ import typer
 from packaging.requirements import Requirement
 
 from orchestrator.cli.main import doctor as command
-from orchestrator.doctor import machine
+from orchestrator.doctor import gpus, machine
 from orchestrator.doctor.packages import requirements, unmet
 from orchestrator.workspace.layout import Workspace
 
@@ -59,9 +59,36 @@ def test_the_first_missing_link_to_a_gpu_is_named(tmp_path, monkeypatch, vendor,
     if driver:
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{driver}\n")
         (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setattr(machine, "PCI_DEVICES", tmp_path)
+    monkeypatch.setattr(gpus, "PCI_DEVICES", tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert cause in machine.why_no_gpu()[0]
+    assert cause in gpus.why_no_gpu()[0]
+
+
+def test_a_build_that_names_no_cuda_version_is_explained_too(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho A100, 550.1\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(gpus, "requirements", lambda *_: [])
+    monkeypatch.setattr(gpus.tf.sysconfig, "get_build_info", lambda: {"is_cuda_build": True})
+    monkeypatch.setattr(gpus.tf.test, "is_built_with_cuda", lambda: True)
+    assert gpus.why_no_gpu()[0] == "the driver sees A100, 550.1, but CUDA does not start"
+
+
+@pytest.mark.slow
+def test_a_device_is_tried_with_a_real_convolution_and_nothing_stands_in_for_it():
+    (working,), (absent,) = gpus.check_device("CPU:0", "This one"), gpus.check_device("GPU:99", "That one")
+    assert str(working) == "ok    CPU:0: This one convolves as the CPU does, with and without XLA"
+    assert absent.state == "FAIL" and "GPU:99" in absent.finding
+
+
+def test_tensorflows_warnings_about_cards_are_picked_from_its_log_once_each():
+    log = (
+        "W0000 00:00:1.5   7 gpu_device.cc:2431] No kernels for 12.0.\n" * 2
+        + "I0000 00:00:1.6   7 gpu_device.cc:2020] Created device\nW0000 00:00:1.7   7 other.cc:1] Noise\n"
+        + "2026-01-01 10:00:00.1: W tensorflow/core/common_runtime/gpu/gpu_device.cc:1938] Too old.\r\n"
+    )
+    assert gpus.warnings_in(log) == ["No kernels for 12.0.", "Too old."]
