@@ -37,7 +37,7 @@ def ours(preset: str, address: str) -> Callable[[], float]:
 
     @tf.function(autograph=False)
     def forward(images):
-        return run_graph(network.deploy, weights, {"data": images}, compile_parts=True).blob("pool")
+        return run_graph(network.deploy, weights, {"data": images}, kernels="cpu").blob("pool")
 
     def rate() -> float:
         forward(batch).numpy()

@@ -7,6 +7,7 @@ python benchmarks/peers/lowered_step.py FOLDER/gpu_step-*    there: compares the
 import gzip
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from orchestrator.config.document import read_document
 from orchestrator.inference.devices import open_devices
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.stages.train import job_of
-from orchestrator.tf import set_determinism, tf
+from orchestrator.tf import tf
 from orchestrator.training.blocks import IterationBlock
 from orchestrator.training.job import TrainingJob
 from orchestrator.training.state import Pace
@@ -59,20 +60,20 @@ def _lower(job: TrainingJob, start: Snapshot, folder: Path, side: int) -> None:
     """The step that a CPU trains with gives the reference. Weights are drawn again there, so that none need travel."""
     devices = open_devices("cpu")
     step, batch = Step(job, devices, start), job.solver.batch_size
-    replica = step.replicas[0]
+    under_xla = replace(job.schedule, solver=job.solver.model_copy(update={"xla": True}))
+    as_on_a_gpu, replica = Step(replace(job, schedule=under_xla), devices, start), step.replicas[0]
     variables = [*replica.weights.values(), *replica.history[0].values()]
     spreads = [[list(each.shape), float(np.mean(each)), float(np.std(each))] for each in variables]
     for variable, values in zip(variables, state_of(spreads), strict=True):
         variable.assign(values)
 
     def whole(data: tf.Tensor, label: tf.Tensor, position: tf.Tensor, pace: tf.Tensor) -> tf.Tensor:
-        shares, zero = [{"data": data[None], "label": label[None]}], tf.constant(0.0)
-        return step._learn(0, shares, 0, position, zero, Pace(*tf.unstack(pace)), zero)
+        samples, zero = {"data": data, "label": label}, tf.constant(0.0)
+        return as_on_a_gpu.learn(replica, samples, position, zero, Pace(*tf.unstack(pace)), zero)
 
     paces = np.array([step._pace(iteration) for iteration in range(STEPS)], np.float32)
     compiled, given = tf.function(whole, jit_compile=True, autograph=False), (*batch_of(0, batch, side), np.int64(0))
     given = tuple(map(tf.constant, (*given, paces[0])))
-    set_determinism(False)  # As on a GPU.
     text = compiled.experimental_get_compiler_ir(*given)(stage="stablehlo")
     places = {id(variable.handle): at for at, variable in enumerate(variables)}
     order = [places[id(handle)] for handle in compiled.get_concrete_function(*given).captured_inputs]

@@ -4,10 +4,10 @@ import functools
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO, TypeAlias
+from typing import Any, TextIO, TypeAlias, cast
 
 from orchestrator.process import importing, on_leaving
 
@@ -105,6 +105,23 @@ def set_determinism(wanted: bool) -> None:
     switch[wanted]()
     # That pass joins additions into one AddN, which begins with whichever input no other thread still holds.
     optimizer.set_experimental_options({arithmetic: False if wanted else None})
+
+
+@contextmanager
+def tensor_float_32(wanted: bool) -> Iterator[None]:
+    """Lets recent GPUs multiply float32 with 10 bits. Kernels ask as they run, and XLA as it compiles."""
+    experimental = tf.config.experimental
+    before = experimental.tensor_float_32_execution_enabled()
+    experimental.enable_tensor_float_32_execution(wanted)
+    try:
+        yield
+    finally:
+        experimental.enable_tensor_float_32_execution(before)
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """By XLA, as one program."""
+    return cast(Callable[..., Any], tf.function(lambda *given: function(*given), jit_compile=True, autograph=False))
 
 
 def has_gpu() -> bool:

@@ -26,6 +26,9 @@ class Dataset:
     """`data` is the input: (features,), or (channels, height, width) with colour as BGR. `label` is as the task
     encodes it, and is absent where the samples have none."""
 
+    views = 1
+    """Of each sample. Each epoch takes the next."""
+
     def __init__(
         self, manifest: Manifest, name: SplitName, split: Split, stored: Mapping[str, Take] | None = None
     ) -> None:

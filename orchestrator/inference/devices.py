@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
 
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.process import is_guest
@@ -16,6 +17,8 @@ from orchestrator.tf import Tensor, native_logs_hidden, tf
 
 Shared = TypeVar("Shared")
 _DEVICE = ("device",)
+_FIRST_WITH_BFLOAT16 = (8, 0)
+"""The compute capability of NVIDIA's Ampere, which also brought TF32."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Devices:
     cluster: Cluster
     threads: int
     explanation: str
+    has_bfloat16: bool
+    """Whether all of them multiply it faster than float32."""
 
     @property
     def local(self) -> tuple[str, ...]:
@@ -103,15 +108,24 @@ def open_devices(request: str, threads: int | None = None) -> Devices:
         _configure(chosen, count, threads or cores(), cluster)
     names = _device_names(chosen, count, request)
     if on_gpu:
-        models = {tf.config.experimental.get_device_details(gpu).get("device_name", "GPU") for gpu in chosen}
-        explanation = f"{count} × {', '.join(sorted(models))}"
+        details = list(map(tf.config.experimental.get_device_details, chosen))
+        explanation = f"{count} × {', '.join(sorted({each.get('device_name', 'GPU') for each in details}))}"
+        has_bfloat16 = all(each.get("compute_capability", (0, 0)) >= _FIRST_WITH_BFLOAT16 for each in details)
     else:
+        has_bfloat16 = processor_has_bfloat16()
         explanation = "the CPU" if count == 1 else f"{count} logical CPUs"
         explanation += ", since TensorFlow sees no GPU" if kind == "auto" else ""
     if cluster.workers > 1:
         explanation += f"; worker {cluster.index + 1} of {cluster.workers}"
     used_threads = tf.config.threading.get_intra_op_parallelism_threads() or all_cores()
-    return Devices("gpu" if on_gpu else "cpu", _strategy(names, cluster), cluster, used_threads, explanation)
+    strategy = _strategy(names, cluster, on_gpu)
+    return Devices("gpu" if on_gpu else "cpu", strategy, cluster, used_threads, explanation, has_bfloat16)
+
+
+def processor_has_bfloat16() -> bool:
+    """AMD's from Zen 4 and Intel's from Sapphire Rapids, through oneDNN. Older NumPy names only the latter."""
+    has_it = any(map(__cpu_features__.get, ("AVX512BF16", "AVX512_SPR")))
+    return has_it and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
 
 
 def _chosen_gpus(gpus: list[Any], which: str) -> list[Any]:
@@ -150,8 +164,10 @@ def _device_names(gpus: list[Any], count: int, request: str) -> tuple[str, ...]:
 
 
 @functools.cache
-def _strategy(names: tuple[str, ...], cluster: Cluster) -> Any:
+def _strategy(names: tuple[str, ...], cluster: Cluster, on_gpu: bool) -> Any:
     with native_logs_hidden():
         if cluster.workers > 1:
-            return tf.distribute.MultiWorkerMirroredStrategy()
+            # Left to itself, it sends GPUs' gradients through the hosts, in a ring.
+            how = tf.distribute.experimental.CommunicationOptions(implementation="NCCL" if on_gpu else "AUTO")
+            return tf.distribute.MultiWorkerMirroredStrategy(communication_options=how)
         return tf.distribute.MirroredStrategy(names) if len(names) > 1 else tf.distribute.OneDeviceStrategy(names[0])

@@ -107,7 +107,7 @@ class Extractor:
         def forward(batch: dict[str, Tensor], positions: Tensor, view: Tensor) -> Tensor:
             randomness = None if self.seed is None else ViewRandomness(self.seed, positions, view, self.views)
             inputs = graph_inputs(batch, self.preprocessing, randomness)
-            done = run_graph(graph, weights, inputs, compile_parts=True)
+            done = run_graph(graph, weights, inputs, kernels=self.devices.kind)
             kept = [*map(done.blob, graph.outputs), *(to_caffe(inputs[name]) for name in self.part.passed_on)]
             return tf.concat([tf.reshape(values, (size, -1)) for values in kept], axis=1)
 
@@ -130,15 +130,14 @@ class FeatureDataset(Dataset):
         self._samples, self._shapes, self._records = split, kept_shapes(part), records
         self._values = map_records(path, record_of(part, views))["values"]
         self._others = split.only({"label", *part.rest.train.inputs, *part.rest.test.inputs} - self._shapes.keys())
-        self.names, self.labels = split.names, split.labels
+        self.names, self.labels, self.views = split.names, split.labels, views
         self.fields = {name: Field(shape, "float32") for name, shape in self._shapes.items()} | self._others.fields
 
     def whole_masks(self, indices: np.ndarray) -> list[np.ndarray]:
         return self._samples.whole_masks(indices)
 
     def take(self, indices: np.ndarray, epochs: np.ndarray | int = 0) -> Batch:
-        """Each epoch has the next view."""
-        rows = np.asarray(self._values[self._records[indices], epochs % self._values.shape[1]])
+        rows = np.asarray(self._values[self._records[indices], epochs % self.views])
         parts = np.split(rows, np.cumsum([math.prod(shape) for shape in self._shapes.values()])[:-1], axis=1)
         kept = {name: part.reshape(-1, *self._shapes[name]) for name, part in zip(self._shapes, parts, strict=True)}
         return kept | self._others.take(indices)

@@ -74,8 +74,9 @@ class Outputs(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, network: Network, preprocessing: Preprocessing) -> None:
-        self._network, self._preprocessing = network, preprocessing
+    def __init__(self, network: Network, preprocessing: Preprocessing, *, xla: bool = False) -> None:
+        """XLA compiles anew for each size of batch, so it suits a split that is scored often."""
+        self._network, self._preprocessing, self._xla = network, preprocessing, xla
         self._traced = functools.lru_cache(_FORMS_KEPT)(self._trace)
 
     def forward(
@@ -135,13 +136,13 @@ class Scorer:
                 inputs = graph_inputs(batch, preprocessing, None)
             if mirrors:
                 inputs[data] = tf.where(mirrored[:, None, None, None], inputs[data][:, :, ::-1], inputs[data])
-            done = run_graph(graph, weights, inputs)
+            done = run_graph(graph, weights, inputs, kernels="gpu" if self._xla else "portable")
             tallies = {name: tf.stack([tally.total, tally.count]) for name, tally in done.tallies.items()}
             return tallies, {name: done.blob(name) for name in blobs}
 
         weights = {name: tf.TensorSpec(parameters[name].shape) for name in graph.parameters}
         signature = [weights, batch_spec(dict(fields), size), tf.TensorSpec([None], tf.bool)]
-        return tf.function(forward, input_signature=signature, autograph=False)
+        return tf.function(forward, input_signature=signature, autograph=False, jit_compile=self._xla)
 
     def score(
         self,

@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from orchestrator.network.graph import Blob, Graph, Node, needed_for
-from orchestrator.network.layer import Call, Result, Tally
+from orchestrator.network.layer import Call, Kernels, Result, Tally
 from orchestrator.network.layers.batch_norm import BatchNorm
 from orchestrator.network.layers.convolution import Convolution
+from orchestrator.network.layers.pooling import Pooling
 from orchestrator.network.layers.scale import Scale
 from orchestrator.network.layout import to_caffe
 from orchestrator.randomness import Randomness
-from orchestrator.tf import Tensor, has_gpu, tf
+from orchestrator.tf import Tensor, tf
 
 
 class Fusion(NamedTuple):
@@ -54,21 +55,31 @@ def fusions(graph: Graph) -> list[Fusion]:
     return found
 
 
+def normalised_blobs(graph: Graph) -> set[Blob]:
+    """Those that only BatchNorm reads, by the batch's statistics, and perhaps through pooling."""
+    found: set[Blob] = set()
+    others: set[Blob] = set()
+    for node in reversed(graph.nodes):
+        centres = isinstance(node.layer, BatchNorm) and not node.layer.uses_stored(graph.phase == "train")
+        passes_on = isinstance(node.layer, Pooling) and node.outputs[0] in found - others
+        (found if centres or passes_on else others).update(node.inputs)
+    return found - others
+
+
 def run_graph(
     graph: Graph,
     weights: Mapping[str, Tensor],
     inputs: Mapping[str, Tensor],
     randomness: Randomness | None = None,
     dtype: str = "float32",
-    compile_parts: bool = False,
+    kernels: Kernels = "portable",
 ) -> "Pass":
     """`inputs` are float32, and NHWC if they have four axes. Without `randomness`, nothing is dropped out.
 
     A `dtype` of float16 or bfloat16 is mixed precision: weights, statistics, softmax and losses stay float32.
-    `compile_parts` gives a CPU's XLA what it does faster in large layers, at a cost for each new batch size. It is not
-    for exports.
+    A CPU's `kernels` compile parts of large layers, at a cost for each new batch size.
     """
-    return Pass(graph, weights, inputs, randomness, dtype, compile_parts and not has_gpu())
+    return Pass(graph, weights, inputs, randomness, dtype, kernels)
 
 
 class Pass:
@@ -81,10 +92,10 @@ class Pass:
         inputs: Mapping[str, Tensor],
         randomness: Randomness | None,
         dtype: str,
-        compiles: bool,
+        kernels: Kernels,
     ) -> None:
         self._graph, self._weights, self._randomness, self._dtype = graph, weights, randomness, dtype
-        self._compiles = compiles
+        self._kernels, self._normalised = kernels, normalised_blobs(graph)
         self._values: dict[Blob, Tensor] = {}
         self._tallies: dict[Blob, Tally] = {}
         self.updates: dict[str, Tensor] = {}
@@ -168,7 +179,8 @@ class Pass:
             randomness=self._randomness,
             samples=self._samples,
             batch_size=self._graph.batch_size,
-            compiles=self._compiles,
+            kernels=self._kernels,
+            is_normalised=self._normalised.issuperset(node.outputs),
         )
 
     def _read(self, node: Node) -> list[Tensor]:

@@ -17,7 +17,7 @@ from orchestrator.network.layout import to_caffe
 from orchestrator.options import Count, Number, Options, Shape, Whole, as_list, mistake, one_of, shown
 from orchestrator.randomness import Randomness
 from orchestrator.registry import Registry
-from orchestrator.tf import Tensor, tf
+from orchestrator.tf import Tensor, compiled, tf
 
 _LISTED = BeforeValidator(as_list)
 _SHORT = PlainSerializer(lambda values: values[0] if len(values) == 1 else list(values))
@@ -108,9 +108,23 @@ class Window(NamedTuple):
 
 
 @functools.cache
-def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """All layers share it, so that it is compiled once for each shape."""
-    return cast(Callable[..., Tensor], tf.function(function, jit_compile=True, autograph=False))
+def _compiled(function: Callable[..., Tensor], *settings: Any) -> Callable[..., Tensor]:
+    """All layers share it, so that it is compiled once for each shape.
+
+    Its gradient computes the function again, which is quicker than writing all that lies between to memory."""
+    forward = compiled(functools.partial(function, *settings))
+    backward = compiled(lambda inputs, gradient: tf.gradients(function(*settings, *inputs), inputs, gradient))
+
+    def with_gradient(*inputs: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        return forward(*inputs), functools.partial(backward, list(inputs))
+
+    return cast(Callable[..., Tensor], tf.custom_gradient(with_gradient))
+
+
+Kernels = Literal["portable", "cpu", "gpu"]
+"""What a pass is written for. `portable` runs on any device and in every export, and the others are faster on theirs.
+
+XLA takes a GPU's form wherever it runs."""
 
 
 @dataclass
@@ -131,11 +145,14 @@ class Call:
     """New values for the weights, which a layer with statistics puts here."""
     draws: int = 0
     """How often `uniform` has been called."""
-    compiles: bool = False
+    kernels: Kernels = "portable"
+    is_normalised: bool = False
+    """Whether the output loses its batch's mean before any layer asks for its sign, so that no 0 need be exact."""
 
-    def compiled(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        """A module's function of tensors as one XLA kernel, where the pass allows it and the input repays compiling."""
-        return _compiled(function) if self.compiles and math.prod(self.shapes[0][1:]) >= _WORTH_COMPILING else function
+    def compiled(self, function: Callable[..., Tensor], *settings: Any) -> Callable[..., Tensor]:
+        """A module's function of `settings` and then tensors. On a CPU it is one XLA kernel, where that repays."""
+        is_worth_it = self.kernels == "cpu" and math.prod(self.shapes[0][1:]) >= _WORTH_COMPILING
+        return _compiled(function, *settings) if is_worth_it else functools.partial(function, *settings)
 
     @property
     def batches(self) -> Tensor:

@@ -68,7 +68,8 @@ def padded(images: Tensor, sweeps: list[Sweep], value: float = 0) -> tuple[Tenso
     """The input and the padding mode that give Caffe's windows. Both modes are much faster than EXPLICIT."""
     if not any(sweep.pad or sweep.overhang for sweep in sweeps):
         return images, "VALID"
-    if all(sweep.is_same for sweep in sweeps):
+    # Under a kernel that is larger than its unpadded input, oneDNN's gradient is 50 times as slow.
+    if all(sweep.is_same and sweep.size >= sweep.kernel for sweep in sweeps):
         return images, "SAME"
     margins = [(0, 0), *((sweep.pad, sweep.overhang) for sweep in sweeps), (0, 0)]
     return tf.pad(images, margins, constant_values=tf.constant(value, images.dtype)), "VALID"

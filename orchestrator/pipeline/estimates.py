@@ -78,7 +78,7 @@ def require_memory(plan: Plan, *, on_cpu: bool) -> None:
         inner = [solver.batch_size * _inner_values(node) for node in learning]
         kept += sum(inner) + max(inner, default=0)  # All are kept for the way back, where each in turn gets a gradient.
         largest = max(math.prod(blob.shape) for node in nodes for blob in node.outputs)
-        batch += max(floats, max(kept, largest) * _FLOAT_BYTES // (2 if solver.precision == "mixed" else 1))
+        batch += max(floats, max(kept, largest) * _FLOAT_BYTES // (1 if solver.precision == "float32" else 2))
     if state + batch > (limit := memory_limit()):
         message = f"training needs at least {decimal(state + batch)} of memory, and there is {decimal(limit)}"
         if batch < state:

@@ -3,15 +3,17 @@
 A call costs about a millisecond, as much as a small network's whole step. The cuts do not change the result.
 """
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.data.dataset import sample_indices
+from orchestrator.data.dataset import Dataset, sample_indices
 from orchestrator.errors import InputError, Problem
 from orchestrator.inference.devices import Devices
+from orchestrator.inference.feed import prefetched
 from orchestrator.randomness import stream_key
 from orchestrator.tf import Tensor, tf
 from orchestrator.training.job import TrainingJob
@@ -19,9 +21,14 @@ from orchestrator.training.job import TrainingJob
 _SECONDS = 0.2
 """How long a block should last, and so a signal may have to wait."""
 _MOST_BYTES = 1 << 24
+_MOST_KEPT = 1 << 29
+"""Bytes of a training set that is kept in each GPU's memory."""
+_MOST_READERS = 8
 
 Shares = list[dict[str, Tensor]]
 """For each local device, its part of each field."""
+Taking = Callable[[np.ndarray, np.ndarray], dict[str, Tensor]]
+"""From the samples' indices and epochs to each field, on a device and in the shape of those."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +58,21 @@ class Blocks:
         sample = sum(field.nbytes for field in job.train.fields.values())
         self._longest = _MOST_BYTES // (sample * solver.batch_size * solver.iter_size)
         self._length = 1
+        # A CPU's cores are all busy with the step. A GPU's host has little else to do.
+        on_gpu = devices.kind == "gpu"
+        kept = on_gpu and sample * len(job.train) * job.train.views <= _MOST_KEPT
+        self._takings = (_kept if kept else _streamed)(job.train, devices.local)
+        self._readers = min(devices.threads, _MOST_READERS) if on_gpu and not kept else 1
+
+    def stream(self, first: int) -> Generator[IterationBlock, None, None]:
+        """From this iteration to one past the last. Each is on the devices before it is asked for."""
+        return prefetched(self.load, self._cuts(first), self._readers)
 
     def pace(self, seconds_per_iteration: float) -> None:
         """Sets the length of the blocks to come."""
         self._length = max(1, min(int(_SECONDS / seconds_per_iteration), self._longest))
 
-    def cuts(self, first: int) -> Iterator[range]:
+    def _cuts(self, first: int) -> Iterator[range]:
         """Whatever needs the weights comes at a block's start, and a logged iteration at its end."""
         schedule = self._job.schedule
         while first < schedule.max_iter:
@@ -78,11 +94,36 @@ class Blocks:
         starts = solver.batch_size * np.arange(len(iterations) * solver.iter_size)[:, None]
         epochs = (first + np.arange(len(stream))) // len(self._job.train)
         shares = []
-        for share, device in zip(self._shares, self._devices.local, strict=True):
+        for share, take in zip(self._shares, self._takings, strict=True):
             places = starts + np.arange(share.start, share.stop + partners)
-            indices, when = stream[places], epochs[places]
-            taken = self._job.train.take(indices.ravel(), when.ravel())
-            fields = {name: values.reshape(*indices.shape, *values.shape[1:]) for name, values in taken.items()}
-            with tf.device(device):
-                shares.append({name: tf.identity(values) for name, values in fields.items()})
+            shares.append(take(stream[places], epochs[places]))
         return IterationBlock(iterations, shares)
+
+
+def _streamed(dataset: Dataset, devices: tuple[str, ...]) -> list[Taking]:
+    def take(device: str, indices: np.ndarray, epochs: np.ndarray) -> dict[str, Tensor]:
+        taken = dataset.take(indices.ravel(), epochs.ravel())
+        with tf.device(device):
+            return {name: tf.identity(rows.reshape(*indices.shape, *rows.shape[1:])) for name, rows in taken.items()}
+
+    return [functools.partial(take, device) for device in devices]
+
+
+def _kept(dataset: Dataset, devices: tuple[str, ...]) -> list[Taking]:
+    """Every view of every sample is read once. After that, only indices travel."""
+    count = len(dataset)
+    views, indices = np.divmod(np.arange(dataset.views * count), count)
+    whole = dataset.take(indices, views)
+
+    def taking(device: str) -> Taking:
+        with tf.device(device):
+            fields = {name: tf.identity(values) for name, values in whole.items()}
+
+        def take(indices: np.ndarray, epochs: np.ndarray) -> dict[str, Tensor]:
+            rows = epochs % dataset.views * count + indices
+            with tf.device(device):
+                return {name: tf.gather(values, rows) for name, values in fields.items()}
+
+        return take
+
+    return list(map(taking, devices))

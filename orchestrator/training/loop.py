@@ -13,7 +13,6 @@ import numpy as np
 
 from orchestrator.errors import Interrupted
 from orchestrator.inference.devices import Devices
-from orchestrator.inference.feed import prefetched
 from orchestrator.inference.scoring import Scorer, graph_metrics
 from orchestrator.signals import deferred_signals
 from orchestrator.tf import tf
@@ -49,7 +48,9 @@ def train(
         if step:
             step.restart(job, start)
         loop = _Loop(job, devices, start, checkpoints, step or Step(job, devices, start))
-        blocks = prefetched(loop.blocks.load, loop.blocks.cuts(start.iteration))
+        if loop.step.dtype != "float32":
+            observer.note(f"Precision: {loop.step.dtype}, with the weights and the validation in float32.")
+        blocks = loop.blocks.stream(start.iteration)
         with closing(blocks), observer.training(start.iteration, job.schedule.max_iter) as reached:
             return loop.run(blocks, reached, observer)
 
@@ -60,7 +61,7 @@ class _Loop:
     ) -> None:
         self.step, self.blocks = step, Blocks(job, devices)
         self._job, self._devices, self._first, self._checkpoints = job, devices, start.iteration, checkpoints
-        self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing)
+        self._scorer = Scorer(job.network, job.val_preprocessing or job.preprocessing, xla=step.xla)
         self._meter = Meter(job, start.notes)
 
     def run(

@@ -133,8 +133,10 @@ class SolverOptions(Options):
     solverstate: ExistingPath | None = Field(
         None, description="A Caffe .solverstate to go on from, with its iteration, history and weights."
     )
-    precision: Annotated[Literal["float32", "mixed"], one_of("float32", "mixed")] = Field(
-        "float32", description="`mixed` computes in float16 with loss scaling on a GPU, and in bfloat16 on a CPU."
+    precision: Annotated[Literal["float32", "auto", "mixed"], one_of("float32", "auto", "mixed")] = Field(
+        "float32",
+        description="`auto` trains in bfloat16 where that is faster. `mixed` always takes 16 bits: bfloat16, "
+        "or float16 on a GPU that lacks it.",
     )
     xla: bool | None = Field(
         None, description="Compile the network with XLA. Default: on a GPU, unless `deterministic` is set."

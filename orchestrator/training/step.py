@@ -1,11 +1,10 @@
 """Transform, forward, backward and update, on every replica, for a block of iterations, as one compiled function."""
 
 import functools
-import itertools
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,50 +12,28 @@ from orchestrator.inference.devices import Devices
 from orchestrator.inference.feed import batch_spec, graph_inputs
 from orchestrator.network.build import check_batch_norm
 from orchestrator.network.executor import run_graph
-from orchestrator.network.graph import Blob, Graph
+from orchestrator.network.layer import Kernels, Tally
 from orchestrator.randomness import Randomness
-from orchestrator.tf import Tensor, set_determinism, tf
+from orchestrator.tf import Tensor, compiled, set_determinism, tensor_float_32, tf
 from orchestrator.training.blocks import IterationBlock, Shares, local_shares
 from orchestrator.training.job import TrainingJob
 from orchestrator.training.mixup import blend, blended_tallies, partner_share
-from orchestrator.training.state import Pace, apply_update, make_replicas, trained_names
+from orchestrator.training.precision import LossScale, compute_dtype
+from orchestrator.training.state import Pace, Replica, apply_update, make_replicas, trained_names
 from orchestrator.workspace.snapshots import Snapshot
 
-_FIRST_SCALE = 2.0**15
-_GROWTH_INTERVAL = 2000
 Tensors = dict[str, Tensor]
-_WORTH_FUSING = 1 << 21
-"""Parameters. XLA makes one pass over them of a rule's six or more, but takes half a second to compile."""
+_WORTH_FUSING = 1 << 18
+"""Parameters. XLA makes one pass over them of a rule's six or more, but takes a quarter of a second to compile."""
 
 
-def compute_dtype(precision: str, device_kind: str) -> str:
-    """Under mixed precision, the short type to compute in."""
-    if precision == "float32":
-        return "float32"
-    return "float16" if device_kind == "gpu" else "bfloat16"
+class Lesson(NamedTuple):
+    """What a batch gives. The parts of all replicas add up to the whole batch's."""
 
-
-@dataclass
-class LossScale:
-    """Keeps small float16 gradients from rounding to 0: halved on an overflow, doubled after a calm stretch."""
-
-    active: bool
-    value: float = _FIRST_SCALE
-    calm: int = 0
-
-    @classmethod
-    def resumed(cls, dtype: str, notes: dict[str, Any]) -> "LossScale":
-        return cls(dtype == "float16", *notes.get("loss_scale", ()))
-
-    def notes(self) -> dict[str, Any]:
-        return {"loss_scale": [self.value, self.calm]} if self.active else {}
-
-    def adapt(self, gradients_finite: bool) -> None:
-        self.calm = self.calm + 1 if gradients_finite else 0
-        if not gradients_finite:
-            self.value = max(1.0, self.value / 2)
-        elif self.active and self.calm == _GROWTH_INTERVAL:
-            self.value, self.calm = self.value * 2, 0
+    gradients: Tensors
+    outputs: Tensor
+    """The graph's losses and metrics."""
+    statistics: Tensors
 
 
 @dataclass(frozen=True)
@@ -74,16 +51,17 @@ class Step:
         set_determinism(deterministic)
         self._job, self._devices, self._shares = job, devices, local_shares(solver.batch_size, devices)
         check_batch_norm(job.network, solver.batch_size // devices.replicas)
-        self._xla = on_gpu and not deterministic if solver.xla is None else solver.xla
-        self._dtype = compute_dtype(solver.precision, devices.kind)
-        self.loss_scale = LossScale.resumed(self._dtype, start.notes)
+        self.xla = on_gpu and not deterministic if solver.xla is None else solver.xla
+        self.dtype = compute_dtype(solver.precision, job.network.train, devices)
+        self._kernels: Kernels = "gpu" if self.xla else devices.kind
+        self.loss_scale = LossScale.resumed(self.dtype, start.notes)
         self.replicas = make_replicas(job.network, solver, start, devices)
         self._traced: dict[tuple[str, ...], Any] = {}
         self._compile(self._learning_at(start.iteration))
 
     def restart(self, job: TrainingJob, start: Snapshot) -> None:
         """Makes it as a new one would be, without tracing again. The job may differ only in its rates and lengths."""
-        self._job, self.loss_scale = job, LossScale.resumed(self._dtype, start.notes)
+        self._job, self.loss_scale = job, LossScale.resumed(self.dtype, start.notes)
         for replica in self.replicas:
             replica.restore(start)
         self._compile(self._learning_at(start.iteration))
@@ -104,7 +82,7 @@ class Step:
     def _trace(self) -> Any:
         job, learning = self._job, self._learning
         size = sum(math.prod(job.network.parameters[name].shape) for name in learning)
-        self._fuses_update = self._xla or (self._devices.kind == "cpu" and size >= _WORTH_FUSING)
+        self._fuses_update = self.xla or (self._devices.kind == "cpu" and size >= _WORTH_FUSING)
         partners = 1 if job.preprocessing.options.mixup else 0
         specs = [batch_spec(job.train.fields, None, len(share) + partners) for share in self._shares]
         numbers = tf.TensorSpec((None,), tf.float64)
@@ -116,7 +94,8 @@ class Step:
             self._compile(learning)
         paces = (number for iteration in block.iterations for number in self._pace(iteration))
         numbers = np.array([first, self.loss_scale.value, stop_signal, *paces], np.float64)
-        rows = self.compiled(block.shares, numbers).numpy().tolist()
+        with tensor_float_32(self._job.solver.precision != "float32"):
+            rows = self.compiled(block.shares, numbers).numpy().tolist()
         *_, signals, finite = rows[-1]
         self.loss_scale.adapt(bool(finite))
         blobs = self._job.network.train.tallied
@@ -144,15 +123,30 @@ class Step:
 
             def batch(part: Tensor) -> Tensor:
                 row = number * solver.iter_size + part
-                position = (first * solver.iter_size + row) * solver.batch_size
-                return self._everywhere(self._learn, shares, row, position, stop_signal, pace, loss_scale)
+                position = (first * solver.iter_size + tf.cast(row, tf.int64)) * solver.batch_size
+                return self._everywhere(self._batch, shares, row, position, stop_signal, pace, loss_scale)
 
             if solver.iter_size == 1:
                 return batch(0)
-            means = tf.reduce_mean(_repeated(batch, solver.iter_size, width), axis=0)
+            means = tf.reduce_mean(self._repeated(batch, solver.iter_size, width), axis=0)
             return tf.concat([means[:-1], [self._everywhere(self._apply_sums, pace, loss_scale)]], axis=0)
 
-        return _repeated(iteration, tf.shape(paces, tf.int64)[0], width)
+        return self._repeated(iteration, tf.shape(paces)[0], width)
+
+    def _repeated(self, body: Callable[[Tensor], Tensor], times: Tensor | int, width: int) -> Tensor:
+        """The rows that `body` gives for 0, 1, 2..., strictly in turn."""
+        # oneDNN takes over a gradient only if it has met the forward operation first. An inlined loop is a cycle,
+        # which it enters at a place that depends on memory addresses, so some processes would run other kernels.
+        attributes = {"_noinline": True} if self._devices.kind == "cpu" else None
+        step = tf.function(lambda number: body(number), autograph=False, experimental_attributes=attributes)
+        return tf.while_loop(
+            lambda number, rows: number < times,
+            lambda number, rows: (number + 1, tf.concat([rows, [step(number)]], axis=0)),
+            # int32 stays on the host. An int64 would live on a GPU, and the host would wait for it in every iteration.
+            (tf.constant(0, tf.int32), tf.zeros((0, width))),
+            shape_invariants=(tf.TensorShape(()), tf.TensorShape((None, width))),
+            parallel_iterations=1,
+        )[1]
 
     def _everywhere(self, on_replica: Callable[..., Tensor], *arguments: Any) -> Tensor:
         """Runs `on_replica(local index, ...)` under the strategy. All replicas give the same result."""
@@ -164,69 +158,96 @@ class Step:
 
         return strategy.experimental_local_results(strategy.run(tf.autograph.experimental.do_not_convert(one)))[0]
 
-    def _learn(
+    def _batch(
         self, index: int, shares: Shares, row: Tensor, position: Tensor, stop_signal: Tensor, pace: Pace, scale: Tensor
     ) -> Tensor:
         samples = {name: values[row] for name, values in shares[index].items()}
-        job, replica, graph = self._job, self.replicas[index], self._job.network.train
+        learn: Callable[..., Tensor] = functools.partial(self.learn, self.replicas[index])
+        if self.xla and self._devices.replicas == 1:  # Nothing need be exchanged, so it is one program.
+            learn = compiled(learn)
+        return learn(samples, position + self._shares[index].start, stop_signal, pace, scale)
+
+    def learn(
+        self, replica: Replica, samples: Tensors, position: Tensor, stop_signal: Tensor, pace: Pace, scale: Tensor
+    ) -> Tensor:
+        """One batch's row."""
+        forward = functools.partial(self._forward, samples, position, pace.partner_share)
         weights = {name: variable.read_value() for name, variable in replica.weights.items()}
-        trained = {name: weights[name] for name in self._learning}
+        if self.xla and self._devices.replicas > 1:
+            # Replicas cannot talk inside XLA. Of a forward pass for the counts alone, it keeps what they depend on.
+            counts = self._summed(compiled(lambda weights: _counts(forward(weights)[0]))(weights))
+            lesson = compiled(lambda weights: self._lesson(forward, weights, scale, lambda _: counts))(weights)
+        else:
+            lesson = self._lesson(forward, weights, scale, self._summed)
+        lesson, signals = self._summed((lesson, tf.identity(stop_signal)))
+        finite = self._fused(functools.partial(self._take_in, replica))(lesson, pace, scale)
+        return tf.concat([lesson.outputs, [signals, finite]], axis=0)
 
-        def forward(weights: Tensors, batch: Tensors, position: Tensor, share: Tensor) -> tuple[Tensors, ...]:
-            randomness = Randomness(job.seed, position)
-            inputs = graph_inputs(batch, job.preprocessing, randomness)
-            own, partners = blend(job, inputs, share) if job.preprocessing.options.mixup else (inputs, {})
-            done = run_graph(graph, weights, own, randomness, self._dtype)
-            tallies = blended_tallies(graph, done, partners, share) if partners else done.tallies
-            totals = {blob: tally.total for blob, tally in tallies.items()}
-            return totals, {blob: tally.count for blob, tally in tallies.items()}, dict(done.updates)
+    def _forward(
+        self, samples: Tensors, position: Tensor, share: Tensor, weights: Tensors
+    ) -> tuple[dict[str, Tally], Tensors]:
+        """The tallies, and BatchNorm's new statistics."""
+        job, graph, randomness = self._job, self._job.network.train, Randomness(self._job.seed, position)
+        inputs = graph_inputs(samples, job.preprocessing, randomness)
+        own, partners = blend(job, inputs, share) if job.preprocessing.options.mixup else (inputs, {})
+        done = run_graph(graph, weights, own, randomness, self.dtype, self._kernels)
+        return blended_tallies(graph, done, partners, share) if partners else done.tallies, dict(done.updates)
 
-        if self._xla:
-            graph = _stopping_below(graph, self._learning)
-            forward = tf.function(forward, jit_compile=True, autograph=False)
-        totals, counts, statistics = forward(weights, samples, position + self._shares[index].start, pace.partner_share)
+    def _lesson(
+        self,
+        forward: Callable[[Tensors], tuple[dict[str, Tally], Tensors]],
+        weights: Tensors,
+        scale: Tensor,
+        of_all_replicas: Callable[[Tensors], Tensors],
+    ) -> Lesson:
+        """Both passes in one graph, so that the backward one ends at the lowest weights that learn."""
+        graph, (tallies, statistics) = self._job.network.train, forward(weights)
         # Each replica divides by the whole batch's count, so the gradients need only be added.
-        counts = {blob: tf.stop_gradient(tf.maximum(count, 1)) for blob, count in self._summed(counts).items()}
-        loss = sum(weight * totals[blob] / counts[blob] for blob, weight in graph.loss_weights.items())
+        counts = of_all_replicas(_counts(tallies))
+        means = {blob: tallies[blob].total / tf.stop_gradient(tf.maximum(counts[blob], 1)) for blob in graph.tallied}
+        loss = sum(weight * means[blob] for blob, weight in graph.loss_weights.items())
         found = tf.gradients(
             loss * scale if self.loss_scale.active else loss,
-            list(trained.values()),
+            [weights[name] for name in self._learning],
             # Two at a time: the order in which AddN adds three gradients depends on the threads' timing.
             aggregation_method=tf.AggregationMethod.EXPERIMENTAL_TREE,
             unconnected_gradients="zero",
         )
-        gradients = dict(zip(trained, map(tf.convert_to_tensor, found), strict=True))
-        gradients, totals, statistics, signals = self._summed((gradients, totals, statistics, tf.identity(stop_signal)))
+        gradients = dict(zip(self._learning, map(tf.convert_to_tensor, found), strict=True))
+        return Lesson(gradients, tf.stack(list(means.values())), statistics)
 
-        for name, values in statistics.items():
+    def _take_in(self, replica: Replica, lesson: Lesson, pace: Pace, scale: Tensor) -> Tensor:
+        for name, values in lesson.statistics.items():
             replica.weights[name].assign(values / self._devices.replicas, read_value=False)
-        finite = tf.constant(1.0)
-        if job.solver.iter_size > 1:
-            for name, gradient in gradients.items():
-                replica.sums[name].assign_add(gradient, read_value=False)
-        else:
-            finite = self._update(index, gradients, pace, scale)
-        return tf.stack([*(totals[blob] / counts[blob] for blob in graph.tallied), signals, finite])
+        if self._job.solver.iter_size == 1:
+            return self._update(replica, lesson.gradients, pace, scale)
+        for name, gradient in lesson.gradients.items():
+            replica.sums[name].assign_add(gradient, read_value=False)
+        return tf.constant(1.0)
 
     def _apply_sums(self, index: int, pace: Pace, scale: Tensor) -> Tensor:
-        sums = {name: self.replicas[index].sums[name] for name in self._learning}
-        finite = self._update(index, {name: total.read_value() for name, total in sums.items()}, pace, scale)
-        for total in sums.values():
-            total.assign(tf.zeros_like(total), read_value=False)
-        return finite
+        replica = self.replicas[index]
 
-    def _update(self, index: int, gradients: Mapping[str, Tensor], pace: Pace, scale: Tensor) -> Tensor:
+        def apply(pace: Pace, scale: Tensor) -> Tensor:
+            sums = {name: replica.sums[name] for name in self._learning}
+            finite = self._update(replica, {name: total.read_value() for name, total in sums.items()}, pace, scale)
+            for total in sums.values():
+                total.assign(tf.zeros_like(total), read_value=False)
+            return finite
+
+        return self._fused(apply)(pace, scale)
+
+    def _fused(self, update: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return compiled(update) if self._fuses_update else update
+
+    def _update(self, replica: Replica, gradients: Mapping[str, Tensor], pace: Pace, scale: Tensor) -> Tensor:
         """Returns 1, or 0 where scaled gradients overflowed and the update was left out."""
-        update: Any = functools.partial(apply_update, self.replicas[index], self._job)
-        if self._fuses_update:
-            plain = update
-            update = tf.function(lambda *arguments: plain(*arguments), jit_compile=True, autograph=False)
         if not self.loss_scale.active:
-            update(gradients, pace)
+            apply_update(replica, self._job, gradients, pace)
             return tf.constant(1.0)
         finite = tf.reduce_all([tf.reduce_all(tf.math.is_finite(gradient)) for gradient in gradients.values()])
         unscaled = {name: gradient / scale for name, gradient in gradients.items()}
-        tf.cond(finite, lambda: update(unscaled, pace), lambda: None)
+        tf.cond(finite, lambda: apply_update(replica, self._job, unscaled, pace), lambda: None)
         return tf.cast(finite, tf.float32)
 
     def _summed(self, tensors: Any) -> Any:
@@ -235,31 +256,5 @@ class Step:
         return tf.distribute.get_replica_context().all_reduce("SUM", tensors)
 
 
-def _stopping_below(graph: Graph, learning: Collection[str]) -> Graph:
-    """With no gradient into what depends on none of these parameters.
-
-    A compiled function's backward pass is made for all of its inputs, whichever of them are asked for."""
-    live: set[Blob] = set()
-    nodes, names = [], set(learning)
-    for node in graph.nodes:
-        if live.intersection(node.inputs) or names.intersection(node.parameters):
-            live.update(node.outputs)
-            asked = itertools.cycle(node.layer.propagate_down)
-            flows = tuple(flow and blob in live for blob, flow in zip(node.inputs, asked, strict=False))
-            node = replace(node, layer=node.layer.model_copy(update={"propagate_down": flows}))
-        nodes.append(node)
-    return replace(graph, nodes=tuple(nodes))
-
-
-def _repeated(body: Callable[[Tensor], Tensor], times: Tensor | int, width: int) -> Tensor:
-    """The rows that `body` gives for 0, 1, 2..., strictly in turn."""
-    # oneDNN takes over a gradient only if it has met the forward operation first. A loop that is inlined is a cycle,
-    # which it enters at a place that depends on memory addresses, so some processes would run other kernels.
-    step = tf.function(lambda number: body(number), autograph=False, experimental_attributes={"_noinline": True})
-    return tf.while_loop(
-        lambda number, rows: number < times,
-        lambda number, rows: (number + 1, tf.concat([rows, [step(number)]], axis=0)),
-        (tf.constant(0, tf.int64), tf.zeros((0, width))),
-        shape_invariants=(tf.TensorShape(()), tf.TensorShape((None, width))),
-        parallel_iterations=1,
-    )[1]
+def _counts(tallies: Mapping[str, Tally]) -> Tensors:
+    return {blob: tally.count for blob, tally in tallies.items()}

@@ -25,7 +25,7 @@ from orchestrator.pipeline.checking import check
 from orchestrator.pipeline.copying import written_out
 from orchestrator.pipeline.description import describe
 from orchestrator.pipeline.plan import make_plan
-from orchestrator.tf import has_gpu, tf
+from orchestrator.tf import tf
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
@@ -92,9 +92,9 @@ def test_the_compiled_parts_of_a_transformer_give_the_same_values():
     def traced(**keys):
         return tf.function(lambda: run_graph(network.deploy, weights, inputs, **keys).blob("norm"), autograph=False)
 
-    plain, compiled = traced(), traced(compile_parts=True)
+    plain, compiled = traced(), traced(kernels="cpu")
     assert not plain.get_concrete_function().graph._functions
-    assert bool(compiled.get_concrete_function().graph._functions) != has_gpu()
+    assert compiled.get_concrete_function().graph._functions
     np.testing.assert_allclose(compiled(), plain(), atol=1e-4)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator.training import step as step_module
+from orchestrator.training.precision import LossScale
 from orchestrator.training.rules import RULES
 from tests.support import write_pipeline, write_project
 from tests.training.stepping import trained
@@ -94,8 +95,8 @@ def test_xla_and_mixed_precision_stay_near_the_plain_step(least_squares, setting
 
 
 def test_float16_leaves_out_updates_that_overflow_and_lowers_its_scale(least_squares, monkeypatch):
-    monkeypatch.setattr(step_module, "compute_dtype", lambda precision, kind: "float16")  # As on a GPU.
-    monkeypatch.setattr(step_module.LossScale, "resumed", lambda *_: step_module.LossScale(True, 2.0**20))
+    monkeypatch.setattr(step_module, "compute_dtype", lambda *_: "float16")  # As on a GPU.
+    monkeypatch.setattr(LossScale, "resumed", lambda *_: LossScale(True, 2.0**20))
     before, after, step, _ = trained(least_squares, 12, at_once=1, precision="mixed")
     left_out = 20 - round(np.log2(step.loss_scale.value))
     assert 0 < left_out < 12

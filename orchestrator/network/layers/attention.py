@@ -1,3 +1,4 @@
+import functools
 import math
 from collections.abc import Sequence
 
@@ -75,14 +76,17 @@ class Attention(OverFeatures):
         def attend(x: Tensor) -> Tensor:
             rows = tf.reshape(x, (-1, tokens, features))
             projected = [along_last_axis(rows, matrix) for matrix in matrices[:3]]
-            mixed = call.compiled(_mixed)(projected, biases[0][:3] if biases else None, self.num_heads)
+            # XLA's gradient of these products is slower than oneDNN's.
+            mix = functools.partial(_mixed, self.num_heads) if call.training else call.compiled(_mixed, self.num_heads)
+            mixed = mix(*projected, *(biases[0][:3] if biases else ()))
             return tf.reshape(along_last_axis(mixed, matrices[3], biases[0][3] if biases else None), (-1, *x.shape[1:]))
 
         return self.with_features_last(call, attend)
 
 
-def _mixed(projected: list[Tensor], biases: list[Tensor] | None, heads: int) -> Tensor:
-    """The values, weighed by how well each key meets each query. All are N×tokens×features."""
+def _mixed(heads: int, *tensors: Tensor) -> Tensor:
+    """The values, weighed by how well each key meets each query. Those three are N×tokens×features, before any bias."""
+    projected, biases = tensors[:3], tensors[3:]
     _, tokens, features = projected[0].shape
     depth = features // heads
     biased = map(tf.nn.bias_add, projected, biases) if biases else projected

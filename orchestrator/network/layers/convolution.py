@@ -17,6 +17,7 @@ from orchestrator.network.layer import (
     image_of,
 )
 from orchestrator.network.windows import Sweep, Windowed, padded
+from orchestrator.network.winograd import best_tiling, convolved
 from orchestrator.options import Count, Shape, mistake, shown
 from orchestrator.tf import Tensor, has_gpu, tf, tracing_for_xla
 
@@ -85,35 +86,61 @@ class Convolution(Filters):
         return Window((self.reach[0], self.reach[1]), (self.strides[0], self.strides[1]))
 
     def forward(self, call: Call) -> Tensor:
-        sizes = call.shapes[0][2:]
-        sweeps = list(map(Sweep, sizes, self.reach, self.strides, self.pads, call.output_shapes[0][2:]))
-        filters = tf.transpose(call.weights[0], (2, 3, 1, 0))
-        if call.training and self.dilation != (1, 1):
-            # A CPU without oneDNN has no gradient for dilation, so the interleaved grids become images of their own.
-            images = tf.pad(call.inputs[0], [(0, 0), *((pad, pad) for pad in self.pads), (0, 0)])
-            dense = tf.nn.with_space_to_batch(
-                images, self.dilation, "VALID", lambda grids, *_, **__: self._convolve(grids, filters, (1, 1), "VALID")
-            )
-            result = dense[:, :: self.strides[0], :: self.strides[1]]
-        else:
-            images, padding = padded(call.inputs[0], sweeps)
-            result = self._convolve(images, filters, self.strides, padding, self.dilation)
+        sweeps = list(map(Sweep, call.shapes[0][2:], self.reach, self.strides, self.pads, call.output_shapes[0][2:]))
+        images, weights = call.inputs[0], call.weights[0]
+        if self.group > 1 and weights.shape[1] == 1 and self.dilation == (1, 1) and len(set(self.strides)) == 1:
+            images, padding = padded(images, sweeps)
+            filters = tf.reshape(_filters(weights), (*self.kernel, self.group, -1))
+            result = tf.nn.depthwise_conv2d(images, filters, (1, *self.strides, 1), padding)
+        elif call.kernels == "gpu":  # cuDNN pads, dilates and groups by itself.
+            margins = [(0, 0), *((pad, pad) for pad in self.pads), (0, 0)]
+            result = tf.nn.conv2d(images, _filters(weights), self.strides, margins, dilations=self.dilation)
+        elif self.group == 1:
+            result = self._one_group(call, sweeps, images, weights)
+        else:  # TensorFlow's own grouped convolution has no gradient on a CPU without oneDNN.
+            groups = zip(tf.split(images, self.group, 3), tf.split(weights, self.group), strict=True)
+            result = tf.concat([self._one_group(call, sweeps, *group) for group in groups], 3)
         return tf.nn.bias_add(result, call.weights[1]) if len(call.weights) > 1 else result
 
-    def _convolve(
-        self, images: Tensor, filters: Tensor, strides: Shape, padding: str, dilation: Shape = (1, 1)
-    ) -> Tensor:
-        def convolve(images: Tensor, filters: Tensor) -> Tensor:
-            if images.shape[0] == 1 and dilation == (1, 1) and not (has_gpu() or tracing_for_xla()):
-                # On AVX2, oneDNN convolves a single image with its reference code, which is hundreds of times slower.
-                # A volume that is one pixel deep does not take that path.
-                return tf.nn.conv3d(images[:, None], filters[None], (1, 1, *strides, 1), padding)[:, 0]
-            return tf.nn.conv2d(images, filters, strides, padding, dilations=dilation)
+    def _one_group(self, call: Call, sweeps: list[Sweep], images: Tensor, weights: Tensor) -> Tensor:
+        def direct(images: Tensor, weights: Tensor) -> Tensor:
+            images, padding = padded(images, sweeps)
+            return _plain(images, _filters(weights), self.strides, padding, self.dilation)
 
-        if self.group == 1:
-            return convolve(images, filters)
-        if filters.shape[2] == 1 and dilation == (1, 1) and strides[0] == strides[1]:
-            filters = tf.reshape(filters, (*self.kernel, self.group, -1))
-            return tf.nn.depthwise_conv2d(images, filters, (1, *strides, 1), padding)
-        # TensorFlow's own grouped convolution has no gradient on a CPU without oneDNN.
-        return tf.concat(list(map(convolve, tf.split(images, self.group, 3), tf.split(filters, self.group, 3))), 3)
+        if call.training and self.dilation != (1, 1):
+            # A CPU without oneDNN has no gradient for dilation, so the interleaved grids become images of their own.
+            images, filters = tf.pad(images, [(0, 0), *((pad, pad) for pad in self.pads), (0, 0)]), _filters(weights)
+            dense = tf.nn.with_space_to_batch(
+                images, self.dilation, "VALID", lambda grids, *_, **__: _plain(grids, filters, (1, 1), "VALID")
+            )
+            return dense[:, :: self.strides[0], :: self.strides[1]]
+        if call.training and call.kernels == "cpu":
+            if self.kernel == self.strides != (1, 1) and not any(self.pads):
+                return _of_patches(images, weights)
+            samples, (outputs, inputs, *_) = images.shape[0] or call.batch_size, weights.shape
+            if images.dtype == tf.float32 and (tiling := best_tiling(sweeps, samples, inputs, outputs)):
+                return convolved(images, weights, *tiling, None if call.is_normalised else direct)
+        return direct(images, weights)
+
+
+def _filters(weights: Tensor) -> Tensor:
+    """From Caffe's order to TensorFlow's."""
+    return tf.transpose(weights, (2, 3, 1, 0))
+
+
+def _plain(images: Tensor, filters: Tensor, strides: Shape, padding: str, dilation: Shape = (1, 1)) -> Tensor:
+    if images.shape[0] == 1 and dilation == (1, 1) and not (has_gpu() or tracing_for_xla()):
+        # On AVX2, oneDNN convolves a single image with its reference code, which is hundreds of times slower.
+        # A volume that is one pixel deep does not take that path.
+        return tf.nn.conv3d(images[:, None], filters[None], (1, 1, *strides, 1), padding)[:, 0]
+    return tf.nn.conv2d(images, filters, strides, padding, dilations=dilation)
+
+
+def _of_patches(images: Tensor, weights: Tensor) -> Tensor:
+    """Windows that do not overlap, as a matrix product. At a transformer's 14×14, its gradient is 200 times as fast."""
+    outputs, channels, height, width = weights.shape
+    down, across = images.shape[1] // height, images.shape[2] // width
+    rows = tf.reshape(images[:, : down * height, : across * width], (-1, height, across, width * channels))
+    patches = tf.reshape(tf.transpose(rows, (0, 2, 1, 3)), (-1, height * width * channels))
+    filters = tf.reshape(tf.transpose(weights, (0, 2, 3, 1)), (outputs, -1))
+    return tf.reshape(tf.matmul(patches, filters, transpose_b=True), (-1, down, across, outputs))

@@ -47,9 +47,11 @@ class InnerProduct(ParameterizedLayer):
             return along_last_axis(rows, *call.weights)
         if len(rows.shape) != 2:
             rows = tf.reshape(to_caffe(rows), (-1, self._fan_in(call.shapes[0])))
-        result = tf.matmul(rows, call.weights[0], transpose_b=not self.transpose)
-        if self.bias_term:
-            result = tf.nn.bias_add(result, call.weights[1])
+        if call.kernels == "cpu" and not self.transpose:
+            result = tf.squeeze(along_last_axis(tf.expand_dims(rows, 1), *call.weights), 1)
+        else:
+            result = tf.matmul(rows, call.weights[0], transpose_b=not self.transpose)
+            result = tf.nn.bias_add(result, call.weights[1]) if self.bias_term else result
         return result if len(call.output_shapes[0]) == 2 else reshape(result, call.output_shapes[0])
 
 

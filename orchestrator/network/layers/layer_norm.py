@@ -39,10 +39,10 @@ class LayerNorm(OverFeatures):
         return window_along(self.feature_axis(shapes[0]), shapes[0])
 
     def forward(self, call: Call) -> Tensor:
-        return self.with_features_last(call, lambda x: call.compiled(_normalised)(x, self.eps, *call.weights))
+        return self.with_features_last(call, lambda x: call.compiled(_normalised, self.eps)(x, *call.weights))
 
 
-def _normalised(x: Tensor, eps: float, factor: Tensor, bias: Tensor | None = None) -> Tensor:
+def _normalised(eps: float, x: Tensor, factor: Tensor, bias: Tensor | None = None) -> Tensor:
     centred = x - tf.reduce_mean(x, -1, keepdims=True)
     variance = tf.reduce_mean(centred * centred, -1, keepdims=True)
     scaled = centred * tf.math.rsqrt(variance + eps) * factor

@@ -112,7 +112,8 @@ def _train(plan: Plan, context: Context, spared: Collection[int]) -> None:
     if resumed:
         observer.note(f"Going on from the snapshot at iteration {resumed.iteration:,}.")
     start = resumed or plan.start.snapshot(plan.network, plan.pipeline.seed)
-    devices.from_chief({"key": plan.train_key + plan.stop_key, "iteration": start.iteration, "notes": start.notes})
+    word = {"key": plan.train_key + plan.stop_key, "iteration": start.iteration, "notes": start.notes}
+    devices.from_chief(word | {"has_bfloat16": devices.has_bfloat16})
     with job_of(plan) as job:
         step = context.handed_on.pop(TRAIN, None)
         checks = pruner.checks(plan.schedule.max_iter) if pruner else ()
@@ -177,6 +178,8 @@ def assist(plan: Plan, device: str, observer: Observer) -> None:
         if word["key"] != plan.train_key + plan.stop_key:
             message = "this worker's pipeline or data differs from the chief's"
             raise InputError(Problem(message, "give every worker the same command and the same files"))
+        # With another precision than the chief's, its gradients would have another loss scale.
+        devices = dataclasses.replace(devices, has_bfloat16=word["has_bfloat16"])
         placeholder = plan.start.snapshot(plan.network, plan.pipeline.seed)
         start = dataclasses.replace(placeholder, iteration=word["iteration"], notes=word["notes"])
         with job_of(plan) as job:

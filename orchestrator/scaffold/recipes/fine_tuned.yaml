@@ -34,3 +34,4 @@ solver:
   layer_decay: 0.8  # each block at this share of the next one's rate.
   test_interval: {{ [length // 4, 1] | max }} epoch{{ "s" if length >= 8 }}
   snapshot: 0
+{% include "_precision.yaml" %}

@@ -6,3 +6,4 @@ network:
 solver:
   lr_policy: cosine
   epochs: {{ epochs(samples=300000, least=3, most=60) }}
+{% include "_precision.yaml" %}

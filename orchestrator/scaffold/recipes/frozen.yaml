@@ -29,3 +29,4 @@ solver:  # {{ "Ridge" if task.amounts else "Logistic" }} regression, trained unt
   test_interval: {{ updates // 4 }}
   snapshot: 0
 {% endif %}
+{% include "_precision.yaml" %}

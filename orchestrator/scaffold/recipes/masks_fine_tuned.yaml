@@ -19,3 +19,4 @@ solver:
   layer_decay: 0.8  # each block at this share of the next one's rate.
   test_interval: {{ length // 4 }} epoch{{ "s" if length >= 8 }}
   snapshot: 0
+{% include "_precision.yaml" %}

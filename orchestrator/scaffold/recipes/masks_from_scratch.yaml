@@ -12,3 +12,4 @@ solver:
   warmup: 20
   max_iter: {{ updates }}
   test_interval: {{ updates // 4 }}
+{% include "_precision.yaml" %}

@@ -22,3 +22,4 @@ solver:
   max_iter: {{ updates }}
   test_interval: {{ updates // 4 }}
   snapshot: 0
+{% include "_precision.yaml" %}

@@ -25,3 +25,4 @@ solver:
   lr_policy: cosine
   batch_size: 64
   epochs: {{ length }}
+{% include "_precision.yaml" %}

@@ -9,3 +9,4 @@ solver:
   max_iter: {{ iterations }}
   test_interval: {{ iterations // 40 }}
   monitor: {{ "val/mae" if task.amounts else "val/loss" }}
+{% include "_precision.yaml" %}

@@ -9,3 +9,4 @@ solver:
   lr_policy: cosine
   batch_size: 64
   epochs: {{ epochs(samples=300000, least=3, most=100) }}
+{% include "_precision.yaml" %}

@@ -1,0 +1,1 @@
+  precision: auto  # bfloat16, where that trains faster.

@@ -1,0 +1,46 @@
+"""What `solver.precision` comes to on a device, and the loss scale that float16 needs."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from orchestrator.inference.devices import Devices
+from orchestrator.network.graph import Graph
+
+Dtype = Literal["float32", "bfloat16", "float16"]
+
+_FIRST_SCALE = 2.0**15
+_GROWTH_INTERVAL = 2000
+_HEAVY_LAYERS = ("Convolution", "Deconvolution", "Attention")
+"""They use each weight many times for a sample. Without them, converting the weights costs what 16 bits would save."""
+
+
+def compute_dtype(precision: str, graph: Graph, devices: Devices) -> Dtype:
+    """Of the products in a training step. Weights, statistics and losses are float32 whatever it is."""
+    if precision == "mixed":
+        return "float16" if devices.kind == "gpu" and not devices.has_bfloat16 else "bfloat16"
+    if precision == "auto" and devices.has_bfloat16 and any(node.layer.type in _HEAVY_LAYERS for node in graph.nodes):
+        return "bfloat16"
+    return "float32"
+
+
+@dataclass
+class LossScale:
+    """Keeps small float16 gradients from rounding to 0: halved on an overflow, doubled after a calm stretch."""
+
+    active: bool
+    value: float = _FIRST_SCALE
+    calm: int = 0
+
+    @classmethod
+    def resumed(cls, dtype: Dtype, notes: dict[str, Any]) -> "LossScale":
+        return cls(dtype == "float16", *notes.get("loss_scale", ()))
+
+    def notes(self) -> dict[str, Any]:
+        return {"loss_scale": [self.value, self.calm]} if self.active else {}
+
+    def adapt(self, gradients_finite: bool) -> None:
+        self.calm = self.calm + 1 if gradients_finite else 0
+        if not gradients_finite:
+            self.value = max(1.0, self.value / 2)
+        elif self.active and self.calm == _GROWTH_INTERVAL:
+            self.value, self.calm = self.value * 2, 0
