@@ -14,6 +14,8 @@ from benchmarks import (
     backbones,
     conversion,
     fashion,
+    feed,
+    gpu,
     gpu_step,
     growth,
     heat_maps,
@@ -29,10 +31,11 @@ from benchmarks import (
     tables,
     training,
 )
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import BACKBONES, WORKLOADS
 
 SPEED = {
     "training": training.main,
+    "fine_tuning": training.fine_tuning,
     "conversion": conversion.main,
     "startup": startup.main,
     "fashion": fashion.main,
@@ -45,6 +48,9 @@ BY_NAME_ONLY = {
     "audit": audit.main,
     "audit_growth": audit.growth,
     "heat_maps": heat_maps.main,
+    "feed": feed.main,
+    "gpu": gpu.main,
+    "gpu_rehearsal": gpu.rehearsal,
     "gpu_step": gpu_step.main,
     "masks": masks.main,
     "tiles": masks.tiles,
@@ -69,7 +75,7 @@ def _scratch(name: str, keep: Path | None) -> AbstractContextManager[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    known = [*SPEED, *BY_NAME_ONLY, *WORKLOADS, "kills", "repeats", "growth"]
+    known = [*SPEED, *BY_NAME_ONLY, *WORKLOADS, *BACKBONES, "kills", "repeats", "growth"]
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(known)}. Default: {', '.join(SPEED)}")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--kills", type=int, default=50)
@@ -86,7 +92,7 @@ def main() -> None:
                 repeats.main(Path(scratch), arguments.processes)
             elif name == "growth":
                 growth.main(Path(scratch))
-            elif name in WORKLOADS:
+            elif name in WORKLOADS | BACKBONES:
                 training.main(Path(scratch), arguments.rounds, (name,))
             else:
                 (SPEED | BY_NAME_ONLY)[name](Path(scratch), arguments.rounds)

@@ -30,7 +30,7 @@ def seconds_of(*command: object, folder: Path | None = None) -> float:
     return time.perf_counter() - began
 
 
-def compare(title: str, unit: str, contestants: Contestants, rounds: int) -> None:
+def compare(title: str, unit: str, contestants: Contestants, rounds: int) -> dict[str, float]:
     """Prints each one's median and range, and how many times faster the first is. `unit` is `s` or a rate."""
     figures: dict[str, list[float]] = {name: [] for name in contestants}
     for _ in range(rounds):
@@ -43,3 +43,4 @@ def compare(title: str, unit: str, contestants: Contestants, rounds: int) -> Non
         ratio = medians[name] / medians[first] if unit == "s" else medians[first] / medians[name]
         against = "" if name == first else f"  {first}: {ratio:.2f}×"
         print(f"  {name:22} {medians[name]:10.5g}  ({min(values):.5g} to {max(values):.5g}){against}", flush=True)
+    return medians

@@ -1,6 +1,6 @@
 """The nets that are timed. Every contestant builds its own from these layers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 Layer = dict[str, Any]
@@ -30,6 +30,7 @@ class Workload:
     """Iterations to warm up with."""
     timed: int
     layers: list[Layer]
+    """Empty for a backbone, which is a preset of ours and a function of each peer's."""
     crop: int = 0
 
 
@@ -51,3 +52,17 @@ WORKLOADS = {
 }
 # fmt: on
 SOLVER = {"base_lr": 0.001, "momentum": 0.9, "weight_decay": 0.0005}
+BACKBONES = {
+    "resnet18": Workload((3, 256, 256), 16, 256, 2, 6, [], crop=224),
+    "dinov2_small": Workload((3, 256, 256), 16, 256, 1, 3, [], crop=224),
+}
+"""Every layer learns. The weights are random, which takes as long."""
+FINE_TUNING = {"type": "AdamW", "base_lr": 0.0001, "weight_decay": 0.05}
+CLASSES = 8
+
+
+def workload(name: str, device: str) -> Workload:
+    """A GPU needs more iterations for a steady figure."""
+    work = (WORKLOADS | BACKBONES)[name]
+    untimed = max(work.untimed, 20)
+    return replace(work, untimed=untimed, timed=20 * untimed) if device == "gpu" else work

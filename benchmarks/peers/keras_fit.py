@@ -1,4 +1,7 @@
-"""Keras `fit` at its best: oneDNN on, data ready in memory, many steps to a call."""
+"""Keras `fit` at its best: oneDNN on, data ready in memory, many steps to a call, and XLA on a GPU.
+
+python -m benchmarks.peers.keras_fit NAME cpu|gpu float32|bfloat16
+"""
 
 import os
 import sys
@@ -7,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.workloads import SOLVER, WORKLOADS, Layer
+from benchmarks.workloads import CLASSES, FINE_TUNING, SOLVER, Layer, workload
 
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
 import keras
 import tensorflow as tf
+
+from benchmarks.peers.keras_models import MODELS
 
 
 def apply(layer: Layer, x: Any) -> Any:
@@ -35,21 +40,26 @@ def apply(layer: Layer, x: Any) -> Any:
     return keras.layers.ReLU()(x)
 
 
-def main(name: str) -> None:
-    work = WORKLOADS[name]
+def main(name: str, device: str, dtype: str) -> None:
+    work = workload(name, device)
+    tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[: device == "gpu"], "GPU")
+    tf.config.experimental.enable_tensor_float_32_execution(dtype != "float32")
+    keras.config.set_dtype_policy(dtype if dtype == "float32" else f"mixed_{dtype}")
     shape = (work.crop or work.shape[1], work.crop or work.shape[2], work.shape[0])
     x = inputs = keras.Input(shape)
     for layer in work.layers:
         x = apply(layer, x)
-    model = keras.Model(inputs, x)
+    model = keras.Model(inputs, x if work.layers else MODELS[name](inputs))
     model.compile(
-        keras.optimizers.SGD(SOLVER["base_lr"], SOLVER["momentum"], weight_decay=SOLVER["weight_decay"]),
+        keras.optimizers.SGD(SOLVER["base_lr"], SOLVER["momentum"], weight_decay=SOLVER["weight_decay"])
+        if work.layers
+        else keras.optimizers.AdamW(FINE_TUNING["base_lr"], FINE_TUNING["weight_decay"]),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
         steps_per_execution=min(10, work.untimed),
     )
     random = np.random.default_rng(0)
-    data = random.random((8, work.batch, *shape), np.float32) - 0.5, random.integers(0, 8, (8, work.batch))
+    data = random.random((8, work.batch, *shape), np.float32) - 0.5, random.integers(0, CLASSES, (8, work.batch))
     batches = tf.data.Dataset.from_tensor_slices(data).cache().repeat().prefetch(2)
     model.fit(batches, steps_per_epoch=work.untimed, verbose=0, shuffle=False)
     began = time.perf_counter()
@@ -58,4 +68,4 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
