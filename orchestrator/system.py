@@ -8,12 +8,17 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 Result = TypeVar("Result")
 IS_WINDOWS = sys.platform == "win32"
@@ -67,7 +72,8 @@ def patiently(action: Callable[..., Result], *arguments: Any, **options: Any) ->
             if not IS_WINDOWS or time.monotonic() > deadline:
                 raise
         if pause > 0.1:
-            gc.collect()  # A map of our own may be waiting in a cycle.
+            gc.unfreeze()  # A map of our own may be waiting in a cycle, which an import has since frozen.
+            gc.collect()
         time.sleep(pause := min(2 * pause, 1))
 
 
@@ -139,6 +145,53 @@ def is_broken_pipe(error: BaseException) -> bool:
 
 def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def can_fork() -> bool:
+    """On macOS, the system's own libraries are not safe in a forked child."""
+    import multiprocessing
+
+    return sys.platform == "linux" and hasattr(os, "fork") and not multiprocessing.current_process().daemon
+
+
+def forked_pool(count: int, initialise: Callable[[], None]) -> "Executor":
+    """Its workers print nothing, leave signals to this process, and end with it."""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _become_worker, (initialise,))
+    # A child must not run our handlers before it has its own.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS + WARNING_SIGNALS)
+    try:
+        try:
+            # Python warns of forking beside other threads. The children only decode, and need none of their locks.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                pool.submit(int)  # The first task forks them all.
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    except BaseException:  # Such as a signal that has waited meanwhile.
+        pool.shutdown(cancel_futures=True)
+        raise
+    return pool
+
+
+def _become_worker(initialise: Callable[[], None]) -> None:
+    import multiprocessing.connection
+
+    def end_with_parent() -> None:
+        assert parent is not None
+        multiprocessing.connection.wait([parent.sentinel])
+        os._exit(1)
+
+    parent = multiprocessing.parent_process()
+    os.setsid()  # Ctrl-C goes to the parent alone, which then ends its workers in good order.
+    for number in (signal.SIGINT, *WARNING_SIGNALS):  # Slurm signals every process of a job.
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A pool ends the others by it, once one has died.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS + WARNING_SIGNALS)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    initialise()
 
 
 def wait_for_orphaning() -> None:

@@ -1,7 +1,6 @@
 """The command lines of `run` that need Hydra: its flags and keys, a sweep, or the configuration printed."""
 
 import argparse
-import shlex
 from pathlib import Path
 
 from hydra._internal.utils import get_args_parser
@@ -17,6 +16,7 @@ from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean
 from orchestrator.options import each_text
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.sweeps.trials import Axis, Space, chosen_pipeline, read_pipelines
+from orchestrator.system import command_line
 from orchestrator.tracking.console import Console, PlanConsole
 from orchestrator.tracking.tables import printable
 
@@ -97,5 +97,5 @@ def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -
     for warning in document.warnings:
         Console().warn(warning)
     if (own := [str(each) for each in overrides if each.key in RunOptions.model_fields]) and flags.cfg == "job":
-        print(f"# Give these on the command line: {printable(shlex.join(own))}")
+        print(f"# Give these on the command line: {printable(command_line(*own))}")
     return dict(job)

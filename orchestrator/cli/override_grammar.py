@@ -98,7 +98,8 @@ def _parse(text: str, multirun: bool, config_dir: Path | None) -> Axis:
             raise refuse(f"Hydra cannot list these values: {str(error).splitlines()[0]}", fix) from None
         swept = multirun and "," in typed and not typed.startswith(("[", "{"))
         values = [_single(item) for item in typed.split(",")] if swept else [typed]
-    if _exists(typed) and (swept or type(values[0]) not in {str, int, bool, NoneType} or "${" in typed):
+    is_misread = "${" in typed or "\\\\" in typed  # Hydra takes the start of a Windows share for an escape.
+    if _exists(typed) and (swept or is_misread or type(values[0]) not in {str, int, bool, NoneType}):
         values, swept = [typed if key == "pipeline" else typed.replace("${", r"\${")], False
     if swept and (not multirun or key in NEVER_SWEPT):
         fix = f"to sweep them add -m; a list is {key}=[a,b], a decimal takes a point, and one text is \"{key}='a,b'\""

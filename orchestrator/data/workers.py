@@ -5,16 +5,9 @@ decoders' chatter on standard error could not be kept from the console. Elsewher
 """
 
 import mmap
-import multiprocessing
-import multiprocessing.connection
-import os
-import signal
-import sys
-import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -22,8 +15,8 @@ import numpy as np
 from orchestrator.errors import Problem, RunError
 from orchestrator.formats.decoders import opencv
 from orchestrator.resources import cores
+from orchestrator.system import can_fork, forked_pool
 
-_STOPPING = {signal.SIGINT, signal.SIGTERM}
 TRAY_BYTES = 2 << 20
 _inherited_trays: mmap.mmap | None = None
 
@@ -79,20 +72,9 @@ class Workers:
 
     def _start(self) -> Executor:
         opencv()  # Loaded once, for all the children.
-        if sys.platform != "linux" or multiprocessing.current_process().daemon:
+        if not can_fork():
             return ThreadPoolExecutor(self.count)
-        self._executor = ProcessPoolExecutor(
-            self.count, multiprocessing.get_context("fork"), _become_worker, (self._trays,)
-        )
-        # A child must not run our handlers before it has its own.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
-        try:
-            # Python warns of forking beside other threads. The children only decode, and need none of their locks.
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                self._executor.submit(int)  # The first task forks them all.
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return self._executor
+        return forked_pool(self.count, lambda: _inherit(self._trays))
 
     def __enter__(self) -> Self:
         return self
@@ -127,19 +109,6 @@ def _onto_tray(start: int, function: Callable[..., list[Any]], *arguments: Any) 
     return results
 
 
-def _become_worker(trays: mmap.mmap) -> None:
+def _inherit(trays: mmap.mmap) -> None:
     global _inherited_trays
     _inherited_trays = trays
-    os.setsid()  # Ctrl-C goes to the parent alone, which then ends its workers in good order.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPPING)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    multiprocessing.connection.wait([parent.sentinel])
-    os._exit(1)

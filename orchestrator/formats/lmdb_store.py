@@ -65,8 +65,11 @@ class LmdbWriter:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        path.mkdir(exist_ok=True)  # On Windows, the binding would misread a name that is not ASCII.
         with self._explained():
-            self._environment = lmdb.open(bytes(path), map_size=_FIRST_MAP_BYTES, lock=False, sync=False, lib_version=0)
+            self._environment = lmdb.open(
+                bytes(path), map_size=_FIRST_MAP_BYTES, create=False, lock=False, sync=False, lib_version=0
+            )
 
     def write(self, records: Sequence[tuple[bytes, bytes]]) -> None:
         """One transaction of keys and values. Keys must ascend, from one call to the next too."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 from rich.filesize import decimal
@@ -19,6 +20,7 @@ from orchestrator.training.depths import fine_tuning_doubts, fine_tuning_notes
 from orchestrator.training.options import idle_keys
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.observer import Observer
+from orchestrator.workspace.outputs import REPORT
 from orchestrator.workspace.records import main_figures
 
 _NAMES_SHOWN = 10
@@ -137,7 +139,7 @@ def tell_next_steps(summary: Summary, store: Store, observer: Observer, plugins:
     for verdict in summary.verdicts:
         observer.note(verdict)
     if "evaluate" in summary.stages:
-        observer.note(f"Report: {summary.stages['evaluate'].path}/report.html")
+        observer.note(f"Report: {Path(str(summary.stages['evaluate'].path), REPORT)}")
     if summary.run_id:
         tell_where(f"run {summary.run_id}", store, observer)
     if "export" in summary.stages:

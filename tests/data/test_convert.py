@@ -229,7 +229,7 @@ with explained_exit(), Workers(2) as workers:
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are threads elsewhere")
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGUSR2])
 def test_workers_end_with_their_parent_and_print_nothing(stop):
     command = [sys.executable, "-c", BUSY_WORKERS]
     with subprocess.Popen(
@@ -237,10 +237,12 @@ def test_workers_end_with_their_parent_and_print_nothing(stop):
     ) as parent:
         parent.stdout.readline()
         workers = psutil.Process(parent.pid).children()
+        for worker in workers if stop == signal.SIGUSR2 else ():  # Slurm signals every process of a job.
+            worker.send_signal(stop)
         os.killpg(parent.pid, stop)
         assert b"Traceback" not in parent.communicate(timeout=60)[1]  # It ends when the workers have closed its pipes.
     assert workers
-    assert parent.returncode == (130 if stop == signal.SIGINT else -signal.SIGKILL)
+    assert parent.returncode == (-stop if stop == signal.SIGKILL else 128 + stop)
 
 
 def size_on_disk(folder):

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -131,6 +132,7 @@ def _as_on_disk(root: Path, name: str, encoding: str | None) -> str:
     """macOS writes é as e and an accent. An archive from Windows leaves names in the bytes that its lists have."""
     if is_file(root, name):
         return name
-    in_bytes = os.fsdecode(name.encode(encoding or "gb18030", "replace"))
+    # Not by `os.fsdecode`, which on Windows refuses bytes that are not UTF-8.
+    in_bytes = name.encode(encoding or "gb18030", "replace").decode(sys.getfilesystemencoding(), "surrogateescape")
     forms = (unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name), in_bytes)
     return next((form for form in forms if is_file(root, form)), name)
