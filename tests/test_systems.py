@@ -19,8 +19,8 @@ from tests.like_windows.not_on_windows import NOT_ON_WINDOWS
 from tests.support import BIN, command, run_here, wait_until, write_project
 from tests.test_structure import NODES
 
-MODULES = {"fcntl", "pwd", "grp", "resource", "termios", "select", "msvcrt", "winreg"}
-OTHER_MEANINGS = {"os.kill", "os.getppid", "os.fsync", "os.O_BINARY", "signal.SIGBREAK", "os.name"}
+MODULES = {"fcntl", "pwd", "grp", "resource", "termios", "select", "msvcrt", "winreg", "shlex"}
+OTHER_MEANINGS = {"os.kill", "os.getppid", "os.fsync", "os.O_BINARY", "signal.SIGBREAK", "os.name", "os.path.relpath"}
 OF_ANY_OBJECT = {"start_new_session", "pass_fds", "preexec_fn", "creationflags", "st_blocks", "get_context", "madvise"}
 
 

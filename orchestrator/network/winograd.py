@@ -1,9 +1,10 @@
-"""A convolution's gradients by Winograd's method, which on a CPU takes a half to a sixth of the multiplications.
+"""A convolution and its gradients by Winograd's method, which takes a half to a sixth of the multiplications.
 
 Along one axis, a convolution is the product of two polynomials, which is the product of their values at enough points.
 So images and filters become values at those points, tile by tile, and each point is one matrix product over channels.
 
-The forward pass stays direct. Its exact zeros and ties then send ReLU's and max pooling's gradients where Caffe's go.
+Where a convolution gives exactly 0, this gives a rounding error, through which a ReLU would pass gradients that Caffe's
+does not. So before one, the forward pass stays direct.
 """
 
 import itertools
@@ -19,7 +20,7 @@ from orchestrator.tf import Tensor, tf
 Convolve = Callable[[Tensor, Tensor], Tensor]
 
 _MOST_POINTS = 8
-"""With these, gradients are right to about 2e-6. Each further point triples the error."""
+"""With these, no value is off by more than about 5e-5 of the largest. Each further point triples the error."""
 _MOVE_COST = 24
 """Multiply-adds that take as long as writing a value and reading it again."""
 _WORTHWHILE = 0.85

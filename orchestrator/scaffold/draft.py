@@ -1,7 +1,6 @@
 """The `data` section while `init` works it out, and the layouts that each add what they recognise."""
 
 import itertools
-import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from orchestrator.errors import InputError, Place, Problem, printable
 from orchestrator.formats.text import csv_writer, read_text
 from orchestrator.options import Shape
 from orchestrator.registry import Registry
+from orchestrator.system import command_line
 from orchestrator.tasks.custom import AS_STORED
 from orchestrator.tasks.task import TASKS, Task, task_named, task_names
 from orchestrator.workspace.hashes import FileHashes
@@ -126,7 +126,7 @@ class Draft:
             words = words if isinstance(words[0], Path) else [self.given, *words]
             asked = [] if "--label" in words else [word for label in self.labels for word in ("--label", label)]
             every = (shortened(word) if isinstance(word, Path) else str(word) for word in (*words, *asked, *self.flags))
-            return printable(f"\n    orchestrator init {shlex.join(every)}")
+            return printable(f"\n    orchestrator init {command_line(*every)}")
 
         fix = "give one of these" + "".join(map(command, readings[:_MOST_COMMANDS])) + f"\n    {more}" * bool(more)
         return InputError(Problem(what, fix, Place(shortened(self.given))))

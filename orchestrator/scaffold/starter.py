@@ -2,9 +2,7 @@
 
 import functools
 import json
-import os
 import re
-import shlex
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,6 +26,7 @@ from orchestrator.scaffold.draft import Draft
 from orchestrator.scaffold.duration import Machine
 from orchestrator.scaffold.job import Inputs, Job
 from orchestrator.scaffold.recipe import Choice
+from orchestrator.system import command_line, relative_path
 from orchestrator.tasks.task import task_named
 
 SCHEMA_FILE = "pipeline.schema.json"
@@ -103,7 +102,7 @@ def _next_steps(choice: Choice, out: Path) -> Iterator[str]:
     yield "# To try next:"
     for purpose, overrides, flags in choice.steps:
         yield _comment(f"{purpose}:")
-        yield f"#   {one_line(shlex.join(['run', *flags, f'pipeline={out}', *overrides]))}"
+        yield f"#   {one_line(command_line('run', *flags, f'pipeline={out}', *overrides))}"
     if choice.recipe.job.inputs.form == "images":
         yield _comment(f"`orchestrator init --preset NAME` has a recipe for each of {', '.join(backbone_names())}.")
 
@@ -128,7 +127,7 @@ def _data_lines(section: dict[str, Any], folder: Path, holds_out: bool) -> dict[
 def _relative(path: Path, folder: Path) -> str:
     """Absolute where the two have nothing to do with each other."""
     path = path.parent.resolve() / path.name
-    relative = Path(os.path.relpath(path, folder))
+    relative = Path(relative_path(path, folder))
     text = path.as_posix() if relative.parts.count("..") > 2 else relative.as_posix()
     if printable(text) != text:
         fix = "rename it, or write the pipeline file inside it with --out"

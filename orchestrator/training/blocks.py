@@ -5,11 +5,13 @@ A call costs about a millisecond, as much as a small network's whole step. The c
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from orchestrator.data.columns import Field
 from orchestrator.data.dataset import Dataset, sample_indices
 from orchestrator.errors import InputError, Problem
 from orchestrator.inference.devices import Devices
@@ -113,17 +115,28 @@ def _kept(dataset: Dataset, devices: tuple[str, ...]) -> list[Taking]:
     """Every view of every sample is read once. After that, only indices travel."""
     count = len(dataset)
     views, indices = np.divmod(np.arange(dataset.views * count), count)
-    whole = dataset.take(indices, views)
+    whole = {name: _as_words(values) for name, values in dataset.take(indices, views).items()}
 
     def taking(device: str) -> Taking:
         with tf.device(device):
-            fields = {name: tf.identity(values) for name, values in whole.items()}
+            words = {name: tf.identity(values) for name, values in whole.items()}
 
         def take(indices: np.ndarray, epochs: np.ndarray) -> dict[str, Tensor]:
             rows = epochs % dataset.views * count + indices
             with tf.device(device):
-                return {name: tf.gather(values, rows) for name, values in fields.items()}
+                return {name: gathered(words[name], rows, field) for name, field in dataset.fields.items()}
 
         return take
 
     return list(map(taking, devices))
+
+
+def _as_words(values: np.ndarray) -> np.ndarray:
+    """A row of int64 for each sample: TensorFlow cannot gather bytes on a GPU, and would fetch the set to the host."""
+    content = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
+    return np.pad(content, [(0, 0), (0, -content.shape[1] % 8)]).view(np.int64)
+
+
+def gathered(words: Tensor, rows: np.ndarray, field: Field) -> Tensor:
+    values = tf.reshape(tf.bitcast(tf.gather(words, rows.ravel()), field.dtype), (rows.size, -1))
+    return tf.reshape(values[:, : math.prod(field.shape)], (*rows.shape, *field.shape))

@@ -14,6 +14,7 @@ from numpy._core._multiarray_umath import __cpu_features__
 
 from orchestrator.errors import InputError
 from orchestrator.inference.devices import Devices
+from orchestrator.system import patiently
 from orchestrator.training.job import Pruner
 from orchestrator.training.schedule import Schedule, due
 from orchestrator.workspace.files import PARTIAL, write_text
@@ -64,7 +65,7 @@ class Checkpoints:
         self._best_kept: int | None = None
         """They differ only while a run trains again up to a best whose snapshot is gone."""
         for leftover in folder.glob(f"snapshots/*{PARTIAL}"):
-            leftover.unlink()
+            patiently(leftover.unlink)
         self._present = list_snapshots(folder)
         self._ahead = deque(self._present)
         self._prunable: set[int] = set()
@@ -101,7 +102,7 @@ class Checkpoints:
             return read_snapshot(self._present[iteration]) if iteration in self._present else None
         except InputError:
             self._observer.warn(f"The snapshot at iteration {iteration} is damaged, so it is made again.")
-            self._present.pop(iteration).unlink()
+            patiently(self._present.pop(iteration).unlink)
             return None
 
     def _reach(self) -> int:
@@ -172,7 +173,7 @@ class Checkpoints:
         for iteration in self._prunable - {*wanted, self._best_kept}:
             self._prunable.remove(iteration)
             if iteration not in self._spared:
-                self._present.pop(iteration).unlink()
+                patiently(self._present.pop(iteration).unlink)
         if not most:  # They stay for good.
             self._prunable -= lasting
 

@@ -9,6 +9,8 @@ import pytest
 
 from orchestrator.formats.caffemodel import read_solverstate
 from orchestrator.formats.mean_file import write_binaryproto
+from orchestrator.network.layers import convolution
+from orchestrator.network.winograd import convolved
 from tests.caffe.projects import (
     ACCURACY,
     BODY,
@@ -53,6 +55,16 @@ layer { name: "b" type: "Convolution" bottom: "a" top: "b" param { name: "w" lr_
 layer { name: "fc" type: "InnerProduct" bottom: "b" top: "fc" inner_product_param { num_output: 3 } }
 layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" loss_weight: 0.5 }
 """
+WIDE = """
+layer { name: "a" type: "Convolution" bottom: "data" top: "a" convolution_param { num_output: 64 kernel_size: 1 } }
+layer { name: "b" type: "Convolution" bottom: "a" top: "b" convolution_param { num_output: 64 kernel_size: 5 pad: 2 } }
+layer { name: "bn" type: "BatchNorm" bottom: "b" top: "b" }
+layer { name: "tanh" type: "TanH" bottom: "b" top: "b" }
+layer { name: "c" type: "Convolution" bottom: "b" top: "c" convolution_param { num_output: 96 kernel_size: 3 pad: 1 } }
+layer { name: "pool" type: "Pooling" bottom: "c" top: "pool" pooling_param { pool: AVE global_pooling: true } }
+layer { name: "fc" type: "InnerProduct" bottom: "pool" top: "fc" inner_product_param { num_output: 3 } }
+layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" }
+"""
 OLD_SYNTAX = """
 layers { name: "data" type: DATA top: "data" top: "label"
   data_param { source: "train_db" backend: LMDB batch_size: 4 scale: 0.01 mean_file: "mean.binaryproto" } }
@@ -94,6 +106,16 @@ def test_each_solver_type_and_policy(compare, case):
     assert (mine.iteration, mine.current_step) == (theirs.iteration, theirs.current_step)
     for own, other in zip(mine.history, theirs.history, strict=True):
         np.testing.assert_allclose(own, other, rtol=1e-3, atol=1e-5)
+
+
+def test_convolutions_that_are_wide_enough_for_winograds_method(compare, monkeypatch):
+    taken = []
+    monkeypatch.setattr(convolution, "convolved", lambda *given: taken.append(given[-1]) or convolved(*given))
+    write_project(momentum=0.9, base_lr=0.0005, **UNTESTED)
+    Path("net.prototxt").write_text(data_layer("train_db", batch=32) + WIDE)
+    write_weights(a=[(64, 3, 1, 1), (64,)], b=[(64, 64, 5, 5), (64,)], c=[(96, 64, 3, 3), (96,)], fc=[(3, 96), (3,)])
+    compare()
+    assert [direct is None for direct in taken] == [True, False]
 
 
 def test_iter_size_with_clipping(compare):

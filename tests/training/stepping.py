@@ -1,5 +1,6 @@
 """The step by itself, on a pipeline's own data and starting weights."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from orchestrator.config.document import read_document
@@ -26,12 +27,18 @@ def plan_of(pipeline, **solver):
     return make_plan(document, Workspace.at(pipeline.parent / "workspace"), Observer(), writable=False)
 
 
-def trained(pipeline, steps, at_once=3, **solver):
+def as_a_gpu(has_bfloat16=True):
+    """The CPU under a GPU's name, so that it runs what is written for one."""
+    return replace(open_devices("cpu"), kind="gpu", has_bfloat16=has_bfloat16)
+
+
+def trained(pipeline, steps, at_once=3, devices=None, **solver):
     run_here(pipeline, until="features")
     plan, outputs = plan_of(pipeline, **solver), []
     start = plan.start.snapshot(plan.network, 0)
     with job_of(plan) as job:
-        step, blocks = Step(job, open_devices("cpu"), start), Blocks(job, open_devices("cpu"))
+        devices = devices or open_devices("cpu")
+        step, blocks = Step(job, devices, start), Blocks(job, devices)
         for first in range(0, steps, at_once):
             outputs += step.run(blocks.load(range(first, min(first + at_once, steps)))).outputs
     after = step.replicas[0].snapshot(steps, {}).weights

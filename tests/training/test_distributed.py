@@ -38,9 +38,10 @@ def assert_as_alone(summary, alone):
     assert summary["metrics"] == pytest.approx(alone["metrics"], abs=1e-4)
 
 
-def test_two_logical_devices(alone, tmp_path):
+@pytest.mark.parametrize("xla", ["false", "true"])
+def test_two_logical_devices(alone, tmp_path, xla):
     write_project(tmp_path, **SECTIONS)
-    assert_as_alone(run_command(tmp_path, "pipeline=job.yaml", "device=cpu:2"), alone)
+    assert_as_alone(run_command(tmp_path, "pipeline=job.yaml", "device=cpu:2", f"solver.xla={xla}"), alone)
 
 
 @pytest.fixture

@@ -1,25 +1,30 @@
 """The GPU path: for real where there is one, and as far as a CPU can vouch for it elsewhere."""
 
+import functools
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from orchestrator.config.document import read_document
+from orchestrator.data.columns import Field
 from orchestrator.errors import InputError, RunError
 from orchestrator.inference.devices import open_devices
 from orchestrator.network.presets import PRESETS
-from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.stages.train import job_of
-from orchestrator.tf import tf
+from orchestrator.tf import compiled, tensor_float_32, tf
+from orchestrator.training import blocks
+from orchestrator.training.blocks import IterationBlock
 from orchestrator.training.failures import explaining_device_errors
+from orchestrator.training.precision import compute_dtype
+from orchestrator.training.state import Pace
 from orchestrator.training.step import Step
-from orchestrator.workspace.layout import Workspace
-from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import Snapshot
 from tests.data.masks import write_pairs
-from tests.network.kernels import has_gpu_kernel
+from tests.network.kernels import awaited, has_gpu_kernel
+from tests.network.making import build
 from tests.support import SMALL_NET, run_command, run_here, write_pipeline, write_project
+from tests.training.stepping import as_a_gpu, operations_of, plan_of
 
 HAS_GPU = shutil.which("nvidia-smi") is not None
 EVERY_AUGMENTATION = {"mirror": True, "vertical_flip": True, "pad": 1, "rotate": 10, "colour_jitter": 0.2, "cutout": 2}
@@ -46,19 +51,12 @@ SHRUNK = {
 """With every kind of layer that they have. dinov2_base has those of dinov2_small."""
 
 
-def step_of(pipeline):
+def step_of(pipeline, **solver):
     run_here(pipeline, until="mean")
-    plan = make_plan(read_document(pipeline), Workspace.at(pipeline.parent / "workspace"), Observer(), writable=False)
+    plan = plan_of(pipeline, **solver)
     ones = {name: np.ones(parameter.shape, "float32") for name, parameter in plan.network.parameters.items()}
     with job_of(plan) as job:
-        return Step(job, open_devices("cpu"), Snapshot(0, ones))
-
-
-def operations(graph):
-    """With those of the functions that it calls."""
-    yield from graph.get_operations()
-    for function in graph._functions.values():
-        yield from operations(function.graph)
+        return Step(job, as_a_gpu(), Snapshot(0, ones))
 
 
 @pytest.mark.slow
@@ -87,18 +85,103 @@ def test_every_operation_of_a_step_on_masks_has_a_gpu_kernel(preset, tmp_path):
 
 
 def check_kernels(pipeline, expected):
-    found = list(operations(step_of(pipeline).compiled.graph))
+    found = operations_of(step_of(pipeline, xla=False, precision="auto"))
     assert {expected, "AssignSubVariableOp"} <= {operation.type for operation in found}
     assert {operation.type for operation in found if not has_gpu_kernel(operation)} == set()
 
 
-def test_the_step_compiles_under_xla_to_the_same_loss(tmp_path):
-    losses = []
+def test_the_host_waits_for_nothing_inside_a_block_of_iterations(tmp_path):
+    pipeline = write_project(tmp_path, network={"layers": CONVOLUTIONAL}, transform=EVERY_AUGMENTATION)
+    graph = step_of(pipeline, iter_size=2).compiled.graph
+    graphs = [graph]
+    for each in graphs:
+        graphs += [own.graph for own in each._functions.values() if "_XlaMustCompile" not in own.cached_definition.attr]
+    found = [operation for each in graphs for operation in each.get_operations()]
+    assert "StridedSlice" in {operation.type for operation in found}
+    assert [operation.name for operation in found if awaited(operation)] == []
+    assert {operation.inputs[0].dtype for operation in found if operation.type == "Less"} == {tf.int32}
+
+
+def lowered(step, samples):
+    """The text of the program for one batch."""
+    number, replica = tf.constant(1.0), step.replicas[0]
+    given = samples, tf.constant(0, tf.int64), number, Pace(*[number] * len(Pace._fields)), number
+    return compiled(functools.partial(step.learn, replica)).experimental_get_compiler_ir(*given)(stage="hlo")
+
+
+BATCH = {"data": np.zeros((8, 1, 8, 8), np.uint8), "label": np.zeros(8, np.int32)}
+
+
+def test_under_xla_the_backward_pass_ends_above_what_is_frozen(tmp_path):
+    layers = {name: dict(CONVOLUTIONAL["conv"]) for name in ("low", "middle", "high")} | SMALL_NET
+    networks = {"all": {"layers": layers}, "part": {"layers": layers, "freeze": "low"}}
+    steps = (
+        step_of(write_project(tmp_path / n, network=each, transform={"mirror": True})) for n, each in networks.items()
+    )
+    # Three forward; one for each filter's gradient; one for each input's above the lowest that learns.
+    assert [lowered(step, BATCH).count(" convolution(") for step in steps] == [3 + 3 + 2, 3 + 2 + 1]
+
+
+@pytest.mark.parametrize(("precision", "allowed"), [("float32", False), ("auto", True), ("mixed", True)])
+def test_tf32_is_allowed_only_inside_a_step_that_is_not_float32(tmp_path, precision, allowed):
+    step, seen = step_of(write_project(tmp_path), precision=precision), []
+    is_allowed = tf.config.experimental.tensor_float_32_execution_enabled
+    step.compiled = lambda *_: seen.append(is_allowed()) or tf.ones((1, 4))
+    step.run(IterationBlock(range(1), []))
+    assert (seen, is_allowed()) == ([allowed], False)
+
+
+def test_xla_reads_that_switch_as_it_compiles(tmp_path):
+    step = step_of(write_project(tmp_path))
+    with tensor_float_32(True):
+        assert "highest" not in lowered(step, BATCH)
+    assert "operand_precision={highest,highest}" in lowered(step, BATCH)
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_bfloat16", "auto", "mixed"),
+    [
+        ("gpu", True, "bfloat16", "bfloat16"),
+        ("gpu", False, "float32", "float16"),
+        ("cpu", True, "bfloat16", "bfloat16"),
+        ("cpu", False, "float32", "bfloat16"),
+    ],
+)
+def test_what_each_precision_comes_to(kind, has_bfloat16, auto, mixed):
+    devices, graph = replace(as_a_gpu(has_bfloat16), kind=kind), build(CONVOLUTIONAL).train
+    assert [compute_dtype(each, graph, devices) for each in ("float32", "auto", "mixed")] == ["float32", auto, mixed]
+    assert compute_dtype("auto", build(SMALL_NET).train, devices) == "float32"
+
+
+@pytest.mark.parametrize("most_kept", [0, 10**6])
+@pytest.mark.parametrize("views", [0, 3])
+def test_a_gpus_feed_gives_the_cpus_batches_whether_it_streams_or_keeps_them(tmp_path, monkeypatch, most_kept, views):
+    monkeypatch.setattr(blocks, "_MOST_KEPT", most_kept)
+    layers = {"conv": CONVOLUTIONAL["conv"] | {"lr_mult": 0}, **SMALL_NET}
+    transform = {"crop_size": 6, "views": views} if views else {"mixup": 0.2}
+    pipeline = write_project(tmp_path, network={"layers": layers}, transform=transform)
+    run_here(pipeline, until="features")
+    with job_of(plan_of(pipeline)) as job:
+        assert job.train.views == (views or 1)
+        on_cpu, on_gpu = (list(blocks.Blocks(job, each).stream(3)) for each in (open_devices("cpu"), as_a_gpu()))
+    np.testing.assert_equal(*([tf.nest.map_structure(np.asarray, b.shares) for b in each] for each in (on_cpu, on_gpu)))
+    assert [block.iterations.start for block in on_gpu] == list(range(3, 41))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "float32"])
+def test_a_kept_set_is_gathered_by_a_gpu_kernel(dtype):
+    take = tf.function(lambda words: blocks.gathered(words, np.eye(2, dtype=int), Field((3,), dtype)), autograph=False)
+    found = take.get_concrete_function(tf.TensorSpec([2, 2], tf.int64)).graph.get_operations()
+    assert "GatherV2" in {operation.type for operation in found} and all(map(has_gpu_kernel, found))
+
+
+def test_the_step_and_the_validation_compile_under_xla_to_the_same_losses(tmp_path):
+    metrics = []
     for xla in (False, True):
         sections = {"network": {"layers": CONVOLUTIONAL}, "transform": EVERY_AUGMENTATION, "solver": {"xla": xla}}
         pipeline = write_project(tmp_path / str(xla), **sections)
-        losses.append(run_here(pipeline, solver={"max_iter": 5}, until="train").metrics["train/loss"])
-    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+        metrics.append(run_here(pipeline, solver={"max_iter": 5}, until="train").metrics)
+    assert "val/loss" in metrics[0] and metrics[0] == pytest.approx(metrics[1], rel=1e-3)
 
 
 def write_table_project(folder, **solver):

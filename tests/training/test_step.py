@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
-from orchestrator.training import step as step_module
 from orchestrator.training.precision import LossScale
 from orchestrator.training.rules import RULES
 from tests.support import write_pipeline, write_project
-from tests.training.stepping import trained
+from tests.training.stepping import as_a_gpu, trained
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(12, 3)).astype("float32"), RANDOM.normal(size=(12, 2)).astype("float32")
@@ -94,10 +93,10 @@ def test_xla_and_mixed_precision_stay_near_the_plain_step(least_squares, setting
     assert_close(after, by_hand(before, "SGD", 5), 0.02)
 
 
-def test_float16_leaves_out_updates_that_overflow_and_lowers_its_scale(least_squares, monkeypatch):
-    monkeypatch.setattr(step_module, "compute_dtype", lambda *_: "float16")  # As on a GPU.
+@pytest.mark.parametrize("xla", [False, True])
+def test_float16_leaves_out_updates_that_overflow_and_lowers_its_scale(least_squares, monkeypatch, xla):
     monkeypatch.setattr(LossScale, "resumed", lambda *_: LossScale(True, 2.0**20))
-    before, after, step, _ = trained(least_squares, 12, at_once=1, precision="mixed")
+    before, after, step, _ = trained(least_squares, 12, 1, as_a_gpu(False), xla=xla, precision="mixed")
     left_out = 20 - round(np.log2(step.loss_scale.value))
     assert 0 < left_out < 12
     assert_close(after, by_hand(before, "SGD", 12 - left_out), 0.02)
