@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 
 from benchmarks import caffe_project
-from benchmarks.rounds import BIN, caffe_tool, compare, seconds_of
+from benchmarks.rounds import BIN, beside_older, caffe_tool, compare, seconds_of
 from benchmarks.workloads import WORKLOADS
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
 GOAL = 0.90
-PATIENCE = 300
+PATIENCE = 600
 """Seconds."""
 LENET_SOLVER = """net: "net.prototxt" test_iter: 100 test_interval: 500 base_lr: 0.01 momentum: 0.9 weight_decay: 0.0005
 lr_policy: "inv" gamma: 0.0001 power: 0.75 display: 100 max_iter: 10000 solver_mode: CPU snapshot_after_train: false
@@ -65,3 +65,7 @@ def main(scratch: Path, rounds: int) -> None:
     if caffe_tool("caffe"):
         contestants["Caffe"] = functools.partial(caffe, scratch)
     compare(f"Fashion-MNIST to {GOAL}", "s", contestants, rounds)
+
+
+def whole(scratch: Path, rounds: int) -> None:
+    beside_older(scratch, "fashion_mnist", rounds)

@@ -20,7 +20,7 @@ import psutil
 import yaml
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.rounds import BIN, compare, output_of
+from benchmarks.rounds import BIN, compare, older_checkout, output_of
 from orchestrator.formats.feature_file import map_records, record_type
 
 SETS = Path(os.environ.get("PHOTO_SETS") or Path(__file__).parents[2] / "shared/samples/photos").absolute()
@@ -109,9 +109,7 @@ def _timed(name: str, folder: Path, *words: str, checkout: str | None = None) ->
 
 
 def against_older(scratch: Path, rounds: int) -> None:
-    """OLDER_CHECKOUT is the folder of another version's source, which runs with this one's libraries."""
-    older = Path(os.environ.get("OLDER_CHECKOUT", "")).absolute()
-    if "OLDER_CHECKOUT" not in os.environ or not (older / "orchestrator/cli").is_dir():
+    if not (older := older_checkout()):
         raise SystemExit("Set OLDER_CHECKOUT to a checkout of the version to compare with.")
     contestants = {
         "this version": lambda: _timed("this version", scratch / "job"),

@@ -1,6 +1,9 @@
 """Measuring contestants in turn, so that a machine's changing load falls on all alike."""
 
+import functools
+import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,6 +18,32 @@ Contestants = Mapping[str, Callable[[], float]]
 def caffe_tool(name: str) -> Path | None:
     home = os.environ.get("CAFFE_HOME")
     return Path(home) / "bin" / name if home else None
+
+
+def older_checkout() -> Path | None:
+    """OLDER_CHECKOUT is the folder of another version's source, which runs with this one's libraries."""
+    if "OLDER_CHECKOUT" not in os.environ:
+        return None
+    if not ((older := Path(os.environ["OLDER_CHECKOUT"]).absolute()) / "orchestrator/cli").is_dir():
+        raise SystemExit(f"OLDER_CHECKOUT is {older}, which is no checkout.")
+    return older
+
+
+def from_empty(folder: Path, pipeline: str, checkout: Path | None = None) -> float:
+    """The seconds of a bundled pipeline's whole run. It prints the accuracy."""
+    shutil.rmtree(folder / "workspace", ignore_errors=True)
+    source = ["env", f"PYTHONPATH={checkout}"] if checkout else []
+    seconds = seconds_of(*source, BIN / "run", f"pipeline={pipeline}", "summary=summary.json", folder=folder)
+    accuracy = json.loads((folder / "summary.json").read_bytes())["metrics"]["val/accuracy"]
+    print(f"  {'the older' if checkout else 'this version'}: {accuracy:.4f} in {seconds:.1f} s", flush=True)
+    return seconds
+
+
+def beside_older(folder: Path, pipeline: str, rounds: int) -> None:
+    contestants = {"this version": functools.partial(from_empty, folder, pipeline)}
+    if older := older_checkout():
+        contestants["the older"] = functools.partial(from_empty, folder, pipeline, older)
+    compare(f"run pipeline={pipeline}, from an empty workspace", "s", contestants, rounds)
 
 
 def output_of(*command: object, folder: Path | None = None) -> str:

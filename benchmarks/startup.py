@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from benchmarks.rounds import BIN, compare, output_of, seconds_of
+from benchmarks.rounds import BIN, beside_older, compare, output_of, seconds_of
 
 
 def main(scratch: Path, rounds: int) -> None:
@@ -24,3 +24,7 @@ def main(scratch: Path, rounds: int) -> None:
             {"orchestrator": functools.partial(seconds_of, BIN / program, *arguments, folder=folder)},
             rounds,
         )
+
+
+def demo(scratch: Path, rounds: int) -> None:
+    beside_older(scratch, "mytask", rounds)

@@ -1,0 +1,29 @@
+"""What bfloat16 does to accuracy, in files that `init` writes. A processor without it gives the same numbers, slowly."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.regularisers import fashion
+from benchmarks.rounds import BIN, output_of
+
+
+def score(folder: Path, seed: int, precision: str, metric: str, *words: str) -> float:
+    output_of(BIN / "run", f"seed={seed}", f"solver.precision={precision}", "summary=s.json", *words, folder=folder)
+    return float(json.loads((folder / "s.json").read_bytes())["metrics"][metric])
+
+
+def main(scratch: Path, rounds: int) -> None:
+    fashion(scratch, np.random.default_rng(0))
+    output_of(BIN / "orchestrator", "init", "data", folder=scratch)
+    jobs = {
+        "Fashion-MNIST, 600 images": ("test/accuracy", "pipeline=pipeline.yaml", "solver.epochs=20"),
+        "shapes, a U-Net": ("val/miou", "pipeline=shapes"),
+    }
+    print(f"Means of {rounds} seeds in float32, and bfloat16's change with its standard error")
+    for name, job in jobs.items():
+        exact, short = ([score(scratch, seed, each, *job) for seed in range(rounds)] for each in ("float32", "mixed"))
+        changes = np.subtract(short, exact)
+        error = np.std(changes, ddof=1) / rounds**0.5
+        print(f"{name:28}{job[0]:16}{np.mean(exact):.4f}   {changes.mean():+.4f} ± {error:.4f}", flush=True)
