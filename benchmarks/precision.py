@@ -1,4 +1,4 @@
-"""What bfloat16 does to accuracy, in files that `init` writes. A processor without it gives the same numbers, slowly."""
+"""What bfloat16 does to accuracy. A processor without it rounds in the same way, slowly."""
 
 import json
 from pathlib import Path
