@@ -1,74 +1,95 @@
 """For anyone with a card: our numbers on it against the CPU's, then our speed beside Keras's and PyTorch's."""
 
+import functools
 import json
+import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import training
 from benchmarks.rounds import BIN, compare, output_of
 from benchmarks.workloads import BACKBONES, WORKLOADS, workload
-from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.snapshots import list_snapshots, read_snapshot
 
-STEPS = 4
+STEPS = 3
 SETTINGS = {
-    "XLA": (("solver.xla=true",), 2e-3),
-    "no XLA": (("solver.xla=false",), 2e-3),
-    "mixed": (("solver.xla=true", "solver.precision=mixed"), 5e-2),
+    "XLA": (("solver.xla=true",), 0.02),
+    "no XLA": (("solver.xla=false",), 0.02),
+    "mixed": (("solver.xla=true", "solver.precision=mixed"), 0.5),
 }
-"""Each with the share by which a loss may differ from the CPU's."""
+"""Each with the share by which it may differ from the CPU. A device that learns nothing differs by 1."""
 # Adam's first updates are the gradients' signs, which would turn the last digit's noise into whole steps.
-SHORT = (
-    "solver.type=SGD",
-    "solver.base_lr=0.001",
-    "solver.batch_size=4",
-    f"solver.max_iter={STEPS}",
-    "solver.display=1",
-)
+SHORT = ("solver.type=SGD", "solver.batch_size=8", f"solver.max_iter={STEPS}", "solver.snapshot=1", "data.val=0.05")
 
 
-def losses(folder: Path, *overrides: str) -> np.ndarray:
-    """Of a short run. Each but the first depends on all the gradients before it."""
+class Learned(NamedTuple):
+    change: np.ndarray
+    """Of the weights and biases, from the first update to the last."""
+    val_loss: float
+
+
+def learned(folder: Path, *overrides: str) -> Learned:
     command = [BIN / "run", "pipeline=bench.yaml", "force=train", "until=train", "summary=summary.json"]
     output_of(*command, *SHORT, *overrides, folder=folder)
-    trained = Path(json.loads((folder / "summary.json").read_bytes())["stages"]["train"]["path"])
-    return np.array([event.metrics["train/loss"] for event in read_events(trained) if event.kind == "train"])
+    summary = json.loads((folder / "summary.json").read_bytes())
+    snapshots = list_snapshots(Path(summary["stages"]["train"]["path"]))
+    first, last = (read_snapshot(snapshots[iteration]).weights for iteration in (1, STEPS))
+    changes = [(last[name] - first[name]).ravel() for name in sorted(first) if name.endswith(("weight", "bias"))]
+    return Learned(np.concatenate(changes), summary["metrics"]["val/loss"])
 
 
-def agreement(folder: Path, device: str) -> tuple[list[str], bool]:
-    """A cell for each of the settings, and whether all are near enough."""
-    exact, cells, agrees = losses(folder, "device=cpu"), [], True
+def difference(exact: Learned, folder: Path, *overrides: str) -> float:
+    found = learned(folder, *overrides)
+    of_change = np.linalg.norm(found.change - exact.change) / np.linalg.norm(exact.change)
+    return float(np.max([of_change, abs(found.val_loss / exact.val_loss - 1)]))
+
+
+def or_nan(measure: Callable[[], float]) -> float:
+    """One failure must not cost the whole table."""
+    try:
+        return measure()
+    except SystemExit as failure:
+        print(failure, flush=True)
+        return math.nan
+
+
+def numbers_row(folder: Path, device: str) -> list[str]:
+    exact, cells = learned(folder, "device=cpu"), []
     for overrides, within in SETTINGS.values():
-        error = np.abs(losses(folder, f"device={device}", *overrides) / exact - 1).max()
+        error = or_nan(functools.partial(difference, exact, folder, f"device={device}", *overrides))
         cells.append(f"{error:.0e}" if error <= within else f"{error:.0e} WRONG")
-        agrees &= bool(error <= within)
-    return cells, agrees
+    return cells
+
+
+def speed_row(name: str, folder: Path, device: str, dtype: str, rounds: int) -> list[str]:
+    known = training.contestants(name, folder, device, dtype)
+    contestants = {who: functools.partial(or_nan, measure) for who, measure in known.items() if who != "Caffe"}
+    ours, *peers = [*compare(f"{name} in {dtype}", "samples/s", contestants, rounds).values(), math.nan][:3]
+    rates = ["-" if math.isnan(rate) else f"{rate:,.0f}" for rate in (ours, *peers)]
+    return [f"{name}, {dtype}", *rates, f"{ours / np.fmax(*peers):.2f}×"]
 
 
 def main(scratch: Path, rounds: int, device: str = "gpu", names: tuple[str, ...] = (*WORKLOADS, *BACKBONES)) -> None:
-    report = output_of(BIN / "orchestrator", "doctor", folder=scratch)
-    print(report)
+    print(report := output_of(BIN / "orchestrator", "doctor", folder=scratch))
     if device == "gpu" and "GPU:0" not in report:
-        raise SystemExit("There is no GPU to measure. `gpu_rehearsal` runs the same steps on the CPU.")
-    numbers, speeds, agrees = [["loss against the CPU's", *SETTINGS]], [], True
+        raise SystemExit("There is no GPU to measure. `gpu_rehearsal` takes the same steps on the CPU.")
+    from orchestrator.inference.devices import open_devices
+
+    short = "float16" if device == "gpu" and not open_devices(device).has_bfloat16 else "bfloat16"
+    numbers = [["difference from the CPU", *SETTINGS]]
+    speeds = [["samples a second", "orchestrator", "Keras", "PyTorch", "against the faster"]]
     for name in names:
-        folder = scratch / name
-        training.write_project(workload(name, device), folder, name)
-        cells, is_near = agreement(folder, device)
-        numbers.append([name, *cells])
-        agrees &= is_near
-        for dtype in ("float32", "bfloat16"):
-            contestants = training.contestants(name, folder, device, dtype)
-            ours, *others = compare(f"{name} in {dtype}", "samples/s", contestants, rounds).values()
-            speeds = speeds or [["samples a second", *contestants][:4]]
-            rates = [ours, *others][:3]
-            speeds.append([f"{name}, {dtype}", *(f"{rate:,.0f}" for rate in rates), f"{ours / max(rates[1:]):.2f}×"])
-    speeds[0].append("against the faster")
+        training.write_project(workload(name, device), folder := scratch / name, name)
+        numbers.append([name, *numbers_row(folder, device)])
+        speeds += [speed_row(name, folder, device, dtype, rounds) for dtype in ("float32", short)]
     print(f"\nOn the {device.upper()}")
     for table in (numbers, speeds):
-        print("", *("".join(cell.ljust(26) for cell in row).rstrip() for row in table), sep="\n")
-    if not agrees:
-        raise SystemExit("Some losses differ from the CPU's. Please report this table, with the lines of `doctor`.")
+        print("", *(f"{row[0]:26}" + "".join(f"{cell:>20}" for cell in row[1:]) for row in table), sep="\n")
+    if any("WRONG" in cell for row in numbers for cell in row):
+        raise SystemExit("Some numbers differ from the CPU's. Please report the table, with the lines of `doctor`.")
 
 
 def rehearsal(scratch: Path, rounds: int) -> None:

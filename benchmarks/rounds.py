@@ -49,7 +49,7 @@ def beside_older(folder: Path, pipeline: str, rounds: int) -> None:
 def output_of(*command: object, folder: Path | None = None) -> str:
     done = subprocess.run([str(part) for part in command], cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{(done.stdout + done.stderr)[-3000:]}")
     return done.stdout + done.stderr
 
 

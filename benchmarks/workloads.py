@@ -65,4 +65,5 @@ def workload(name: str, device: str) -> Workload:
     """A GPU needs more iterations for a steady figure."""
     work = (WORKLOADS | BACKBONES)[name]
     untimed = max(work.untimed, 20)
-    return replace(work, untimed=untimed, timed=20 * untimed) if device == "gpu" else work
+    samples = 3000 if work.crop else work.samples  # Too many photos to be kept on the card, so that they are streamed.
+    return replace(work, samples=samples, untimed=untimed, timed=20 * untimed) if device == "gpu" else work

@@ -15,7 +15,8 @@ from orchestrator.errors import Interrupted
 from orchestrator.system import WARNING_SIGNALS
 
 RESTARTS_VARIABLE = "SLURM_RESTART_COUNT"
-UNFORCED = "This job has been requeued, so it goes on from where it was, and `force` does not apply again."
+JOB_TAG = "slurm.job"
+"""Of a run: the job that began it."""
 Cause = Literal["requeued", "time limit", "preempted", "preempted with grace", "signal", "cancelled"]
 _MOST_RESTARTS = 20
 """Of a script, which may never get further in the time that it has."""
@@ -28,9 +29,10 @@ def restarts() -> int:
     return int(count) if count.isdecimal() else 0
 
 
-def cause_of_stop() -> Cause:
-    """Why this job got a signal. One that Slurm says nothing about counts as cancelled."""
-    shown = _ask("scontrol", "show", "job", _own_id()) or ""
+def cause_of_stop(signal_number: int) -> Cause:
+    """Why this job got that signal. If Slurm does not say, SIGTERM may be `scancel`'s, and a warning is none."""
+    if not (shown := (_ask("scontrol", "show", "job", own_id()) or "").strip()):
+        return "signal" if signal_number in WARNING_SIGNALS else "cancelled"
     job = dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", shown)))  # The user's own texts come after the state.
     is_preempted = job.get("PreemptTime", "None") != "None"
     if int(job.get("Restarts", 0)) > restarts():
@@ -57,23 +59,23 @@ def requeuing_script() -> Iterator[None]:
         yield
     except Interrupted as stop:
         if "SLURM_JOB_ID" in os.environ and os.environ.get("SLURM_PROCID", "0") == "0":
-            cause, was_warned = cause_of_stop(), stop.signal_number in WARNING_SIGNALS
+            cause, was_warned = cause_of_stop(stop.signal_number), stop.signal_number in WARNING_SIGNALS
             if cause == "preempted with grace" or (was_warned and cause not in ("requeued", "cancelled")):
-                stop.message += f" {_requeue()}"
+                stop.message += f" {_requeue(stop.signal_number)}"
         raise
 
 
-def _requeue() -> str:
+def _requeue(signal_number: int) -> str:
     if restarts() >= _MOST_RESTARTS:
         return f"The job is not queued again, since it has been {restarts()} times."
     # Slurm may end `scontrol` with the job, before it has had its answer.
-    if _ask("scontrol", "requeue", _own_id()) is None and cause_of_stop() != "requeued":
+    if _ask("scontrol", "requeue", own_id()) is None and cause_of_stop(signal_number) != "requeued":
         return "Slurm did not queue the job again: it must come from `sbatch --requeue`."
     return "The job is queued again, and will do so."
 
 
-def _own_id() -> str:
-    """The plain id of an array's last task also stands for the whole array."""
+def own_id() -> str:
+    """Empty outside Slurm. The plain id of an array's last task also stands for the whole array."""
     array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
     return f"{array}_{task}" if array else os.environ.get("SLURM_JOB_ID", "")
 

@@ -1,6 +1,6 @@
 """Keras `fit` at its best: oneDNN on, data ready in memory, many steps to a call, and XLA on a GPU.
 
-python -m benchmarks.peers.keras_fit NAME cpu|gpu float32|bfloat16
+python -m benchmarks.peers.keras_fit NAME cpu|gpu float32|bfloat16|float16
 """
 
 import os
@@ -19,14 +19,17 @@ import tensorflow as tf
 from benchmarks.peers.keras_models import MODELS
 
 
-def apply(layer: Layer, x: Any) -> Any:
+def apply(layer: Layer, x: Any, device: str) -> Any:
     match layer["type"]:
         case "Convolution":
             padding = "same" if layer.get("pad") else "valid"
+            geometry = layer["kernel_size"], layer.get("stride", 1), padding
+            if device == "gpu":
+                return keras.layers.Conv2D(layer["num_output"], *geometry, groups=layer.get("group", 1))(x)
             # Keras compiles grouped convolutions with XLA, which is several times slower on a CPU than splitting them.
             parts = keras.ops.split(x, layer["group"], axis=-1) if "group" in layer else [x]
             size = layer["num_output"] // len(parts)
-            made = [keras.layers.Conv2D(size, layer["kernel_size"], layer.get("stride", 1), padding)(p) for p in parts]
+            made = [keras.layers.Conv2D(size, *geometry)(part) for part in parts]
             return made[0] if len(made) == 1 else keras.layers.Concatenate()(made)
         case "Pooling":
             kind = keras.layers.MaxPooling2D if layer["pool"] == "MAX" else keras.layers.AveragePooling2D
@@ -48,7 +51,7 @@ def main(name: str, device: str, dtype: str) -> None:
     shape = (work.crop or work.shape[1], work.crop or work.shape[2], work.shape[0])
     x = inputs = keras.Input(shape)
     for layer in work.layers:
-        x = apply(layer, x)
+        x = apply(layer, x, device)
     model = keras.Model(inputs, x if work.layers else MODELS[name](inputs))
     model.compile(
         keras.optimizers.SGD(SOLVER["base_lr"], SOLVER["momentum"], weight_decay=SOLVER["weight_decay"])
@@ -60,7 +63,11 @@ def main(name: str, device: str, dtype: str) -> None:
     )
     random = np.random.default_rng(0)
     data = random.random((8, work.batch, *shape), np.float32) - 0.5, random.integers(0, CLASSES, (8, work.batch))
-    batches = tf.data.Dataset.from_tensor_slices(data).cache().repeat().prefetch(2)
+    batches = tf.data.Dataset.from_tensor_slices(data).cache().repeat()
+    # Keras takes no data that stays on a card, so its batches are sent there ahead of the step.
+    batches = (
+        batches.apply(tf.data.experimental.prefetch_to_device("/GPU:0", 4)) if device == "gpu" else batches.prefetch(2)
+    )
     model.fit(batches, steps_per_epoch=work.untimed, verbose=0, shuffle=False)
     began = time.perf_counter()
     model.fit(batches, steps_per_epoch=work.timed, verbose=0, shuffle=False)

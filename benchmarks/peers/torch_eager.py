@@ -1,6 +1,6 @@
 """PyTorch eager at its best: data ready in memory, a fused optimiser, and the faster of its two memory layouts.
 
-python -m benchmarks.peers.torch_eager NAME cpu|gpu float32|bfloat16
+python -m benchmarks.peers.torch_eager NAME cpu|gpu float32|bfloat16|float16
 """
 
 import sys
@@ -44,14 +44,17 @@ def rate(work: Workload, model: nn.Module, layout: torch.memory_format, device: 
         settings = {"lr": FINE_TUNING["base_lr"], "weight_decay": FINE_TUNING["weight_decay"]}
         optimiser = torch.optim.AdamW(weights, **settings, fused=True)
 
+    scaler = torch.amp.GradScaler(device, enabled=dtype == "float16")
+
     def seconds(steps: int) -> float:
         began = time.perf_counter()
         for step in range(steps):
             optimiser.zero_grad()
-            with torch.autocast(device, torch.bfloat16) if dtype == "bfloat16" else nullcontext():
+            with nullcontext() if dtype == "float32" else torch.autocast(device, getattr(torch, dtype)):
                 loss = nn.functional.cross_entropy(model(images[step % 8]), labels[step % 8])
-            loss.backward()
-            optimiser.step()
+            scaler.scale(loss).backward()
+            scaler.step(optimiser)
+            scaler.update()
         loss.item()
         return time.perf_counter() - began
 

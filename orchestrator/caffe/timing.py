@@ -16,7 +16,7 @@ from orchestrator.caffe.tools import Time
 from orchestrator.inference.devices import open_devices
 from orchestrator.network.executor import run_graph
 from orchestrator.network.graph import Graph
-from orchestrator.network.layer import Phase
+from orchestrator.network.layer import Kernels, Phase
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt import read_net, select
 from orchestrator.randomness import Randomness
@@ -33,7 +33,7 @@ def run(flags: Time, log: Log) -> None:
     devices = open_devices(device_for(gpu_numbers(flags.gpu)[:1], "--gpu", log))
     log.differs("whole passes are timed, not layers, on made-up samples that are already in memory.")
     with tf.device(devices.local[0]), explaining_device_errors(feed.batch_size, 1):
-        forward, both = _passes(getattr(network, phase), weights, compiled=devices.kind == "gpu")
+        forward, both = _passes(getattr(network, phase), weights, devices.kind)
         log.line("caffe.cpp:360", "Performing Forward")
         forward()
         log.line("caffe.cpp:366", "Performing Backward")
@@ -52,7 +52,7 @@ def run(flags: Time, log: Log) -> None:
     log.line("caffe.cpp:424", "*** Benchmark ends ***")
 
 
-def _passes(graph: Graph, values: Mapping[str, np.ndarray], compiled: bool) -> list[Callable[[], Any]]:
+def _passes(graph: Graph, values: Mapping[str, np.ndarray], kernels: Kernels) -> list[Callable[[], Any]]:
     """The forward pass, and the forward and backward passes together. All but `data` is 0, a label that any net has."""
     random = np.random.default_rng(0)
     inputs = {
@@ -62,7 +62,7 @@ def _passes(graph: Graph, values: Mapping[str, np.ndarray], compiled: bool) -> l
     weights = {name: tf.constant(values[name]) for name in graph.parameters}
 
     def forward(weights: dict[str, Tensor], inputs: dict[str, Tensor]) -> Tensor:
-        done = run_graph(graph, weights, inputs, Randomness(0, tf.constant(0, tf.int64)))
+        done = run_graph(graph, weights, inputs, Randomness(0, tf.constant(0, tf.int64)), kernels=kernels)
         return tf.add_n([tf.reduce_sum(done.blob(name)) for name in {*graph.outputs, *graph.loss_weights}])
 
     def both(weights: dict[str, Tensor], inputs: dict[str, Tensor]) -> Any:
@@ -72,7 +72,9 @@ def _passes(graph: Graph, values: Mapping[str, np.ndarray], compiled: bool) -> l
         return total, tape.gradient(total, weights)
 
     def bound(function: Callable[..., Any]) -> Callable[[], Any]:
-        traced = tf.function(function, autograph=False, jit_compile=compiled).get_concrete_function(weights, inputs)
+        traced = tf.function(function, autograph=False, jit_compile=kernels == "gpu").get_concrete_function(
+            weights, inputs
+        )
         return lambda: traced(weights, inputs)
 
     return [bound(forward), bound(both)]

@@ -6,7 +6,7 @@ import sys
 
 from orchestrator.cli.exits import explained_exit
 from orchestrator.process import importing
-from orchestrator.slurm import UNFORCED, requeuing_script, restarts
+from orchestrator.slurm import requeuing_script
 
 
 def main() -> None:
@@ -21,16 +21,9 @@ def main() -> None:
                 with importing():
                     from orchestrator.cli.run_command import run_command
                 atexit.register(gc.freeze)  # No search for garbage on the way out, either.
-                run_command(_unforced(sys.argv[1:]) if restarts() else sys.argv[1:])
+                run_command(sys.argv[1:])
         else:
             print(_help_text())
-
-
-def _unforced(arguments: list[str]) -> list[str]:
-    kept = [text for text in arguments if not text.startswith("force=")]
-    if kept != arguments:
-        print(UNFORCED, file=sys.stderr)
-    return kept
 
 
 def _help_text() -> str:

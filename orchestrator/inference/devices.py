@@ -4,7 +4,7 @@ import functools
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -74,6 +74,11 @@ class Devices:
         if self.cluster.workers == 1:
             return values
         return np.asarray(self._sum(tf.constant(values, tf.float64))) / len(self.local)
+
+    def agreed(self) -> "Devices":
+        """With what all workers can do, so that their gradients have one loss scale. Each must call this."""
+        able = self.total(np.array([self.has_bfloat16], float))[0]
+        return replace(self, has_bfloat16=bool(able == self.cluster.workers))
 
     def from_chief(self, value: Shared) -> Shared:
         """The chief's JSON-able value, on every worker."""

@@ -11,6 +11,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from orchestrator import slurm
 from orchestrator.config.yaml_writer import as_yaml
 from orchestrator.errors import hide_passwords
 from orchestrator.inference.scoring import rising_metrics
@@ -66,6 +67,12 @@ def place_run(plan: Plan, trial: Trial | None, attempt: str | None = None) -> tu
         return replace(plan, title=earlier.name, may_tune=earlier.tunes or "export" not in earlier.stages), key
     title = trial.title or trial.name if trial else plan.run_name or _name_from_overrides(plan)
     return replace(plan, title=title, may_tune=True), key
+
+
+def was_begun_before_requeue(plan: Plan, trial: Trial | None) -> bool:
+    """Whether an earlier start of this Slurm job made the run."""
+    record = read_run(plan.workspace, place_run(plan, trial)[1]) if slurm.restarts() else None
+    return record is not None and record.tags.get(slurm.JOB_TAG) == slurm.own_id()
 
 
 def used_by(plan: Plan) -> set[str]:
@@ -188,6 +195,8 @@ def provenance(plan: Plan) -> dict[str, str]:
     if revisions := plan.start.revisions.values():
         tags["weights.source"] = ", ".join(f"{SCHEME}{each.repo}" for each in revisions)
         tags["weights.revision"] = ", ".join(each.commit for each in revisions)
+    if job := slurm.own_id():
+        tags[slurm.JOB_TAG] = job
     beside = plan.document.path and _git_commit(plan.document.path.parent)
     if commit := beside or _git_commit(Path.cwd()):
         tags["mlflow.source.git.commit"] = commit

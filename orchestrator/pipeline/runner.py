@@ -25,7 +25,7 @@ from orchestrator.pipeline.description import describe, doubts, tell_findings, t
 from orchestrator.pipeline.estimates import require_memory
 from orchestrator.pipeline.final_weights import finished
 from orchestrator.pipeline.plan import Plan, make_plan, placed
-from orchestrator.pipeline.recording import at_work, open_record, place_run, used_by
+from orchestrator.pipeline.recording import at_work, open_record, place_run, used_by, was_begun_before_requeue
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.stages.stage import TRAIN, Context, Stage, data_stages, result_stages, stage_table
 from orchestrator.pipeline.stages.train import assist
@@ -57,6 +57,9 @@ def run_pipeline(
         with explaining_full_disk(workspace.root), using_plugins(options.plugins), explaining_plugins():
             plan = plan or make_plan(document, workspace, observer, not options.dry_run, options.forces("scan"))
             check_summary(options, plan)
+            if options.force and was_begun_before_requeue(plan, trial):
+                observer.note("This job has been requeued, so the run goes on, and `force` does not apply again.")
+                options = options.model_copy(update={"force": None})
             attempt = (trial.attempt if trial else uuid.uuid4().hex) if options.forces(TRAIN) else None
             plan, key = place_run(plan, trial, attempt)
             if not trial:

@@ -22,7 +22,7 @@ def go_back_to_queue(requeue: Handler, signal_number: int, on_slurm: bool) -> st
     """Exits without a result, which would tell the launcher that the trial has ended. Else returns why it has."""
     from submitit.core.utils import UncompletedJobError
 
-    cause = cause_of_stop() if on_slurm else "signal"
+    cause = cause_of_stop(signal_number) if on_slurm else "signal"
     if cause == "cancelled":
         return "its job was cancelled"
     try:
@@ -31,6 +31,6 @@ def go_back_to_queue(requeue: Handler, signal_number: int, on_slurm: bool) -> st
     except UncompletedJobError:
         return "it ran out of time too often: raise hydra.launcher.timeout_min or hydra.launcher.max_num_timeout"
     except (OSError, SubprocessError):  # Slurm may end `scontrol` with the job, before it has had its answer.
-        if cause_of_stop() != "requeued":
+        if cause_of_stop(signal_number) != "requeued":
             return "it was stopped, and Slurm did not queue it again"
     sys.exit(128 + signal_number)

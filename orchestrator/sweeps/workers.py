@@ -19,7 +19,6 @@ from orchestrator.errors import InputError, Interrupted, Place, Problem
 from orchestrator.pipeline.summary import RunFailed, Summary
 from orchestrator.resources import THREADS_VARIABLE, cores, visible_gpus
 from orchestrator.signals import handling, ignore, interrupt, stopping_signals
-from orchestrator.slurm import UNFORCED, restarts
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.observers import Prefixed, Unrepeated
 from orchestrator.sweeps.planning import with_tracking
@@ -102,11 +101,12 @@ def holding_leash(folder: Path) -> Iterator[Path]:
     received: list[int] = []
 
     def let_go(number: int, frame: FrameType | None) -> None:
-        if received:
+        if not received:
+            received.append(number)
+            lock.release()
+            os.write(2, b"Stopping: the running trials take a snapshot first. Ctrl-C now stops them at once.\n")
+        elif number == signal.SIGINT:  # Slurm's SIGTERM may follow close on its warning.
             raise Interrupted(received[0])
-        received.append(number)
-        lock.release()
-        os.write(2, b"Stopping: the running trials take a snapshot first. A second signal stops them at once.\n")
 
     lock.acquire()
     try:
@@ -139,9 +139,6 @@ class Worker:
             self._settle_in(self.slots)
             if job.options.device.startswith("gpu"):
                 job = replace(job, options=job.options.model_copy(update={"device": "gpu"}))
-        if job.options.force and restarts():
-            console.note(UNFORCED)
-            job = replace(job, options=job.options.model_copy(update={"force": None}))
         reason = "it was stopped before its end"
         if not self._is_loose():
             try:

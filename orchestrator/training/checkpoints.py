@@ -186,11 +186,12 @@ def first_environment(train_folder: Path) -> dict[str, str]:
         return {}
 
 
-def settle_environment(train_folder: Path, devices: Devices, resuming: bool, observer: Observer) -> None:
-    """What a bit-for-bit resume depends on beyond the snapshot: threads, processor and library versions."""
+def settle_environment(train_folder: Path, devices: Devices, dtype: str, resuming: bool, observer: Observer) -> None:
+    """What a bit-for-bit resume depends on beyond the snapshot: threads, processor, precision and library versions."""
     now = {
         "threads": str(devices.threads),
         "device": devices.kind,
+        "precision": dtype,
         "replicas": str(devices.replicas),
         "processor": " ".join([platform.machine(), *filter(__cpu_features__.get, _KERNEL_CHOOSING_FEATURES)]),
         "tensorflow": version("tensorflow"),
@@ -200,6 +201,6 @@ def settle_environment(train_folder: Path, devices: Devices, resuming: bool, obs
     if not resuming or not first:
         write_text(train_folder / _FILE, json.dumps({"format": 1, **now}, indent=1))
     elif changes := [
-        f"{key} was {first.get(key)}, is {value}" for key, value in now.items() if first.get(key) != value
+        f"{key} was {first.get(key)}, is {value}" for key, value in now.items() if first.get(key, value) != value
     ]:
         observer.warn(f"Since this training began, {'; '.join(changes)}. It goes on, but not bit for bit.")

@@ -37,8 +37,8 @@ def diverged(job: TrainingJob, iteration: int, what: str) -> Diverged:
     ]
     if job.task.amounts:
         causes.insert(1, "the targets are large: scale them to about 1, or set network.scale_targets=true")
-    if solver.precision == "mixed":
-        causes.append("a value is too large for 16 bits: try solver.precision=float32")
+    if solver.precision != "float32":
+        causes.append("16 bits are too few, where the step uses them: try solver.precision=float32")
     if iteration == 0:
         causes[0] = "the data or the starting weights hold NaN or infinity"
     own = {node.layer.type: node.layer for node in job.network.train.nodes if isinstance(node.layer, Guard)}

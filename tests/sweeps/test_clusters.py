@@ -24,8 +24,9 @@ from orchestrator.sweeps.launch import Launch
 from orchestrator.sweeps.requeuing import go_back_to_queue
 from orchestrator.sweeps.sweep import run_sweep
 from orchestrator.sweeps.trials import Space
+from orchestrator.sweeps.workers import holding_leash
 from orchestrator.workspace.observer import Observer
-from tests.support import BIN, command, run_here, wait_until, write_project
+from tests.support import BIN, run_here, wait_until, write_project
 
 EARLIER, LATER = "2026-03-01T10:15:02", "2026-03-01T10:15:09"
 # As Slurm 22.05 shows a job while it ends.
@@ -62,9 +63,9 @@ def job_in(tmp_path, monkeypatch):
 def test_a_trial_is_requeued_once_unless_its_job_was_cancelled(job_in, state):
     job_in(state)
     asked = []
-    assert state.startswith(cause_of_stop())
+    assert state.startswith(cause_of_stop(signal.SIGTERM))
     if state.startswith("cancelled"):
-        assert go_back_to_queue(lambda *_: asked.append(state), signal.SIGUSR2, True) == "its job was cancelled"
+        assert go_back_to_queue(lambda *_: asked.append(state), signal.SIGTERM, True) == "its job was cancelled"
     else:
         with pytest.raises(SystemExit):
             go_back_to_queue(lambda *_: asked.append(state), signal.SIGTERM, True)
@@ -107,12 +108,29 @@ def test_sigterm_does_not_cut_short_the_ending_that_a_warning_began():
     assert ended and stop.value.signal_number == signal.SIGUSR2
 
 
-def test_a_requeued_script_does_not_force_a_stage_again(tmp_path):
+@pytest.mark.slow
+def test_a_requeued_job_forces_only_the_runs_that_it_has_not_begun(tmp_path, monkeypatch):
     pipeline = write_project(tmp_path)
-    run_here(pipeline, until="scan")
-    arguments = ["pipeline=job.yaml", "until=scan", "force=scan"]
-    said = command(tmp_path, "run", *arguments, env=os.environ | {"SLURM_RESTART_COUNT": "1"}).stderr
-    assert "`force` does not apply again" in said and "scan: cached" in said
+    earlier = run_here(pipeline, until="train")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    forced, again = (run_here(pipeline, until="train", force="train") for _ in range(2))
+    assert (forced.stages["train"].cached, again.stages["train"].cached) == (False, True)
+    assert earlier.run_id != forced.run_id == again.run_id
+
+
+def test_a_warning_requeues_even_if_slurm_does_not_say_why_it_came(job_in):
+    job_in("cancelled for all we know")
+    assert (cause_of_stop(signal.SIGUSR2), cause_of_stop(signal.SIGTERM)) == ("signal", "cancelled")
+
+
+def test_slurms_second_signal_leaves_a_sweeps_trials_their_snapshots(tmp_path):
+    waited = []
+    with pytest.raises(Interrupted), holding_leash(tmp_path):
+        signal.raise_signal(signal.SIGUSR2)
+        signal.raise_signal(signal.SIGTERM)
+        waited.append(True)
+    assert waited
 
 
 def test_a_job_that_dies_does_not_end_the_wait_for_the_others(tmp_path):

@@ -24,6 +24,7 @@ from orchestrator.training.checkpoints import Checkpoints, first_environment, se
 from orchestrator.training.failures import Pruned
 from orchestrator.training.job import TrainingJob
 from orchestrator.training.loop import train
+from orchestrator.training.precision import compute_dtype
 from orchestrator.workspace.files import WHAT_TO_FREE, free_bytes, require_space, write_text
 from orchestrator.workspace.journal import JOURNAL, damaged_lines, latest_metrics, read_events
 from orchestrator.workspace.observer import Observer
@@ -108,12 +109,12 @@ def _train(plan: Plan, context: Context, spared: Collection[int]) -> None:
     observer.note(f"Device: {devices.explanation}")
     if devices.cluster.workers == 1:  # Workers share the batch.
         require_memory(plan, on_cpu=devices.kind == "cpu")
-    settle_environment(folder, devices, resumed is not None, observer)
+    dtype = compute_dtype(plan.pipeline.solver.precision, plan.network.train, devices)
+    settle_environment(folder, devices, dtype, resumed is not None, observer)
     if resumed:
         observer.note(f"Going on from the snapshot at iteration {resumed.iteration:,}.")
     start = resumed or plan.start.snapshot(plan.network, plan.pipeline.seed)
-    word = {"key": plan.train_key + plan.stop_key, "iteration": start.iteration, "notes": start.notes}
-    devices.from_chief(word | {"has_bfloat16": devices.has_bfloat16})
+    devices.from_chief({"key": plan.train_key + plan.stop_key, "iteration": start.iteration, "notes": start.notes})
     with job_of(plan) as job:
         step = context.handed_on.pop(TRAIN, None)
         checks = pruner.checks(plan.schedule.max_iter) if pruner else ()
@@ -178,8 +179,6 @@ def assist(plan: Plan, device: str, observer: Observer) -> None:
         if word["key"] != plan.train_key + plan.stop_key:
             message = "this worker's pipeline or data differs from the chief's"
             raise InputError(Problem(message, "give every worker the same command and the same files"))
-        # With another precision than the chief's, its gradients would have another loss scale.
-        devices = dataclasses.replace(devices, has_bfloat16=word["has_bfloat16"])
         placeholder = plan.start.snapshot(plan.network, plan.pipeline.seed)
         start = dataclasses.replace(placeholder, iteration=word["iteration"], notes=word["notes"])
         with job_of(plan) as job:
