@@ -63,7 +63,9 @@ def main(name: str, device: str, dtype: str) -> None:
     )
     random = np.random.default_rng(0)
     data = random.random((8, work.batch, *shape), np.float32) - 0.5, random.integers(0, CLASSES, (8, work.batch))
-    batches = tf.data.Dataset.from_tensor_slices(data).cache().repeat()
+    options = tf.data.Options()
+    options.autotune.enabled = False  # `fit` would wait at its end for the tuner to wake, for up to as long again.
+    batches = tf.data.Dataset.from_tensor_slices(data).cache().repeat().with_options(options)
     # Keras takes no data that stays on a card, so its batches are sent there ahead of the step.
     batches = (
         batches.apply(tf.data.experimental.prefetch_to_device("/GPU:0", 4)) if device == "gpu" else batches.prefetch(2)
