@@ -10,7 +10,6 @@ from orchestrator.network.graph import Blob, Graph, Node, needed_for
 from orchestrator.network.layer import Call, Kernels, Result, Tally
 from orchestrator.network.layers.batch_norm import BatchNorm
 from orchestrator.network.layers.convolution import Convolution
-from orchestrator.network.layers.pooling import Pooling
 from orchestrator.network.layers.scale import Scale
 from orchestrator.network.layout import to_caffe
 from orchestrator.randomness import Randomness
@@ -55,17 +54,6 @@ def fusions(graph: Graph) -> list[Fusion]:
     return found
 
 
-def normalised_blobs(graph: Graph) -> set[Blob]:
-    """Those that only BatchNorm reads, by the batch's statistics, and perhaps through pooling."""
-    found: set[Blob] = set()
-    others: set[Blob] = set()
-    for node in reversed(graph.nodes):
-        centres = isinstance(node.layer, BatchNorm) and not node.layer.uses_stored(graph.phase == "train")
-        passes_on = isinstance(node.layer, Pooling) and node.outputs[0] in found - others
-        (found if centres or passes_on else others).update(node.inputs)
-    return found - others
-
-
 def run_graph(
     graph: Graph,
     weights: Mapping[str, Tensor],
@@ -95,7 +83,7 @@ class Pass:
         kernels: Kernels,
     ) -> None:
         self._graph, self._weights, self._randomness, self._dtype = graph, weights, randomness, dtype
-        self._kernels, self._normalised = kernels, normalised_blobs(graph)
+        self._kernels = kernels
         self._values: dict[Blob, Tensor] = {}
         self._tallies: dict[Blob, Tally] = {}
         self.updates: dict[str, Tensor] = {}
@@ -180,7 +168,6 @@ class Pass:
             samples=self._samples,
             batch_size=self._graph.batch_size,
             kernels=self._kernels,
-            is_normalised=self._normalised.issuperset(node.outputs),
         )
 
     def _read(self, node: Node) -> list[Tensor]:

@@ -146,8 +146,6 @@ class Call:
     draws: int = 0
     """How often `uniform` has been called."""
     kernels: Kernels = "portable"
-    is_normalised: bool = False
-    """Whether the output loses its batch's mean before any layer asks for its sign, so that no 0 need be exact."""
 
     def compiled(self, function: Callable[..., Tensor], *settings: Any) -> Callable[..., Tensor]:
         """A module's function of `settings` and then tensors. On a CPU it is one XLA kernel, where that repays."""

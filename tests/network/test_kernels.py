@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
-from orchestrator.network.executor import normalised_blobs, run_graph
+from orchestrator.network.executor import run_graph
+from orchestrator.network.fast_convolution import Fourier, Winograd, best_methods, convolved
 from orchestrator.network.weights import initial_weights
 from orchestrator.network.windows import Sweep
-from orchestrator.network.winograd import Tiling, best_tiling, convolved
 from orchestrator.tf import tf
 from tests.network.making import build
 from tests.network.real_caffe import assert_close
@@ -19,15 +19,16 @@ WIDE = "conv: {type: Convolution, num_output: 64, kernel_size: 3, pad: 1}"
 
 
 @st.composite
-def tilings(draw):
+def methods(draw):
     kernel, pad = draw(st.integers(1, 7)), draw(st.integers(0, 4))
     size = draw(st.integers(max(1, kernel - 2 * pad), 14))
-    return Tiling(Sweep(size, kernel, 1, pad, size + 2 * pad - kernel + 1), draw(st.integers(2, 9 - kernel)))
+    sweep = Sweep(size, kernel, 1, pad, size + 2 * pad - kernel + 1)
+    return Fourier(sweep) if draw(st.booleans()) else Winograd(sweep, draw(st.integers(2, 9 - kernel)))
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
-@given(tilings(), tilings())
-def test_winograds_method_is_a_convolution_for_any_window_and_tile(down, across):
+@given(methods(), methods())
+def test_each_method_is_a_convolution_for_any_window_and_tile(down, across):
     random, (rows, columns) = np.random.default_rng(0), (down.sweep, across.sweep)
     images = random.standard_normal((2, rows.size, columns.size, 3))
     weights = random.standard_normal((4, 3, rows.kernel, columns.kernel))
@@ -41,7 +42,7 @@ def test_winograds_method_is_a_convolution_for_any_window_and_tile(down, across)
     tensors = [tf.constant(values, tf.float32) for values in (images, weights)]
     with tf.GradientTape() as tape:
         tape.watch(tensors)
-        result = convolved(*tensors, down, across, None)
+        result = convolved(*tensors, down, across)
     to_images, to_weights = tape.gradient(result, tensors, tf.constant(seed, tf.float32))
     assert_close(result, np.einsum("nyxchw,ochw->nyxo", windows, weights))
     assert_close(to_weights, np.einsum("nyxchw,nyxo->ochw", windows, seed))
@@ -50,10 +51,11 @@ def test_winograds_method_is_a_convolution_for_any_window_and_tile(down, across)
 
 def test_it_is_taken_only_where_it_saves_time():
     def tiling(size, channels, stride=1, kernel=3, samples=16):
-        return best_tiling([Sweep(size, kernel, stride, kernel // 2, size // stride)] * 2, samples, channels, channels)
+        return best_methods([Sweep(size, kernel, stride, kernel // 2, size // stride)] * 2, samples, channels, channels)
 
     assert [axis.tile for axis in tiling(14, 256)] == [5, 5]
-    assert not any([tiling(32, 16), tiling(14, 256, stride=2), tiling(14, 256, kernel=1), tiling(28, 64, kernel=9)])
+    assert {type(axis) for axis in tiling(16, 32, kernel=5, samples=100)} == {Fourier}
+    assert not any([tiling(32, 16), tiling(14, 256, stride=2), tiling(14, 256, kernel=1)])
 
 
 def passes(network, images, kernels):
@@ -102,21 +104,6 @@ def test_a_blank_region_gives_relu_exact_zeros_as_in_caffe():
     assert "Conv2DBackpropFilter" not in kinds and not np.any(fast[0][..., 3:])
     for found, expected in zip(fast, plain, strict=True):
         assert_close(found, expected)
-
-
-@pytest.mark.parametrize(
-    ("after", "is_normalised"),
-    [
-        ("bn: {type: BatchNorm}", True),
-        ("pool: {type: Pooling, kernel_size: 2}\nbn: {type: BatchNorm}", True),
-        ("bn: {type: BatchNorm, use_global_stats: true}", False),
-        ("relu: {type: ReLU}\nbn: {type: BatchNorm}", False),
-        ("bn: {type: BatchNorm}\nsum: {type: Eltwise, input: [conv, bn]}", False),
-    ],
-)
-def test_only_a_batchs_statistics_excuse_the_forward_pass_from_exact_zeros(after, is_normalised):
-    graph = build(f"{WIDE}\n{after}{FC}").train
-    assert (graph.blobs["conv"] in normalised_blobs(graph)) == is_normalised
 
 
 def test_a_map_that_is_smaller_than_its_kernel_is_padded_first():

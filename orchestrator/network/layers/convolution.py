@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from orchestrator.network.fast_convolution import best_methods, convolved
 from orchestrator.network.fillers import Filler, constant, named
 from orchestrator.network.layer import (
     LAYERS,
@@ -17,7 +18,6 @@ from orchestrator.network.layer import (
     image_of,
 )
 from orchestrator.network.windows import Sweep, Windowed, padded
-from orchestrator.network.winograd import best_tiling, convolved
 from orchestrator.options import Count, Shape, mistake, shown
 from orchestrator.tf import Tensor, has_gpu, tf, tracing_for_xla
 
@@ -103,10 +103,6 @@ class Convolution(Filters):
         return tf.nn.bias_add(result, call.weights[1]) if len(call.weights) > 1 else result
 
     def _one_group(self, call: Call, sweeps: list[Sweep], images: Tensor, weights: Tensor) -> Tensor:
-        def direct(images: Tensor, weights: Tensor) -> Tensor:
-            images, padding = padded(images, sweeps)
-            return _plain(images, _filters(weights), self.strides, padding, self.dilation)
-
         if call.training and self.dilation != (1, 1):
             # A CPU without oneDNN has no gradient for dilation, so the interleaved grids become images of their own.
             images, filters = tf.pad(images, [(0, 0), *((pad, pad) for pad in self.pads), (0, 0)]), _filters(weights)
@@ -118,9 +114,10 @@ class Convolution(Filters):
             if self.kernel == self.strides != (1, 1) and not any(self.pads):
                 return _of_patches(images, weights)
             samples, (outputs, inputs, *_) = images.shape[0] or call.batch_size, weights.shape
-            if images.dtype == tf.float32 and (tiling := best_tiling(sweeps, samples, inputs, outputs)):
-                return convolved(images, weights, *tiling, None if call.is_normalised else direct)
-        return direct(images, weights)
+            if images.dtype == tf.float32 and (methods := best_methods(sweeps, samples, inputs, outputs)):
+                return convolved(images, weights, *methods)
+        images, padding = padded(images, sweeps)
+        return _plain(images, _filters(weights), self.strides, padding, self.dilation)
 
 
 def _filters(weights: Tensor) -> Tensor:
