@@ -86,6 +86,7 @@ def noise(network):
         ("kernel_size: [4, 3], stride: [4, 3]", (3, 14, 10), "cpu", "Conv2D"),
         ("kernel_size: 3, pad: [2, 1], stride: 2, dilation: 2", (3, 11, 9), "gpu", "SpaceToBatchND"),
         ("kernel_size: 3, pad: 1, stride: 2, group: 2", (4, 8, 8), "gpu", "Split"),
+        ("kernel_size: 3, pad: 2, dilation: 2, group: 128", (128, 6, 6), "gpu", "DepthwiseConv2dNative"),
         ("kernel_size: 7, pad: 3, stride: 2", (3, 12, 12), "gpu", "PadV2"),
     ],
 )

@@ -1,5 +1,6 @@
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -88,28 +89,38 @@ class Convolution(Filters):
     def forward(self, call: Call) -> Tensor:
         sweeps = list(map(Sweep, call.shapes[0][2:], self.reach, self.strides, self.pads, call.output_shapes[0][2:]))
         images, weights = call.inputs[0], call.weights[0]
-        if self.group > 1 and weights.shape[1] == 1 and self.dilation == (1, 1) and len(set(self.strides)) == 1:
+        is_depthwise = self.group > 1 and weights.shape[1] == 1
+        margins = [(0, 0), *((pad, pad) for pad in self.pads), (0, 0)]
+
+        def undilated(grids: Tensor, *_: object, **__: object) -> Tensor:
+            if is_depthwise:
+                return self._depthwise(grids, weights, (1, 1), "VALID")
+            return self._by_group(lambda part, own: _plain(part, _filters(own), (1, 1), "VALID"), grids, weights)
+
+        if is_depthwise and self.dilation == (1, 1) and len(set(self.strides)) == 1:
             images, padding = padded(images, sweeps)
-            filters = tf.reshape(_filters(weights), (*self.kernel, self.group, -1))
-            result = tf.nn.depthwise_conv2d(images, filters, (1, *self.strides, 1), padding)
+            result = self._depthwise(images, weights, self.strides, padding)
         elif call.kernels == "gpu":  # cuDNN pads, dilates and groups by itself.
-            margins = [(0, 0), *((pad, pad) for pad in self.pads), (0, 0)]
             result = tf.nn.conv2d(images, _filters(weights), self.strides, margins, dilations=self.dilation)
-        elif self.group == 1:
-            result = self._one_group(call, sweeps, images, weights)
-        else:  # TensorFlow's own grouped convolution has no gradient on a CPU without oneDNN.
-            groups = zip(tf.split(images, self.group, 3), tf.split(weights, self.group), strict=True)
-            result = tf.concat([self._one_group(call, sweeps, *group) for group in groups], 3)
+        elif call.training and self.dilation != (1, 1):
+            # A CPU without oneDNN has no gradient for dilation, so the interleaved grids become images of their own.
+            dense = tf.nn.with_space_to_batch(tf.pad(images, margins), self.dilation, "VALID", undilated)
+            result = dense[:, :: self.strides[0], :: self.strides[1]]
+        else:
+            result = self._by_group(functools.partial(self._one_group, call, sweeps), images, weights)
         return tf.nn.bias_add(result, call.weights[1]) if len(call.weights) > 1 else result
 
+    def _depthwise(self, images: Tensor, weights: Tensor, strides: Shape, padding: str) -> Tensor:
+        filters = tf.reshape(_filters(weights), (*self.kernel, self.group, -1))
+        return tf.nn.depthwise_conv2d(images, filters, (1, *strides, 1), padding)
+
+    def _by_group(self, convolve: Callable[[Tensor, Tensor], Tensor], images: Tensor, weights: Tensor) -> Tensor:
+        """TensorFlow's own grouped convolution has no gradient on a CPU without oneDNN."""
+        if self.group == 1:
+            return convolve(images, weights)
+        return tf.concat(list(map(convolve, tf.split(images, self.group, 3), tf.split(weights, self.group))), 3)
+
     def _one_group(self, call: Call, sweeps: list[Sweep], images: Tensor, weights: Tensor) -> Tensor:
-        if call.training and self.dilation != (1, 1):
-            # A CPU without oneDNN has no gradient for dilation, so the interleaved grids become images of their own.
-            images, filters = tf.pad(images, [(0, 0), *((pad, pad) for pad in self.pads), (0, 0)]), _filters(weights)
-            dense = tf.nn.with_space_to_batch(
-                images, self.dilation, "VALID", lambda grids, *_, **__: _plain(grids, filters, (1, 1), "VALID")
-            )
-            return dense[:, :: self.strides[0], :: self.strides[1]]
         if call.training and call.kernels == "cpu":
             if self.kernel == self.strides != (1, 1) and not any(self.pads):
                 return _of_patches(images, weights)
