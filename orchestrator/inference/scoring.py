@@ -23,7 +23,7 @@ from orchestrator.network.plugins.faults import explaining_plugins
 from orchestrator.rows import Rows, joined
 from orchestrator.tasks.section import Metric, ScoredSplit
 from orchestrator.tasks.task import ACCURACY, LOSS, Counts, Task, added_up
-from orchestrator.tf import Tensor, tf
+from orchestrator.tf import Tensor, has_gpu, tf
 from orchestrator.transforms.pictures import cropped_shape
 from orchestrator.transforms.preprocessing import Preprocessing
 
@@ -136,7 +136,7 @@ class Scorer:
                 inputs = graph_inputs(batch, preprocessing, None)
             if mirrors:
                 inputs[data] = tf.where(mirrored[:, None, None, None], inputs[data][:, :, ::-1], inputs[data])
-            done = run_graph(graph, weights, inputs, kernels="gpu" if self._xla else "portable")
+            done = run_graph(graph, weights, inputs, kernels="gpu" if self._xla or has_gpu() else "portable")
             tallies = {name: tf.stack([tally.total, tally.count]) for name, tally in done.tallies.items()}
             return tallies, {name: done.blob(name) for name in blobs}
 

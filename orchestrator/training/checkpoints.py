@@ -1,30 +1,24 @@
 """A train folder's state: the journal, which snapshots stay, where to resume, and when to stop early."""
 
 import functools
-import json
-import platform
 import time
 from collections import deque
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
-
-from numpy._core._multiarray_umath import __cpu_features__
 
 from orchestrator.errors import InputError
 from orchestrator.inference.devices import Devices
 from orchestrator.system import patiently
+from orchestrator.training.environment import settle_environment
 from orchestrator.training.job import Pruner
 from orchestrator.training.schedule import Schedule, due
-from orchestrator.workspace.files import PARTIAL, write_text
+from orchestrator.workspace.files import PARTIAL
 from orchestrator.workspace.journal import Event, Journal
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import Snapshot, list_snapshots, read_snapshot, snapshot_path, write_snapshot
 
 _SECONDS_AT_RISK = 600
-_FILE = "environment.json"
-_KERNEL_CHOOSING_FEATURES = ("AVX2", "FMA3", "AVX512F", "AVX512BF16", "ASIMD", "SVE")
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class Checkpoints:
         self._journal, self._pruner = Journal(folder), pruner
         self.is_behind = False
         """Whether the pruner has ended the training."""
-        self._saved_at = time.monotonic()
+        self._saved_at, self._has_resumed = time.monotonic(), False
         self._scores = {
             iteration: event.metrics[monitor]
             for (kind, iteration), event in self._journal.events.items()
@@ -95,7 +89,11 @@ class Checkpoints:
         if snapshot := next(filter(None, map(self._read, reversed(earlier))), None):
             passed = [iteration for iteration in self._scores if iteration <= snapshot.iteration]
             self._best, self._best_kept = self._best_of(passed), self._best_of(self._present.keys() & passed)
+            self._has_resumed = True
         return snapshot
+
+    def settle(self, devices: Devices, dtype: str) -> None:
+        settle_environment(self._folder, devices, dtype, self._has_resumed, self._observer)
 
     def _read(self, iteration: int) -> Snapshot | None:
         try:
@@ -176,31 +174,3 @@ class Checkpoints:
                 patiently(self._present.pop(iteration).unlink)
         if not most:  # They stay for good.
             self._prunable -= lasting
-
-
-def first_environment(train_folder: Path) -> dict[str, str]:
-    """The one that this training began in; empty if it has not begun."""
-    try:
-        return dict(json.loads((train_folder / _FILE).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
-def settle_environment(train_folder: Path, devices: Devices, dtype: str, resuming: bool, observer: Observer) -> None:
-    """What a bit-for-bit resume depends on beyond the snapshot: threads, processor, precision and library versions."""
-    now = {
-        "threads": str(devices.threads),
-        "device": devices.kind,
-        "precision": dtype,
-        "replicas": str(devices.replicas),
-        "processor": " ".join([platform.machine(), *filter(__cpu_features__.get, _KERNEL_CHOOSING_FEATURES)]),
-        "tensorflow": version("tensorflow"),
-        "numpy": version("numpy"),
-    }
-    first = first_environment(train_folder)
-    if not resuming or not first:
-        write_text(train_folder / _FILE, json.dumps({"format": 1, **now}, indent=1))
-    elif changes := [
-        f"{key} was {first.get(key)}, is {value}" for key, value in now.items() if first.get(key, value) != value
-    ]:
-        observer.warn(f"Since this training began, {'; '.join(changes)}. It goes on, but not bit for bit.")

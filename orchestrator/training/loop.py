@@ -48,6 +48,8 @@ def train(
         if step:
             step.restart(job, start)
         loop = _Loop(job, devices, start, checkpoints, step or Step(job, devices, start))
+        if checkpoints:
+            checkpoints.settle(devices, loop.step.dtype)
         if loop.step.dtype != "float32":
             observer.note(f"Precision: {loop.step.dtype}, with the weights and the validation in float32.")
         blocks = loop.blocks.stream(start.iteration)

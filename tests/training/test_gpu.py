@@ -9,6 +9,7 @@ import pytest
 
 from orchestrator.data.columns import Field
 from orchestrator.errors import InputError, RunError
+from orchestrator.inference import scoring
 from orchestrator.inference.devices import open_devices
 from orchestrator.network.presets import PRESETS
 from orchestrator.pipeline.stages.train import job_of
@@ -23,7 +24,7 @@ from orchestrator.workspace.snapshots import Snapshot
 from tests.data.masks import write_pairs
 from tests.network.kernels import awaited, has_gpu_kernel
 from tests.network.making import build
-from tests.support import SMALL_NET, run_command, run_here, write_pipeline, write_project
+from tests.support import SMALL_NET, Listener, run_command, run_here, write_pipeline, write_project
 from tests.training.stepping import as_a_gpu, operations_of, plan_of
 
 HAS_GPU = shutil.which("nvidia-smi") is not None
@@ -151,6 +152,36 @@ def test_what_each_precision_comes_to(kind, has_bfloat16, auto, mixed):
     devices, graph = replace(as_a_gpu(has_bfloat16), kind=kind), build(CONVOLUTIONAL).train
     assert [compute_dtype(each, graph, devices) for each in ("float32", "auto", "mixed")] == ["float32", auto, mixed]
     assert compute_dtype("auto", build(SMALL_NET).train, devices) == "float32"
+
+
+@pytest.mark.parametrize("freeze", [None, "conv"])
+def test_going_on_warns_just_where_the_steps_own_precision_has_changed(tmp_path, monkeypatch, freeze):
+    """With the convolution's output kept, the step is dense layers alone, which `auto` leaves in float32."""
+    network = {"layers": {"conv": CONVOLUTIONAL["conv"], **SMALL_NET}, "freeze": freeze}
+    pipeline, listener = write_project(tmp_path, network=network, solver={"precision": "auto"}), Listener()
+    for max_iter, has_it in ((20, False), (22, True)):
+        monkeypatch.setattr("orchestrator.inference.devices.processor_has_bfloat16", lambda has_it=has_it: has_it)
+        run_here(pipeline, listener, solver={"max_iter": max_iter}, until="train")
+    assert "Going on from the snapshot at iteration 20" in listener.text
+    assert ("precision was float32, is bfloat16" in listener.text) == (freeze is None)
+
+
+def test_scoring_beside_a_gpu_leaves_groups_to_one_convolution(tmp_path, monkeypatch):
+    grouped = {"type": "Convolution", "num_output": 8, "kernel_size": 3, "pad": 1, "group": 2}
+    pipeline = write_project(tmp_path, network={"layers": {"a": CONVOLUTIONAL["conv"], "b": grouped, **SMALL_NET}})
+    run_here(pipeline, until="mean")
+    plan, convolve, calls, losses = plan_of(pipeline), tf.nn.conv2d, [], []
+    monkeypatch.setattr(tf.nn, "conv2d", lambda *given, **more: calls.append(has_it) or convolve(*given, **more))
+    with job_of(plan) as job:
+        for has_it in (False, True):
+            monkeypatch.setattr(scoring, "has_gpu", lambda has_it=has_it: has_it)
+            scorer, weights = (
+                scoring.Scorer(job.network, job.preprocessing),
+                plan.start.snapshot(job.network, 0).weights,
+            )
+            losses.append(scorer.score(weights, job.task, job.val, 13).metrics["loss"])
+    assert (calls.count(False), calls.count(True)) == (3, 2)
+    assert losses[1] == pytest.approx(losses[0], rel=1e-5)
 
 
 @pytest.mark.parametrize("most_kept", [0, 10**6])

@@ -20,11 +20,11 @@ from orchestrator.pipeline.stages.convert import datasets_of
 from orchestrator.pipeline.stages.features import feeds_of
 from orchestrator.pipeline.stages.stage import STAGES, TRAIN, Context, Stage
 from orchestrator.pipeline.summary import Summary
-from orchestrator.training.checkpoints import Checkpoints, first_environment, settle_environment
+from orchestrator.training.checkpoints import Checkpoints
+from orchestrator.training.environment import first_environment
 from orchestrator.training.failures import Pruned
 from orchestrator.training.job import TrainingJob
 from orchestrator.training.loop import train
-from orchestrator.training.precision import compute_dtype
 from orchestrator.workspace.files import WHAT_TO_FREE, free_bytes, require_space, write_text
 from orchestrator.workspace.journal import JOURNAL, damaged_lines, latest_metrics, read_events
 from orchestrator.workspace.observer import Observer
@@ -109,8 +109,6 @@ def _train(plan: Plan, context: Context, spared: Collection[int]) -> None:
     observer.note(f"Device: {devices.explanation}")
     if devices.cluster.workers == 1:  # Workers share the batch.
         require_memory(plan, on_cpu=devices.kind == "cpu")
-    dtype = compute_dtype(plan.pipeline.solver.precision, plan.network.train, devices)
-    settle_environment(folder, devices, dtype, resumed is not None, observer)
     if resumed:
         observer.note(f"Going on from the snapshot at iteration {resumed.iteration:,}.")
     start = resumed or plan.start.snapshot(plan.network, plan.pipeline.seed)
