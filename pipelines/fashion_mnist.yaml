@@ -16,7 +16,13 @@ network:
         scale: {type: Scale, bias_term: true, decay_mult: 0}
         output: {type: ReLU}
   layers:
-    conv1: {type: Convolution, num_output: 16, kernel_size: 3, pad: 1, bias_term: false}
+    conv1:
+      type: Convolution
+      num_output: 16
+      kernel_size: 3
+      pad: 1
+      bias_term: false
+      weight_filler: {type: gaussian, std: 0.05}  # Adam's steps have a fixed size, so small weights change sooner.
     relu1: {type: rectified}
     conv2: {type: Convolution, num_output: 32, kernel_size: 3, pad: 1, bias_term: false}
     pool2: {type: Pooling, pool: MAX, kernel_size: 2, stride: 2}
@@ -27,7 +33,7 @@ network:
     drop3: {type: Dropout, dropout_ratio: 0.2}
     fc4: {type: InnerProduct, num_output: 256, bias_term: false}
     relu4: {type: rectified}
-    fc5: {type: InnerProduct, num_output: classes}
+    fc5: {type: InnerProduct, num_output: classes, weight_filler: {type: gaussian, std: 0.005}}
 
 solver:
   type: AdamW
@@ -41,5 +47,5 @@ solver:
   warmup: 15
   ema: 0.99  # The average of the weights is good long before the rate has fallen.
   epochs: 4
-  test_interval: 0.5 epochs
+  test_interval: 0.6 epochs
   test_batch_size: 250
