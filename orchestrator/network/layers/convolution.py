@@ -20,7 +20,7 @@ from orchestrator.network.layer import (
 )
 from orchestrator.network.windows import Sweep, Windowed, padded
 from orchestrator.options import Count, Shape, mistake, shown
-from orchestrator.tf import Tensor, has_gpu, tf, tracing_for_xla
+from orchestrator.tf import Tensor, has_gpu, tf
 
 
 class Filters(Windowed, ParameterizedLayer):
@@ -137,7 +137,7 @@ def _filters(weights: Tensor) -> Tensor:
 
 
 def _plain(images: Tensor, filters: Tensor, strides: Shape, padding: str, dilation: Shape = (1, 1)) -> Tensor:
-    if images.shape[0] == 1 and dilation == (1, 1) and not (has_gpu() or tracing_for_xla()):
+    if images.shape[0] == 1 and dilation == (1, 1) and not has_gpu():
         # On AVX2, oneDNN convolves a single image with its reference code, which is hundreds of times slower.
         # A volume that is one pixel deep does not take that path.
         return tf.nn.conv3d(images[:, None], filters[None], (1, 1, *strides, 1), padding)[:, 0]
