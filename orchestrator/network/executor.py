@@ -146,7 +146,7 @@ class Pass:
         return self._values[blob]
 
     def _call(self, node: Node, weights: list[Tensor] | None = None) -> Call:
-        layer = node.layer
+        layer, shapes = node.layer, [blob.shape for blob in node.inputs]
         inputs = [self.value(blob) for blob in node.inputs]
         flows = layer.propagate_down * len(inputs) if len(layer.propagate_down) == 1 else layer.propagate_down
         inputs = [tensor if flow else tf.stop_gradient(tensor) for tensor, flow in zip(inputs, flows, strict=True)]
@@ -154,14 +154,15 @@ class Pass:
         if self._dtype != "float32":
             mixed = any(tensor.dtype != tf.float32 for tensor in inputs)
             reduced = layer.precision == "reduced" or (layer.precision == "input" and mixed)
-            dtype = self._dtype if reduced else "float32"
+            is_slow = self._kernels == "cpu" and layer.is_slow_in_bfloat16(shapes)
+            dtype = self._dtype if reduced and not is_slow else "float32"
             inputs = [tf.cast(tensor, dtype) for tensor in inputs]
             weights = weights if isinstance(layer, BatchNorm) else [tf.cast(tensor, dtype) for tensor in weights]
         return Call(
             name=node.key,
             inputs=inputs,
             weights=weights,
-            shapes=[blob.shape for blob in node.inputs],
+            shapes=shapes,
             output_shapes=[blob.shape for blob in node.outputs],
             training=self._graph.phase == "train",
             randomness=self._randomness,

@@ -22,6 +22,8 @@ _WORTHWHILE = 0.85
 """Of the direct cost."""
 _LEAST_WORK = 1 << 24
 """Multiply-adds in a batch. Below it, the further operations cost more than they save."""
+_LEAST_SHORT_CHANNELS = 256
+"""In bfloat16, products are so cheap that fewer channels do not repay moving the values."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,11 @@ class Winograd:
         return self._banded(self._powers(self.tile), self.sweep.steps, 0)
 
     def _powers(self, count: int) -> np.ndarray:
-        """The points lie evenly around a half circle, which needs no table of them."""
-        angles, exponents = np.pi * np.arange(self.points)[:, None] / self.points, np.arange(count)
-        return np.asarray(np.cos(angles) ** exponents[::-1] * np.sin(angles) ** exponents)
+        """The points lie at even angles on half of a square. That needs no table, and any type holds four exactly."""
+        angles, exponents = np.pi * np.arange(self.points) / self.points, np.arange(count)
+        directions = np.stack([np.cos(angles), np.sin(angles)])
+        x, y = (directions / np.abs(directions).max(0))[..., None]
+        return np.asarray(x ** exponents[::-1] * y**exponents)
 
     def _banded(self, matrix: np.ndarray, size: int, pad: int) -> np.ndarray:
         band = np.zeros((self.points, self.tiles, self.tiles * self.tile + self.points + pad))
@@ -104,12 +108,17 @@ class Fourier:
 Method = Winograd | Fourier
 
 
-def best_methods(sweeps: Sequence[Sweep], samples: int, inputs: int, outputs: int) -> tuple[Method, Method] | None:
-    """One for each axis, with so many channels. None where the direct convolution costs no more."""
+def best_methods(
+    sweeps: Sequence[Sweep], samples: int, inputs: int, outputs: int, is_short: bool = False
+) -> tuple[Method, Method] | None:
+    """One for each axis, with so many channels, in bfloat16 if `is_short`. None where a direct one costs no more."""
     taps = math.prod(sweep.kernel for sweep in sweeps)
     direct = samples * math.prod(sweep.steps for sweep in sweeps) * taps * inputs * outputs
     if direct < _LEAST_WORK or any(sweep.stride > 1 for sweep in sweeps):
         return None
+    if is_short:  # It has digits for four points only.
+        is_suited = min(inputs, outputs) >= _LEAST_SHORT_CHANNELS and all(sweep.kernel == 3 for sweep in sweeps)
+        return (Winograd(sweeps[0], 2), Winograd(sweeps[1], 2)) if is_suited else None
 
     def cost(pair: tuple[Method, Method]) -> float:
         """Of one of the three passes."""
@@ -128,8 +137,8 @@ def best_methods(sweeps: Sequence[Sweep], samples: int, inputs: int, outputs: in
 
 
 def convolved(images: Tensor, weights: Tensor, down: Method, across: Method) -> Tensor:
-    """Of float32 images, by weights in Caffe's order."""
-    of_taps = tf.constant(np.kron(down.of_taps(), across.of_taps()), tf.float32)
+    """By weights in Caffe's order."""
+    of_taps = tf.constant(np.kron(down.of_taps(), across.of_taps()), images.dtype)
     points, taps = of_taps.shape
     of_input, of_output = (down.of_input(), across.of_input()), (down.of_output(), across.of_output())
 
@@ -152,7 +161,7 @@ def convolved(images: Tensor, weights: Tensor, down: Method, across: Method) -> 
 
 def _sees_anything(images: Tensor, *sweeps: Sweep) -> Tensor:
     """0 for a window of zeros, else 1. A rounding error there would let gradients through a ReLU that Caffe's stops."""
-    rows, columns = (tf.constant(_reach(sweep), tf.float32) for sweep in sweeps)
+    rows, columns = (tf.constant(_reach(sweep), images.dtype) for sweep in sweeps)
     filled = tf.sign(tf.reduce_max(tf.abs(images), 3))
     return tf.sign(tf.matmul(rows, tf.matmul(filled, columns, transpose_b=True)))[..., None]
 
@@ -166,9 +175,9 @@ def _reach(sweep: Sweep) -> np.ndarray:
 def _at_points(images: Tensor, down: np.ndarray, across: np.ndarray) -> Tensor:
     """From NHWC to (points, all the batch's tiles, channels)."""
     _, height, width, channels = images.shape
-    values = tf.matmul(_matrix(down), tf.reshape(images, (-1, height, width * channels)))
+    values = tf.matmul(_matrix(down, images), tf.reshape(images, (-1, height, width * channels)))
     values = tf.transpose(tf.reshape(values, (-1, *down.shape[:2], width, channels)), (1, 3, 0, 2, 4))
-    values = tf.matmul(_matrix(across), tf.reshape(values, (len(down), width, -1)))
+    values = tf.matmul(_matrix(across, images), tf.reshape(values, (len(down), width, -1)))
     return tf.reshape(values, (len(down) * len(across), -1, channels))
 
 
@@ -176,11 +185,12 @@ def _at_pixels(values: Tensor, down: np.ndarray, across: np.ndarray) -> Tensor:
     """The transpose of `_at_points`."""
     (points, tiles, height), width, channels = down.shape, across.shape[2], values.shape[-1]
     values = tf.reshape(values, (points, math.prod(across.shape[:2]), -1))
-    values = tf.matmul(_matrix(across), values, transpose_a=True)
+    values = tf.matmul(_matrix(across, values), values, transpose_a=True)
     values = tf.transpose(tf.reshape(values, (points, width, -1, tiles, channels)), (2, 0, 3, 1, 4))
-    values = tf.matmul(_matrix(down), tf.reshape(values, (-1, points * tiles, width * channels)), transpose_a=True)
+    values = tf.reshape(values, (-1, points * tiles, width * channels))
+    values = tf.matmul(_matrix(down, values), values, transpose_a=True)
     return tf.reshape(values, (-1, height, width, channels))
 
 
-def _matrix(band: np.ndarray) -> Tensor:
-    return tf.constant(band.reshape(-1, band.shape[2]), tf.float32)
+def _matrix(band: np.ndarray, like: Tensor) -> Tensor:
+    return tf.constant(band.reshape(-1, band.shape[2]), like.dtype)

@@ -121,6 +121,13 @@ def _compiled(function: Callable[..., Tensor], *settings: Any) -> Callable[..., 
     return cast(Callable[..., Tensor], tf.custom_gradient(with_gradient))
 
 
+def with_bias(x: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Along the last axis. A CPU's gradient of BiasAdd sums in the input's type, and bfloat16 stops counting at 256."""
+    if bias is None:
+        return x
+    return tf.nn.bias_add(x, bias) if x.dtype == tf.float32 else x + bias
+
+
 Kernels = Literal["portable", "cpu", "gpu"]
 """What a pass is written for. `portable` runs on any device and in every export, and the others are faster on theirs.
 
@@ -233,6 +240,10 @@ class Layer(Options):
 
     def forward(self, call: Call) -> Result:
         raise NotImplementedError
+
+    def is_slow_in_bfloat16(self, shapes: Sequence[Shape]) -> bool:
+        """Whether a CPU has no fast kernel for that, and so keeps it in float32."""
+        return False
 
     def multiply_adds(self, shapes: Sequence[Shape]) -> int:
         """For one sample. As is usual, only products of matrices and convolutions count."""

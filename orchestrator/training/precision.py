@@ -1,5 +1,6 @@
 """What `solver.precision` comes to on a device, and the loss scale that float16 needs."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,15 +13,26 @@ _FIRST_SCALE = 2.0**15
 _GROWTH_INTERVAL = 2000
 _HEAVY_LAYERS = ("Convolution", "Deconvolution", "Attention")
 """They use each weight many times for a sample. Without them, converting the weights costs what 16 bits would save."""
+_DETOUR_COST = 300
+"""On a CPU, turning a value into float32 and back costs what bfloat16 saves on so many multiply-adds."""
 
 
 def compute_dtype(precision: str, graph: Graph, devices: Devices) -> Dtype:
     """Of the products in a training step. Weights, statistics and losses are float32 whatever it is."""
     if precision == "mixed":
         return "float16" if devices.kind == "gpu" and not devices.has_bfloat16 else "bfloat16"
-    if precision == "auto" and devices.has_bfloat16 and any(node.layer.type in _HEAVY_LAYERS for node in graph.nodes):
-        return "bfloat16"
-    return "float32"
+    return "bfloat16" if precision == "auto" and devices.has_bfloat16 and _gains(graph, devices) else "float32"
+
+
+def _gains(graph: Graph, devices: Devices) -> bool:
+    saved = detours = 0
+    for node in graph.nodes:
+        shapes = [blob.shape for blob in node.inputs]
+        if devices.kind == "cpu" and node.layer.is_slow_in_bfloat16(shapes):
+            detours += math.prod(shapes[0][1:])
+        elif node.layer.type in _HEAVY_LAYERS:
+            saved += node.layer.multiply_adds(shapes)
+    return saved > _DETOUR_COST * detours
 
 
 @dataclass

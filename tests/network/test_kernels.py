@@ -58,6 +58,12 @@ def test_it_is_taken_only_where_it_saves_time():
     assert not any([tiling(32, 16), tiling(14, 256, stride=2), tiling(14, 256, kernel=1)])
 
 
+def test_bfloat16_takes_the_smallest_tile_and_only_for_many_channels():
+    sweeps = [Sweep(14, 3, 1, 1, 14)] * 2
+    assert [axis.points for axis in best_methods(sweeps, 16, 256, 256, is_short=True)] == [4, 4]
+    assert best_methods(sweeps, 16, 128, 256, is_short=True) is None
+
+
 def passes(network, images, kernels):
     """The first layer's output and every gradient, with the kinds of operation that made them."""
     weights = {name: tf.constant(values) for name, values in initial_weights(network, 0).items()}
@@ -119,3 +125,23 @@ def test_compiled_layers_have_the_gradients_of_plain_ones():
     assert "Erf" in its_kinds - kinds
     for found, expected in zip(fast, plain, strict=True):
         assert_close(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("layer", "operation", "on_a_cpu"),
+    [
+        ("BatchNorm", "FusedBatchNormV3", {16: "bfloat16", 24: "float32"}),
+        ("Convolution, num_output: 16, kernel_size: 3, group: 16", "DepthwiseConv2dNative", {16: "float32"}),
+    ],
+)
+def test_only_a_cpu_keeps_its_slow_layers_in_float32(layer, operation, on_a_cpu):
+    def dtype_of(channels, kernels):
+        network = build(f"a: {{type: Convolution, num_output: {channels}, kernel_size: 1}}\nb: {{type: {layer}}}{FC}")
+        inputs = {"data": noise(network), "label": np.zeros(4, np.float32)}
+        weights = initial_weights(network, 0)
+        traced = tf.function(lambda: run_graph(network.train, weights, inputs, None, "bfloat16", kernels).blob("b"))
+        graph = traced.get_concrete_function().graph
+        return next(each.outputs[0].dtype.name for each in graph.get_operations() if each.type == operation)
+
+    assert {channels: dtype_of(channels, "cpu") for channels in on_a_cpu} == on_a_cpu
+    assert {dtype_of(channels, "gpu") for channels in on_a_cpu} == {"bfloat16"}

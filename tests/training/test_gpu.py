@@ -30,7 +30,7 @@ from tests.training.stepping import as_a_gpu, operations_of, plan_of
 HAS_GPU = shutil.which("nvidia-smi") is not None
 EVERY_AUGMENTATION = {"mirror": True, "vertical_flip": True, "pad": 1, "rotate": 10, "colour_jitter": 0.2, "cutout": 2}
 CONVOLUTIONAL = {
-    "conv": {"type": "Convolution", "num_output": 8, "kernel_size": 3},
+    "conv": {"type": "Convolution", "num_output": 16, "kernel_size": 3},
     "norm": {"type": "BatchNorm"},
     "scale": {"type": "Scale", "bias_term": True},
     "pool": {"type": "Pooling", "kernel_size": 3, "stride": 2},
@@ -152,6 +152,19 @@ def test_what_each_precision_comes_to(kind, has_bfloat16, auto, mixed):
     devices, graph = replace(as_a_gpu(has_bfloat16), kind=kind), build(CONVOLUTIONAL).train
     assert [compute_dtype(each, graph, devices) for each in ("float32", "auto", "mixed")] == ["float32", auto, mixed]
     assert compute_dtype("auto", build(SMALL_NET).train, devices) == "float32"
+
+
+@pytest.mark.parametrize(
+    ("preset", "on_a_cpu"),
+    [
+        *((name, "bfloat16") for name in ("resnet18", "convnext_tiny", "dinov2_small")),
+        *((name, "float32") for name in ("mobilenetv3_large", "efficientnet_b0")),
+    ],
+)
+def test_auto_leaves_a_network_in_float32_where_a_cpu_would_lose_by_its_slow_layers(preset, on_a_cpu):
+    graph = build(preset=preset, weights="none", shape=(3, 224, 224)).train
+    assert compute_dtype("auto", graph, replace(as_a_gpu(), kind="cpu")) == on_a_cpu
+    assert compute_dtype("auto", graph, as_a_gpu()) == "bfloat16"
 
 
 @pytest.mark.parametrize("freeze", [None, "conv"])

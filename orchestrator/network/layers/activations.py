@@ -76,16 +76,16 @@ class GELU(Layer):
 
     approximate: bool = Field(False, description="Use the formula with tanh, which is within 0.0005 of the exact one.")
 
-    precision = "float32"
-
     def forward(self, call: Call) -> Tensor:
-        x = call.inputs[0]
-        return tf.nn.gelu(x, approximate=True) if self.approximate else call.compiled(_gelu)(x)
+        return call.compiled(_gelu, self.approximate)(call.inputs[0])
 
 
-def _gelu(x: Tensor) -> Tensor:
+def _gelu(approximate: bool, given: Tensor) -> Tensor:
+    """In float32. The casts are in here so that they are compiled with it."""
+    x = tf.cast(given, tf.float32)
     # TensorFlow's own uses erfc, which ONNX lacks. LiteRT has no erf either, but knows this very form as its GELU.
-    return 0.5 * x * (1 + tf.math.erf(x * math.sqrt(0.5)))
+    y = tf.nn.gelu(x, approximate=True) if approximate else 0.5 * x * (1 + tf.math.erf(x * math.sqrt(0.5)))
+    return tf.cast(y, given.dtype)
 
 
 @LAYERS.register("Clip")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.fillers import Filler, constant, named
-from orchestrator.network.layer import LAYERS, Call, ShapeError, Slot
+from orchestrator.network.layer import LAYERS, Call, ShapeError, Slot, with_bias
 from orchestrator.network.layers.features import OverFeatures
 from orchestrator.network.layers.inner_product import along_last_axis
 from orchestrator.options import Count, Shape, shown
@@ -89,7 +89,7 @@ def _mixed(heads: int, *tensors: Tensor) -> Tensor:
     projected, biases = tensors[:3], tensors[3:]
     _, tokens, features = projected[0].shape
     depth = features // heads
-    biased = map(tf.nn.bias_add, projected, biases) if biases else projected
+    biased = map(with_bias, projected, biases) if biases else projected
     queries, keys, values = (tf.transpose(tf.reshape(x, (-1, tokens, heads, depth)), (0, 2, 1, 3)) for x in biased)
     # Scaled before the product, which float16 could otherwise not hold.
     scores = tf.matmul(queries * depth**-0.5, keys, transpose_b=True)

@@ -17,6 +17,7 @@ from orchestrator.network.layer import (
     Width,
     Window,
     image_of,
+    with_bias,
 )
 from orchestrator.network.windows import Sweep, Windowed, padded
 from orchestrator.options import Count, Shape, mistake, shown
@@ -86,6 +87,10 @@ class Convolution(Filters):
     def window(self, shapes: Sequence[Shape]) -> Window:
         return Window((self.reach[0], self.reach[1]), (self.strides[0], self.strides[1]))
 
+    def is_slow_in_bfloat16(self, shapes: Sequence[Shape]) -> bool:
+        """A depthwise one's gradients take up to five times as long."""
+        return self.group == shapes[0][1] > 1
+
     def forward(self, call: Call) -> Tensor:
         sweeps = list(map(Sweep, call.shapes[0][2:], self.reach, self.strides, self.pads, call.output_shapes[0][2:]))
         images, weights = call.inputs[0], call.weights[0]
@@ -108,7 +113,7 @@ class Convolution(Filters):
             result = dense[:, :: self.strides[0], :: self.strides[1]]
         else:
             result = self._by_group(functools.partial(self._one_group, call, sweeps), images, weights)
-        return tf.nn.bias_add(result, call.weights[1]) if len(call.weights) > 1 else result
+        return with_bias(result, *call.weights[1:])
 
     def _depthwise(self, images: Tensor, weights: Tensor, strides: Shape, padding: str) -> Tensor:
         filters = tf.reshape(_filters(weights), (*self.kernel, self.group, -1))
@@ -125,7 +130,7 @@ class Convolution(Filters):
             if self.kernel == self.strides != (1, 1) and not any(self.pads):
                 return _of_patches(images, weights)
             samples, (outputs, inputs, *_) = images.shape[0] or call.batch_size, weights.shape
-            if images.dtype == tf.float32 and (methods := best_methods(sweeps, samples, inputs, outputs)):
+            if methods := best_methods(sweeps, samples, inputs, outputs, images.dtype != tf.float32):
                 return convolved(images, weights, *methods)
         images, padding = padded(images, sweeps)
         return _plain(images, _filters(weights), self.strides, padding, self.dilation)

@@ -1,7 +1,7 @@
 import math
 from collections.abc import Sequence
 
-from orchestrator.network.layer import LAYERS, Call, Window
+from orchestrator.network.layer import LAYERS, Call, Window, with_bias
 from orchestrator.network.layers.convolution import Filters
 from orchestrator.options import Shape
 from orchestrator.tf import Tensor, tf
@@ -38,8 +38,7 @@ class Deconvolution(Filters):
             tf.nn.conv2d_transpose(part, its_filters, untrimmed, self.strides, "VALID")
             for part, its_filters in zip(tf.split(images, self.group, 3), tf.split(filters, self.group, 3), strict=True)
         ]
-        result = tf.concat(groups, 3)[:, top : top + height, left : left + width]
-        return tf.nn.bias_add(result, call.weights[1]) if self.bias_term else result
+        return with_bias(tf.concat(groups, 3)[:, top : top + height, left : left + width], *call.weights[1:])
 
     def _dilated(self, weights: Tensor) -> Tensor:
         """Puts zeros between the taps, since LiteRT's transposed convolution has no dilation."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from orchestrator.network.fillers import Filler, constant, named
-from orchestrator.network.layer import LAYERS, Call, ParameterizedLayer, Slot, Width, axis_of
+from orchestrator.network.layer import LAYERS, Call, ParameterizedLayer, Slot, Width, axis_of, with_bias
 from orchestrator.network.layout import reshape, to_caffe
 from orchestrator.options import Shape, Whole
 from orchestrator.tf import Tensor, tf
@@ -50,13 +50,11 @@ class InnerProduct(ParameterizedLayer):
         if call.kernels == "cpu" and not self.transpose:
             result = tf.squeeze(along_last_axis(tf.expand_dims(rows, 1), *call.weights), 1)
         else:
-            result = tf.matmul(rows, call.weights[0], transpose_b=not self.transpose)
-            result = tf.nn.bias_add(result, call.weights[1]) if self.bias_term else result
+            result = with_bias(tf.matmul(rows, call.weights[0], transpose_b=not self.transpose), *call.weights[1:])
         return result if len(call.output_shapes[0]) == 2 else reshape(result, call.output_shapes[0])
 
 
 def along_last_axis(tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The bias follows the reshape. Straight after the product, oneDNN would fuse them and take a quarter longer."""
     product = tf.matmul(tf.reshape(tokens, (-1, tokens.shape[2])), weight, transpose_b=True)
-    product = tf.reshape(product, (-1, tokens.shape[1], weight.shape[0]))
-    return product if bias is None else tf.nn.bias_add(product, bias)
+    return with_bias(tf.reshape(product, (-1, tokens.shape[1], weight.shape[0])), bias)

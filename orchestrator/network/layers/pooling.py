@@ -72,9 +72,10 @@ class Pooling(Windowed):
         if self.global_pooling:
             return tf.reduce_mean(images, (1, 2), keepdims=True)
         images, padding = padded(images, sweeps)
-        means = tf.nn.avg_pool2d(images, kernel, self.strides, padding)
+        # The gradient sums over all the windows that hold a pixel, in the input's type.
+        means = tf.nn.avg_pool2d(tf.cast(images, tf.float32), kernel, self.strides, padding)
         correction = np.outer(*(_divisor_ratio(sweep, padding) for sweep in sweeps))[..., None]
-        return means if (correction == 1).all() else means * tf.constant(correction, means.dtype)
+        return tf.cast(means if (correction == 1).all() else means * tf.constant(correction, tf.float32), images.dtype)
 
 
 def _divisor_ratio(sweep: Sweep, padding: str) -> np.ndarray:

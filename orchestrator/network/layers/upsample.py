@@ -22,6 +22,7 @@ class Upsample(Layer):
     )
 
     takes = (1, 2)
+    precision = "float32"  # The gradient sums over all of a pixel's copies, in the input's type.
 
     def output_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
         shape, like = shapes[0], shapes[-1]
@@ -60,7 +61,7 @@ class Upsample(Layer):
 
 def _bilinear(images: Tensor, sizes: Shape) -> Tensor:
     if not tracing_for_xla():
-        return tf.cast(tf.image.resize(tf.cast(images, tf.float32), sizes), images.dtype)
+        return tf.image.resize(images, sizes)
     # XLA's gradient of that is wrong at some sizes. Without XLA, these products take five times as long.
     down, across = (tf.constant(_shares(*pair), images.dtype) for pair in zip(images.shape[1:3], sizes, strict=True))
     return tf.einsum("yh,nhxc->nyxc", down, tf.einsum("xw,nhwc->nhxc", across, images))
