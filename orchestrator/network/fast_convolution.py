@@ -24,6 +24,8 @@ _LEAST_WORK = 1 << 24
 """Multiply-adds in a batch. Below it, the further operations cost more than they save."""
 _LEAST_SHORT_CHANNELS = 256
 """In bfloat16, products are so cheap that fewer channels do not repay moving the values."""
+_LEAST_SHORT_TILES = 256
+"""In a batch. Fewer do not repay moving the weights."""
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,10 @@ def best_methods(
     if direct < _LEAST_WORK or any(sweep.stride > 1 for sweep in sweeps):
         return None
     if is_short:  # It has digits for four points only.
+        down, across = (Winograd(sweep, 2) for sweep in sweeps)
+        is_large = samples * down.tiles * across.tiles >= _LEAST_SHORT_TILES and min(down.tiles, across.tiles) > 1
         is_suited = min(inputs, outputs) >= _LEAST_SHORT_CHANNELS and all(sweep.kernel == 3 for sweep in sweeps)
-        return (Winograd(sweeps[0], 2), Winograd(sweeps[1], 2)) if is_suited else None
+        return (down, across) if is_large and is_suited else None
 
     def cost(pair: tuple[Method, Method]) -> float:
         """Of one of the three passes."""

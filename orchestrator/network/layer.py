@@ -122,10 +122,10 @@ def _compiled(function: Callable[..., Tensor], *settings: Any) -> Callable[..., 
 
 
 def with_bias(x: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Along the last axis. A CPU's gradient of BiasAdd sums in the input's type, and bfloat16 stops counting at 256."""
+    """Along the last axis. A CPU's gradient of BiasAdd sums in bfloat16, and a GPU's gradient of a sum in float16."""
     if bias is None:
         return x
-    return tf.nn.bias_add(x, bias) if x.dtype == tf.float32 else x + bias
+    return x + bias if x.dtype == tf.bfloat16 else tf.nn.bias_add(x, bias)
 
 
 Kernels = Literal["portable", "cpu", "gpu"]

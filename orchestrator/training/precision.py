@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from orchestrator.inference.devices import Devices
 from orchestrator.network.graph import Graph
+from orchestrator.network.layer import Kernels
 
 Dtype = Literal["float32", "bfloat16", "float16"]
 
@@ -17,18 +18,18 @@ _DETOUR_COST = 300
 """On a CPU, turning a value into float32 and back costs what bfloat16 saves on so many multiply-adds."""
 
 
-def compute_dtype(precision: str, graph: Graph, devices: Devices) -> Dtype:
+def compute_dtype(precision: str, graph: Graph, devices: Devices, kernels: Kernels) -> Dtype:
     """Of the products in a training step. Weights, statistics and losses are float32 whatever it is."""
     if precision == "mixed":
         return "float16" if devices.kind == "gpu" and not devices.has_bfloat16 else "bfloat16"
-    return "bfloat16" if precision == "auto" and devices.has_bfloat16 and _gains(graph, devices) else "float32"
+    return "bfloat16" if precision == "auto" and devices.has_bfloat16 and _gains(graph, kernels) else "float32"
 
 
-def _gains(graph: Graph, devices: Devices) -> bool:
+def _gains(graph: Graph, kernels: Kernels) -> bool:
     saved = detours = 0
     for node in graph.nodes:
         shapes = [blob.shape for blob in node.inputs]
-        if devices.kind == "cpu" and node.layer.is_slow_in_bfloat16(shapes):
+        if kernels == "cpu" and node.layer.is_slow_in_bfloat16(shapes):
             detours += math.prod(shapes[0][1:])
         elif node.layer.type in _HEAVY_LAYERS:
             saved += node.layer.multiply_adds(shapes)

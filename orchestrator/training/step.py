@@ -52,8 +52,8 @@ class Step:
         self._job, self._devices, self._shares = job, devices, local_shares(solver.batch_size, devices)
         check_batch_norm(job.network, solver.batch_size // devices.replicas)
         self.xla = on_gpu and not deterministic if solver.xla is None else solver.xla
-        self.dtype = compute_dtype(solver.precision, job.network.train, devices.agreed())
         self._kernels: Kernels = "gpu" if self.xla else devices.kind
+        self.dtype = compute_dtype(solver.precision, job.network.train, devices.agreed(), self._kernels)
         self.loss_scale = LossScale.resumed(self.dtype, start.notes)
         self.replicas = make_replicas(job.network, solver, start, devices)
         self._traced: dict[tuple[str, ...], Any] = {}

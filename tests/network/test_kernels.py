@@ -64,6 +64,11 @@ def test_bfloat16_takes_the_smallest_tile_and_only_for_many_channels():
     assert best_methods(sweeps, 16, 128, 256, is_short=True) is None
 
 
+@pytest.mark.parametrize(("size", "samples"), [(1, 512), (2, 512), (7, 4)])
+def test_bfloat16_convolves_few_tiles_directly(size, samples):
+    assert best_methods([Sweep(size, 3, 1, 1, size)] * 2, samples, 512, 512, is_short=True) is None
+
+
 def passes(network, images, kernels):
     """The first layer's output and every gradient, with the kinds of operation that made them."""
     weights = {name: tf.constant(values) for name, values in initial_weights(network, 0).items()}
@@ -128,20 +133,19 @@ def test_compiled_layers_have_the_gradients_of_plain_ones():
 
 
 @pytest.mark.parametrize(
-    ("layer", "operation", "on_a_cpu"),
+    ("layer", "on_a_cpu"),
     [
-        ("BatchNorm", "FusedBatchNormV3", {16: "bfloat16", 24: "float32"}),
-        ("Convolution, num_output: 16, kernel_size: 3, group: 16", "DepthwiseConv2dNative", {16: "float32"}),
+        ("BatchNorm", {16: "bfloat16", 24: "float32"}),
+        ("BatchNorm, use_global_stats: true", {24: "bfloat16"}),
+        ("Convolution, num_output: 16, kernel_size: 3, group: 16", {16: "float32"}),
     ],
 )
-def test_only_a_cpu_keeps_its_slow_layers_in_float32(layer, operation, on_a_cpu):
+def test_only_a_cpu_keeps_its_slow_layers_in_float32(layer, on_a_cpu):
     def dtype_of(channels, kernels):
         network = build(f"a: {{type: Convolution, num_output: {channels}, kernel_size: 1}}\nb: {{type: {layer}}}{FC}")
         inputs = {"data": noise(network), "label": np.zeros(4, np.float32)}
-        weights = initial_weights(network, 0)
-        traced = tf.function(lambda: run_graph(network.train, weights, inputs, None, "bfloat16", kernels).blob("b"))
-        graph = traced.get_concrete_function().graph
-        return next(each.outputs[0].dtype.name for each in graph.get_operations() if each.type == operation)
+        result = run_graph(network.train, initial_weights(network, 0), inputs, None, "bfloat16", kernels)
+        return result.value(network.train.blobs["b"]).dtype.name
 
     assert {channels: dtype_of(channels, "cpu") for channels in on_a_cpu} == on_a_cpu
     assert {dtype_of(channels, "gpu") for channels in on_a_cpu} == {"bfloat16"}

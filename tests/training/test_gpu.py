@@ -150,8 +150,9 @@ def test_xla_reads_that_switch_as_it_compiles(tmp_path):
 )
 def test_what_each_precision_comes_to(kind, has_bfloat16, auto, mixed):
     devices, graph = replace(as_a_gpu(has_bfloat16), kind=kind), build(CONVOLUTIONAL).train
-    assert [compute_dtype(each, graph, devices) for each in ("float32", "auto", "mixed")] == ["float32", auto, mixed]
-    assert compute_dtype("auto", build(SMALL_NET).train, devices) == "float32"
+    found = [compute_dtype(each, graph, devices, kind) for each in ("float32", "auto", "mixed")]
+    assert found == ["float32", auto, mixed]
+    assert compute_dtype("auto", build(SMALL_NET).train, devices, kind) == "float32"
 
 
 @pytest.mark.parametrize(
@@ -163,8 +164,8 @@ def test_what_each_precision_comes_to(kind, has_bfloat16, auto, mixed):
 )
 def test_auto_leaves_a_network_in_float32_where_a_cpu_would_lose_by_its_slow_layers(preset, on_a_cpu):
     graph = build(preset=preset, weights="none", shape=(3, 224, 224)).train
-    assert compute_dtype("auto", graph, replace(as_a_gpu(), kind="cpu")) == on_a_cpu
-    assert compute_dtype("auto", graph, as_a_gpu()) == "bfloat16"
+    assert compute_dtype("auto", graph, replace(as_a_gpu(), kind="cpu"), "cpu") == on_a_cpu
+    assert compute_dtype("auto", graph, as_a_gpu(), "gpu") == "bfloat16"
 
 
 @pytest.mark.parametrize("freeze", [None, "conv"])

@@ -42,7 +42,7 @@ class BatchNorm(ParameterizedLayer):
 
     def is_slow_in_bfloat16(self, shapes: Sequence[Shape]) -> bool:
         """oneDNN's fast kernel takes sixteen channels at a time. With 8 or 24, its other takes ten times as long."""
-        return shapes[0][1] % 16 != 0
+        return not self.use_global_stats and shapes[0][1] % 16 != 0
 
     def uses_stored(self, training: bool) -> bool:
         return not training if self.use_global_stats is None else self.use_global_stats
