@@ -46,6 +46,7 @@ solver:
   power: 1
   warmup: 15
   ema: 0.99  # The average of the weights is good long before the rate has fallen.
+  precision: auto
   epochs: 4
   test_interval: 0.6 epochs
   test_batch_size: 250
