@@ -107,7 +107,7 @@ def _rest(lines: list[str], mark: yaml.Mark) -> str:
 def _is_between_brackets(text: str, mark: yaml.Mark) -> bool:
     depth = 0
     for token in yaml.scan(text, yaml.CSafeLoader):
-        if token.start_mark.index >= mark.index:
+        if token.start_mark and token.start_mark.index >= mark.index:
             break
         depth += isinstance(token, yaml.FlowMappingStartToken | yaml.FlowSequenceStartToken)
         depth -= isinstance(token, yaml.FlowMappingEndToken | yaml.FlowSequenceEndToken)
