@@ -78,13 +78,13 @@ def main(scratch: Path, rounds: int, device: str = "gpu", names: tuple[str, ...]
         raise SystemExit("There is no GPU to measure. `gpu_rehearsal` takes the same steps on the CPU.")
     from orchestrator.inference.devices import open_devices
 
-    short = "float16" if device == "gpu" and not open_devices(device).has_bfloat16 else "bfloat16"
+    short = ["bfloat16"] if open_devices(device).has_bfloat16 else ["float16"] if device == "gpu" else []
     numbers = [["difference from the CPU", *SETTINGS]]
     speeds = [["samples a second", "orchestrator", "Keras", "PyTorch", "against the faster"]]
     for name in names:
         training.write_project(workload(name, device), folder := scratch / name, name)
         numbers.append([name, *numbers_row(folder, device)])
-        speeds += [speed_row(name, folder, device, dtype, rounds) for dtype in ("float32", short)]
+        speeds += [speed_row(name, folder, device, dtype, rounds) for dtype in ("float32", *short)]
     print(f"\nOn the {device.upper()}")
     for table in (numbers, speeds):
         print("", *(f"{row[0]:26}" + "".join(f"{cell:>20}" for cell in row[1:]) for row in table), sep="\n")

@@ -1,4 +1,4 @@
-"""What bfloat16 does to accuracy. A processor without it rounds in the same way, slowly."""
+"""What bfloat16 does to accuracy."""
 
 import json
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.regularisers import fashion
 from benchmarks.rounds import BIN, output_of
+from orchestrator.inference.devices import processor_has_bfloat16
 
 
 def score(folder: Path, seed: int, precision: str, metric: str, *words: str) -> float:
@@ -15,6 +16,9 @@ def score(folder: Path, seed: int, precision: str, metric: str, *words: str) -> 
 
 
 def main(scratch: Path, rounds: int) -> None:
+    if not processor_has_bfloat16():
+        print("This processor has no bfloat16, so there is nothing to compare.")
+        return
     fashion(scratch, np.random.default_rng(0))
     output_of(BIN / "orchestrator", "init", "data", folder=scratch)
     jobs = {

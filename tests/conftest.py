@@ -41,6 +41,12 @@ def with_gpus(monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", _VISIBLE_GPUS)
 
 
+@pytest.fixture
+def with_bfloat16(monkeypatch):
+    """Any processor can run it, and over short sums as exactly as one that has it."""
+    monkeypatch.setattr("orchestrator.inference.devices.processor_has_bfloat16", lambda: True)
+
+
 def _needed(path, reason):
     """CI sets REQUIRE_ALL, so that nothing there is skipped unnoticed."""
     if path is None or not Path(path).exists():

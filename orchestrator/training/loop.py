@@ -52,6 +52,8 @@ def train(
             checkpoints.settle(devices, loop.step.dtype)
         if loop.step.dtype != "float32":
             observer.note(f"Precision: {loop.step.dtype}, with the weights and the validation in float32.")
+        elif solver.precision == "mixed":
+            observer.note("Precision: float32, since `mixed` needs a GPU or a processor with bfloat16.")
         blocks = loop.blocks.stream(start.iteration)
         with closing(blocks), observer.training(start.iteration, job.schedule.max_iter) as reached:
             return loop.run(blocks, reached, observer)

@@ -135,8 +135,8 @@ class SolverOptions(Options):
     )
     precision: Annotated[Literal["float32", "auto", "mixed"], one_of("float32", "auto", "mixed")] = Field(
         "float32",
-        description="`auto` trains in bfloat16 where that is faster. `mixed` always takes 16 bits: bfloat16, "
-        "or float16 on a GPU that lacks it.",
+        description="`auto` trains in bfloat16 where that is faster. `mixed` takes it wherever the hardware has it, "
+        "and float16 on a GPU that lacks it.",
     )
     xla: bool | None = Field(
         None, description="Compile the network with XLA. Default: on a GPU, unless `deterministic` is set."

@@ -20,9 +20,10 @@ _DETOUR_COST = 300
 
 def compute_dtype(precision: str, graph: Graph, devices: Devices, kernels: Kernels) -> Dtype:
     """Of the products in a training step. Weights, statistics and losses are float32 whatever it is."""
-    if precision == "mixed":
-        return "float16" if devices.kind == "gpu" and not devices.has_bfloat16 else "bfloat16"
-    return "bfloat16" if precision == "auto" and devices.has_bfloat16 and _gains(graph, kernels) else "float32"
+    if not devices.has_bfloat16:
+        # On such a CPU, TensorFlow's bfloat16 kernels are slow and also sum in it: 5% off over a batch of 256.
+        return "float16" if precision == "mixed" and devices.kind == "gpu" else "float32"
+    return "bfloat16" if precision == "mixed" or (precision == "auto" and _gains(graph, kernels)) else "float32"
 
 
 def _gains(graph: Graph, kernels: Kernels) -> bool:

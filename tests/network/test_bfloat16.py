@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from orchestrator.inference.devices import processor_has_bfloat16
 from orchestrator.network.executor import run_graph
 from orchestrator.network.layer import LAYERS
 from orchestrator.network.weights import initial_weights
@@ -14,6 +15,7 @@ STEM = "stem: {type: Convolution, num_output: 16, kernel_size: 1, bias_term: fal
 DOT = "dot: {type: Pooling, pool: AVE, global_pooling: true}"
 SMALL = "small: {type: Convolution, num_output: 256, kernel_size: 4, stride: 4}"
 HEAD = "flat: {type: Reduction, axis: 1}\nrow: {type: Reshape, shape: [0, 1]}\nfc: {type: InnerProduct, num_output: 3}"
+NEEDS_BFLOAT16 = pytest.mark.skipif(not processor_has_bfloat16(), reason="this processor trains in float32 alone")
 CASES = [
     ("Convolution", "num_output: 8, kernel_size: 3", ""),
     ("Convolution", "num_output: 8, kernel_size: 3, group: 2", ""),
@@ -59,7 +61,7 @@ def errors_of(layers, kernels):
     return {name: np.linalg.norm(short[name] - values) / np.linalg.norm(values) for name, values in exact.items()}
 
 
-@pytest.mark.parametrize("kernels", ["cpu", "gpu"])
+@pytest.mark.parametrize("kernels", [pytest.param("cpu", marks=NEEDS_BFLOAT16), "gpu"])
 @pytest.mark.parametrize(("kind", "settings", "before"), CASES)
 def test_long_sums_stay_near_float32s(kind, settings, before, kernels):
     errors = errors_of(f"{STEM}\n{before}\nit: {{type: {kind}, {settings}}}", kernels)

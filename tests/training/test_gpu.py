@@ -145,7 +145,7 @@ def test_xla_reads_that_switch_as_it_compiles(tmp_path):
         ("gpu", True, "bfloat16", "bfloat16"),
         ("gpu", False, "float32", "float16"),
         ("cpu", True, "bfloat16", "bfloat16"),
-        ("cpu", False, "float32", "bfloat16"),
+        ("cpu", False, "float32", "float32"),
     ],
 )
 def test_what_each_precision_comes_to(kind, has_bfloat16, auto, mixed):
@@ -178,6 +178,17 @@ def test_going_on_warns_just_where_the_steps_own_precision_has_changed(tmp_path,
         run_here(pipeline, listener, solver={"max_iter": max_iter}, until="train")
     assert "Going on from the snapshot at iteration 20" in listener.text
     assert ("precision was float32, is bfloat16" in listener.text) == (freeze is None)
+
+
+def test_mixed_trains_as_float32_does_on_a_processor_without_bfloat16_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("orchestrator.inference.devices.processor_has_bfloat16", lambda: False)
+    pipeline, listener = write_project(tmp_path, network={"layers": CONVOLUTIONAL}), Listener()
+    exact, mixed = (
+        run_here(pipeline, listener, solver={"precision": each}, until="train", workspace=tmp_path / each).metrics
+        for each in ("float32", "mixed")
+    )
+    assert mixed["train/loss"] == exact["train/loss"]
+    assert listener.text.count("Precision: float32, since") == 1
 
 
 def test_scoring_beside_a_gpu_leaves_groups_to_one_convolution(tmp_path, monkeypatch):
@@ -238,6 +249,7 @@ def write_table_project(folder, **solver):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_bfloat16")
 def test_a_tables_step_gives_the_same_loss_under_xla_and_nearly_so_in_mixed_precision(tmp_path):
     plain, compiled, mixed = (
         run_here(

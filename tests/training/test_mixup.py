@@ -96,6 +96,7 @@ def test_the_loss_and_its_gradient_follow_the_formula(case, tmp_path):
         assert_follows_formula(trained(project(tmp_path, case), 4), case)
 
 
+@pytest.mark.usefixtures("with_bfloat16")
 def test_small_batches_under_xla_in_mixed_precision_have_the_same_blends(tmp_path):
     stepped = trained(project(tmp_path, "classify"), 4, batch_size=3, iter_size=4, xla=True, precision="mixed")
     assert_follows_formula(stepped, "classify", 0.01)

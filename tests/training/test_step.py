@@ -87,6 +87,7 @@ def test_how_iterations_are_cut_into_blocks_changes_no_bit(tmp_path):
     assert_close(trained(pipeline, 7, at_once=1)[1], trained(pipeline, 7, at_once=5)[1], 0)
 
 
+@pytest.mark.usefixtures("with_bfloat16")
 @pytest.mark.parametrize("settings", [{"xla": True}, {"precision": "mixed"}])
 def test_xla_and_mixed_precision_stay_near_the_plain_step(least_squares, settings):
     before, after, *_ = trained(least_squares, 5, **settings)
