@@ -104,7 +104,7 @@ def bytes_on_disk(path: Path) -> int:
     return status.st_blocks * 512 if hasattr(status, "st_blocks") else status.st_size
 
 
-def joined(prefix: str, names: Iterable[str]) -> list[str]:
+def paths_below(prefix: str, names: Iterable[str]) -> list[str]:
     """Each name that is not absolute, after a folder's name and its slash. Quicker than `os.path.join`."""
     if IS_WINDOWS:
         return [os.path.join(prefix, name) for name in names]  # noqa: PTH118

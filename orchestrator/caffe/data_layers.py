@@ -7,10 +7,10 @@ from pathlib import Path
 from orchestrator.caffe import databases
 from orchestrator.caffe.lists import split_line
 from orchestrator.caffe.paths import Finder, as_path
+from orchestrator.data.cells import is_comment
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.kinds.kind import FieldColumns
 from orchestrator.data.options import ConvertOptions, DataOptions
-from orchestrator.data.readers.paths import is_comment
 from orchestrator.data.readers.reader import Request, read_samples
 from orchestrator.data.samples import Samples
 from orchestrator.errors import InputError, Problem, Problems

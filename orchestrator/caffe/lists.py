@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.caffe.log import Log
-from orchestrator.data.readers.paths import QUOTES, is_comment
+from orchestrator.data.cells import QUOTES, is_comment
 from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.formats.text import read_text
 

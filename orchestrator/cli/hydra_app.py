@@ -31,8 +31,9 @@ from orchestrator.config.document import Document
 from orchestrator.config.interpolation import escaped
 from orchestrator.config.locating import files_named
 from orchestrator.config.standalone import with_paths
-from orchestrator.errors import InputError, Place, Problem, did_you_mean, hide_passwords, missing_extra
+from orchestrator.errors import InputError, Place, Problem, did_you_mean, missing_extra
 from orchestrator.options import each_text
+from orchestrator.passwords import hide_passwords
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.resources import bundled
 

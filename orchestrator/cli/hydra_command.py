@@ -12,8 +12,9 @@ from orchestrator.config.composition import overridden
 from orchestrator.config.interpolation import without_written_passwords
 from orchestrator.config.schema import Pipeline
 from orchestrator.config.standalone import standalone
-from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean, hide_passwords
+from orchestrator.errors import Place, Problem, Problems, RunError, did_you_mean
 from orchestrator.options import each_text
+from orchestrator.passwords import hide_passwords
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.sweeps.trials import Axis, Space, chosen_pipeline, read_pipelines
 from orchestrator.system import command_line

@@ -11,7 +11,8 @@ from hydra.core.utils import env_override
 
 from orchestrator.cli.hydra_app import HydraApp, Multirun, job_of, quoted
 from orchestrator.cli.submitted import waiting_for_every_job
-from orchestrator.errors import InputError, Place, Problem, hide_passwords
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.passwords import hide_passwords
 from orchestrator.slurm import RESTARTS_VARIABLE
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.launch import Launch, require_gpu

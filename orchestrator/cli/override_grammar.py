@@ -14,8 +14,9 @@ from urllib.parse import quote, unquote
 
 from orchestrator.config.locating import group_options, is_group, named_pipelines
 from orchestrator.config.overrides import Override
-from orchestrator.errors import InputError, Place, Problem, Problems, hide_passwords
+from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.options import RUN_ID, THOUSANDS_OR_WHOLE
+from orchestrator.passwords import hide_passwords
 from orchestrator.pipeline.run_options import MAX_TRIALS
 from orchestrator.sweeps.interval import Interval
 from orchestrator.sweeps.trials import MISTYPED_PIPELINE, NEVER_SWEPT, Axis

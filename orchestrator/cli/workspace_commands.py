@@ -66,7 +66,8 @@ def ui(
     import sys
     import webbrowser
 
-    from orchestrator.errors import Interrupted, hide_passwords
+    from orchestrator.errors import Interrupted
+    from orchestrator.passwords import hide_passwords
     from orchestrator.tracking import ui as pages
     from orchestrator.tracking.console import Console
     from orchestrator.tracking.publish import catch_up

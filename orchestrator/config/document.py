@@ -9,7 +9,8 @@ from orchestrator.config.defaults_entries import DEFAULTS, DefaultsEntry
 from orchestrator.config.defaults_list import expand
 from orchestrator.config.merging import Merged, holds_arguments, holds_layers, keys_in
 from orchestrator.config.yaml_file import YamlFile, read_yaml
-from orchestrator.errors import Key, Place, Problem, hide_passwords, printable
+from orchestrator.errors import Key, Place, Problem, printable
+from orchestrator.passwords import hide_passwords
 
 FROM_DEFAULTS = "from defaults"
 """The kind of problem of what a file builds on. It holds only until the command's choices are known."""

@@ -13,8 +13,9 @@ from typing import Any
 from orchestrator.config.document import Document, dotted
 from orchestrator.config.overrides import split_key
 from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH
-from orchestrator.errors import SECRET_NAME, InputError, Key, Problem, did_you_mean, hide_passwords
+from orchestrator.errors import InputError, Key, Problem, did_you_mean
 from orchestrator.options import Written, each_text
+from orchestrator.passwords import SECRET_NAME, hide_passwords
 from orchestrator.spelling import nearest
 
 _LONGEST = 10_000

@@ -11,8 +11,9 @@ from orchestrator.config.document import Document, dotted
 from orchestrator.config.locating import SECTIONS, is_group
 from orchestrator.config.merging import Merged, Overlay
 from orchestrator.config.yaml_file import MAX_DEPTH
-from orchestrator.errors import InputError, Key, Place, Problem, hide_passwords
+from orchestrator.errors import InputError, Key, Place, Problem
 from orchestrator.options import as_list
+from orchestrator.passwords import hide_passwords
 
 
 @dataclass(frozen=True)

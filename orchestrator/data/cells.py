@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+QUOTES = "\"'“”‘’"
 FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
@@ -35,6 +36,10 @@ def clean(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
     return " ".join(cell.split())
+
+
+def is_comment(line: str) -> bool:
+    return line.startswith(("#", "// "))
 
 
 def is_blank(cell: str, among_numbers: bool = False) -> bool:

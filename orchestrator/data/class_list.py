@@ -6,9 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.data.cells import canonical, clean, likeness, whole_in
+from orchestrator.data.cells import QUOTES, canonical, clean, is_comment, likeness, whole_in
 from orchestrator.data.options import DataOptions
-from orchestrator.data.readers.paths import QUOTES, is_comment
 from orchestrator.errors import InputError, Place, Problem, listing
 from orchestrator.formats.text import read_text
 

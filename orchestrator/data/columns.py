@@ -19,7 +19,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.formats.arrays import StoredArray
 from orchestrator.formats.extras import extras_of_file
 from orchestrator.options import Shape
-from orchestrator.system import joined
+from orchestrator.system import paths_below
 from orchestrator.workspace.disk import opened_ahead
 from orchestrator.workspace.hashes import DIGEST, FileHashes, Index, look_at
 from orchestrator.workspace.observer import Observer
@@ -156,7 +156,7 @@ class FileColumn(Column):
         return self._paths([row])[0]
 
     def _paths(self, rows: Iterable[int]) -> list[str]:
-        return joined(self._prefix, self.names.at_rows(rows, "surrogateescape"))
+        return paths_below(self._prefix, self.names.at_rows(rows, "surrogateescape"))
 
     def files(self) -> list[str]:
         return self._paths(range(len(self)))

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from orchestrator.data.audit import audit, unread_pixels
+from orchestrator.data.audit.checks import audit, unread_pixels
 from orchestrator.data.columns import Fault, Faults
 from orchestrator.data.findings import merged
 from orchestrator.data.folds import folds_of, parts_of
@@ -31,7 +31,7 @@ from orchestrator.data.unreadable import (
 )
 from orchestrator.errors import Finding, Problems
 from orchestrator.formats.extras import Extras
-from orchestrator.formats.text import csv_writer
+from orchestrator.formats.text import CsvWriter
 from orchestrator.rows import Rows, in_blocks
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.hashes import FileHashes
@@ -95,7 +95,7 @@ class Scan:
         }
         (folder / "scan.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
         with (folder / SAMPLES).open("w", encoding="utf-8", newline="") as file:
-            writer = csv_writer(file)
+            writer = CsvWriter(file)
             writer.writerow(["split", "name", "label", "hash"])
             for name, split in self.splits.items():
                 hashes = (f"0x{value:016x}" for value in content_ids(split).data)

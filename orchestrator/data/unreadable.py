@@ -17,7 +17,7 @@ from orchestrator.data.samples import MAX_FILES, Samples, Skipped
 from orchestrator.data.workers import Workers, ended_abruptly
 from orchestrator.errors import DAMAGED, Finding, InputError, Problem, counted, listing
 from orchestrator.formats.decoders import quiet_decoders
-from orchestrator.formats.text import csv_writer
+from orchestrator.formats.text import CsvWriter
 from orchestrator.workspace.observer import Observer
 
 SKIPPED_FILE = "skipped.csv"
@@ -58,7 +58,7 @@ def unreadable_finding(skipped: Sequence[Skipped]) -> list[Finding]:
 
 def write_skipped(folder: Path, skipped: Iterable[Skipped]) -> None:
     with (folder / SKIPPED_FILE).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv_writer(file)
+        writer = CsvWriter(file)
         writer.writerow(["name", "source", "line", "reason"])
         writer.writerows([sample.name, sample.source, sample.line, sample.reason] for sample in skipped)
 

@@ -15,6 +15,9 @@ import xxhash
 
 from orchestrator.errors import printable
 
+MAX_PYTHON_CELLS = 10**8
+"""Of a table whose every cell passes through Python, as those of a workbook do."""
+
 
 class Blobs(ABC):
     """A column of files' contents, which may not all fit in memory."""

@@ -71,7 +71,3 @@ class CsvWriter:
                     self.writerow(row)
             else:
                 self._plain.writerows(batch)
-
-
-def csv_writer(stream: TextIO) -> CsvWriter:
-    return CsvWriter(stream)

@@ -14,7 +14,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from orchestrator.errors import Finding, InputError, Problem
-from orchestrator.formats.text import csv_writer
+from orchestrator.formats.text import CsvWriter
 from orchestrator.options import Shape, shown
 from orchestrator.rows import in_blocks
 from orchestrator.tasks.classes import best_few
@@ -121,7 +121,7 @@ def write_comparison(stream: TextIO, splits: Mapping[str, ScoredSplit], task: Ta
 
 
 def _write_columns(stream: TextIO, batches: Iterable[CsvColumns]) -> None:
-    writer = csv_writer(stream)
+    writer = CsvWriter(stream)
     for index, columns in enumerate(batches):
         header, cells = zip(*columns, strict=True)
         if index == 0:

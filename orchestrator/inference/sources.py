@@ -58,7 +58,7 @@ def frame_source(name: str, frame: Any, spec: DataSpec, given: Settings) -> Samp
     """A data frame to predict. Its columns go by their titles, or if it or training had none, by their order."""
     from orchestrator.data.tables.reading import table_samples
     from orchestrator.data.tables.sheet import sheet_of, with_blanks
-    from orchestrator.formats.records import frame_grid
+    from orchestrator.formats.data_frame import frame_grid
 
     has_no_titles = list(frame.columns) == list(range(frame.shape[1]))
     had_none = all(map(str.isdigit, spec.titles)) and not set(spec.titles) <= set(map(str, frame.columns))

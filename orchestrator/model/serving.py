@@ -21,7 +21,7 @@ from orchestrator.errors import InputError, Problem
 from orchestrator.formats.images import encode_image
 from orchestrator.inference.deployed import Deployed, PlainInput
 from orchestrator.inference.model import Model
-from orchestrator.inference.plugged import with_plugins
+from orchestrator.inference.plugins import with_plugins
 from orchestrator.inference.predictions import Predictions
 from orchestrator.inference.predictor import Predictor
 from orchestrator.inference.sources import as_frame

@@ -19,9 +19,9 @@ from orchestrator.tracking.store import Store
 from orchestrator.training.depths import fine_tuning_doubts, fine_tuning_notes
 from orchestrator.training.options import idle_keys
 from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.metric_names import main_figures
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.outputs import REPORT
-from orchestrator.workspace.records import main_figures
 
 _NAMES_SHOWN = 10
 _FILES_SHOWN = 3

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from orchestrator.pipeline.summary import Summary
-from orchestrator.report import charts, plots
+from orchestrator.report import plots, run_charts
 from orchestrator.report.curves import curves_of
 from orchestrator.tasks.section import Metric
 from orchestrator.tracking.tables import number, printable
@@ -35,7 +35,7 @@ def _chart(summary: Summary, metrics: list[str]) -> str | None:
         del curves["lr"]
     monitored = (summary.monitor or "").partition("/")[2]
     quality = next((name for name in (monitored, *metrics) if name != "loss"), "")
-    drawn = charts.convergence(curves, quality, Metric(quality.capitalize(), False), summary.best_iteration)
+    drawn = run_charts.convergence(curves, quality, Metric(quality.capitalize(), False), summary.best_iteration)
     return base64.b64encode(plots.side_by_side(drawn)).decode() if drawn else None
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.audit import HELD_OUT, leaks_between_folds
+from orchestrator.data.audit.checks import HELD_OUT, leaks_between_folds
 from orchestrator.data.columns import FileColumn, read_item
 from orchestrator.data.convert import Stored, stored_as, stored_checksums, stored_reader
 from orchestrator.data.folds import in_several_folds

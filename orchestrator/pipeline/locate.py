@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.inference.model import DESCRIPTION, Model, is_model_folder
-from orchestrator.inference.plugged import with_plugins
+from orchestrator.inference.plugins import with_plugins
 from orchestrator.tracking.fetch import fetch_model
 from orchestrator.tracking.logged_model import MODEL_FOLDER
 from orchestrator.tracking.store import Store

@@ -13,11 +13,12 @@ from orchestrator.data.findings import merged, needing_no_action, ranked
 from orchestrator.data.manifest import Manifest
 from orchestrator.data.mean import given_mean
 from orchestrator.data.scan import Scan, scan
-from orchestrator.errors import Finding, InputError, Problem, hide_passwords, printable
+from orchestrator.errors import Finding, InputError, Problem, printable
 from orchestrator.inference.scoring import metrics_of
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.options import Shape, each_text
+from orchestrator.passwords import hide_passwords
 from orchestrator.pipeline.checking import check, check_fitted
 from orchestrator.pipeline.examples import with_examples
 from orchestrator.pipeline.input_scale import InputCheck

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from orchestrator import slurm
 from orchestrator.config.yaml_writer import as_yaml
-from orchestrator.errors import hide_passwords
 from orchestrator.inference.scoring import rising_metrics
 from orchestrator.network.hub import SCHEME
 from orchestrator.network.plugins.copies import keep_copy
 from orchestrator.network.plugins.records import plugins_in
 from orchestrator.options import as_list, each_text
+from orchestrator.passwords import hide_passwords
 from orchestrator.pipeline.cleaning import keys_in
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.mean import model_of

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.data.deep_audit import Exhibit
-from orchestrator.report import charts, pictures, plots
+from orchestrator.data.audit.deep import Exhibit
+from orchestrator.report import pictures, plots, run_charts
 from orchestrator.tasks.section import Confusions, Example, PerClass, ScoredSplit, Section
 
 MOST_CLASSES = 20
@@ -49,8 +49,8 @@ class SplitView:
         self.confusion = plots.confusion(confusions, classes.names) if classes and confusions else None
         if classes and confusions:
             self.matrix, self.pairs = _matrix(confusions, classes), _pairs(confusions, classes)
-        self.scatter = charts.predicted_against_true(targets) if targets else []
-        self.subsections = [(each, list(map(charts.of_plot, each.plots))) for each in section.subsections]
+        self.scatter = run_charts.predicted_against_true(targets) if targets else []
+        self.subsections = [(each, list(map(run_charts.of_plot, each.plots))) for each in section.subsections]
         self.gallery = [] if section.legend else _gallery(split, section.examples)
         self.masks = _mask_cards(split, section) if section.legend else []
         self.regions = _region_rows(classes, section) if classes and section.legend else []

@@ -9,12 +9,12 @@ import numpy as np
 import yaml
 from markupsafe import Markup
 
-from orchestrator.data.deep_audit import Exhibit
+from orchestrator.data.audit.deep import Exhibit
 from orchestrator.errors import Finding
 from orchestrator.inference.predictions import write_comparison
 from orchestrator.network.build import Network
 from orchestrator.network.costs import costs_of
-from orchestrator.report import charts, pictures, plots
+from orchestrator.report import pictures, plots, run_charts
 from orchestrator.report.curves import curves_of
 from orchestrator.report.diagram import panel_svgs
 from orchestrator.report.sections import MOST_CLASSES, SplitView, cards_of
@@ -61,8 +61,8 @@ def write_report(folder: Path, report: Report) -> list[Verdict]:
     views = [SplitView(name, split, sections[name], report.class_counts) for name, split in report.splits.items()]
     curves = curves_of(report.events)
     quality = next(iter(task.metrics.items()), ("accuracy", ACCURACY))
-    convergence = charts.convergence(curves, *quality, report.best_iteration)
-    rates = [charts.range_test(report.range_test)] if report.range_test and report.range_test.tried else []
+    convergence = run_charts.convergence(curves, *quality, report.best_iteration)
+    rates = [run_charts.range_test(report.range_test)] if report.range_test and report.range_test.tried else []
     samples = pictures.grid(report.samples)
     iterations = max((event.iteration for event in report.events), default=None)
     earlier = None if report.final_iteration == iterations else report.final_iteration

@@ -12,7 +12,7 @@ from orchestrator.data.readers.reader import Request, recognise
 from orchestrator.data.readers.tables import is_table, sheet_for
 from orchestrator.data.tables.titles import SPLIT_WORDS
 from orchestrator.errors import InputError, Place, Problem, printable
-from orchestrator.formats.text import csv_writer, read_text
+from orchestrator.formats.text import CsvWriter, read_text
 from orchestrator.options import Shape
 from orchestrator.registry import Registry
 from orchestrator.system import command_line
@@ -141,7 +141,7 @@ class Draft:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8", newline="") as file:
             self.made.append(path)
-            csv_writer(file).writerows(itertools.chain([titles], (map(printable, row) for row in rows)))
+            CsvWriter(file).writerows(itertools.chain([titles], (map(printable, row) for row in rows)))
         self.used |= set(self.sources.values())
         self.sources, self.roots = {"train": path}, {"train": root} if root else {}
         self.columns.pop("path", None)

@@ -8,8 +8,9 @@ from typing import Any
 
 from orchestrator.config.document import value_at
 from orchestrator.config.overrides import Override
-from orchestrator.errors import InputError, hide_passwords
+from orchestrator.errors import InputError
 from orchestrator.network.plugins import using_plugins
+from orchestrator.passwords import hide_passwords
 from orchestrator.pipeline.plan import make_plan
 from orchestrator.pipeline.run_options import MAX_TRIALS, RunOptions
 from orchestrator.sweeps.edges import Edge

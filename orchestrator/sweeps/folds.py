@@ -10,7 +10,7 @@ from pathlib import Path
 from orchestrator.config.overrides import Override
 from orchestrator.data.manifest import UNUSED_VAL
 from orchestrator.data.options import fold_numbers
-from orchestrator.formats.text import csv_writer
+from orchestrator.formats.text import CsvWriter
 from orchestrator.sweeps.trials import Result
 from orchestrator.training.options import SolverOptions
 from orchestrator.training.schedule import Schedule
@@ -29,7 +29,7 @@ def write_predictions(folder: Path, results: Sequence[Result]) -> None:
     if not sources:
         path.unlink(missing_ok=True)
         return
-    writer = csv_writer(text := io.StringIO())
+    writer = CsvWriter(text := io.StringIO())
     for number, source in sources.items():
         # A name that is not valid UTF-8 keeps its bytes.
         with source.open(encoding="utf-8", errors="surrogateescape", newline="") as file:

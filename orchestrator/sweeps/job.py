@@ -8,7 +8,8 @@ from pathlib import Path
 
 from orchestrator.config.document import Document
 from orchestrator.config.overrides import Override
-from orchestrator.errors import OrchestratorError, Problem, hide_passwords
+from orchestrator.errors import OrchestratorError, Problem
+from orchestrator.passwords import hide_passwords
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.runner import run_pipeline
 from orchestrator.pipeline.summary import RunFailed, Summary, Trial

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from orchestrator.config.overrides import Override
-from orchestrator.errors import hide_passwords
+from orchestrator.passwords import hide_passwords
 from orchestrator.report.curves import curves_of
 from orchestrator.report.sweep_data import Outcome, Progress, SettingView, SweepReport, SweptKey, TrialView
 from orchestrator.sweeps.interval import Interval

@@ -18,14 +18,14 @@ _MEDIAN, _BEST = 50, 0
 
 
 @dataclass(frozen=True)
-class Rivals(Pruner):
+class SearchPruner(Pruner):
     monitor: str
     maximise: bool
     earlier: Sequence[Mapping[int, float]] = ()
     """The checks of the trials that had ended when this one was drawn. What runs beside it must not decide its fate."""
     bar: int = _MEDIAN
 
-    def after(self, standings: Sequence[Standing], spread: int) -> "Rivals":
+    def after(self, standings: Sequence[Standing], spread: int) -> "SearchPruner":
         """To go on, a trial must match their median; or their best, while the search is over its budget.
 
         The first `spread` trials cover the space as a grid does, and so tell how long a grid's would be.

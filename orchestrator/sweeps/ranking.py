@@ -13,10 +13,10 @@ from orchestrator.workspace.standings import (
     FOLD,
     REPEATS,
     SPLIT_SEED,
-    Contender,
-    Contestant,
     Merit,
-    contenders,
+    SettingScores,
+    TrialScores,
+    group_by_setting,
     standings,
 )
 
@@ -170,7 +170,7 @@ class Ranking:
                 "status": "failed" if summary.status == "failed" else "finished",
             }
             for varied, summary in sorted(
-                [*setting.scored, *setting.unscored], key=lambda each: _contestant(each).place
+                [*setting.scored, *setting.unscored], key=lambda each: _trial_scores(each).place
             )
         ]
         for title, figure in {"mean": setting.mean, "deviation": setting.deviation}.items():
@@ -186,7 +186,7 @@ def _cells(varied: Sequence[Override]) -> Row:
 
 def rank(trials: Sequence[Tried], monitor: str, maximise: bool) -> Ranking:
     merit = Merit(monitor, maximise)
-    everyone = contenders(map(_contestant, trials), merit)
+    everyone = group_by_setting(map(_trial_scores, trials), merit)
     lists, settings = standings(everyone, merit), []
     for validation, own in enumerate(lists):
         verdicts = _verdicts(own, monitor) if len(lists) == 1 else {}
@@ -205,14 +205,18 @@ def rank(trials: Sequence[Tried], monitor: str, maximise: bool) -> Ranking:
     return Ranking(monitor, maximise, settings, tuple(key for key in REPEATS if key in swept))
 
 
-def _contestant(trial: Tried) -> Contestant[Tried]:
+def _trial_scores(trial: Tried) -> TrialScores[Tried]:
     varied, summary = trial
     metrics = summary.metrics if summary.is_trained else {}
-    return Contestant(trial, " ".join(map(str, varied)), summary.validation, metrics)
+    return TrialScores(trial, " ".join(map(str, varied)), summary.validation, metrics)
 
 
 def _setting(
-    own: Contender[Tried], monitor: str, rank: int | None = None, verdict: Comparison | None = None, validation: int = 0
+    own: SettingScores[Tried],
+    monitor: str,
+    rank: int | None = None,
+    verdict: Comparison | None = None,
+    validation: int = 0,
 ) -> Setting:
     scored, unscored = [each.run for each in own.scored], [each.run for each in own.unscored]
     varied, ends = (scored or unscored)[0][0], [summary.status for _, summary in unscored]
@@ -224,7 +228,7 @@ def _setting(
     return Setting(rest, scored, unscored, status, rank, verdict, validation)
 
 
-def _verdicts(ranked: Sequence[Contender[Tried]], monitor: str) -> dict[int, Comparison]:
+def _verdicts(ranked: Sequence[SettingScores[Tried]], monitor: str) -> dict[int, Comparison]:
     """By their places, for the settings that have all the runs that the best has. Empty unless all those pair."""
     runs = [{each.place: each.run[1] for each in own.scored} for own in ranked]
     found = {place: measured(own, monitor) for place, own in enumerate(runs) if own.keys() == runs[0].keys()}

@@ -16,11 +16,11 @@ from orchestrator.config.overrides import Override
 from orchestrator.data.memory import InMemory
 from orchestrator.errors import InputError, Problem, Problems, rounded
 from orchestrator.pipeline.summary import Summary
+from orchestrator.sweeps.console import ID_LENGTH
 from orchestrator.sweeps.ranking import Comparison, rank
-from orchestrator.sweeps.telling import ID_LENGTH
 from orchestrator.sweeps.trials import MAX_TRIALS, NEVER_SWEPT, Axis, Result
 from orchestrator.tracking.tables import plain_table, printable
-from orchestrator.workspace.records import common_monitor
+from orchestrator.workspace.metric_names import common_monitor
 
 
 class RankedTrial(Summary):

@@ -15,7 +15,7 @@ from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.names import numbered_title
 from orchestrator.sweeps.planning import Planned, Planner
-from orchestrator.sweeps.pruning import Rivals
+from orchestrator.sweeps.pruning import SearchPruner
 from orchestrator.sweeps.running import NumberedTrial, TrialRunner
 from orchestrator.sweeps.sampling import Sampler, Standing, Values
 from orchestrator.sweeps.trials import (
@@ -60,7 +60,7 @@ class Search:
         self.key = content_key(self.plan.key, {key: str(each) for key, each in self._dimensions.items()})
         self.name = f"search of {', '.join(key.rpartition('.')[2] for key in self._searched)}"
         first = self.plan.trials[0]
-        self._sampler, self._rivals = Sampler(self._dimensions, first.seed), Rivals(first.monitor, first.maximise)
+        self._sampler, self._pruner = Sampler(self._dimensions, first.seed), SearchPruner(first.monitor, first.maximise)
 
     def _check(self) -> None:
         """Each interval at its ends, each choice and each repeat, while the other keys stay the same."""
@@ -148,7 +148,7 @@ class Search:
         results: list[Result] = []
         standings: list[Standing] = []
         for drawn, total in self._rounds(runner):
-            rivals = self._rivals.after(standings, self._sampler.spread)
+            rivals = self._pruner.after(standings, self._sampler.spread)
             settings = self._run_round(runner, dict(enumerate(drawn, len(standings) + 1)), total, rivals)
             for values, runs in zip(drawn, settings, strict=True):
                 standings.append(self._standing([summary for _, summary in runs]))
@@ -183,7 +183,7 @@ class Search:
             yield drawn, total
 
     def _run_round(
-        self, runner: TrialRunner, drawn: dict[int, Values], total: int, rivals: Rivals
+        self, runner: TrialRunner, drawn: dict[int, Values], total: int, rivals: SearchPruner
     ) -> list[list[Result]]:
         """A setting's first run may be pruned. Only one that is not gets its other seeds and folds."""
         runs: dict[int, list[Result]] = {number: [] for number in drawn}
@@ -213,10 +213,10 @@ class Search:
         if any(each.status == "failed" for each in runs):
             return cost
         score = (
-            None if first.status == "pruned" else statistics.fmean(self._rivals.score(each.metrics) for each in runs)
+            None if first.status == "pruned" else statistics.fmean(self._pruner.score(each.metrics) for each in runs)
         )
         events = contents.events(workspace, record)  # `Summary.events` would keep every trial's journal in memory.
-        return replace(cost, score=score, checks=self._rivals.scores(record.max_iter, events))
+        return replace(cost, score=score, checks=self._pruner.scores(record.max_iter, events))
 
 
 def _key_of(problem: Problem) -> str:

@@ -9,21 +9,22 @@ from orchestrator.pipeline.plan import placed
 from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.pipeline.stages.stage import TRAIN
 from orchestrator.sweeps.conclusion import conclude, failures
+from orchestrator.sweeps.console import tell_ranking, tell_trials
 from orchestrator.sweeps.grid import GridSweep
 from orchestrator.sweeps.launch import Launch
 from orchestrator.sweeps.observers import Unrepeated
 from orchestrator.sweeps.planning import Planner
 from orchestrator.sweeps.running import DataStages, TrialRunner
 from orchestrator.sweeps.search import Search
-from orchestrator.sweeps.telling import tell_ranking, tell_trials
 from orchestrator.sweeps.trials import Result, Space, SweepCommand
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.files import explaining_full_disk
 from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.locks import holding
+from orchestrator.workspace.metric_names import common_monitor
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import SweepRecord, common_monitor, read_sweep, record_lock
+from orchestrator.workspace.records import SweepRecord, read_sweep, record_lock
 
 _PARAMETERS = ("folds", "trials")
 """Those of the command's own keys that say what the sweep is."""

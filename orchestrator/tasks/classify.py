@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from orchestrator.data.audit.suspects import RIVALS
 from orchestrator.data.cells import canonical, flag_in, number_in, whole_in
 from orchestrator.data.labelling import (
     MAX_IN_MEMORY,
@@ -26,7 +27,6 @@ from orchestrator.data.labelling import (
 from orchestrator.data.numbering import number_classes
 from orchestrator.data.options import DataOptions
 from orchestrator.data.samples import Samples, WrittenLabels
-from orchestrator.data.suspects import RIVALS
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network

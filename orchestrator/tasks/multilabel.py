@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.data.cells import BLANK, FLAGS, UNSURE, canonical, clean, flag_in, is_blank, number_in
+from orchestrator.data.cells import BLANK, FLAGS, QUOTES, UNSURE, canonical, clean, flag_in, is_blank, number_in
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.labelling import (
     NO_LABEL,
@@ -26,7 +26,6 @@ from orchestrator.data.labelling import (
 )
 from orchestrator.data.numbering import Numbering, number_classes
 from orchestrator.data.options import DataOptions
-from orchestrator.data.readers.paths import QUOTES
 from orchestrator.data.samples import Cells, Samples, WrittenLabels
 from orchestrator.errors import Finding, InputError, Place, Problem, listing
 from orchestrator.labels import LabelMap

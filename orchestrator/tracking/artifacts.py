@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from orchestrator.errors import hide_passwords
+from orchestrator.passwords import hide_passwords
 from orchestrator.system import path_of_uri
 from orchestrator.tracking.contents import SNAPSHOTS, SourceFile
 from orchestrator.tracking.store import Store
@@ -66,10 +66,10 @@ class Artifacts:
                 shutil.copyfile(path, partial)
 
     def send_ranking(self, table: list[dict[str, Any]]) -> None:
-        from orchestrator.formats.text import csv_writer
+        from orchestrator.formats.text import CsvWriter
 
         header, text = list(dict.fromkeys(name for row in table for name in row)), io.StringIO()
-        writer = csv_writer(text)
+        writer = CsvWriter(text)
         writer.writerow(header)
         writer.writerows([row.get(name) for name in header] for row in table)
         with tempfile.TemporaryDirectory() as folder:

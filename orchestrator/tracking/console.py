@@ -14,8 +14,8 @@ from rich.text import Text
 
 from orchestrator.tracking.tables import duration, number, plain_table, printable, rich_table
 from orchestrator.workspace.journal import Event
+from orchestrator.workspace.metric_names import overall
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import overall
 
 _SECONDS_BETWEEN_LINES = 10.0
 _HEADLINE = ("train/loss", "train/accuracy")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from orchestrator.errors import hide_passwords
+from orchestrator.passwords import hide_passwords
 from orchestrator.tracking import notes
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.cache import MANIFEST, is_whole

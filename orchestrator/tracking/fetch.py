@@ -4,8 +4,9 @@ import re
 import tempfile
 from pathlib import Path, PurePosixPath
 
-from orchestrator.errors import InputError, Problem, RunError, hide_passwords
+from orchestrator.errors import InputError, Problem, RunError
 from orchestrator.inference.model import DESCRIPTION, STATISTICS, WEIGHTS, Model
+from orchestrator.passwords import hide_passwords
 from orchestrator.tracking.client import Client, connect, pages
 from orchestrator.tracking.contents import PARENT_TAG, REPORTED_TAG, SNAPSHOTS
 from orchestrator.tracking.experiments import Run
@@ -14,7 +15,7 @@ from orchestrator.tracking.logged_model import MODEL_FOLDER
 from orchestrator.tracking.store import Store
 from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import choose_snapshot, read_snapshot
-from orchestrator.workspace.standings import Contestant, chosen
+from orchestrator.workspace.standings import TrialScores, chosen
 
 _PIPELINE = "orchestrator.pipeline"
 
@@ -73,7 +74,7 @@ def _best_trial(trials: list[Run]) -> Run:
     """Of a sweep that was cut off, left unranked, or won by another pipeline. The latest is the first given."""
     listed = [(run, of_mlflow_run(run)) for run in sorted(trials, key=lambda run: run.info.start_time)]
     merit = merit_of([entry for _, entry in listed])
-    contestants = (Contestant(run, each.trial or each.name, each.validation, each.metrics) for run, each in listed)
+    contestants = (TrialScores(run, each.trial or each.name, each.validation, each.metrics) for run, each in listed)
     return chosen(contestants, merit) or trials[0]
 
 

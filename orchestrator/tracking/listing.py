@@ -10,7 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from orchestrator.errors import InputError, Problem, RunError, did_you_mean, hide_passwords
+from orchestrator.errors import InputError, Problem, RunError, did_you_mean
+from orchestrator.passwords import hide_passwords
 from orchestrator.tracking import contents, worker
 from orchestrator.tracking.client import connect, pages
 from orchestrator.tracking.copies import was_deleted
@@ -19,8 +20,9 @@ from orchestrator.tracking.store import Store
 from orchestrator.tracking.tables import number
 from orchestrator.workspace.journal import latest_metrics
 from orchestrator.workspace.lookup import run_id
-from orchestrator.workspace.records import RunRecord, all_runs, common_monitor, higher_is_better, plain_metric
-from orchestrator.workspace.standings import VALIDATION_TAG, Contender, Contestant, Merit, contenders
+from orchestrator.workspace.metric_names import common_monitor, higher_is_better, plain_metric
+from orchestrator.workspace.records import RunRecord, all_runs
+from orchestrator.workspace.standings import VALIDATION_TAG, Merit, SettingScores, TrialScores, group_by_setting
 
 MEAN, VALIDATION = "mean", "validation"
 
@@ -185,7 +187,7 @@ def _ranked(group: list[ListedRun], by: str | None) -> Ranked:
     """`group` has the newest first. The folds or splits of one setting stand together, and go by their mean."""
     merit = merit_of(group, by)
     metric, sign = merit.monitor, -1 if merit.maximise else 1
-    settings = [each for each in contenders(map(_contestant, reversed(group)), merit) if each.scored][::-1]
+    settings = [each for each in group_by_setting(map(_trial_scores, reversed(group)), merit) if each.scored][::-1]
     most: Counter[str | None] = Counter()
     for each in settings:
         most[each.scored[0].run.sweep] = max(most[each.scored[0].run.sweep], len(each.scored))
@@ -194,7 +196,7 @@ def _ranked(group: list[ListedRun], by: str | None) -> Ranked:
     sets = list(dict.fromkeys(each.validation for each in whole if each.validation and metric.startswith("val/")))
     numbers = {validation: number for number, validation in enumerate(sets)}
 
-    def of_setting(setting: Contender[ListedRun]) -> tuple[int, int, tuple[float, float]]:
+    def of_setting(setting: SettingScores[ListedRun]) -> tuple[int, int, tuple[float, float]]:
         lacking = most[setting.scored[0].run.sweep] - len(setting.scored)
         return lacking, numbers.get(setting.validation, 0), merit.of(each.metrics for each in setting.scored)
 
@@ -215,10 +217,10 @@ def _ranked(group: list[ListedRun], by: str | None) -> Ranked:
     return Ranked(group[0].pipeline, metric, [*scored.values(), *others], dict(more))
 
 
-def _contestant(entry: ListedRun) -> Contestant[ListedRun]:
+def _trial_scores(entry: ListedRun) -> TrialScores[ListedRun]:
     """Any run but a fold or a split is a setting of its own."""
     metrics = entry.metrics if entry.status == "finished" else {}
-    trial = Contestant(entry, f"{entry.sweep} {entry.trial or entry.name}", entry.validation, metrics)
+    trial = TrialScores(entry, f"{entry.sweep} {entry.trial or entry.name}", entry.validation, metrics)
     return trial if entry.sweep and trial.split else replace(trial, name=entry.run_id)
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from orchestrator.tracking.tables import duration, number, plain_table, printable
 from orchestrator.workspace.journal import Event
+from orchestrator.workspace.metric_names import overall
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import overall
 
 _SECONDS_BETWEEN_DRAWINGS = 0.25
 _LINES_SHOWN, _LINES_KEPT, _MOST_WARNINGS = 4, 200, 20

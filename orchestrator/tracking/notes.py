@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from orchestrator.errors import counted, hide_passwords, rounded
-from orchestrator.workspace.records import RunRecord, SweepRecord, main_figures
+from orchestrator.errors import counted, rounded
+from orchestrator.passwords import hide_passwords
+from orchestrator.workspace.metric_names import main_figures
+from orchestrator.workspace.records import RunRecord, SweepRecord
 
 LONGEST_TAG = 8000
 """MLflow's limit, in characters. A link takes 43 of them beside its text."""

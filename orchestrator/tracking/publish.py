@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 
 from filelock import Timeout
 
-from orchestrator.errors import Problem, RunError, hide_passwords, printable
+from orchestrator.errors import Problem, RunError, printable
+from orchestrator.passwords import hide_passwords
 from orchestrator.tracking import contents, local, server, worker
 from orchestrator.tracking.copies import published_id, was_deleted
 from orchestrator.tracking.store import Store

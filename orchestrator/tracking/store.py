@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from orchestrator.errors import InputError, Problem, RunError, hide_passwords
+from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.passwords import hide_passwords
 from orchestrator.tracking import local, server, worker
 from orchestrator.workspace.files import content_key
 from orchestrator.workspace.layout import Workspace

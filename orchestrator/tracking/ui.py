@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import quote, urlencode
 
-from orchestrator.errors import InputError, Problem, RunError, hide_passwords
+from orchestrator.errors import InputError, Problem, RunError
+from orchestrator.passwords import hide_passwords
 from orchestrator.system import terminating
 from orchestrator.tracking import contents, local, server, worker
 from orchestrator.tracking.client import QUIET

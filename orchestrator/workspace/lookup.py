@@ -13,6 +13,7 @@ from typing import Self
 from orchestrator.errors import InputError, Place, Problem, did_you_mean
 from orchestrator.options import as_list
 from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.metric_names import common_monitor
 from orchestrator.workspace.published import all_receipts
 from orchestrator.workspace.records import (
     RECORD,
@@ -21,11 +22,10 @@ from orchestrator.workspace.records import (
     SweepRecord,
     all_runs,
     all_sweeps,
-    common_monitor,
     read_run,
     read_sweep,
 )
-from orchestrator.workspace.standings import VALIDATION_TAG, Contestant, Merit, chosen
+from orchestrator.workspace.standings import VALIDATION_TAG, Merit, TrialScores, chosen
 
 
 class UnknownRun(InputError):
@@ -93,7 +93,7 @@ def best_trial(runs: Sequence[RunRecord]) -> RunRecord:
     monitor = common_monitor(run.monitor for run in runs)
     merit = Merit(monitor, next(run.maximise for run in runs if run.monitor == monitor))
     in_order = sorted(runs, key=lambda run: run.started)
-    trials = (Contestant(run, run.trial or run.name, run.tags.get(VALIDATION_TAG), run.metrics) for run in in_order)
+    trials = (TrialScores(run, run.trial or run.name, run.tags.get(VALIDATION_TAG), run.metrics) for run in in_order)
     return chosen(trials, merit) or runs[-1]
 
 

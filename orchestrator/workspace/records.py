@@ -1,8 +1,6 @@
 """What the workspace knows of each run and sweep. MLflow holds a copy, which can be made again from this."""
 
-import re
 import time
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,8 +15,6 @@ RECORD = "record.json"
 API_COMMAND = "orchestrator.run()"
 Status = Literal["running", "finished", "pruned", "failed", "killed"]
 REVIEW = "review.json"
-TUNED, WITHOUT_LEAKS = "_tuned", "_without_leaks"
-"""After a metric's name: with thresholds that were chosen on those samples; and less the copies of training samples."""
 _RESULTS = "endings"
 
 
@@ -140,31 +136,6 @@ def all_sweeps(workspace: Workspace) -> list[SweepRecord]:
     """Oldest first."""
     found = (read_sweep(workspace, folder.name) for folder in workspace.sweeps.glob("*"))
     return sorted(filter(None, found), key=lambda record: record.started)
-
-
-def plain_metric(name: str) -> str:
-    """Without its split, and without the ending of a variant."""
-    return name.rpartition("/")[2].removesuffix(WITHOUT_LEAKS).removesuffix(TUNED)
-
-
-def overall(metrics: Mapping[str, float]) -> dict[str, float]:
-    """Without each class's own, such as val/iou/road."""
-    return {name: value for name, value in metrics.items() if name.count("/") < 2}
-
-
-def main_figures(metrics: dict[str, float]) -> dict[str, float]:
-    """Those of training count only where nothing was held out."""
-    return {name: value for name, value in overall(metrics).items() if not name.startswith("train/")} or metrics
-
-
-def higher_is_better(metric: str) -> bool:
-    """A guess from its name, for a record without `rising`, as release 1.0 wrote them."""
-    return re.search("acc|top|f1", metric.rpartition("/")[2]) is not None
-
-
-def common_monitor(monitors: Iterable[str]) -> str:
-    """The first, to rank several runs by. One run without validation does not take validation from the others."""
-    return max(monitors, key=lambda monitor: monitor.startswith("val/"))
 
 
 class TrainingResult(BaseModel):

@@ -17,7 +17,7 @@ Run = TypeVar("Run")
 
 
 @dataclass(frozen=True)
-class Contestant(Generic[Run]):
+class TrialScores(Generic[Run]):
     """A trial, from wherever it is known."""
 
     run: Run
@@ -48,12 +48,12 @@ class Contestant(Generic[Run]):
 
 
 @dataclass(frozen=True)
-class Contender(Generic[Run]):
+class SettingScores(Generic[Run]):
     """A setting."""
 
-    scored: list[Contestant[Run]]
+    scored: list[TrialScores[Run]]
     """The first stands for it: its first fold or split, or where only `seed` varies, its best run."""
-    unscored: list[Contestant[Run]]
+    unscored: list[TrialScores[Run]]
 
     @property
     def validations(self) -> set[str]:
@@ -83,24 +83,24 @@ class Merit:
         return -mean if self.maximise else mean, statistics.fmean(loss)
 
 
-def contenders(trials: Iterable[Contestant[Run]], merit: Merit) -> list[Contender[Run]]:
+def group_by_setting(trials: Iterable[TrialScores[Run]], merit: Merit) -> list[SettingScores[Run]]:
     """In the order of their first trials. Of two trials with one name, the later counts."""
-    by_setting: dict[str, Contender[Run]] = {}
+    by_setting: dict[str, SettingScores[Run]] = {}
     for trial in {each.name: each for each in trials}.values():
-        own = by_setting.setdefault(trial.setting, Contender([], []))
+        own = by_setting.setdefault(trial.setting, SettingScores([], []))
         (own.scored if merit.monitor in trial.metrics else own.unscored).append(trial)
     for own in by_setting.values():
         own.scored.sort(key=lambda each: each.place if each.split else merit.of([each.metrics]))
     return list(by_setting.values())
 
 
-def standings(settings: Iterable[Contender[Run]], merit: Merit) -> list[list[Contender[Run]]]:
+def standings(settings: Iterable[SettingScores[Run]], merit: Merit) -> list[list[SettingScores[Run]]]:
     """Those with a score, best first, in a list for each set of validation samples. No list is better than another.
 
     A setting that lacks some of its runs comes after those that have more, lest it win on its lucky ones.
     """
     scored = [each for each in settings if each.scored]
-    most, by_samples = max((each.splits for each in scored), default=0), dict[int, list[Contender[Run]]]()
+    most, by_samples = max((each.splits for each in scored), default=0), dict[int, list[SettingScores[Run]]]()
     for each in scored:
         if each.splits == most:
             by_samples.setdefault(each.validation, []).append(each)
@@ -114,7 +114,7 @@ def standings(settings: Iterable[Contender[Run]], merit: Merit) -> list[list[Con
     ]
 
 
-def chosen(trials: Iterable[Contestant[Run]], merit: Merit) -> Run | None:
+def chosen(trials: Iterable[TrialScores[Run]], merit: Merit) -> Run | None:
     """The one that a pipeline's name stands for. Where validation samples differ, it goes by the first trial's."""
-    found = standings(contenders(trials, merit), merit)
+    found = standings(group_by_setting(trials, merit), merit)
     return found[0][0].scored[0].run if found else None

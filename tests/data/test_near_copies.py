@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from orchestrator.data.audit.near_copies import find_copies
+from orchestrator.data.audit.neighbours import ClusterTree, unit_length
+from orchestrator.data.audit.pool import Pool
 from orchestrator.data.columns import Field
-from orchestrator.data.near_copies import find_copies
-from orchestrator.data.neighbours import ClusterTree, unit_length
-from orchestrator.data.pool import Pool
 from tests.data.pictures import saved_again, scene, stored
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from orchestrator.data import suspects
+from orchestrator.data.audit import suspects
+from orchestrator.data.audit.suspects import by_features, by_probabilities
 from orchestrator.data.findings import needing_no_action, ranked
-from orchestrator.data.suspects import by_features, by_probabilities
 from orchestrator.errors import Finding
 from orchestrator.tasks.classes import cut_down
 

@@ -15,7 +15,7 @@ from orchestrator.cli.override_grammar import parse_overrides
 from orchestrator.cli.run_command import run_command
 from orchestrator.errors import InputError, RunError
 from orchestrator.sweeps.interval import Interval
-from orchestrator.sweeps.pruning import Rivals
+from orchestrator.sweeps.pruning import SearchPruner
 from orchestrator.sweeps.sampling import Sampler, Standing
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.layout import Workspace
@@ -81,20 +81,20 @@ def test_no_values_are_tried_twice_and_a_small_space_ends_the_search():
     ],
 )
 def test_a_trial_is_compared_at_the_same_share_of_its_own_length(maximise, value, loss, is_behind):
-    rivals = Rivals("val/score", maximise)
+    rivals = SearchPruner("val/score", maximise)
 
     def at_first_check(max_iter, value, loss):
         return [Event("val", rivals.checks(max_iter)[0], {"val/score": value, "val/loss": loss})]
 
     earlier = [rivals.scores(4000, at_first_check(4000, 0.6, 1))]
-    assert Rivals("val/score", maximise, earlier).is_behind(90, at_first_check(90, value, loss)) == is_behind
+    assert SearchPruner("val/score", maximise, earlier).is_behind(90, at_first_check(90, value, loss)) == is_behind
     assert not rivals.is_behind(90, at_first_check(90, value, loss))
 
 
 @pytest.mark.parametrize(("spent", "is_behind"), [(30, False), (50, True)])
 def test_to_match_the_median_is_enough_until_the_search_is_over_its_budget(spent, is_behind):
     standings = [Standing(None, {1: score}, spent, length=100) for score in (0.1, 0.5, 0.9)]
-    rivals = Rivals("val/score", True).after(standings, spread=3)
+    rivals = SearchPruner("val/score", True).after(standings, spread=3)
     assert rivals.is_behind(90, [Event("val", 10, {"val/score": 0.7})]) == is_behind
 
 

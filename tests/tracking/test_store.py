@@ -2,7 +2,8 @@ import pickle
 
 import pytest
 
-from orchestrator.errors import InputError, hide_passwords
+from orchestrator.errors import InputError
+from orchestrator.passwords import hide_passwords
 from orchestrator.tracking.publish import publish
 from orchestrator.tracking.store import Store
 from tests.tracking.records import artifacts, finished

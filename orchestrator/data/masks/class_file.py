@@ -7,10 +7,9 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.data.cells import clean
+from orchestrator.data.cells import QUOTES, clean
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.options import DataOptions
-from orchestrator.data.readers.paths import QUOTES
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.formats.masks import Ink
 from orchestrator.formats.text import read_text

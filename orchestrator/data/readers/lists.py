@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.cells import number_in
+from orchestrator.data.cells import QUOTES, is_comment, number_in
 from orchestrator.data.kinds.kind import is_sample_name, sample_suffixes
 from orchestrator.data.labelling import LabelEncoder
-from orchestrator.data.readers.paths import QUOTES, is_comment, is_file, listed_files, names_files, root_for
+from orchestrator.data.readers.paths import is_file, listed_files, names_files, root_for
 from orchestrator.data.readers.reader import READERS, Reader, Request
 from orchestrator.data.readers.tables import is_table, read_table
 from orchestrator.data.samples import Cells, Samples, WrittenLabels

@@ -109,7 +109,7 @@ class _MemoryReading:
         """The columns of a frame of labels name the classes or targets."""
         from orchestrator.data.tables.labels import written_labels
         from orchestrator.data.tables.sheet import sheet_of
-        from orchestrator.formats.records import frame_grid
+        from orchestrator.formats.data_frame import frame_grid
 
         frame = _frame(labels).reset_index(drop=True)
         if "label" not in samples.columns or self._request.task.as_stored or not _has_titles(frame):
@@ -124,7 +124,7 @@ class _MemoryReading:
     def _table(self, inputs: Any, labels: str | None) -> Samples:
         from orchestrator.data.tables.reading import table_samples
         from orchestrator.data.tables.sheet import sheet_of, with_blanks
-        from orchestrator.formats.records import frame_grid
+        from orchestrator.formats.data_frame import frame_grid
 
         frame, options = self._once("a frame", lambda: _frame(inputs)), self._request.options
         if not frame.size:
@@ -144,7 +144,7 @@ class _MemoryReading:
         """As its last columns, and their titles. Rows are paired by position, as scikit-learn pairs them."""
         import pandas as pd
 
-        from orchestrator.formats.records import frame_grid
+        from orchestrator.formats.data_frame import frame_grid
 
         labels, taken, notes = self._parts[name], grid.titles or [], list(grid.notes)
         if isinstance(labels, pd.Series) or _is_table(labels):

@@ -16,15 +16,10 @@ from orchestrator.data.names import PackedNames
 from orchestrator.data.options import DataOptions
 from orchestrator.data.readers.reader import Request
 
-QUOTES = "\"'“”‘’"
 _NAMES_TRIED = 8
 _DEEPEST, _MOST_FOLDERS = 4, 50_000
 """Where files are looked for by their names alone."""
 _LEADING_DOTS = re.compile(r"^(?:\./+)+")
-
-
-def is_comment(line: str) -> bool:
-    return line.startswith(("#", "// "))
 
 
 def root_for(listing: Path, request: Request) -> Path:

@@ -22,9 +22,10 @@ from orchestrator.errors import InputError, Place, Problem, listing
 from orchestrator.formats.delimited import read_delimited
 from orchestrator.formats.delimiters import SPACES, delimiter_of, first_rows, usual_width
 from orchestrator.formats.grid import Grid, as_flags, as_texts, distinct_texts, is_numeric
+from orchestrator.formats.json_lines import read_json
 from orchestrator.formats.parquet import read_parquet
-from orchestrator.formats.records import read_json, read_workbook
 from orchestrator.formats.text import read_text
+from orchestrator.formats.workbook import read_workbook
 
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 50, 200
 _LAST_ROWS = 5

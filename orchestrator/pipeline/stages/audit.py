@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.data.audit.deep import DeepAudit
+from orchestrator.data.audit.near_copies import SMALLEST_SIDE, Copies, find_copies
+from orchestrator.data.audit.pool import Pool
+from orchestrator.data.audit.suspects import MOST_CLASSES, NO_SUSPECTS, Suspects, by_features
 from orchestrator.data.columns import digest_of
 from orchestrator.data.convert import open_datasets, stored_as
-from orchestrator.data.deep_audit import DeepAudit
-from orchestrator.data.near_copies import SMALLEST_SIDE, Copies, find_copies
-from orchestrator.data.pool import Pool
-from orchestrator.data.suspects import MOST_CLASSES, NO_SUSPECTS, Suspects, by_features
 from orchestrator.errors import Finding
 from orchestrator.pipeline.plan import Plan
 from orchestrator.pipeline.stages.convert import datasets_of

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.data.audit.deep import DeepAudit
+from orchestrator.data.audit.suspects import Suspects, by_probabilities
 from orchestrator.data.columns import digest_of
 from orchestrator.data.dataset import Dataset, sample_indices
-from orchestrator.data.deep_audit import DeepAudit
-from orchestrator.data.suspects import Suspects, by_probabilities
 from orchestrator.inference.devices import open_devices
 from orchestrator.inference.scoring import Scorer
 from orchestrator.inference.shares import SHARES, part_numbers, shares_of_rows
@@ -30,8 +30,9 @@ from orchestrator.tasks.task import Task
 from orchestrator.tf import tf
 from orchestrator.training.failures import explaining_device_errors
 from orchestrator.workspace.journal import read_events
+from orchestrator.workspace.metric_names import TUNED, WITHOUT_LEAKS
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.records import REVIEW, TUNED, WITHOUT_LEAKS, Review, read_review
+from orchestrator.workspace.records import REVIEW, Review, read_review
 
 _METRICS = "metrics.json"
 _SAMPLES_SHOWN = 32

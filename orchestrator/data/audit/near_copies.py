@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from orchestrator.data.likeness import SIDE, Margins, is_copy
-from orchestrator.data.neighbours import ClusterTree, unit_length
-from orchestrator.data.pool import Pool
+from orchestrator.data.audit.neighbours import ClusterTree, unit_length
+from orchestrator.data.audit.pool import Pool
+from orchestrator.data.audit.same_picture import SIDE, Margins, is_copy
 
 SMALLEST_SIDE = 16
 """Smaller pictures of one class are as alike as copies are."""

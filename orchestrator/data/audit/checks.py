@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from orchestrator.data.audit.label_leaks import label_leaks
 from orchestrator.data.folds import in_several_folds
 from orchestrator.data.identity import label_ids
 from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.options import SplitName
 from orchestrator.data.samples import MAX_FILES
 from orchestrator.data.split import Split, content_ids, fits_datum
-from orchestrator.data.tables.leaks import label_leaks
 from orchestrator.errors import Finding, counted, listing
 from orchestrator.formats.extras import Extras
 from orchestrator.labels import LabelMap

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.data.audit import HELD_OUT
+from orchestrator.data.audit.checks import HELD_OUT
+from orchestrator.data.audit.near_copies import Copies
+from orchestrator.data.audit.pool import Pool
+from orchestrator.data.audit.suspects import Suspects
 from orchestrator.data.findings import merged
-from orchestrator.data.near_copies import Copies
-from orchestrator.data.pool import Pool
 from orchestrator.data.samples import MAX_FILES
 from orchestrator.data.split import content_ids
-from orchestrator.data.suspects import Suspects
 from orchestrator.errors import Finding, counted, listing
-from orchestrator.formats.text import csv_writer
+from orchestrator.formats.text import CsvWriter
 
 NEAR_COPIES, SUSPECT_LABELS = "near_copies.csv", "suspect_labels.csv"
 _MOST_SUSPECTS_SHOWN, _MOST_PAIRS_SHOWN = 24, 12
@@ -160,6 +160,6 @@ class DeepAudit:
 def _write(path: Path, header: list[str], rows: Iterator[list]) -> None:
     if first := next(rows, None):
         with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            writer = csv_writer(file)
+            writer = CsvWriter(file)
             writer.writerows([header, first])
             writer.writerows(rows)
