@@ -56,7 +56,8 @@ class Problem:
 
     def __str__(self) -> str:
         where = self.place or ".".join(map(str, self.key))
-        headline = f"{where}: {self.message}" if where else self.message
+        # A message may begin with its key, which a line does not show. Without a line, the key is the place too.
+        headline = f"{where}: {self.message.removeprefix(f'{where}: ')}" if where else self.message
         return "\n  ".join([headline, *map(str, self.uses), *[f"fix: {self.fix}"] * bool(self.fix)])
 
 

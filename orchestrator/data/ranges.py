@@ -12,7 +12,7 @@ from orchestrator.data.kinds.image import LARGEST_FRACTION, Image
 from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.options import SplitName
 from orchestrator.data.samples import Samples
-from orchestrator.errors import Place, Problem
+from orchestrator.errors import Place, Problem, rounded
 from orchestrator.workspace.hashes import FileHashes, Index
 
 _FEWEST_VALUES = 16
@@ -26,7 +26,7 @@ class _Range(NamedTuple):
     is_whole: bool
 
     def __str__(self) -> str:
-        return f"{'whole numbers' if self.is_whole else 'fractions'} from {self.low:.4g} to {self.high:.4g}"
+        return f"{'whole numbers' if self.is_whole else 'fractions'} from {rounded(self.low)} to {rounded(self.high)}"
 
 
 def other_scales(

@@ -24,6 +24,7 @@ from orchestrator.tasks.section import ScoredSplit, Section, Verdict
 from orchestrator.tasks.task import ACCURACY, Task
 from orchestrator.training.range_test import RangeTest
 from orchestrator.workspace.journal import Event
+from orchestrator.workspace.outputs import PREDICTIONS, REPORT
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,9 @@ def write_report(folder: Path, report: Report) -> list[Verdict]:
         most_classes=MOST_CLASSES,
     )
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
     # A name that is not valid UTF-8 keeps its bytes, so that it still names its file.
-    with (folder / "predictions.csv").open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+    with (folder / PREDICTIONS).open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
         write_comparison(file, report.splits, task)
     drawn, files = {"converge": convergence, "range_test": rates}, {"samples": samples}
     for view in views:

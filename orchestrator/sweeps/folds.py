@@ -16,10 +16,10 @@ from orchestrator.training.options import SolverOptions
 from orchestrator.training.schedule import Schedule
 from orchestrator.workspace.files import replacing
 from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.outputs import PREDICTIONS
 from orchestrator.workspace.records import RunRecord, read_run
 from orchestrator.workspace.standings import FOLD
 
-PREDICTIONS = "predictions.csv"
 _NEED_VALIDATION = ("monitor", "early_stop", "final_weights")
 
 

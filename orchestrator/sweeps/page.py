@@ -15,12 +15,13 @@ from orchestrator.sweeps.trials import Axis, interval_of
 from orchestrator.tracking import contents
 from orchestrator.workspace.files import write_text
 from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.outputs import REPORT
 from orchestrator.workspace.records import SweepRecord, read_run
 from orchestrator.workspace.standings import REPEATS
 
 
 def page_path(workspace: Workspace, record: SweepRecord) -> Path:
-    return record.results(workspace) / "report.html"
+    return record.results(workspace) / REPORT
 
 
 def linked_runs(ranking: Ranking) -> list[dict[str, str]]:

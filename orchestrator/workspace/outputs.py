@@ -7,9 +7,9 @@ from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
 
-REPORT = "report.html"
+REPORT, PREDICTIONS = "report.html", "predictions.csv"
 REPORT_FILES = (
-    *(REPORT, "predictions.csv", "converge.png", "samples.png"),
+    *(REPORT, PREDICTIONS, "converge.png", "range_test.png", "samples.png"),
     *("confusion.png", "confusion_test.png", "scatter.png", "scatter_test.png"),
 )
 

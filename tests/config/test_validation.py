@@ -20,6 +20,11 @@ def layers(**layers):
     return caught.value.problems
 
 
+def test_a_mistake_without_a_line_names_its_key_once():
+    (text,) = said(SolverOptions, {"batch_size": 0})
+    assert text.startswith("solver.batch_size: must be at least 1")
+
+
 def test_every_mistake_is_found_and_the_rest_is_still_usable():
     content = {"baselr": 0.1, "batch_size": 0, "max_iter": "10k", "momentum": 0.5}
     solver, problems = validate(SolverOptions, content, ("solver",))

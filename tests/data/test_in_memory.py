@@ -226,6 +226,8 @@ def test_files_on_different_scales_are_refused_and_splits_that_only_differ_are_n
     np.savez_compressed("test.npz", data=GREY / 255)
     with pytest.raises(orchestrator.InputError, match=r"test.npz: the test inputs are fractions from 0 to 1"):
         plan("train.npz", test="test.npz")
+    with pytest.raises(orchestrator.InputError, match=r"train's are whole numbers from 0 to 65,535"):
+        plan(((GREY > 99) * np.uint16(65535), CLASSES), test="test.npz")
     for train, val in [(GREY, GREY // 64), (GREY, GREY * 0.9), (GREY / 3, GREY / 255), (VECTORS, GREY[:, 0, :4])]:
         assert plan((train, CLASSES), val=(val, CLASSES)).samples["val"] == COUNT
 

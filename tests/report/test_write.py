@@ -3,12 +3,14 @@ import csv
 import numpy as np
 import pytest
 
+from orchestrator.data.readers.folders import visible
 from orchestrator.errors import Finding
 from orchestrator.labels import LabelMap
 from orchestrator.report.plots import drawable
 from orchestrator.report.write import Report, write_report
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.tasks.task import task_named, task_of
+from orchestrator.training.range_test import RangeTest
 from orchestrator.workspace.journal import Event
 from tests.network.making import build
 from tests.report.pages import Page
@@ -67,6 +69,12 @@ def test_the_page_has_every_part_and_needs_no_other_file(tmp_path):
         ["val", "0.png", "cat", "cat", "0.9", "1"],
         ["val", "1.png", "cat", "dog", "0.6", "0"],
     ]
+
+
+def test_the_plot_of_a_range_test_is_never_taken_for_a_sample(tmp_path):
+    test = RangeTest(rate=0.1, untrained=1, tried=[(0.1, 0.5), (1, None)])
+    write_report(tmp_path, Report("auto", task_named("classify"), range_test=test))
+    assert (tmp_path / "range_test.png").exists() and visible(tmp_path) == []
 
 
 def test_users_text_stays_text(tmp_path):
