@@ -36,13 +36,15 @@ class Scope:
         problems.raise_any()
         all_layers = [item for layers in filled for item in layers.items()]
         own = {name for key, layer in all_layers for name in (key, *layer.outputs(key))}
-        deeper = tuple(f"{key}_" for key, layer in all_layers if "repeat" in layer.keys or block_of(layer, blocks))
+        uses = [key for key, layer in all_layers if "repeat" in layer.keys or block_of(layer, blocks)]
+        deeper = tuple(f"{key}_" for key in uses)
         special = {f"{INPUT}_{index}": [name] for index, name in enumerate(self.inputs)} | {INPUT: self.inputs}
 
         def named(name: str) -> list[str]:
             if name == INPUT or not (name in own or name.startswith(deeper)):
                 return special.get(name, [name])
-            return [self.last_name if name == OUTPUT else f"{self.name}_{name}"]
+            # A use cannot share the name of the use around it, which passes its output on in any case.
+            return [self.last_name if name == OUTPUT and name not in uses else f"{self.name}_{name}"]
 
         def renamed(layer: WrittenLayer) -> WrittenLayer:
             written = {key: names_in(layer.keys.get(key)) for key in _NAMING_KEYS}

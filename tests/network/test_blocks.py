@@ -91,6 +91,20 @@ def test_each_repeat_gets_its_own_value(keys, shapes):
     ]
 
 
+@pytest.mark.parametrize(
+    ("output", "use", "last"),
+    [
+        ("{type: residual}", "{type: outer}", "stage_output_sum"),
+        ("{type: residual, repeat: 2}", "{type: outer, repeat: 2}", "stage_1_output_1_sum"),
+        ("{type: TanH, repeat: 2}", "{type: outer}", "stage_output_1"),
+    ],
+)
+def test_a_blocks_output_may_be_a_use_or_a_repeat(output, use, last):
+    blocks = BLOCKS | yaml.safe_load(f"outer: {{layers: {{first: {{type: ReLU}}, output: {output}}}}}")
+    network = with_blocks(STEM + f"stage: {use}\n" + HEAD, blocks)
+    assert reads(network.train, "fc") == [last] == [network.deploy.blobs["stage"].maker]
+
+
 def test_a_plain_layer_can_be_repeated():
     network = build("hidden: {type: InnerProduct, repeat: 2, num_output: {each: [9, 5]}}\n" + HEAD)
     assert [row[:3:2] for row in network.summary()[:2]] == [("hidden_0", (9,)), ("hidden_1", (5,))]
