@@ -16,7 +16,7 @@ from orchestrator.data.samples import Samples
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.formats.text import read_text
 from orchestrator.network.prototxt import DataLayer
-from orchestrator.network.prototxt.selection import OLD_TRANSFORM
+from orchestrator.network.prototxt.upgrading import OLD_TRANSFORM
 from orchestrator.options import Shape
 from orchestrator.tasks.custom import AS_STORED
 

@@ -184,7 +184,7 @@ def read_feed(selection: Selection, finder: Finder) -> Feed:
     if any(origin.has_datums for origin in origins):  # The net's mean, scale and weights are for Caffe's pixels.
         sections = sections | {"convert": sections["convert"] | {"pixels": "caffe"}}
     problems.raise_any()
-    return Feed(Selection(selection.net, [*stand_ins, *selection.layers]), main, origins, sections, rescales)
+    return Feed(selection._replace(layers=[*stand_ins, *selection.layers]), main, origins, sections, rescales)
 
 
 def _sections(main: Origin, finder: Finder) -> Sections:

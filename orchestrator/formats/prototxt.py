@@ -1,11 +1,11 @@
 """Prototxt files. Protobuf parses them; a scan beside it finds each field's line, and every unknown field."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections import ChainMap, Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from google.protobuf import text_format
 
@@ -36,10 +36,18 @@ class Block:
 
     def place(self, *names: str) -> Place:
         """The line of a field such as ("data_param", "source"), else of the nearest block around it."""
-        path = (*self._path, *(part for name in names for part in (name, 0)))
+        path = self._path_of(names)
         while path and path not in self._lines:
             path = path[:-2]
         return Place(self.file, self._lines.get(path))
+
+    def _path_of(self, names: Sequence[str]) -> Key:
+        return (*self._path, *(part for name in names for part in (name, 0)))
+
+    def rewritten(self, message: Any, places: Mapping[tuple[str, ...], Place]) -> "Block":
+        """With another message, whose fields were written at these `places`, under other names."""
+        moved = {self._path_of(names): place.line for names, place in places.items() if place.line}
+        return replace(self, message=message, _lines=ChainMap(moved, cast(dict[Key, int], self._lines)))
 
     def problem(self, message: str, fix: str, *names: str) -> Problem:
         return Problem(message, fix, self.place(*names))

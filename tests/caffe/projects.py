@@ -102,9 +102,9 @@ def assert_same_weights(ours, theirs, within=1e-4):
             np.testing.assert_allclose(mine, other, rtol=0, atol=within, err_msg=name)
 
 
-def run_real(caffe_home, program, *words):
+def run_real(caffe_home, program, *words, succeeds=True):
     done = subprocess.run([caffe_home / "bin" / program, *map(str, words)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert (done.returncode == 0) == succeeds, done.stderr[-3000:]
     return done.stderr + done.stdout
 
 

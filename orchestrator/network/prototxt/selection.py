@@ -1,5 +1,6 @@
 """The layers of a net that are used in one phase, all in the current syntax."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,15 +9,16 @@ from orchestrator.errors import InputError, Place, Problem, Problems
 from orchestrator.formats.caffe_schema import LayerParameter, NetParameter, NetState
 from orchestrator.formats.prototxt import Block, read_block
 from orchestrator.network.layer import LAYERS, Phase
-from orchestrator.network.parsing import DATA_TYPES, UNSUPPORTED_TYPES, type_problem
+from orchestrator.network.parsing import DATA_TYPES, type_problem
 from orchestrator.network.prototxt.types import is_only_ours
-
-OLD_TRANSFORM = ("scale", "mean_file", "crop_size", "mirror")
+from orchestrator.network.prototxt.upgrading import upgraded_layers
 
 
 class Selection(NamedTuple):
     net: Block
     layers: list[Block]
+    notes: Sequence[str] = ()
+    """Of old fields that have no effect."""
 
 
 def read_net(path: Path) -> Block:
@@ -34,11 +36,8 @@ def select(net: Block, phase: Phase, state: Any = None) -> Selection:
     merged.MergeFrom(state or NetState())
     merged.phase = phase.upper()
     problems = Problems()
-    layers = net.children("layer")
-    for old in net.children("layers"):
-        with problems.gather():
-            layers.append(_upgraded(old))
-    layers.sort(key=lambda layer: layer.place().line or 0)
+    upgraded, notes = upgraded_layers(net)
+    layers = sorted([*net.children("layer"), *upgraded], key=lambda layer: layer.place().line or 0)
     with problems.gather():
         layers = [*_header(net), *layers]
     chosen = []
@@ -60,7 +59,7 @@ def select(net: Block, phase: Phase, state: Any = None) -> Selection:
             problems.add(layer.problem(f"layer `{message.name}`: {reason}", fix, "type"))
     problems.add(*(problem for problem in net.unknown_fields() if problem not in excused))
     problems.raise_any()
-    return Selection(net, chosen)
+    return Selection(net, chosen, notes)
 
 
 def _from_a_fork(kind: str) -> tuple[str, str]:
@@ -92,25 +91,3 @@ def _header(net: Block) -> list[Block]:
         fix = "give each `input` one `input_shape`, or four `input_dim`: batch, channels, height, width"
         raise InputError(net.problem("the sizes of the inputs are incomplete", fix, "input"))
     return [replace(net, message=layer, _path=("input", 0))]
-
-
-def _upgraded(old: Block) -> Block:
-    message = old.message
-    if message.HasField("layer"):
-        fix = "write the fields of the inner `layer` as a current layer, or run Caffe's upgrade_net_proto_text"
-        raise InputError(old.problem("this layer is in Caffe's syntax of 2013, which is not read", fix))
-    spelled = message.DESCRIPTOR.fields_by_name["type"].enum_type.values_by_number[message.type].name
-    kinds = {kind.upper(): kind for kind in (*LAYERS, *DATA_TYPES, *UNSUPPORTED_TYPES)}
-    kinds["SOFTMAXLOSS"] = "SoftmaxWithLoss"
-    kept = {field.name: value for field, value in message.ListFields()}
-    names, rates, decays = (kept.pop(name, []) for name in ("param", "blobs_lr", "weight_decay"))
-    kept.pop("blob_share_mode", None)
-    layer = LayerParameter(**kept | {"type": kinds.get(spelled.replace("_", ""), spelled)})
-    for index in range(max(map(len, (names, rates, decays)))):
-        columns = {"name": names, "lr_mult": rates, "decay_mult": decays}
-        layer.param.add(**{key: values[index] for key, values in columns.items() if index < len(values)})
-    for settings in (layer.data_param, layer.image_data_param):
-        for name in filter(settings.HasField, OLD_TRANSFORM):
-            setattr(layer.transform_param, name, getattr(settings, name))
-            settings.ClearField(name)
-    return replace(old, message=layer)

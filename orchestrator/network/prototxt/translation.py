@@ -77,7 +77,7 @@ def translate(train: Selection, test: Selection, keep_in_place: bool = True) -> 
     test_data, test_entries = _entries(test, train)
     layers: dict[str, dict[str, Any]] = {}
     places: dict[Key, Place] = {}
-    notes = []
+    notes = list(dict.fromkeys([*train.notes, *test.notes]))
     for entry, phase in _aligned(train_entries, test_entries):
         name = entry.block.message.name
         key = _free_key(name or entry.keys["type"].lower(), layers, phase)
