@@ -7,7 +7,7 @@ SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13)
 
 demo: .venv/installed
 	$(BIN)/run pipeline=mytask
-	@echo "To review it in MLflow: $(BIN)/orchestrator ui"
+	@echo "To have the commands run and orchestrator in this shell: source $(BIN)/activate"
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
@@ -30,7 +30,8 @@ $(BIN)/pip:
 	exit 1
 
 .venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	@echo "Installing TensorFlow, MLflow and the rest into .venv: about 3 GB and a few minutes, once."
+	$(BIN)/pip install --editable .
 	$(BIN)/python -m compileall -q orchestrator
 	@touch $@
 

@@ -1,13 +1,12 @@
 """The one import of TensorFlow, made on first use: it takes seconds, and planning never needs it."""
 
 import functools
-import io
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from orchestrator.process import importing, on_leaving
 
@@ -26,18 +25,6 @@ def native_logs_hidden() -> Iterator[None]:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
-
-
-@contextmanager
-def unhidden_stderr() -> Iterator[TextIO]:
-    """Standard error for our own lines and bars, which `native_logs_hidden` then leaves alone."""
-    try:
-        copy = os.dup(sys.stderr.fileno())
-    except io.UnsupportedOperation:  # It is no file, so nothing hides it.
-        yield sys.stderr
-        return
-    with os.fdopen(copy, "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace") as stream:
-        yield stream
 
 
 @contextmanager

@@ -50,7 +50,9 @@ def predict(
     out: Annotated[
         Path | None,
         typer.Option(
-            "--out", metavar="DIR|FILE.npz", help="A folder for masks; or a file for the outputs, or for --layer."
+            "--out",
+            metavar="FILE|DIR",
+            help="A .csv or .jsonl for the rows; a folder for masks; an .npz for the outputs, or for --layer.",
         ),
     ] = None,
     tiles: Annotated[
@@ -71,6 +73,7 @@ def predict(
 
     An input that cannot be read is reported, the others are predicted, and the exit status is 2.
     """
+    from orchestrator.cli.results import check_replaceable, counting, rows_to
     from orchestrator.data.kinds.image import Image
     from orchestrator.errors import Finding, InputError, Problem, counted
     from orchestrator.formats.images import is_image_name
@@ -82,17 +85,23 @@ def predict(
     from orchestrator.tracking.console import Console
     from orchestrator.workspace.outputs import refuse_replacing
 
+    refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
+    table = None
+    if out and not layer and not out.is_dir() and out.suffix.lower() in (".csv", ".jsonl"):
+        table, out, wanted_json, as_json = out, None, as_json, out.suffix.lower() == ".jsonl"
+        if wanted_json and not as_json:
+            raise InputError(Problem("--json writes JSON Lines, and this names a CSV", "give `--out FILE.jsonl`"))
+        check_replaceable(table)
     is_folder = out is not None and out.suffix != ".npz" and (out.is_dir() or not re.fullmatch(_FILE, out.suffix))
     only_arrays = Problem(
-        "--out saves arrays, in place of printing predictions",
-        "name a FILE.npz and leave out --top, --json, --threshold, --tiles and --explain; "
-        "to keep what is printed, use `> FILE` instead. A model of masks also takes a folder",
+        "--out cannot write this",
+        "name a FILE.csv or FILE.jsonl for the predictions, or for a model of masks a folder. A FILE.npz saves "
+        "arrays, without --top, --json, --threshold, --tiles and --explain",
     )
-    if layer and (out is None or is_folder):
+    if layer and (out is None or out.suffix != ".npz"):
         raise InputError(Problem("--layer needs a file for its values", "add `--out FILE.npz`"))
     if out and not is_folder and (top or as_json or explain or tiles or threshold is not None or out.suffix != ".npz"):
         raise InputError(only_arrays)
-    refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
     maps = HeatMapFolder(explain, inputs) if explain else None
     console, settings = Console(), data_settings(root, data_keys)
     found = open_model(
@@ -125,24 +134,28 @@ def predict(
         console.note(str(told) if isinstance(told, Problem) else told.message)
 
     if out is not None and not is_folder:
-        shapes = save_features(out, predictor.stream_layers(inputs, layer or predictor.outputs, report))
+        with console.working("Predicting"):
+            shapes = save_features(out, predictor.stream_layers(inputs, layer or predictor.outputs, report))
         for name, shape in shapes.items():
             console.note(f"Saved `{name}`, {shown(shape)}, in {out}.")
     else:
         check_printable(predictor.task, predictor.output_shape, top, as_json)
         if others := predictor.outputs[:-1]:
             console.note(f"Showing `{predictor.outputs[-1]}`. `--out FILE.npz` also saves {', '.join(others)}.")
-        sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name keeps its bytes.
         task = predictor.deciding_at(threshold)
-        predictions = predictor.stream(inputs, report, task, maps, tiles)
-        if painter := task.painter:
-            masks = PictureFolder(out, inputs, "--out", "predicted masks") if out else None
-            save = (lambda name, mask: masks.save(name, painter.image(mask))) if masks else None
-            write_shares(sys.stdout, predictions, save, as_json)
+        masks = PictureFolder(out, inputs, "--out", "predicted masks") if out else None
+        streamed = predictor.stream(inputs, report, task, maps, tiles)
+        with rows_to(table) as rows, counting(streamed, rows, console) as predictions:
+            if painter := task.painter:
+                save = (lambda name, mask: masks.save(name, painter.image(mask))) if masks else None
+                write_shares(rows, predictions, save, as_json)
+            else:
+                (write_json if as_json else write_csv)(rows, predictions, task, top)
+        if table:
+            console.note(f"Wrote {table}.")
+        if painter:
             wrote = f"Wrote {counted(len(masks.taken), 'mask')} to {out}." if masks else ""
             console.note(wrote or "These are each class's shares of the pixels. `--out DIR` writes the masks.")
-        else:
-            (write_json if as_json else write_csv)(sys.stdout, predictions, task, top)
         if maps and maps.taken:
             console.note(f"Wrote {counted(len(maps.taken), 'heat map')} to {explain}. Red is what the answer rests on.")
         if maps and maps.blank:
@@ -195,11 +208,13 @@ def evaluate(
         plugins=plugins,
         labelled=True,
     )
-    scored = score_data(found, data, settings, console)
+    with console.working("Evaluating"):
+        scored = score_data(found, data, settings, console)
     key = content_key(weights_sha256(found.weights), str(data.resolve()))
     folder = out or Workspace.at(workspace).root / "evaluations" / key
     refuse_replacing([folder / name for name in REPORT_FILES], [data, labels], "give --out another folder")
-    write_evaluation(folder, f"{model} on {data}", found, scored)
+    with console.working("Writing the report"):
+        write_evaluation(folder, f"{model} on {data}", found, scored)
     if as_json:
         result = {"format": 1, "samples": len(scored.names), "metrics": scored.metrics}
         print(json_line(result | {"report": str(folder.resolve() / "report.html")}), end="")
@@ -244,7 +259,6 @@ def export(
     from orchestrator.errors import InputError, Problem
     from orchestrator.inference.export import check_destination, export_int8, export_model
     from orchestrator.pipeline.run_samples import RunSamples
-    from orchestrator.tf import unhidden_stderr
     from orchestrator.tracking.console import Console
     from orchestrator.workspace.layout import Workspace
     from orchestrator.workspace.outputs import files_in, refuse_replacing
@@ -272,17 +286,18 @@ def export(
         plugins=plugins,
     )
     if quantize:
-        with unhidden_stderr() as stream:
-            during = Console(stream)
-            with RunSamples(
-                found, model, Workspace.at(workspace), {"val": val, "train": train}, settings, during
-            ) as samples:
-                quantized = export_int8(found, format_name, out, samples.split, during)
+        with (
+            console.working("Quantizing"),
+            RunSamples(found, model, Workspace.at(workspace), {"val": val, "train": train}, settings, console) as own,
+        ):
+            quantized = export_int8(found, format_name, out, own.split, console)
         Console(sys.stdout).table("", *quantized.table)
         console.note(f"Exported to {out}. {quantized.summary}")
         if quantized.int8.bytes >= quantized.original.bytes:
             console.warn("The int8 file is no smaller, since this network has so few weights.")
     else:
-        difference = export_model(found, format_name, out)
-        console.note(f"Exported to {out}; its outputs are within {difference:.1g} of the trained model's.")
+        with console.working("Exporting, and checking the result"):
+            difference = export_model(found, format_name, out)
+        agree = f"are within {difference:.1g} of" if difference else "equal"
+        console.note(f"Exported to {out}; its outputs {agree} the trained model's.")
     console.note(f"{out / 'README.md'} shows how to use it.")

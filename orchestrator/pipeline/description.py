@@ -1,12 +1,13 @@
 """A run in words: what will be trained on what, what looks doubtful, its figures, and what to type next."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from rich.filesize import decimal
 
+from orchestrator.data.cells import whole_in
 from orchestrator.errors import Finding, counted, listing, rounded
 from orchestrator.options import shown
 from orchestrator.pipeline.estimates import memory_bytes, value_count
@@ -27,11 +28,30 @@ _NAMES_SHOWN = 10
 _FILES_SHOWN = 3
 _MEMORY_SHARE = 0.8
 """TensorFlow and the system need the rest."""
+_SOLVER_DETAILS = {"momentum2", "delta", "display", "snapshot", "test_interval", "test_batch_size", "precision"}
+"""Left to the dry run, like the values below."""
+_USUAL_SOLVER = {
+    "iter_size": 1,
+    "regularization_type": "L2",
+    "warmup": 0,
+    "shuffle": True,
+    "balance": False,
+    "rand_skip": 0,
+    "test_initialization": False,
+    "head_first": 0,
+    "layer_decay": 1,
+    "ema": 0,
+    "final_weights": "last",
+}
 
 
 def _pairs(settings: Mapping[str, Any]) -> str:
     shown = {key: f"{value:g}" if isinstance(value, float) else str(value) for key, value in settings.items()}
     return ", ".join(f"{key} {value.lower() if value in ('True', 'False') else value}" for key, value in shown.items())
+
+
+def _in_short(layers: list[str]) -> str:
+    return f"{len(layers):,} layers, {layers[0]} to {layers[-1]}" if layers[_NAMES_SHOWN:] else ", ".join(layers)
 
 
 def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
@@ -48,7 +68,9 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     transform = {key: value for key, value in settings["transform"].items() if value}
     is_given = settings["mean"].keys() & {"file", "values"}
     mean = {key: value for key, value in settings["mean"].items() if key != "kind" or not is_given}
-    observer.note(f"Mean: {_pairs(mean)}. Transform: {_pairs(transform)}")
+    mean = {key: value for key, value in mean.items() if in_full or value}
+    if in_full or (mean, transform) != ({"kind": "none"}, {"scale": 1}):
+        observer.note(f"Mean: {_pairs(mean)}. Transform: {_pairs(transform)}")
 
     rows = plan.network.summary()
     if in_full:
@@ -59,10 +81,11 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
     of_them = f", {trained:,} trained" if trained < total else ""
     observer.note(f"Network: {counted(len(rows), 'layer')}, {total:,} parameters{of_them}")
     if pretrained := plan.start.pretrained:
-        fresh = listing(pretrained.fresh, _NAMES_SHOWN) or "none"
         for revision in plan.start.revisions.values():
             observer.note(f"Weights: {revision.repo} from the Hugging Face Hub, at revision {revision.commit}")
-        observer.note(f"Weights: loaded {listing(pretrained.loaded, _NAMES_SHOWN)}; fresh: {fresh}")
+        # A fresh layer may be one whose name was mistyped, so those are always named.
+        fresh = listing(pretrained.fresh, _NAMES_SHOWN) or "none"
+        observer.note(f"Weights: loaded {_in_short(pretrained.loaded)}; fresh: {fresh}")
         for note in [*pretrained.class_notes(), *input_notes(pretrained, plan.manifest.kinds["data"], plan.pipeline)]:
             observer.note(note)
         if pretrained.unused:
@@ -74,14 +97,11 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
         observer.note(plan.keeping.note)
 
     hidden = {*idle_keys(plan.pipeline.solver), "max_iter", "epochs"}
-    quiet = {"iter_size": 1, "regularization_type": "L2", "warmup": 0, "shuffle": True, "balance": False}
-    quiet |= {"rand_skip": 0, "test_initialization": False, "precision": "float32"}
-    quiet |= {"head_first": 0, "layer_decay": 1, "ema": 0}
-    solver = {
-        key: value
-        for key, value in settings["solver"].items()
-        if key not in hidden and (in_full or key not in quiet or quiet[key] != value)
-    }
+    if not in_full:
+        hidden |= _SOLVER_DETAILS | {
+            key for key, usual in _USUAL_SOLVER.items() if settings["solver"].get(key) == usual
+        }
+    solver = {key: value for key, value in settings["solver"].items() if key not in hidden}
     epochs = schedule.max_iter / schedule.iterations_per_epoch
     observer.note(f"Solver: {counted(schedule.max_iter, 'iteration')} ({epochs:,.1f} epochs); {_pairs(solver)}")
     if in_full:
@@ -92,11 +112,14 @@ def describe(plan: Plan, observer: Observer, *, in_full: bool) -> None:
         observer.note(note)
 
 
-def tell_findings(findings: Iterable[Finding], notes: Collection[str], observer: Observer) -> None:
-    for finding in findings:
+def tell_findings(findings: Iterable[Finding], plan: Plan, observer: Observer, *, in_full: bool) -> None:
+    """Every set of class folders is sorted and has its names numbered, so only the dry run says that."""
+    are_names = not any(whole_in(label) is not None for label in plan.labels.labels)
+    usual = {"sorted", *["renumbered"] * are_names} & plan.notes
+    for finding in (each for each in findings if in_full or each.kind not in usual):
         more = ", ..." if max(finding.count, len(finding.files)) > _FILES_SHOWN else ""
         files = f" ({', '.join(finding.files[:_FILES_SHOWN])}{more})" if finding.unnamed_files else ""
-        tell = observer.note_once if finding.kind in notes else observer.warn
+        tell = observer.note_once if finding.kind in plan.notes else observer.warn
         tell(f"{finding.kind}: {finding.message}{files}")
 
 

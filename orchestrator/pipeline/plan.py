@@ -243,7 +243,8 @@ def placed(error: InputError, document: Document) -> InputError:
 
 
 def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer: Observer, writable: bool) -> Plan:
-    checked = check(document, hashes, observer)
+    with observer.working("Reading the data"):
+        checked = check(document, hashes, observer)
 
     def start_with(pinned: Mapping[str, str]) -> Start:
         labels = checked.manifest.labels
@@ -253,11 +254,12 @@ def _bind(document: Document, workspace: Workspace, hashes: FileHashes, observer
     # Where the shapes are settled, its mistakes come before the wait for the data.
     is_settled = checked.manifest.is_settled
     start = start_with(document.pinned_runs) if is_settled else None
-    scanned = scan(checked.manifest, hashes, observer)
-    if scanned.unforeseen:
-        checked = check(document, hashes, Observer(), scanned.unforeseen)
-        scanned = scan(checked.manifest, hashes, Observer())
-    hashes.save()
+    with observer.working("Checking the data"):
+        scanned = scan(checked.manifest, hashes, observer)
+        if scanned.unforeseen:
+            checked = check(document, hashes, Observer(), scanned.unforeseen)
+            scanned = scan(checked.manifest, hashes, Observer())
+        hashes.save()
     if not is_settled or scanned.manifest.task != checked.manifest.task:
         checked = check_fitted(document, scanned.manifest)
     start = start or start_with(document.pinned_runs)

@@ -122,7 +122,8 @@ class _Run:
     def _adopt(self, plan: Plan) -> None:
         self._plan, summary = plan, self._summary
         if not (self._trial and plan.trained):  # What each trial's own predictions add is left to its report.
-            tell_findings((each for each in plan.findings if each not in summary.findings), plan.notes, self._observer)
+            news = (each for each in plan.findings if each not in summary.findings)
+            tell_findings(news, plan, self._observer, in_full=self._options.dry_run)
         summary.classes, summary.findings = list(plan.labels.names), list(plan.findings)
         summary.samples = {"train": 0, "val": 0, **plan.counts, "skipped": plan.skipped}
         summary.base_lr = as_number(plan.schedule.solver.base_lr)
@@ -218,10 +219,11 @@ class _Run:
         plan, observer, name, began = self._plan, self._observer, stage.name, time.perf_counter()
         force = self._options.forces(name) and Cluster.from_environment().is_chief
         pruner = self._trial.pruner if self._trial else None
-        cached = stage.run(plan, Context(observer, self._options.device, force, self._key, pruner, self._handed_on))
+        with observer.working(stage.doing or name):
+            cached = stage.run(plan, Context(observer, self._options.device, force, self._key, pruner, self._handed_on))
         seconds = round(time.perf_counter() - began, 3)
         self._summary.stages[name] = StageSummary(cached=cached, seconds=seconds, path=str(plan.folder(name)))
-        if not (cached and self._trial):
+        if not self._trial or (not cached and stage in data_stages()):
             observer.note(f"{name}: cached" if cached else f"{name}: done in {seconds:.1f} s")
         self._adopt(stage.adopt(plan))
         stage.summarise(self._plan, self._summary, observer)

@@ -10,6 +10,8 @@ from orchestrator.tasks.section import Section, Verdict
 
 Curves = Mapping[str, Curve]
 
+_SHORTEST_TO_SETTLE = 50
+"""Iterations. Momentum alone takes some tens of them to build up."""
 _AGAINST_OVERFITTING = (
     "More data or more augmentation under `transform` helps most; then dropout, a larger `solver.weight_decay` or a "
     "smaller network."
@@ -28,7 +30,7 @@ def verdicts(curves: Curves, validation: Section, final_iteration: int | None = 
         or validation.like_a_constant
         or _overfitting(curves, validation, final_iteration)
         or _still_improving(curves)
-        or _settled(curves, validation)
+        or _settled(curves, validation, final_iteration)
     )
     return [learning, *filter(None, [_starved(curves)])]
 
@@ -99,11 +101,16 @@ def _still_improving(curves: Curves) -> Verdict | None:
     return Verdict("note", "Still improving", evidence, "Raise `solver.max_iter` or `solver.epochs`.")
 
 
-def _settled(curves: Curves, validation: Section) -> Verdict:
+def _settled(curves: Curves, validation: Section, final_iteration: int | None) -> Verdict:
     name, loss = _watched(curves)
     if len(loss.values) < 2:
         return Verdict("note", "Too short to judge", "The loss was measured only once.", "Train for longer.")
+    if (length := loss.iterations[-1]) < _SHORTEST_TO_SETTLE:
+        evidence = f"{length} iterations cannot show whether the loss has stopped falling."
+        return Verdict("note", "Too short to judge", evidence, "Train for longer.")
     evidence = f"The {name} has stopped falling, at {rounded(loss.recent, 3)}."
+    if final_iteration is not None:
+        evidence = f"The {name} has stopped falling. The model has the best weights, of iteration {final_iteration:,}."
     if "val/loss" not in curves:
         return Verdict("note", "Settled", evidence, "Without validation samples, overfitting cannot be seen.")
     if not validation.is_compared:

@@ -2,19 +2,23 @@
 
 import io
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.observer import Observer
 
+_SECONDS_BETWEEN_VALIDATIONS = 10.0
+
 
 class Unrepeated(Observer):
-    """Gives each warning once, since every trial would give those about the data alike."""
+    """Gives each warning once, since every trial would give those about the data alike, and few validations."""
 
     def __init__(self, observer: Observer, told: Iterable[str] = ()) -> None:
         self._observer = observer
         self.told = set(told)
+        self._validated = time.monotonic()
 
     def note(self, text: str) -> None:
         self._observer.note(text)
@@ -34,16 +38,26 @@ class Unrepeated(Observer):
         self._observer.table(title, header, rows)
 
     @contextmanager
+    def working(self, title: str) -> Iterator[Callable[[str], None]]:
+        with self._observer.working(title) as retitle:
+            yield retitle
+
+    @contextmanager
     def progress(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
         with self._observer.progress(title, total) as advance:
             yield advance
 
     @contextmanager
     def training(self, first: int, last: int) -> Iterator[Callable[[int], None]]:
+        self._validated = time.monotonic()
         with self._observer.training(first, last) as reach:
             yield reach
 
     def event(self, event: Event) -> None:
+        if event.kind == "val":
+            if time.monotonic() - self._validated < _SECONDS_BETWEEN_VALIDATIONS:
+                return
+            self._validated = time.monotonic()
         self._observer.event(event)
 
 

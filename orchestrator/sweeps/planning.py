@@ -90,7 +90,7 @@ class Planner:
             plan = make_plan(document, Workspace.at(options.workspace), observer, writable=not options.dry_run)
         check_summary(options, plan)
         self._pinned |= plan.start.run_keys
-        tell_findings(plan.findings, plan.notes, observer)
+        tell_findings(plan.findings, plan, observer, in_full=options.dry_run)
         for doubt in doubts(plan):
             observer.warn(doubt)
         identity = content_key(plan.run_identity, candidate.name)

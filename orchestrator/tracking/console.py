@@ -1,34 +1,47 @@
 """What a person sees while a command works: bars on a terminal, plain lines in a log."""
 
+import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
 import rich.console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Column
 from rich.text import Text
 
+from orchestrator.tracking.status_line import StatusLine
 from orchestrator.tracking.tables import duration, number, plain_table, printable, rich_table
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.metric_names import overall
 from orchestrator.workspace.observer import Observer
 
 _SECONDS_BETWEEN_LINES = 10.0
+_VALIDATIONS_SHOWN = 10
+"""Of a quick run. The curves have them all."""
 _HEADLINE = ("train/loss", "train/accuracy")
 
 
 class Console(Observer):
     def __init__(self, stream: TextIO | None = None, clock: Callable[[], float] = time.monotonic) -> None:
-        self._stream = stream or sys.stderr
+        self._stream = stream or self._unhidden(sys.stderr)
         self._clock = clock
         terminal = rich.console.Console(file=self._stream, markup=False, emoji=False, highlight=False)
         self._terminal = terminal if self._stream.isatty() and not terminal.is_dumb_terminal else None
+        self._status = StatusLine(terminal)
         self._writing = threading.Lock()
         self._show_training: Callable[[Event], None] | None = None
+        self._shows_validation: Callable[[int], bool] = lambda iteration: True
+
+    def _unhidden(self, stream: TextIO) -> TextIO:
+        """A copy of the process's own standard error, which `native_logs_hidden` leaves alone."""
+        if stream is not sys.__stderr__:
+            return stream
+        copy = os.fdopen(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors=stream.errors)
+        weakref.finalize(self, copy.close)
+        return copy
 
     def note(self, text: str) -> None:
         self._line(text)
@@ -45,11 +58,18 @@ class Console(Observer):
             self._line(plain_table(header, rows))
 
     @contextmanager
+    def working(self, title: str) -> Iterator[Callable[[str], None]]:
+        if not self._terminal:
+            yield lambda title: None
+            return
+        with self._status.showing(spinner := self._status.spinner(printable(title))):
+            yield lambda title: spinner.update(spinner.task_ids[0], description=printable(title))
+
+    @contextmanager
     def progress(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
         if self._terminal:
-            with self._bar() as bar:
-                task = bar.add_task(printable(title), total=total, figures="")
-                yield lambda more: bar.advance(task, more)
+            with self._status.showing(bar := self._status.bar(printable(title), total)):
+                yield lambda more: bar.advance(bar.task_ids[0], more)
             return
         pace, done = _Pace(0, total, self._clock), 0
 
@@ -63,10 +83,11 @@ class Console(Observer):
 
     @contextmanager
     def training(self, first: int, last: int) -> Iterator[Callable[[int], None]]:
+        self._shows_validation = _Validations(first, last, self._clock).is_due
         try:
             if self._terminal:
-                with self._bar() as bar:
-                    task = bar.add_task("Training", total=last, completed=first, figures="")
+                with self._status.showing(bar := self._status.bar("Training", last, first)):
+                    (task,) = bar.task_ids
                     self._show_training = lambda event: bar.update(task, figures=_headline(event))
                     yield lambda iteration: bar.update(task, completed=iteration)
             else:
@@ -85,7 +106,7 @@ class Console(Observer):
     def event(self, event: Event) -> None:
         if event.kind == "train" and self._show_training:
             self._show_training(event)
-        elif event.kind == "val" and event.metrics:
+        elif event.kind == "val" and event.metrics and self._shows_validation(event.iteration):
             figures = ", ".join(f"{name} {number(value)}" for name, value in overall(event.metrics).items())
             self._line(f"Iteration {event.iteration}: {figures}")
 
@@ -97,20 +118,6 @@ class Console(Observer):
             self._stream.write(printable(text) + "\n")
             self._stream.flush()
 
-    def _bar(self) -> Progress:
-        return Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=30),
-            MofNCompleteColumn(table_column=Column(no_wrap=True)),
-            TextColumn("{task.fields[figures]}", markup=False),
-            TimeRemainingColumn(compact=True, table_column=Column(no_wrap=True)),
-            TextColumn("left"),
-            console=self._terminal,
-            transient=True,
-            refresh_per_second=4,
-            redirect_stdout=False,  # Rich would send results that are piped elsewhere to the terminal.
-        )
-
 
 class PlanConsole(Console):
     """A dry run's plan is its result, so it goes to standard output. Warnings and progress do not."""
@@ -120,7 +127,10 @@ class PlanConsole(Console):
         self._output = Console(sys.stdout)
 
     def note(self, text: str) -> None:
-        self._output.note(text)
+        if self._terminal and self._output._terminal:  # One screen, where it must go above the status line.
+            super().note(text)
+        else:
+            self._output.note(text)
 
     def table(self, title: str, header: list[str], rows: list[list[str]]) -> None:
         self._output.table(title, header, rows)
@@ -129,6 +139,17 @@ class PlanConsole(Console):
 def _headline(event: Event) -> str:
     shown = (name for name in _HEADLINE if name in event.metrics)
     return ", ".join(f"{name.removeprefix('train/')} {number(event.metrics[name])}" for name in shown)
+
+
+class _Validations:
+    """Which get a line: one in each tenth of the run, and any that comes after a silence."""
+
+    def __init__(self, first: int, last: int, clock: Callable[[], float]) -> None:
+        self._last, self._pace, self._part = last, _Pace(first, last, clock), -1
+
+    def is_due(self, iteration: int) -> bool:
+        before, self._part = self._part, iteration * _VALIDATIONS_SHOWN // max(self._last, 1)
+        return self._pace.is_due() or self._part > before
 
 
 class _Pace:

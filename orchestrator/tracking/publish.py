@@ -27,8 +27,9 @@ _LARGEST_SHARE = 0.015
 def publish(store: Store, record_key: str, observer: Observer) -> str | None:
     """Brings the store up to date with a run or sweep, and returns its id there. None, with a warning, if it fails."""
     try:
-        _prepare(store)
-        run_id, _ = _publish(store, record_key)
+        with observer.working("Sending it to MLflow"):
+            _prepare(store)
+            run_id, _ = _publish(store, record_key)
     except _FAILURES as error:
         observer.warn(
             f"MLflow at {store.shown} has not received all of this run ({_why(error)}). The workspace has it: "

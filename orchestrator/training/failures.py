@@ -82,7 +82,7 @@ def explaining_device_errors(batch_size: int, iter_size: int, workers: int = 1) 
 def _smaller_batches(batch_size: int, iter_size: int) -> str:
     parts = next((parts for parts in range(2, batch_size + 1) if batch_size % parts == 0), None)
     if parts is None:
-        return "the batch is already 1: use smaller images, a smaller network, or solver.precision=mixed"
+        return "the batch is already 1: use smaller images or a smaller network, or on a GPU solver.precision=mixed"
     return (
         f"solver.batch_size={batch_size // parts} solver.iter_size={iter_size * parts} needs less, and gives the same "
         "result (except that BatchNorm sees smaller batches, and clip_gradients must grow with iter_size)"

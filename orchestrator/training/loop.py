@@ -5,7 +5,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from statistics import fmean
 from typing import Any
 
@@ -51,9 +51,9 @@ def train(
         if checkpoints:
             checkpoints.settle(devices, loop.step.dtype)
         if loop.step.dtype != "float32":
-            observer.note(f"Precision: {loop.step.dtype}, with the weights and the validation in float32.")
+            observer.note_once(f"Precision: {loop.step.dtype}, with the weights and the validation in float32.")
         elif solver.precision == "mixed":
-            observer.note("Precision: float32, since `mixed` needs a GPU or a processor with bfloat16.")
+            observer.note_once("Precision: float32, since `mixed` needs a GPU or a processor with bfloat16.")
         blocks = loop.blocks.stream(start.iteration)
         with closing(blocks), observer.training(start.iteration, job.schedule.max_iter) as reached:
             return loop.run(blocks, reached, observer)
@@ -92,7 +92,9 @@ class _Loop:
                 )
                 state = self._capture(iteration) if saving else None
 
-                outcome = self._learn(blocks, request.signal_number)
+                compiles = iteration in (self._first, schedule.head_first)
+                with observer.working("Compiling the training step") if compiles else nullcontext():
+                    outcome = self._learn(blocks, request.signal_number, is_timed=not compiles)
                 for done, outputs in enumerate(outcome.outputs[: 1 if last or stopping else None], iteration):
                     self._require_finite(done, outputs, "the loss")
                     self._meter.add(outputs)
@@ -108,13 +110,13 @@ class _Loop:
                     return state
                 iteration, agreed_signal = done + 1, outcome.stop_signal
 
-    def _learn(self, blocks: Iterator[IterationBlock], stop_signal: int) -> Outcome:
+    def _learn(self, blocks: Iterator[IterationBlock], stop_signal: int, *, is_timed: bool) -> Outcome:
         began = time.perf_counter()
         block = next(blocks)
         loaded = time.perf_counter()
         outcome = self.step.run(block, stop_signal)
         seconds, steps = time.perf_counter() - began, len(block.iterations)
-        if block.iterations.start not in (self._first, self._job.schedule.head_first):  # Those blocks compile.
+        if is_timed:
             self._meter.add_time(steps, seconds, loaded - began)
             # Workers must cut alike, and a loss scale adapts after every step.
             if self._devices.cluster.workers == 1 and not self.step.loss_scale.active:

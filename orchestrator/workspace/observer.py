@@ -13,7 +13,7 @@ class Observer:
         """A line of news."""
 
     def note_once(self, text: str) -> None:
-        """A line about the data, which every trial of a sweep would give alike."""
+        """A line about the data or the machine, which every trial of a sweep would give alike."""
         self.note(text)
 
     def warn(self, text: str) -> None:
@@ -21,6 +21,11 @@ class Observer:
 
     def table(self, title: str, header: list[str], rows: list[list[str]]) -> None:
         """Plain text cells."""
+
+    @contextmanager
+    def working(self, title: str) -> Iterator[Callable[[str], None]]:
+        """Around work of unknown length. Yields a function to call with a new title."""
+        yield lambda title: None
 
     @contextmanager
     def progress(self, title: str, total: int) -> Iterator[Callable[[int], None]]:

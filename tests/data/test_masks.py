@@ -70,7 +70,7 @@ def test_only_black_and_white_are_two_classes(tmp_path, read, forms, listed):
     expected = write_pairs(tmp_path / "set", forms, count=10, classes=2)
     found = read(classes=listed)
     np.testing.assert_array_equal(masks(found), expected)
-    assert "othing is ignored" in told(found).message
+    assert "one of them is ignored" in told(found).message
 
 
 def test_palettes_that_disagree_are_read_by_colour(tmp_path, read):

@@ -40,6 +40,17 @@ def test_csv_has_the_label_and_its_score_and_text_stays_text(predict):
         assert (label, np.float32(score)) == (expected.label.replace("=", "'="), expected.scores.max())
 
 
+@pytest.mark.parametrize(("name", "as_json"), [("new/rows.CSV", False), ("rows.jsonl", True)])
+def test_out_holds_what_would_be_printed_and_replaces_only_predictions(predict, tmp_path, name, as_json):
+    out, printed = tmp_path / name, predict(as_json=as_json, top=2)
+    assert predict(out=out) == predict(out=out, top=2) == ""
+    assert out.read_text(encoding="utf-8") == printed
+    out.write_text("file,label\n")
+    with pytest.raises(InputError, match="would be written over"):
+        predict(out=out)
+    assert out.read_text() == "file,label\n"
+
+
 def test_a_threshold_marks_unsure_answers_and_changes_nothing_else(predict):
     plain, sure = rows(predict()), predict.expected().scores.max(axis=1)
     marked = rows(predict(threshold=float(sure.mean())))
@@ -126,7 +137,9 @@ def test_a_map_is_saved_and_not_printed(predict, tmp_path):
 def test_flags_that_do_not_go_together_are_explained(predict, tmp_path):
     for options, message in [
         ({"layer": ["fc"]}, "--layer needs a file"),
-        ({"out": tmp_path / "predictions.csv"}, "use `> FILE`"),
+        ({"out": tmp_path / "predictions.txt"}, "name a FILE.csv"),
+        ({"out": tmp_path / "predictions.csv", "as_json": True}, "FILE.jsonl"),
+        ({"out": tmp_path / "predictions.csv", "layer": ["fc"]}, "--layer needs a file"),
         ({"mean": "1,2,3"}, "are for a deploy prototxt"),
         ({"weights": tmp_path / "w.caffemodel"}, "--weights goes with the path of a deploy prototxt"),
         ({"snapshot": "best"}, "no snapshots"),

@@ -76,5 +76,16 @@ def test_waiting_for_data_gets_a_verdict_of_its_own(wait, more):
     assert titles(GOOD, train=SETTLES, val=SETTLES, wait=wait)[1:] == more
 
 
+def test_a_few_iterations_have_not_settled():
+    flat = Curve(np.array([0, 10, 20]), np.array([0.3, 0.3, 0.3]))
+    assert [each.title for each in verdicts({"train/loss": flat, "val/loss": flat}, GOOD)] == ["Too short to judge"]
+
+
+def test_a_settled_run_does_not_give_the_last_loss_for_the_best_weights():
+    curves = dict.fromkeys(("train/loss", "val/loss"), Curve(STEPS, SETTLES))
+    assert "at 0.2" in str(verdicts(curves, GOOD)[0])
+    assert "of iteration 600" in (said := str(verdicts(curves, GOOD, 600)[0])) and "0.2" not in said
+
+
 def test_there_is_no_verdict_without_a_training():
     assert titles(GOOD) == []

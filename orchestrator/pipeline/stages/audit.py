@@ -30,6 +30,7 @@ _FEWEST_FOR_A_PROBE = 20
 
 @STAGES.register(AUDIT)
 class AuditStage(Stage):
+    doing = "Auditing the samples"
     inputs = ("convert", "mean", FEATURES)
     by_content = uses_device = True  # It reads the features, which a cluster's trials compute.
 

@@ -24,6 +24,7 @@ from orchestrator.workspace.files import content_key
 
 @STAGES.register("convert")
 class ConvertStage(Stage):
+    doing = "Converting"
     inputs = ("scan",)
     format = FORMAT
     by_content = resumable = True

@@ -41,6 +41,7 @@ _CLEARLY_BETTER = 0.05
 
 @STAGES.register("evaluate")
 class EvaluateStage(Stage):
+    doing = "Writing the report"
     inputs = ("convert", "mean", "audit", "train")
     format = 4
     by_content = True

@@ -12,6 +12,7 @@ from orchestrator.workspace.records import read_review
 
 @STAGES.register("export")
 class ExportStage(Stage):
+    doing = "Saving the model"
     inputs = ("mean", "train", "evaluate")
     by_content = True
 

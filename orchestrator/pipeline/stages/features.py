@@ -35,6 +35,7 @@ FEATURES = "features"
 
 @STAGES.register(FEATURES)
 class FeaturesStage(Stage):
+    doing = "Preparing the frozen layers"
     inputs = ("convert", "mean")
     before = (TRAIN,)
     resumable = uses_device = True

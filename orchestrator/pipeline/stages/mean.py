@@ -17,6 +17,7 @@ from orchestrator.workspace.snapshots import Arrays
 
 @STAGES.register("mean")
 class MeanStage(Stage):
+    doing = "Measuring the mean"
     inputs = ("convert",)
     by_content = True
 

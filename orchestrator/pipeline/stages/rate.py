@@ -23,6 +23,7 @@ FILE = "range_test.json"
 
 @STAGES.register("rate")
 class RateStage(Stage):
+    doing = "Preparing the range test"
     inputs = ("convert", "mean", FEATURES)
     before = (TRAIN,)
     by_content = uses_device = trains = True

@@ -11,6 +11,7 @@ from orchestrator.workspace.files import content_key
 
 @STAGES.register("scan")
 class ScanStage(Stage):
+    doing = "Listing the samples"
     format = FORMAT
 
     def settings(self, plan: Plan) -> list[Any]:

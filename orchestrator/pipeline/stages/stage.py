@@ -39,6 +39,8 @@ class Context:
 class Stage:
     name: str
 
+    doing: ClassVar[str] = ""
+    """What a terminal shows while it runs."""
     inputs: ClassVar[tuple[str, ...]] = ()
     """The stages whose folders it reads."""
     before: ClassVar[tuple[str, ...]] = ()

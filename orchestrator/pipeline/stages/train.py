@@ -36,6 +36,7 @@ _MANNER = ("display", "snapshot", "test_interval", "test_initialization", "avera
 
 @STAGES.register(TRAIN)
 class TrainStage(Stage):
+    doing = "Preparing the network"
     inputs = ("convert", "mean")
     by_content = trains = True
 
@@ -106,7 +107,7 @@ def _train(plan: Plan, context: Context, spared: Collection[int]) -> None:
     resumed = checkpoints.resume()
     threads = int(first_environment(folder).get("threads", 0)) if resumed else None
     devices = open_devices(device, threads)
-    observer.note(f"Device: {devices.explanation}")
+    observer.note_once(f"Device: {devices.explanation}")
     if devices.cluster.workers == 1:  # Workers share the batch.
         require_memory(plan, on_cpu=devices.kind == "cpu")
     if resumed:
