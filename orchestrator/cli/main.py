@@ -16,6 +16,7 @@ from orchestrator.cli.exits import explained_exit
 from orchestrator.cli.flags import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption, data_settings
 from orchestrator.cli.model_commands import evaluate, export, predict
 from orchestrator.cli.pipeline_commands import copy, show
+from orchestrator.cli.serve_command import serve
 from orchestrator.cli.workspace_commands import clean, runs, ui
 from orchestrator.errors import InputError, Problem, printable
 from orchestrator.system import command_line
@@ -50,6 +51,7 @@ def init(
     """Look at some data and this machine, and write a commented pipeline file that suits them."""
     from orchestrator.scaffold.draft import Draft
     from orchestrator.scaffold.starter import write_starter
+    from orchestrator.tracking.console import Console
 
     flags = [word for key in data_keys or () for word in ("--data", key)]
     flags += [*(["--preset", preset] if preset else []), *["--out", str(out)] * (out != _PIPELINE)]
@@ -60,7 +62,9 @@ def init(
     }
     labels = label or columns.pop("label", [])
     draft = Draft(path, path if path.is_dir() else path.parent, out, labels, flags, preset, keys=keys, columns=columns)
-    print("Found " + "\n".join(write_starter(draft)))
+    with Console().working("Looking at the data and this machine"):
+        found = write_starter(draft)
+    print("Found " + "\n".join(found))
     print(printable(f"Wrote {out}. To train:\n  run {command_line(f'pipeline={out}')}"))
 
 
@@ -129,7 +133,13 @@ def _show_version(wanted: bool) -> None:
 def _overall(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Use and review trained models. To train one: run pipeline=FILE"""
+    """From your own data to a model in use. Training is a command of its own, `run`:
+
+    \b
+      orchestrator init DATA --out job.yaml
+      run pipeline=job.yaml
+      orchestrator predict job INPUT
+    """
 
 
 def build_app() -> typer.Typer:
@@ -148,6 +158,7 @@ def build_app() -> typer.Typer:
         predict,
         evaluate,
         export,
+        serve,
         runs,
         ui,
         clean,

@@ -1,4 +1,4 @@
-"""Only `serving`: models that are logged in MLflow name that module by this path, so it cannot move."""
+"""A model as MLflow serves it. Logged models name the module `serving` by this path, so it cannot move."""
 
 CODE = "code.zip"
 """Beside a logged model's folder: this package, and the model's plugins."""

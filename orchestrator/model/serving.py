@@ -34,7 +34,7 @@ IMAGE = "image"
 _MOST_REASONS = 5
 
 
-def _takes_files(model: Model) -> bool:
+def takes_files(model: Model) -> bool:
     """Floats of any range, and many bands, are better sent as numbers than as files."""
     reading = model.data.reading
     is_picture = reading is not None and reading.depth != 32 and reading.channels in (1, 3)
@@ -55,7 +55,7 @@ def signature(model: Model) -> ModelSignature:
     if table:  # A stated type would refuse whole numbers for floats, or a column of nothing but blanks.
         image = [ColSpec(DataType.binary, IMAGE)] * (table is not model.data.kind)
         return ModelSignature(Schema([*image, *(ColSpec(AnyType(), title) for title in table.titles)]), outputs)
-    if _takes_files(model):
+    if takes_files(model):
         return ModelSignature(Schema([ColSpec(DataType.binary, IMAGE)]), outputs)
     return ModelSignature(Schema([TensorSpec(np.dtype(np.float32), (-1, *PlainInput(model).shape))]), outputs)
 
@@ -63,7 +63,7 @@ def signature(model: Model) -> ModelSignature:
 def example(model: Model) -> Any:
     """A grey image, a usual row, or a sample of zeros."""
     table, columns = model.data.table, dict[str, list[Any]]()
-    if table is not model.data.kind and (table or _takes_files(model)):
+    if table is not model.data.kind and (table or takes_files(model)):
         channels, *size = model.preprocessing.shape
         columns[IMAGE] = [encode_image(np.full((3 if channels == 3 else 1, *size), 128, np.uint8), "png")]
     columns |= {title: [cell] for title, cell in table.usual_row().items()} if table else {}
@@ -83,7 +83,7 @@ class Served:
         try:
             if self._model.data.table and (frame := as_frame(given)) is not None:
                 return self._answer_rows(frame)
-            if _takes_files(self._model):
+            if takes_files(self._model):
                 return self._answers(self._predictor.predict([_decoded(content) for content in given[IMAGE]]))
             return self._answers(self._predictor.predict(_numbers(given) if self._model.data.table else given))
         except InputError as error:  # The server answers with this one's message and status 400.
