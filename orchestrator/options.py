@@ -44,6 +44,15 @@ def shown(shape: Shape) -> str:
     return "×".join(map(str, shape)) or "1"
 
 
+def squeezed(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+def is_map(shape: Shape) -> bool:
+    """Whether it spreads over several axes, as pixels do. A Datum gives even a vector three."""
+    return sum(size > 1 for size in shape) > 1
+
+
 def each_text(value: Any, change: Callable[[str], str]) -> Any:
     """Nested settings with every text changed."""
     if isinstance(value, dict):

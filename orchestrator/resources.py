@@ -53,6 +53,11 @@ def visible_gpus() -> list[str]:
     return []
 
 
+def gpu_numbers(which: str) -> list[int]:
+    """Of what follows `gpu:` in the `device` key, such as 0+2."""
+    return sorted({int(number) for number in which.replace("+", ",").split(",")})
+
+
 def memory_limit() -> int:
     """The most that this process could get: the machine's memory, or what a container or `ulimit -v` leaves it."""
     import psutil

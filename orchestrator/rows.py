@@ -63,6 +63,12 @@ def column_sums(function: Callable[..., np.ndarray], *tables: Rows) -> np.ndarra
     return np.asarray(sum(function(*block).sum(axis=0, dtype=np.int64) for block in in_blocks(*tables)))
 
 
+def grouped_by(rows: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """Those `rows` of `values` that hold each value, from the lowest. Within a group they keep their order."""
+    rows = rows[np.argsort(values[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(values[rows])) + 1) if len(rows) else []
+
+
 def row_ids(table: Rows) -> np.ndarray:
     """64 bits that are equal for equal rows of whole numbers."""
     weights = np.random.default_rng(0).integers(0, 2**64, math.prod(table.shape[1:]), np.uint64) | np.uint64(1)

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.config.defaults_entries import DEFAULTS, MAX_ENTRIES, PIPELINE, DefaultsEntry, place_of, read_entries
-from orchestrator.config.locating import EXPERIMENT, SECTIONS, conf_folders, files_named, is_preset_option, names_near
+from orchestrator.config.locating import (
+    EXPERIMENT,
+    SECTIONS,
+    conf_folders,
+    files_named,
+    is_preset_option,
+    names_near,
+    pipeline_folders,
+)
 from orchestrator.config.schema import Pipeline
 from orchestrator.config.yaml_file import MAX_BYTES, MAX_DEPTH, MAX_INTERPOLATIONS, YamlFile, read_yaml
 from orchestrator.errors import InputError, Key, Place, Problem, Problems, did_you_mean
@@ -112,7 +120,7 @@ class _Expander:
         (name,) = entry.names
         confs, own = conf_folders(self._config_dir), parent.part.file.path
         found = files_named(name, [parent.folder])
-        others = [*(conf / parent.group for conf in confs if parent.group), *_pipeline_folders()]
+        others = [*(conf / parent.group for conf in confs if parent.group), *pipeline_folders()]
         if "/" in name and ".." not in name:
             found += files_named(name.lstrip("/"), confs)
         elif "/" not in name:
@@ -130,7 +138,7 @@ class _Expander:
     def _choose(self, entry: DefaultsEntry, parent: _Visit | None) -> None:
         group, beside = str(entry.group), parent.folder if parent else None
         folders = [conf / group for conf in conf_folders(self._config_dir, beside)]
-        folders = _pipeline_folders() if group == PIPELINE else folders
+        folders = pipeline_folders() if group == PIPELINE else folders
         options = {name: files_named(name, folders) for name in entry.names}
         is_nested = parent is not None and any(each.group == group for each in parent.chain())
         if group == "network" and any(options.values()) and not is_nested and entry.package is None:
@@ -207,10 +215,6 @@ class _Expander:
 
     def _refuse(self, entry: DefaultsEntry, message: str, fix: str) -> None:
         self._found.problems.add(Problem(message, fix, entry.place))
-
-
-def _pipeline_folders() -> list[Path]:
-    return [Path("pipelines"), bundled("pipelines")]
 
 
 def _is_bundled(path: Path) -> bool:

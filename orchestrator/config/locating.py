@@ -17,8 +17,12 @@ _HYDRAS_OWN = ("hydra", "launcher")
 _SUFFIXES = (".yaml", ".yml")
 
 
+def pipeline_folders() -> list[Path]:
+    return [Path("pipelines"), bundled("pipelines")]
+
+
 def named_pipelines() -> dict[str, Path]:
-    return _by_name([Path("pipelines"), bundled("pipelines")])
+    return _by_name(pipeline_folders())
 
 
 def conf_folders(config_dir: Path | None = None, beside: Path | None = None) -> list[Path]:

@@ -30,6 +30,10 @@ class Override:
         return hide_passwords(f"{self.key}={_typed(self.value)}")
 
     @property
+    def value_text(self) -> str:
+        return str(self).partition("=")[2]
+
+    @property
     def place(self) -> Place:
         return Place(str(self))
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator.config.document import dotted
+from orchestrator.config.document import dotted, value_at
 from orchestrator.config.merging import copied
 from orchestrator.errors import Key, Problem, did_you_mean
 from orchestrator.spelling import nearest
@@ -57,7 +57,7 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
         for path, errors in by_path.items():
             kind = errors[0]["type"]
             if kind == "string_type" and len(errors) == 1 and type(errors[0]["input"]) is int and path:
-                _parent(content, path)[path[-1]] = str(errors[0]["input"])  # A column or an array called 2024.
+                value_at(content, path[:-1])[path[-1]] = str(errors[0]["input"])  # A column or an array called 2024.
                 mended = True
                 continue
             if kind == "extra_forbidden":
@@ -74,7 +74,7 @@ def validate(model: type[Model], content: Any, key: Key) -> tuple[Model | None, 
         for path in dropped:
             spoiled.add((*key, *path))
             if _has(content, path):
-                del _parent(content, path)[path[-1]]
+                del value_at(content, path[:-1])[path[-1]]
     return None, list(dict.fromkeys(problems))
 
 
@@ -174,9 +174,3 @@ def _has(content: Any, path: Key) -> bool:
             return False
         content = content[part]
     return True
-
-
-def _parent(content: Any, path: Key) -> Any:
-    for part in path[:-1]:
-        content = content[part]
-    return content

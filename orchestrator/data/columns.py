@@ -94,6 +94,10 @@ def digest_of(content: bytes | np.ndarray) -> bytes:
     return xxhash.xxh3_128_digest(content.tobytes(), seed)
 
 
+def digests_of(contents: Iterable[bytes | np.ndarray]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(digest_of, contents)), DIGEST)
+
+
 def blocks(count: int, field: Field) -> Iterator[np.ndarray]:
     """All rows, in stretches that take little memory."""
     step = min(8192, max(1, _BLOCK_BYTES // (4 * math.prod(field.shape))))
@@ -244,7 +248,7 @@ class ArrayColumn(Column):
             with observer.progress(f"Checking {self.array.name}", len(self)) as advance, np.errstate(over="ignore"):
                 for rows in blocks(len(self), self.field):
                     values = self.take(rows)
-                    digests[rows] = np.frombuffer(b"".join(map(digest_of, values)), DIGEST)
+                    digests[rows] = digests_of(values)
                     if values.dtype != np.uint8:
                         finite[rows] = np.isfinite(values).reshape(len(rows), -1).all(axis=1)
                     advance(len(rows))

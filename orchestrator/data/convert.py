@@ -30,7 +30,6 @@ from orchestrator.data.stores import (
     FieldStore,
     Records,
     index_file,
-    indexed_store,
     name_stores,
     prepare_stores,
     read_index,
@@ -40,7 +39,6 @@ from orchestrator.data.workers import Workers
 from orchestrator.errors import Finding, Problems, counted
 from orchestrator.formats.arrays import MemoryArray
 from orchestrator.formats.datum import Packing
-from orchestrator.formats.lmdb_store import data_file
 from orchestrator.rows import picked
 from orchestrator.workspace.files import require_space
 from orchestrator.workspace.hashes import DIGEST
@@ -158,7 +156,7 @@ def stored_checksums(folder: Path, stored: Stored) -> np.ndarray | None:
 def stored_reader(folder: Path, stored: Stored, kind: FieldKind, backend: str) -> Callable[[int], np.ndarray]:
     """A sample's `data` by its position, from a folder that another pipeline has made."""
     store = name_stores(folder, stored.home, {"data": kind}, backend)["data"]
-    records = _records(store, stored)
+    records = Records(store.index, stored.records)
     if store.packing == Packing.ENCODED:
         return lambda position: kind.decode(records.content(position))
     return lambda position: records.take(np.array([position]), kind.field, store.packing)[0]
@@ -247,13 +245,8 @@ def _jobs(
     return jobs
 
 
-def _records(store: FieldStore, stored: Stored) -> Records:
-    entries = read_index(store.index)[stored.records]
-    return Records(data_file(indexed_store(store.index)), entries["offset"], entries["size"])
-
-
 def _reader(store: FieldStore, split: Split, stored: Stored) -> Take:
-    records, form, packing = _records(store, stored), store.kind.field, store.packing
+    records, form, packing = Records(store.index, stored.records), store.kind.field, store.packing
     if packing == Packing.ENCODED:
         kind = store.kind.model_copy(update={"greys": True})  # Conversion has seen that they are grey.
         return decoding(split, kind, lambda positions: [records.content(position) for position in positions.tolist()])

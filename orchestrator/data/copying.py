@@ -32,7 +32,7 @@ from orchestrator.formats.arrays import map_file
 from orchestrator.formats.datum import Packing, tag_floats
 from orchestrator.formats.lmdb_store import data_file
 from orchestrator.workspace.files import content_key
-from orchestrator.workspace.hashes import DIGEST
+from orchestrator.workspace.hashes import DIGEST, short_ids
 
 _LEFTOVERS = "leftovers"
 _MAX_STORES = 64
@@ -93,9 +93,9 @@ class KnownRecords:
         entries = read_index(index)
         if not len(entries):
             return
-        heads = entries["id"].copy().view("<u8")[::2]
+        heads = short_ids(entries["id"].copy())
         order = np.argsort(heads)
-        nearest = entries[order[np.searchsorted(heads[order], ids.view("<u8")[::2]).clip(max=len(order) - 1)]]
+        nearest = entries[order[np.searchsorted(heads[order], short_ids(ids)).clip(max=len(order) - 1)]]
         if (found := nearest["id"] == ids).any():
             self._files.append(map_file(data_file(indexed_store(index))))
             self._file_of[positions[found]], self._entries[positions[found]] = len(self._files) - 1, nearest[found]

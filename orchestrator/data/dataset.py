@@ -16,6 +16,7 @@ from orchestrator.data.split import Split
 from orchestrator.errors import InputError
 from orchestrator.randomness import stream_key
 from orchestrator.resources import cores
+from orchestrator.rows import grouped_by
 
 Batch = dict[str, np.ndarray]
 Take = Callable[[np.ndarray], np.ndarray]
@@ -119,7 +120,7 @@ def sample_indices(
     It depends on the seed and the position alone, so training resumes exactly.
     With `balance_labels`, an epoch keeps its length but holds each class equally often.
     """
-    members = None if balance_labels is None else _members_by_class(balance_labels)
+    members = None if balance_labels is None else grouped_by(np.arange(len(balance_labels)), balance_labels)
 
     @functools.lru_cache(maxsize=2)
     def epoch(number: int) -> np.ndarray:
@@ -133,11 +134,6 @@ def sample_indices(
         return np.concatenate([epoch(n)[max(0, position - n * count) : position + length - n * count] for n in numbers])
 
     return indices
-
-
-def _members_by_class(labels: np.ndarray) -> list[np.ndarray]:
-    order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
 def _balanced(members: list[np.ndarray], count: int, random: np.random.Generator) -> np.ndarray:

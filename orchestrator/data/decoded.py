@@ -15,10 +15,10 @@ from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.manifest import Kinds
 from orchestrator.data.options import ConvertOptions
 from orchestrator.data.split import Split
-from orchestrator.data.stores import Records, indexed_store, name_stores, read_index
+from orchestrator.data.stores import Records, indexed_store, name_stores
 from orchestrator.formats import hdf5
 from orchestrator.formats.datum import Packing, decode_datum
-from orchestrator.formats.lmdb_store import data_file, reading_lmdb
+from orchestrator.formats.lmdb_store import reading_lmdb
 from orchestrator.options import Shape
 
 _BY_SIZE = {1: ("uint8", Packing.PLAIN), 5: ("float32", Packing.TAGGED)}
@@ -90,12 +90,12 @@ def _in_lmdb(
             labels = np.array([decode_datum(value).label for _, value, _ in datums])
         return (count, labels.reshape(-1, *shape).__getitem__) if labels.dtype.kind == "i" else None
 
-    entries = read_index(index)
-    records = Records(data_file(indexed_store(index)), entries["offset"], entries["size"])
+    records = Records(index)
+    count = len(records.sizes)
     if encoded:
         decode = kind.for_new_data().decode
-        return len(entries), lambda positions: np.stack([decode(records.content(at)) for at in positions.tolist()])
-    if (form := _BY_SIZE.get(entries["size"][0] / math.prod(shape))) is None:  # Caffe's phases may each have a size.
+        return count, lambda positions: np.stack([decode(records.content(at)) for at in positions.tolist()])
+    if (form := _BY_SIZE.get(records.sizes[0] / math.prod(shape))) is None:  # Caffe's phases may each have a size.
         return None
     dtype, packing = form
-    return len(entries), lambda positions: records.take(positions, Field(shape, dtype), packing)
+    return count, lambda positions: records.take(positions, Field(shape, dtype), packing)

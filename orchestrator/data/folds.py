@@ -7,6 +7,7 @@ from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.split import Split, content_ids, mixed
 from orchestrator.errors import InputError, Place, Problem, counted
 from orchestrator.randomness import stream_key
+from orchestrator.workspace.hashes import short_ids
 
 _WHOLE = 2**32
 """A stratum's weight, shared among its samples. Costs are whole numbers, so that every machine cuts alike."""
@@ -29,7 +30,7 @@ def folds_of(train: Split, task: LabelEncoder, count: int, seed: int) -> np.ndar
 def _steady(units: np.ndarray, train: Split) -> np.ndarray:
     """The same units, under ids that stay when other columns are the inputs, unless those make other rows copies."""
     rows = train.samples.row_hashes
-    ids = train.digests["data"].view("<u8")[::2] if rows is None else rows[train.rows]
+    ids = short_ids(train.digests["data"]) if rows is None else rows[train.rows]
     distinct, unit_of = np.unique(units, return_inverse=True)
     least = np.full(len(distinct), ids.max())
     np.minimum.at(least, unit_of, ids)

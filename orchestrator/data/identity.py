@@ -9,6 +9,7 @@ from orchestrator.data.labelling import LabelEncoder
 from orchestrator.data.split import Split, mixed
 from orchestrator.data.tables.column import TableColumn
 from orchestrator.rows import row_ids
+from orchestrator.workspace.hashes import short_ids
 
 
 def sample_ids(split: Split) -> np.ndarray:
@@ -16,7 +17,7 @@ def sample_ids(split: Split) -> np.ndarray:
     if isinstance(split.samples.columns["data"], TableColumn):
         lines = split.samples.lines
         return mixed((split.rows if lines is None else lines[split.rows]).astype(np.uint64) + np.uint64(1))
-    return split.digests["data"].view("<u8")[::2]
+    return short_ids(split.digests["data"])
 
 
 def identity(split: Split, task: LabelEncoder) -> str:
@@ -30,7 +31,7 @@ def identity(split: Split, task: LabelEncoder) -> str:
 def label_ids(split: Split, task: LabelEncoder) -> np.ndarray:
     """64 bits that are equal for samples with equal labels."""
     if "label" in split.digests:
-        return split.digests["label"].view("<u8")[::2]
+        return short_ids(split.digests["label"])
     if split.targets and split.targets.values.dtype == np.float32:
         return row_ids(np.ascontiguousarray(split.targets.values[:]).view(np.uint32))
     # Several labels are written in the order of the classes.

@@ -13,11 +13,11 @@ from orchestrator.data.columns import Column, Faults, Field, FileColumn
 from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.data.memory import InMemory
 from orchestrator.data.options import DataOptions, SplitName
-from orchestrator.data.samples import Samples, WrittenLabels, also_in
+from orchestrator.data.samples import Cells, Samples, WrittenLabels, also_in
 from orchestrator.data.tables.titles import quoted
 from orchestrator.errors import Finding, InputError, Place, Problem, Problems
 from orchestrator.labels import LabelMap
-from orchestrator.options import Shape
+from orchestrator.options import Shape, is_map
 from orchestrator.rows import Rows
 from orchestrator.workspace.hashes import FileHashes
 from orchestrator.workspace.observer import Observer
@@ -188,8 +188,7 @@ def label_shape(samples: Samples) -> Shape:
     stored = samples.columns["label"].field
     if stored is None:
         raise InputError(Problem("the labels are not arrays of one shape", place=Place(samples.origin)))
-    long_axes = [size for size in stored.shape if size > 1]
-    return stored.shape if len(long_axes) > 1 else (math.prod(stored.shape),)
+    return stored.shape if is_map(stored.shape) else (math.prod(stored.shape),)
 
 
 def label_array(samples: Samples) -> np.ndarray:
@@ -219,6 +218,10 @@ def usual_width(labels: WrittenLabels) -> int:
     return int(np.bincount(widths[widths > 0], minlength=2)[1:].argmax()) + 1
 
 
+def other_width(cells: Cells, width: int) -> str:
+    return f"there are {len(cells)} labels, where most samples have {width}" if cells else NO_LABEL
+
+
 def numbers_in(samples: Samples, blanks_allowed: bool, fix: str) -> np.ndarray:
     """Written labels as (samples, numbers), with NaN for a blank."""
     labels = samples.labels
@@ -230,7 +233,7 @@ def numbers_in(samples: Samples, blanks_allowed: bool, fix: str) -> np.ndarray:
     table = np.full((len(labels.values), width), np.nan)
     for code, cells in enumerate(labels.values):
         if len(cells) != width:
-            reasons[code] = f"there are {len(cells)} labels, where most samples have {width}" if cells else NO_LABEL
+            reasons[code] = other_width(cells, width)
             continue
         for position, cell in enumerate(cells):
             if (number := number_in(cell, decimal_comma)) is not None and abs(number) <= _MAX_FLOAT:

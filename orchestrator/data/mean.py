@@ -14,6 +14,7 @@ from orchestrator.data.options import MeanOptions
 from orchestrator.data.workers import Workers
 from orchestrator.errors import InputError, Problem, counted
 from orchestrator.formats.mean_file import read_mean_file, write_binaryproto
+from orchestrator.options import shown, squeezed
 from orchestrator.workspace.observer import Observer
 
 FORMAT = 1
@@ -92,11 +93,11 @@ def given_mean(options: MeanOptions, field: Field) -> np.ndarray | None:
     channels, spatial = field.shape[0], (1,) * (len(field.shape) - 1)
     if options.file:
         mean = read_mean_file(options.file)
-        if np.squeeze(mean).shape == tuple(size for size in field.shape if size > 1):
+        if squeezed(mean.shape) == squeezed(field.shape):
             return mean.reshape(field.shape)
         if mean.size == channels:
             return mean.reshape(channels, *spatial)
-        shapes = ["×".join(map(str, shape)) for shape in (mean.shape, field.shape)]
+        shapes = shown(mean.shape), shown(field.shape)
         message = f"the mean in {options.file.name} is {shapes[0]}, and the samples are {shapes[1]} before any crop"
         fix = "drop `file` to have the mean computed, or give one that matches (channels × height × width)"
         raise InputError(Problem(message, fix, key=("mean", "file")))

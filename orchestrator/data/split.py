@@ -11,7 +11,8 @@ from orchestrator.data.names import PickedNames
 from orchestrator.data.samples import Samples
 from orchestrator.errors import InputError, Problem
 from orchestrator.randomness import stream_key
-from orchestrator.rows import in_blocks, picked
+from orchestrator.rows import grouped_by, in_blocks, picked
+from orchestrator.workspace.hashes import short_ids
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def content_ids(split: Split) -> np.ndarray:
     """64 bits that are equal for samples with equal inputs."""
     ids = np.zeros(len(split), np.uint64)
     for name in sorted(split.digests.keys() - {"label"}):
-        ids = mixed(ids) ^ split.digests[name].view("<u8")[::2]
+        ids = mixed(ids) ^ short_ids(split.digests[name])
     return ids
 
 
@@ -105,12 +106,9 @@ def held_out(units: np.ndarray, classes: np.ndarray, fraction: float, seed: int,
     return result
 
 
-def _lacking(classes: np.ndarray, on_side: np.ndarray) -> Iterator[np.ndarray]:
+def _lacking(classes: np.ndarray, on_side: np.ndarray) -> list[np.ndarray]:
     """The samples of each class that has none on a side."""
-    rows = np.flatnonzero(~np.isin(classes, classes[on_side]))
-    rows = rows[np.argsort(classes[rows], kind="stable")]
-    if len(rows):
-        yield from np.split(rows, np.flatnonzero(np.diff(classes[rows])) + 1)
+    return grouped_by(np.flatnonzero(~np.isin(classes, classes[on_side])), classes)
 
 
 def mixed(values: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from orchestrator.data.kinds.kind import FieldKind
 from orchestrator.formats.arrays import map_file
 from orchestrator.formats.datum import Packing, frame, untag_floats
 from orchestrator.formats.hdf5 import lay_out
-from orchestrator.formats.lmdb_store import DATA_FILE, MAX_KEY_BYTES, LmdbWriter
+from orchestrator.formats.lmdb_store import DATA_FILE, MAX_KEY_BYTES, LmdbWriter, data_file
 from orchestrator.workspace.disk import Flusher
 from orchestrator.workspace.hashes import DIGEST
 
@@ -169,15 +169,16 @@ def prepare_stores(stores: Mapping[str, FieldStore], count: int) -> None:
 class Records:
     """At known offsets of a store that the workspace has written, read without parsing: training's hot path."""
 
-    def __init__(self, file: Path, offsets: np.ndarray, sizes: np.ndarray) -> None:
-        self._bytes = map_file(file)
-        self._offsets, self._sizes = offsets.astype(np.int64), sizes.astype(np.uint32)
+    def __init__(self, index: Path, positions: np.ndarray | slice = slice(None)) -> None:
+        entries = read_index(index)[positions]
+        self._bytes = map_file(data_file(indexed_store(index)))
+        self._offsets, self.sizes = entries["offset"].astype(np.int64), entries["size"].astype(np.uint32)
         # Row i of this view is the record-sized stretch that starts at byte i, so one indexing gathers a whole batch.
-        self._windows = sliding_window_view(self._bytes, int(sizes.max(initial=1)))
+        self._windows = sliding_window_view(self._bytes, int(self.sizes.max(initial=1)))
 
     def content(self, row: int) -> bytes:
         start = int(self._offsets[row])
-        return self._bytes[start : start + int(self._sizes[row])].tobytes()
+        return self._bytes[start : start + int(self.sizes[row])].tobytes()
 
     def take(self, rows: np.ndarray, field: Field, packing: Packing) -> np.ndarray:
         """For records of one size."""

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.formats.caffe_schema import Datum
-from orchestrator.options import Shape
+from orchestrator.options import Shape, shown
 
 _DATA_TAG, _FLOAT_TAG = b"\x22", 0x35
 _TAGGED_FLOAT = np.dtype([("tag", "u1"), ("value", "<f4")])
@@ -84,7 +84,7 @@ def decode_datum(value: bytes) -> DatumRecord:
     shape = (datum.channels, datum.height, datum.width)
     values = np.frombuffer(data, np.uint8) if data else np.array(datum.float_data, np.float32)
     if min(shape) < 1 or values.size != math.prod(shape):
-        raise InputError(Problem(f"the Datum has {values.size} values for the shape {'×'.join(map(str, shape))}"))
+        raise InputError(Problem(f"the Datum has {values.size} values for the shape {shown(shape)}"))
     return DatumRecord(values.reshape(shape), label)
 
 

@@ -39,9 +39,8 @@ def file_content(image: Any, compress: bool = True) -> bytes:
         image.save(content, kind, compress_level=_USUAL_COMPRESSION * compress)
     except (OSError, ValueError, SyntaxError, AssertionError, AttributeError, SystemError) as error:
         # Pillow reads a file only when its pixels are wanted, and has no error of its own for one that is closed.
-        message = "the image is empty, or its file is damaged or was closed" + f" ({error})" * isinstance(
-            error, OSError
-        )
+        message = "the image is empty, or its file is damaged or was closed"
+        message += f" ({error})" * isinstance(error, OSError)
         fix = "replace it; an image that is used after its `with` block needs `image.load()` inside"
         raise InputError(Problem(message, fix, kind=DAMAGED)) from None
     return content.getvalue()

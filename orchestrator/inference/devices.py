@@ -12,7 +12,7 @@ from numpy._core._multiarray_umath import __cpu_features__
 
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.process import is_guest
-from orchestrator.resources import all_cores, cores
+from orchestrator.resources import all_cores, cores, gpu_numbers
 from orchestrator.tf import Tensor, native_logs_hidden, tf
 
 Shared = TypeVar("Shared")
@@ -136,7 +136,7 @@ def processor_has_bfloat16() -> bool:
 def _chosen_gpus(gpus: list[Any], which: str) -> list[Any]:
     if which == "all":
         return gpus
-    numbers = sorted({int(number) for number in (which or "0").replace("+", ",").split(",")})
+    numbers = gpu_numbers(which or "0")
     if numbers[-1] >= len(gpus):
         message = f"there is no GPU {numbers[-1]}: TensorFlow sees {len(gpus)}"
         raise InputError(Problem(message, f"GPUs are numbered from 0 to {len(gpus) - 1}", key=_DEVICE))

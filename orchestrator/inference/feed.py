@@ -17,13 +17,13 @@ Loaded = TypeVar("Loaded")
 
 
 def prefetched(
-    load: Callable[[Item], Loaded], items: Iterable[Item], threads: int = 1
+    load: Callable[[Item], Loaded], items: Iterable[Item], threads: int = 1, waiting: int = 1
 ) -> Generator[Loaded, None, None]:
-    """`map(load, items)`, with threads working ahead. Close it before the store that it reads."""
+    """`map(load, items)`, with threads at work and more items `waiting`. Close it before the store that it reads."""
     remaining = iter(items)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="feed")
     try:
-        pending = deque(pool.submit(load, item) for item in itertools.islice(remaining, threads + 1))
+        pending = deque(pool.submit(load, item) for item in itertools.islice(remaining, threads + waiting))
         while pending:
             loaded = pending.popleft().result()
             pending.extend(pool.submit(load, item) for item in itertools.islice(remaining, 1))

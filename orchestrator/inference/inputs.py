@@ -4,9 +4,7 @@ import itertools
 import math
 import os
 import zipfile
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from orchestrator.data.columns import Column, Field, FileColumn, Item, blocks
-from orchestrator.data.kinds.kind import FieldKind, is_sample_name, require_byte_range, squeezed
+from orchestrator.data.kinds.kind import FieldKind, is_sample_name, require_byte_range
 from orchestrator.data.kinds.table import Table
 from orchestrator.data.masks.folders import without_masks
 from orchestrator.data.new_data import DataSpec, Settings
@@ -25,9 +23,9 @@ from orchestrator.formats.decoders import is_transparent, over_grey
 from orchestrator.formats.images import starts_as_image
 from orchestrator.formats.pillow import file_content, is_pillow_image
 from orchestrator.inference.deployed import Deployed, swap_red_and_blue
-from orchestrator.inference.feed import input_among
+from orchestrator.inference.feed import input_among, prefetched
 from orchestrator.inference.sources import file_source, frame_source, is_frame
-from orchestrator.options import Shape, matching, shown
+from orchestrator.options import Shape, is_map, matching, shown, squeezed
 from orchestrator.resources import cores
 
 _IN_A_TASK = 8
@@ -53,26 +51,20 @@ Read: TypeAlias = Sample | Problem | Finding
 class SampleReader:
     def __init__(self, deployed: Deployed, arrays_as_they_are: bool, settings: Settings) -> None:
         self._deployed, self._as_is, self._settings = deployed, arrays_as_they_are, settings
-        gives_a_map = sum(size > 1 for size in deployed.shape_of(deployed.output)[1:]) > 1
+        gives_a_map = is_map(deployed.shape_of(deployed.output)[1:])
         any_size = gives_a_map and deployed.model.preprocessing.fits_any_size and not deployed.task.per_pixel
         self._spec = deployed.model.data.for_new_data(settings, any_size)
 
     def read(self, inputs: Iterable[tuple[str, Any]]) -> Generator[Read, None, None]:
         """Each named input is a path, a file's content, a PIL image, an array, arrays by input, or a frame."""
         listed = itertools.chain.from_iterable(itertools.starmap(self._listed, inputs))
-        pool = ThreadPoolExecutor(cores(), thread_name_prefix="decode")
-        pending: deque[Future[list[Read]]] = deque()
-        try:
-            while some := list(itertools.islice(listed, _IN_A_TASK)):
-                pending.append(
-                    pool.submit(lambda some: [result for each in some for result in self._decoded(each)], some)
-                )
-                if len(pending) > 2 * cores():
-                    yield from pending.popleft().result()
-            for task in pending:
-                yield from task.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+
+        def decoded(some: list[Read]) -> list[Read]:
+            return [result for each in some for result in self._decoded(each)]
+
+        tasks = iter(lambda: list(itertools.islice(listed, _IN_A_TASK)), [])
+        with closing(prefetched(decoded, tasks, cores(), waiting=cores())) as results:
+            yield from itertools.chain.from_iterable(results)
 
     def _decoded(self, sample: Read) -> Sequence[Read]:
         if not isinstance(sample, Sample) or sample.as_is:

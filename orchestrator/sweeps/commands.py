@@ -98,7 +98,7 @@ def _spelled(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ",".join(map(_spelled, value)) + "]"
     if not isinstance(value, str):
-        return str(Override("", value))[1:]
+        return Override("", value).value_text
     if _PLAIN.fullmatch(value) and not _NO_TEXT.fullmatch(value):
         return value
     # Backslashes count as escapes only before a quote.

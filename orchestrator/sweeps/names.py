@@ -40,15 +40,11 @@ def numbered_title(number: int, trial: Candidate) -> str:
 def _title(varied: Sequence[Override], short: Mapping[str, Mapping[str, str]]) -> str:
     keys, values, legend = short_keys(each.key for each in varied), [], []
     for each in varied:
-        text = value_text(each)
+        text = each.value_text
         values.append(short[each.key][text])
         in_full = text if len(text) <= _LONGEST_IN_FULL else "…" + text[1 - _LONGEST_IN_FULL :]
         legend.append(keys[each.key] if values[-1] == text or is_number(each) else f"{keys[each.key]}={in_full}")
     return f"{' '.join(values)} ({', '.join(legend)})"
-
-
-def value_text(override: Override) -> str:
-    return str(override).partition("=")[2]
 
 
 def is_number(override: Override) -> bool:
@@ -57,7 +53,7 @@ def is_number(override: Override) -> bool:
 
 def in_order(override: Override) -> tuple[bool, float, str]:
     """To sort by: numbers by their size, and then the rest."""
-    return (False, override.value, "") if is_number(override) else (True, 0, value_text(override))
+    return (False, override.value, "") if is_number(override) else (True, 0, override.value_text)
 
 
 def short_keys(keys: Iterable[str]) -> dict[str, str]:
@@ -75,7 +71,7 @@ def short_keys(keys: Iterable[str]) -> dict[str, str]:
 
 def short_values(axis: Iterable[Override]) -> dict[str, str]:
     """For each value's text, a few characters of it: a number's first digits, or the words that the others lack."""
-    values = {value_text(each): each for each in axis}
+    values = {each.value_text: each for each in axis}
     fractions = {text: each.value for text, each in values.items() if isinstance(each.value, float)}
     least = 4 if any(len(text) > _LONGEST_SHORT for text in fractions) else _LONGEST_SHORT
     digits = next(

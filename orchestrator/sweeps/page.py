@@ -9,7 +9,7 @@ from orchestrator.passwords import hide_passwords
 from orchestrator.report.curves import curves_of
 from orchestrator.report.sweep_data import Outcome, Progress, SettingView, SweepReport, SweptKey, TrialView
 from orchestrator.sweeps.interval import Interval
-from orchestrator.sweeps.names import in_order, is_number, short_keys, short_values, value_text
+from orchestrator.sweeps.names import in_order, is_number, short_keys, short_values
 from orchestrator.sweeps.ranking import Ranking, Setting, Tried
 from orchestrator.sweeps.trials import Axis, interval_of
 from orchestrator.tracking import contents
@@ -79,12 +79,12 @@ def _trials(setting: Setting) -> list[Tried]:
 
 def _name(varied: Sequence[Override]) -> str:
     keys = short_keys(each.key for each in varied)
-    return " ".join(f"{keys[each.key]}={value_text(each)}" for each in varied)
+    return " ".join(f"{keys[each.key]}={each.value_text}" for each in varied)
 
 
 def _swept_key(axis: Sequence[Override], title: str, interval: Interval | None) -> SweptKey:
     key, short = axis[0].key, short_values(axis)
-    values = {value_text(each): each for each in sorted(axis, key=in_order)}
+    values = {each.value_text: each for each in sorted(axis, key=in_order)}
     return SweptKey(
         key,
         title,
@@ -101,7 +101,7 @@ def _trial_view(workspace: Workspace, record: SweepRecord, trial: Tried) -> Tria
         outcome = "diverged" if summary.diverged else "failed"
     return TrialView(
         name=_name(varied) or summary.pipeline,
-        values={each.key: value_text(each) for each in varied},
+        values={each.key: each.value_text for each in varied},
         outcome=outcome,
         score=None if summary.status == "failed" else summary.metrics.get(record.monitor),
         iterations=summary.iterations or 0,

@@ -181,7 +181,7 @@ class Ranking:
 
 
 def _cells(varied: Sequence[Override]) -> Row:
-    return {each.key: str(each).partition("=")[2] for each in varied}
+    return {each.key: each.value_text for each in varied}
 
 
 def rank(trials: Sequence[Tried], monitor: str, maximise: bool) -> Ranking:

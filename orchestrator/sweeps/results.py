@@ -70,7 +70,7 @@ class Trials(list[RankedTrial]):
 
         def cell(name: str, value: Any) -> str:
             if name in self[0].swept:
-                return str(Override("", value))[1:]
+                return Override("", value).value_text
             text = "" if value is None else rounded(value) if isinstance(value, float) else str(value)
             return text[: ID_LENGTH if name == "run_id" else None]
 

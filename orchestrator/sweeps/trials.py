@@ -101,7 +101,7 @@ def _first_of(axis: Axis) -> Override:
 
 
 def as_typed(axis: Axis) -> str:
-    return f"{axis[0].key}=" + ",".join(str(each).partition("=")[2] for each in axis)
+    return f"{axis[0].key}=" + ",".join(each.value_text for each in axis)
 
 
 def require_few_enough(runs: int) -> None:

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from orchestrator.errors import InputError, Interrupted, Place, Problem
 from orchestrator.pipeline.summary import RunFailed, Summary
-from orchestrator.resources import THREADS_VARIABLE, cores, visible_gpus
+from orchestrator.resources import THREADS_VARIABLE, cores, gpu_numbers, visible_gpus
 from orchestrator.signals import handling, ignore, interrupt, stopping_signals
 from orchestrator.sweeps.job import TrialJob
 from orchestrator.sweeps.observers import Prefixed, Unrepeated
@@ -79,7 +79,7 @@ def _gpus(device: str) -> tuple[str, ...]:
         raise InputError(Problem("this machine shows no GPU", fix, Place(f"device={device}")))
     if kind == "cpu" or which in {"", "all"}:
         return tuple(visible)
-    numbers = sorted({int(number) for number in which.replace("+", ",").split(",")})
+    numbers = gpu_numbers(which)
     if numbers[-1] >= len(visible):
         message = f"there is no GPU {numbers[-1]}: this machine shows {len(visible)}"
         raise InputError(Problem(message, "`orchestrator doctor` lists them", Place(f"device={device}")))

@@ -22,6 +22,7 @@ from orchestrator.data.labelling import (
     label_array,
     label_problems,
     label_shape,
+    other_width,
     usual_width,
 )
 from orchestrator.data.numbering import number_classes
@@ -32,13 +33,13 @@ from orchestrator.labels import LabelMap
 from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob
 from orchestrator.network.head import Head, lies_over
-from orchestrator.options import Shape, shown
+from orchestrator.options import Shape, is_map, shown
 from orchestrator.rows import WIDE, Rows, for_each_row, in_blocks
 from orchestrator.tasks import precision_recall
 from orchestrator.tasks.calibration import calibration, setting_aside
 from orchestrator.tasks.classes import ClassTask, best_class, cut_down
 from orchestrator.tasks.section import Confusions, Metric, PerClass, ScoredSplit, Section, Subsection, ratio
-from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Task, is_map
+from orchestrator.tasks.task import ACCURACY, TASKS, Counts, Label, Task
 
 _CLASSES_FOR_TOP5 = 20
 _INT32 = range(-(2**31), 2**31)
@@ -349,7 +350,7 @@ def _mistakes(labels: WrittenLabels, width: int, listed: bool) -> tuple[dict[int
             reasons[code] = NO_LABEL + (f" (`{cells[0]}`)" if len(cells) == 1 and cells[0] else "")
             fixes[_FOR_SEVERAL if are_flags else "give each sample its label"] = None
         elif len(cells) != width:
-            reasons[code] = f"there are {len(cells)} labels, where most samples have {width}"
+            reasons[code] = other_width(cells, width)
             fixes[_FOR_SEVERAL] = None
         elif fractions:
             reasons[code] = f"the label {fractions[0]} is not a whole number, as `data.task: classify` needs"

@@ -12,7 +12,6 @@ import numpy as np
 from orchestrator.data.cells import BLANK, FLAGS, QUOTES, UNSURE, canonical, clean, flag_in, is_blank, number_in
 from orchestrator.data.class_list import read_classes
 from orchestrator.data.labelling import (
-    NO_LABEL,
     Access,
     Labelling,
     Splits,
@@ -22,6 +21,7 @@ from orchestrator.data.labelling import (
     for_each,
     label_array,
     label_problems,
+    other_width,
     usual_width,
 )
 from orchestrator.data.numbering import Numbering, number_classes
@@ -352,7 +352,7 @@ def _flags(labels: WrittenLabels, samples: Samples) -> _Flags:
     width, reasons = usual_width(labels), {}
     for code, cells in enumerate(labels.values):
         if len(cells) != width:
-            reasons[code] = f"there are {len(cells)} labels, where most samples have {width}" if cells else NO_LABEL
+            reasons[code] = other_width(cells, width)
         elif wrong := [cell for cell in cells if flag_in(cell) is None]:
             reasons[code] = f"`{wrong[0][:80]}` is not 0 or 1"
     if reasons:

@@ -109,21 +109,15 @@ def subsections(
         for at in shown[start : start + _IN_A_PLOT]:
             own = found[at]
             points = np.unique(np.searchsorted(own.recall, np.linspace(0, 1, _MOST_POINTS)[1:]))
-            plot.lines[names[at]] = (
-                np.append(0, own.recall[points].repeat(2)[:-1]),
-                own.precision[points].repeat(2),
-            )  # Steps.
+            # As steps.
+            plot.lines[names[at]] = np.append(0, own.recall[points].repeat(2)[:-1]), own.precision[points].repeat(2)
             if above := int((own.scores > (0.5 if thresholds is None else thresholds[at])).sum()):
                 plot.marks[names[at]] = own.recall[above - 1], own.precision[above - 1]
-    header, rows = (
-        ["Class", "Average precision", "AUC"],
-        [[names[at], f"{measured[at]:.3f}", f"{found[at].auc:.3f}"] for at in order],
-    )
+    header = ["Class", "Average precision", "AUC"]
+    rows = [[names[at], f"{measured[at]:.3f}", f"{found[at].auc:.3f}"] for at in order]
     if thresholds is not None:
-        header, rows = (
-            [*header, "Threshold"],
-            [[*row, f"{thresholds[at]:g}"] for row, at in zip(rows, order, strict=True)],
-        )
+        header.append("Threshold")
+        rows = [[*row, f"{thresholds[at]:g}"] for row, at in zip(rows, order, strict=True)]
     weakest = f" The curves are of the {len(shown)} weakest classes." * (len(shown) < len(order))
     return [
         Subsection(

@@ -27,6 +27,7 @@ from orchestrator.data.options import DataOptions
 from orchestrator.data.samples import Samples
 from orchestrator.errors import InputError, Place, Problem, counted, listing, rounded
 from orchestrator.labels import LabelMap, Units
+from orchestrator.options import is_map
 from orchestrator.rows import Rows, for_each_row
 from orchestrator.tasks.section import (
     CLEARLY,
@@ -39,7 +40,7 @@ from orchestrator.tasks.section import (
     like_a_constant,
     ratio,
 )
-from orchestrator.tasks.task import TASKS, Counts, Task, is_map, shortest
+from orchestrator.tasks.task import TASKS, Counts, Task, shortest
 
 _MOST_TARGETS = 100
 _MOST_STRATA, _STRATUM = 50, 10

@@ -20,7 +20,7 @@ from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob
 from orchestrator.network.head import Head
 from orchestrator.network.layer import Layer
-from orchestrator.options import shown
+from orchestrator.options import is_map, shown
 from orchestrator.rows import WIDE, Rows, SparseRows, for_each_row
 from orchestrator.tasks.masks import MaskPainter
 from orchestrator.tasks.section import (
@@ -75,7 +75,7 @@ class Segment(Task):
     def encode(self, splits: Splits, options: DataOptions, known: LabelMap | None, access: Access) -> Labelling:
         for samples in splits.values():
             stored = samples.columns["label"].field if "label" in samples.columns else None
-            if "label" not in samples.columns or (stored and sum(size > 1 for size in stored.shape) < 2):
+            if "label" not in samples.columns or (stored and not is_map(stored.shape)):
                 fix = "give each image a mask, or set another `data.task`"
                 raise InputError(Problem("the labels here are not masks", fix, Place(samples.origin)))
         read = read_masks(splits, options, (known.names, Segment(known)._legend) if known else None, *access)

@@ -16,7 +16,7 @@ from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob, Graph
 from orchestrator.network.head import Head, lies_over
 from orchestrator.network.layer import LAYERS, Layer, Loss
-from orchestrator.options import Shape, shown
+from orchestrator.options import Shape, is_map, shown
 from orchestrator.registry import Registry
 from orchestrator.rows import Rows, in_blocks
 from orchestrator.tasks.masks import MaskPainter
@@ -29,6 +29,7 @@ CsvColumns = list[tuple[str, list]]
 """Each column's title and cells."""
 ACCURACY, LOSS = Metric("Accuracy", True, True), Metric("Loss", False)
 """Also those of a network's own layers."""
+_FEW_WORDS = 6
 
 
 @dataclass(frozen=True)
@@ -318,10 +319,6 @@ def added_up(counts: Iterable[Counts]) -> Counts:
     return total
 
 
-def is_map(shape: Shape) -> bool:
-    return sum(size > 1 for size in shape) > 1
-
-
 def shortest(values: np.ndarray) -> list:
     """Nested lists of numbers with no more digits than their type holds: 0.1, not 0.10000000149011612."""
     return list(values.astype(str).astype(float).tolist())
@@ -334,9 +331,9 @@ def as_cell(label: Label) -> str | float:
     return "" if label is None else label
 
 
-def in_few_words(label: Label, most: int = 6) -> str:
+def in_few_words(label: Label) -> str:
     if label is None:
         return ""
     if isinstance(label, list):
-        return ", ".join(map(in_few_words, label[:most])) + ", …" * (len(label) > most) or "none"
+        return ", ".join(map(in_few_words, label[:_FEW_WORDS])) + ", …" * (len(label) > _FEW_WORDS) or "none"
     return label if isinstance(label, str) else "blank" if np.isnan(label) else rounded(label)

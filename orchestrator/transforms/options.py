@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from orchestrator.errors import Problem, Problems
-from orchestrator.options import Number, Options, Shape, Whole, mistake
+from orchestrator.options import Number, Options, Shape, Whole, mistake, shown
 
 Pixels = Annotated[Whole, Field(ge=0)]
 
@@ -75,7 +75,6 @@ class TransformOptions(Options):
     def output_shape(self, shape: Shape) -> Shape:
         """One sample's shape as the network gets it."""
         problems = Problems()
-        described = "×".join(map(str, shape))
 
         def refuse(name: str, message: str, fix: str) -> None:
             problems.add(Problem(message, fix, key=("transform", name)))
@@ -83,7 +82,7 @@ class TransformOptions(Options):
         if len(shape) != 3:
             for name in _FOR_IMAGES:
                 if getattr(self, name):
-                    message = f"`{name}` works on images, but each sample is {described} values"
+                    message = f"`{name}` works on images, but each sample is {shown(shape)} values"
                     refuse(name, message, "remove it, or give the data as channels×height×width")
             problems.raise_any()
             return shape

@@ -36,6 +36,11 @@ _TASK_BYTES, _OPENING_BYTES = 32 << 20, 16 << 10
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 
+def short_ids(digests: np.ndarray) -> np.ndarray:
+    """The first 64 bits of each, as numbers, which NumPy sorts and mixes quickly."""
+    return digests.view("<u8")[::2]
+
+
 class FileHashes:
     """Without a workspace, nothing is remembered beyond this object."""
 

@@ -16,7 +16,7 @@ from orchestrator.data.samples import Samples
 from orchestrator.errors import DAMAGED, Finding, InputError, Place, Problem
 from orchestrator.formats.decoders import quiet_decoders
 from orchestrator.formats.extras import Extras
-from orchestrator.options import Options, Shape, keyed, shown
+from orchestrator.options import Options, Shape, keyed, shown, squeezed
 from orchestrator.registry import Registry
 from orchestrator.tf import Tensor
 
@@ -313,7 +313,3 @@ def require_byte_range(values: np.ndarray) -> None:
     if low < 0 or high > 255 or (high <= 1 and (values % 1).any()):
         message = f"these values go from {low:g} to {high:g}, and the model was trained on bytes from 0 to 255"
         raise MismatchError(Problem(message, "give values from 0 to 255: the model has its mean and scale inside"))
-
-
-def squeezed(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)

@@ -58,9 +58,8 @@ class Table(FieldKind):
         for key in ("resize", "encoded"):
             if getattr(columns.options, key):
                 side = math.isqrt(count := len(train.features))
-                pixels = f"if the columns are pixels, set `data.shape: [{side}, {side}]`; else " * (
-                    side**2 == count > 9
-                )
+                is_square = side**2 == count > 9
+                pixels = f"if the columns are pixels, set `data.shape: [{side}, {side}]`; else " * is_square
                 message = f"`{key}` is for images, and the samples are rows of {counted(count, 'column')}"
                 raise InputError(
                     Problem(message, f"{pixels}drop `{key}`, or the preset that sets it", key=("convert", key))

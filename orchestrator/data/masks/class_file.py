@@ -65,9 +65,8 @@ def read_mask_classes(options: DataOptions) -> list[NamedInk]:
         listed = read_classes(options)  # Such as `class 1` and `class 2`.
         return [NamedInk(name) for name in listed.names if name != _LABELME] if listed else []
     widest = max(len(line.numbers) for line in inked.values())
-    first = min(
-        number for number, line in inked.items() if len(line.numbers) >= (widest - (widest > 2))
-    )  # Not a title.
+    # Not a title.
+    first = min(number for number, line in inked.items() if len(line.numbers) >= (widest - (widest > 2)))
     titles = next((lines[number].words for number in reversed(lines) if number < first), [])
     titles = [word.casefold() for title in titles for word in (title.split() if len(titles) == 1 else [title])]
     found: dict[Ink, NamedInk] = {}

@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from orchestrator.data.cells import MISSING, clean, likeness, number_in
-from orchestrator.data.columns import Column, Faults, Field, Item, blocks, digest_of
+from orchestrator.data.columns import Column, Faults, Field, Item, blocks, digests_of
 from orchestrator.data.options import ColumnType, DateOrder
 from orchestrator.options import Options
 from orchestrator.workspace.hashes import DIGEST, FileHashes
@@ -104,5 +104,5 @@ class TableColumn(Column):
         for rows in blocks(len(self), self.field):
             values = self.recoded(rows, codes)
             values[np.isnan(values)] = np.nan  # There are many, with other bits.
-            digests[rows] = np.frombuffer(b"".join(map(digest_of, values)), DIGEST)
+            digests[rows] = digests_of(values)
         return digests, {}

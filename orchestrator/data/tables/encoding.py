@@ -49,9 +49,8 @@ class Encoding(Options):
         for position, feature in enumerate(column.features):
             values = column.values[rows, position]
             if feature.type == "category":
-                categories[position] = names = _commonest(column.words[position], values, column.marks_blanks)[
-                    : _MOST_ONE_HOT if one_hot else _MOST_INDICES
-                ]
+                most = _MOST_ONE_HOT if one_hot else _MOST_INDICES
+                categories[position] = names = _commonest(column.words[position], values, column.marks_blanks)[:most]
                 fills.append(names.index("") + 1.0 if "" in names else 0.0)
                 continue
             known = values[~np.isnan(values)]

@@ -9,11 +9,10 @@ import numpy as np
 
 from orchestrator.data.cells import is_blank
 from orchestrator.data.kinds.kind import is_sample_name
-from orchestrator.data.tables.titles import folded
+from orchestrator.data.tables.titles import COLUMNS_TRIED, folded
 
 FirstRows = Mapping[int, list[str]]
 """By their position in the grid, without blank ones and comments."""
-_COLUMNS_TRIED = 200
 
 
 def is_value(cell: str) -> bool:
@@ -56,7 +55,7 @@ def _under(rows: FirstRows, row: int, position: int) -> list[str]:
 
 def _tops_values(rows: FirstRows, row: int) -> bool:
     """Whether it has a word over a column of numbers, dates or image names."""
-    for position, cell in enumerate(rows[row][:_COLUMNS_TRIED]):
+    for position, cell in enumerate(rows[row][:COLUMNS_TRIED]):
         if not (is_value(cell) or is_blank(cell, among_numbers=True)):
             under = _under(rows, row, position)
             if 2 * sum(is_value(each) or is_sample_name(each) for each in under) > len(under):
@@ -66,11 +65,11 @@ def _tops_values(rows: FirstRows, row: int) -> bool:
 
 def _is_sample(rows: FirstRows, row: int) -> bool:
     """It has a value, or a word that comes again below, and nothing that only a header has."""
-    cells = rows[row][:_COLUMNS_TRIED]
+    cells = rows[row][:COLUMNS_TRIED]
     if any(map(is_sample_name, rows[row])):
         return True
     below = next((others for later, others in rows.items() if later > row), [])
-    if _tops_values(rows, row) or (_counts_up(cells) and not _counts_up(below[:_COLUMNS_TRIED])):
+    if _tops_values(rows, row) or (_counts_up(cells) and not _counts_up(below[:COLUMNS_TRIED])):
         return False
     return any(is_value(cell) or cell in _under(rows, row, position) for position, cell in enumerate(cells))
 

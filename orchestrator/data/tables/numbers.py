@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from orchestrator.data.cells import NO_NUMBER, narrowed
 from orchestrator.formats.grid import as_flags, distinct_texts, is_numeric
+from orchestrator.rows import grouped_by
 
 _CELLS_AT_ONCE = 2**19
 """Short columns are read together, since each call into pyarrow has a cost of its own."""
@@ -97,10 +98,7 @@ def read_numbers(columns: Sequence[pa.Array]) -> list[Readings]:
 
 
 def _rows_by_unit(unit_of: np.ndarray, units: list[str]) -> dict[str, np.ndarray]:
-    rows = np.flatnonzero(unit_of)
-    rows = rows[np.argsort(unit_of[rows], kind="stable")]
-    parts = np.split(rows, np.flatnonzero(np.diff(unit_of[rows])) + 1) if len(rows) else []
-    return {units[unit_of[part[0]] - 1]: part for part in parts}
+    return {units[unit_of[rows[0]] - 1]: rows for rows in grouped_by(np.flatnonzero(unit_of), unit_of)}
 
 
 def _typed(column: pa.Array) -> Readings:
@@ -153,9 +151,8 @@ def _written(cell: str) -> tuple[float, int, str]:
     cell = narrowed(cell)
     if cell.casefold() in NO_NUMBER:
         return math.nan, 0, ""
-    cell = re.sub(
-        r"^([0-9.,]*[0-9])-$", r"-\1", re.sub(r"(?<=[0-9])([.,])[-–]+(?=$| )", r"\g<1>0", cell)
-    )  # 12,- and 12-
+    # As in 12,- and 12-
+    cell = re.sub(r"^([0-9.,]*[0-9])-$", r"-\1", re.sub(r"(?<=[0-9])([.,])[-–]+(?=$| )", r"\g<1>0", cell))
     parts = _WRITTEN.fullmatch(cell) if len(cell) <= _LONGEST else None
     if not parts or ("(" in parts["sign"] + parts["inner"]) != bool(parts["closing"]):
         return math.nan, Shows.WORD, ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.columns import ArrayColumn, Column, Faults, Item, digest_of
+from orchestrator.data.columns import ArrayColumn, Column, Faults, Item, digest_of, digests_of
 from orchestrator.data.options import DataOptions
 from orchestrator.data.readers.arrays import looks_channels_last
 from orchestrator.data.tables.sheet import Sheet
@@ -48,7 +48,7 @@ class BlobColumn(Column):
             with observer.progress(f"Checking {self._name}", len(self)) as advance:
                 for start in range(0, len(self), _ROWS_AT_ONCE):
                     contents = self._blobs.read(self._rows[rows := slice(start, start + _ROWS_AT_ONCE)])
-                    digests[rows] = np.frombuffer(b"".join(map(digest_of, contents)), DIGEST)
+                    digests[rows] = digests_of(contents)
                     extras[rows] = [extras_of(content) for content in contents]
                     advance(len(contents))
             return {"digests": digests, "extras": extras}

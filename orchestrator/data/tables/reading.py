@@ -22,7 +22,7 @@ from orchestrator.data.tables.pictures import BlobColumn, array_column, arrays_i
 from orchestrator.data.tables.roles import assign_roles, is_bookkeeping
 from orchestrator.data.tables.sheet import Sheet, is_untitled
 from orchestrator.data.tables.splits import SPLITS, is_about_splits, row_splits
-from orchestrator.data.tables.titles import in_yaml, quoted, words_in
+from orchestrator.data.tables.titles import COLUMNS_TRIED, in_yaml, quoted, words_in
 from orchestrator.data.tables.totals import total_rows
 from orchestrator.data.tables.types import Typed, typed_columns
 from orchestrator.data.tables.unused import EMPTY, ID, unused_finding, why_unused
@@ -125,7 +125,7 @@ class _Reading:
             self._refuse_arrays(roles.features)
             return {"data": self._images(roles.path)} | ({FEATURES: self._table(FEATURES)} if roles.features else {})
         candidates = roles.features or roles.others
-        arrays = [column for column in candidates[:200] if holds_arrays(sheet, column)]
+        arrays = [column for column in candidates[:COLUMNS_TRIED] if holds_arrays(sheet, column)]
         if len(arrays) == 1 and (not roles.features or len(candidates) == 1):
             reasons = self._beside([column for column in candidates if column != arrays[0]], "beside the arrays")
             if not is_short(sheet, arrays[0]) or set(reasons.values()) <= {ID}:

@@ -17,6 +17,7 @@ from orchestrator.data.tables.sheet import Sheet, is_untitled
 from orchestrator.data.tables.splits import is_about_splits, split_column
 from orchestrator.data.tables.titles import (
     BOOKKEEPING_TITLES,
+    COLUMNS_TRIED,
     IMAGE_ID_TITLES,
     LABEL_TITLES,
     PATH_TITLES,
@@ -26,8 +27,6 @@ from orchestrator.data.tables.titles import (
 from orchestrator.errors import InputError, Problem, did_you_mean, listing
 from orchestrator.formats.images import starts_as_image
 from orchestrator.spelling import nearest
-
-_COLUMNS_TRIED = 200
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def _check(sheet: Sheet, labels: list[int], features: list[int], ignored: list[i
 
 def _path_column(sheet: Sheet, free: list[int], request: Request, by_title: bool) -> int | None:
     """Beside more than a label, a column of addresses or of other files is only an id."""
-    tried, root = list(dict.fromkeys([*free[:_COLUMNS_TRIED], *free[-_COLUMNS_TRIED:]])), root_for(sheet.path, request)
+    tried, root = list(dict.fromkeys([*free[:COLUMNS_TRIED], *free[-COLUMNS_TRIED:]])), root_for(sheet.path, request)
     is_alone = len(free) + bool(request.options.columns.label) <= 2 and not request.options.columns.features
 
     def are_found(column: int) -> bool:
@@ -156,7 +155,7 @@ def _mask_column(sheet: Sheet, taken: Collection[int], is_sure: bool) -> list[in
         cells = [] if column in sheet.grid.blobs else sheet.first_texts(column)[:1]
         return mask_words(sheet.titles[column]), sum(map(mask_words, cells))
 
-    images = list(filter(holds_images, range(min(len(sheet.titles), _COLUMNS_TRIED))))
+    images = list(filter(holds_images, range(min(len(sheet.titles), COLUMNS_TRIED))))
     best = sorted((column for column in images if column not in taken), key=likeness)[-1:]
     return best if len(images) > 1 and best and (is_sure or any(likeness(best[0]))) else []
 

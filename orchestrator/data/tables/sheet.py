@@ -198,10 +198,9 @@ def _first_rows(grid: Grid) -> dict[int, list[str]]:
     count = max(6, min(_PREVIEW_ROWS, _PREVIEW_ROWS * _PREVIEW_COLUMNS // len(grid.columns)))
     rows = np.setdiff1d(rows, _no_samples(grid, rows, []), assume_unique=True)[:count]
     above = int(rows[0]) - 1 if len(rows) else -1
+    # As NumPy writes a header.
     if above >= 0 and _is_whole_remark(grid, above) and not any(map(is_value, _row(grid, above)[1:])):
-        rows = (
-            np.insert(rows, 0, above) if any(map(is_value, _row(grid, above + 1))) else rows
-        )  # As NumPy writes a header.
+        rows = np.insert(rows, 0, above) if any(map(is_value, _row(grid, above + 1))) else rows
     picked = pa.array(rows)
     cells = zip(*(column.take(picked).to_pylist() for column in grid.columns), strict=True)
     return {row: list(grid.ragged.get(row, own)) for row, own in zip(rows.tolist(), cells, strict=True)}
@@ -266,9 +265,8 @@ def _without_footer(sheet: Sheet) -> Sheet:
     count = 0
     while len(sheet.titles) > 2 and count < min(_LAST_ROWS, len(sheet) - 1):
         first, *others = _row(sheet.grid, int(sheet.rows[-1 - count]))
-        is_prose = (
-            not others or ":" in first or first.count(" ") > 1 or first.startswith(("*", "(", "©"))
-        )  # Else a row of blanks.
+        # Else a row of blanks.
+        is_prose = not others or ":" in first or first.count(" ") > 1 or first.startswith(("*", "(", "©"))
         if any(others) or is_sample_name(first) or is_value(first) or not is_prose:
             break
         count += 1

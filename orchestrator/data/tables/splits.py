@@ -9,7 +9,7 @@ import numpy as np
 from orchestrator.data.cells import FLAGS, canonical
 from orchestrator.data.options import SplitName
 from orchestrator.data.tables.sheet import Sheet
-from orchestrator.data.tables.titles import SPLIT_WORDS, folded
+from orchestrator.data.tables.titles import COLUMNS_TRIED, SPLIT_WORDS, folded
 
 _WORDS: dict[str, SplitName] = {word: split for split, words in SPLIT_WORDS.items() for word in words}
 _WORDS |= {"publictest": "val", "privatetest": "test", "holdout": "test", "eval": "val", "validate": "val"}
@@ -22,7 +22,6 @@ _FLAGS: dict[str, tuple[SplitName, SplitName]] = {
 }
 """By the column's title, what no and yes mean."""
 SPLITS = tuple(SPLIT_WORDS)
-_COLUMNS_TRIED = 200
 
 
 def is_about_splits(title: str) -> bool:
@@ -31,7 +30,7 @@ def is_about_splits(title: str) -> bool:
 
 def split_column(sheet: Sheet, columns: Sequence[int]) -> int | None:
     """The first of these that plainly is one: it has train and another split, and next to nothing else."""
-    for column in dict.fromkeys([*columns[:_COLUMNS_TRIED], *columns[-_COLUMNS_TRIED:]]):
+    for column in dict.fromkeys([*columns[:COLUMNS_TRIED], *columns[-COLUMNS_TRIED:]]):
         if folded(sheet.titles[column]) in {*_TITLES, *_FLAGS} or any(
             _named(word) for word in sheet.first_texts(column)[:5]
         ):

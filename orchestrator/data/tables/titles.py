@@ -17,6 +17,8 @@ LABEL_TITLES = ("label", "labels", "class", "classes", "target", "category", "ta
 BOOKKEEPING_TITLES = {"", "#", "id", "index", "unnamed0", "row", "indexlevel0"}
 KNOWN_TITLES = PATH_TITLES | set(LABEL_TITLES)
 
+COLUMNS_TRIED = 200
+"""Of a wide table, for whatever is guessed from its cells."""
 SPLIT_WORDS: dict[SplitName, tuple[str, ...]] = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "dev"),
@@ -39,9 +41,6 @@ def quoted(titles: Iterable[str], limit: int = 6) -> str:
 
 def in_yaml(title: str) -> str:
     """As it can be pasted into a list or a mapping of a pipeline file."""
-    is_plain = re.fullmatch(r"[^\W\d][\w.$-]*(?: [\w.$-]+)*", title) and title.casefold() not in (
-        "true",
-        "false",
-        "null",
-    )
+    is_name = re.fullmatch(r"[^\W\d][\w.$-]*(?: [\w.$-]+)*", title)
+    is_plain = is_name and title.casefold() not in ("true", "false", "null")
     return title if is_plain else json.dumps(title, ensure_ascii=False)

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from orchestrator.data.tables.numbers import Readings, Shows
 from orchestrator.data.tables.sheet import Sheet
+from orchestrator.data.tables.titles import COLUMNS_TRIED
 from orchestrator.formats.grid import as_flags, is_numeric
 
 _TOTAL = (
@@ -17,12 +18,12 @@ _DOUBTFUL = r"total .*|.* total|(average|mean)\s*:?"
 """A firm or a grade may have such a name."""
 _MOST_AT_THE_END = 5
 _FEWEST_ROWS = 6
-_ROWS_TRIED, _COLUMNS_TRIED, _TITLES_TRIED = 1000, 200, 12
+_ROWS_TRIED, _TITLES_TRIED = 1000, 12
 
 
 def total_rows(sheet: Sheet) -> list[int]:
     """Their positions: by a title, at the table's end or beside a sum; or by the sums alone, in the last row."""
-    numbers = sheet.numbers(range(min(len(sheet.titles), _COLUMNS_TRIED)))
+    numbers = sheet.numbers(range(min(len(sheet.titles), COLUMNS_TRIED)))
     titled, is_sure = np.zeros((2, len(sheet)), bool)
     for column, each in enumerate(numbers[:_TITLES_TRIED]):
         words = sheet.cells(column).take(rows := each.rows(Shows.WORD))
