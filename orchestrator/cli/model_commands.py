@@ -88,10 +88,11 @@ def predict(
     refuse_replacing([out] if out else [], [*inputs, model, weights, mean, labels], "give --out another name")
     table = None
     if out and not layer and not out.is_dir() and out.suffix.lower() in (".csv", ".jsonl"):
-        table, out, wanted_json, as_json = out, None, as_json, out.suffix.lower() == ".jsonl"
-        if wanted_json and not as_json:
+        if as_json and out.suffix.lower() == ".csv":
             raise InputError(Problem("--json writes JSON Lines, and this names a CSV", "give `--out FILE.jsonl`"))
-        check_replaceable(table)
+        check_replaceable(out)
+        table, as_json = out, out.suffix.lower() == ".jsonl"
+        out = None
     is_folder = out is not None and out.suffix != ".npz" and (out.is_dir() or not re.fullmatch(_FILE, out.suffix))
     only_arrays = Problem(
         "--out cannot write this",
