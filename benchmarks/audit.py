@@ -11,7 +11,7 @@ import yaml
 from PIL import Image
 
 from benchmarks.photos import SETS, whole_job
-from benchmarks.rounds import BIN, output_of
+from benchmarks.rounds import summary_of
 
 COPIES, SWAPPED = 10, 0.1
 SIZES, SIDE, ONE_IN = (10_000, 100_000), 64, 100
@@ -28,8 +28,7 @@ def copy_of(image: Image.Image, random: np.random.Generator, least: float = 0.5)
 
 def audited(folder: Path, *words: str) -> tuple[float, list[dict[str, str]], list[dict[str, str]]]:
     """The stage's seconds, its pairs and its suspects."""
-    output_of(BIN / "run", "pipeline=pipeline.yaml", "until=audit", "summary=audit.json", *words, folder=folder)
-    stage = json.loads((folder / "audit.json").read_bytes())["stages"]["audit"]
+    stage = summary_of("pipeline=pipeline.yaml", "until=audit", *words, folder=folder)["stages"]["audit"]
     paths = (Path(stage["path"], name) for name in ("near_copies.csv", "suspect_labels.csv"))
     pairs, suspects = (list(csv.DictReader(io.StringIO(path.read_text() if path.exists() else ""))) for path in paths)
     return stage["seconds"], pairs, suspects

@@ -1,7 +1,6 @@
 """For anyone with a card: our numbers on it against the CPU's, then our speed beside Keras's and PyTorch's."""
 
 import functools
-import json
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,12 @@ import numpy as np
 from benchmarks import training
 from benchmarks.rounds import BIN, compare, output_of
 from benchmarks.workloads import BACKBONES, WORKLOADS, workload
+from orchestrator.config.document import read_document
+from orchestrator.inference.devices import open_devices
+from orchestrator.pipeline.plan import make_plan
+from orchestrator.training.precision import compute_dtype
+from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.observer import Observer
 from orchestrator.workspace.snapshots import list_snapshots, read_snapshot
 
 STEPS = 3
@@ -32,9 +37,7 @@ class Learned(NamedTuple):
 
 
 def learned(folder: Path, *overrides: str) -> Learned:
-    command = [BIN / "run", "pipeline=bench.yaml", "force=train", "until=train", "summary=summary.json"]
-    output_of(*command, *SHORT, *overrides, folder=folder)
-    summary = json.loads((folder / "summary.json").read_bytes())
+    summary = training.trained_anew(folder, *SHORT, *overrides)
     snapshots = list_snapshots(Path(summary["stages"]["train"]["path"]))
     first, last = (read_snapshot(snapshots[iteration]).weights for iteration in (1, STEPS))
     changes = [(last[name] - first[name]).ravel() for name in sorted(first) if name.endswith(("weight", "bias"))]
@@ -64,6 +67,13 @@ def numbers_row(folder: Path, device: str) -> list[str]:
     return cells
 
 
+def dtypes_on(device: str, folder: Path) -> list[str]:
+    """float32, and what `solver.precision=mixed` comes to there if that is another."""
+    plan = make_plan(read_document(folder / "bench.yaml"), Workspace.at(folder / "workspace"), Observer(), False)
+    devices = open_devices(device)
+    return list(dict.fromkeys(["float32", compute_dtype("mixed", plan.network.train, devices, devices.kind)]))
+
+
 def speed_row(name: str, folder: Path, device: str, dtype: str, rounds: int) -> list[str]:
     known = training.contestants(name, folder, device, dtype)
     contestants = {who: functools.partial(or_nan, measure) for who, measure in known.items() if who != "Caffe"}
@@ -76,15 +86,12 @@ def main(scratch: Path, rounds: int, device: str = "gpu", names: tuple[str, ...]
     print(report := output_of(BIN / "orchestrator", "doctor", folder=scratch))
     if device == "gpu" and "GPU:0" not in report:
         raise SystemExit("There is no GPU to measure. `gpu_rehearsal` takes the same steps on the CPU.")
-    from orchestrator.inference.devices import open_devices
-
-    short = ["bfloat16"] if open_devices(device).has_bfloat16 else ["float16"] if device == "gpu" else []
     numbers = [["difference from the CPU", *SETTINGS]]
     speeds = [["samples a second", "orchestrator", "Keras", "PyTorch", "against the faster"]]
     for name in names:
         training.write_project(workload(name, device), folder := scratch / name, name)
         numbers.append([name, *numbers_row(folder, device)])
-        speeds += [speed_row(name, folder, device, dtype, rounds) for dtype in ("float32", *short)]
+        speeds += [speed_row(name, folder, device, dtype, rounds) for dtype in dtypes_on(device, folder)]
     print(f"\nOn the {device.upper()}")
     for table in (numbers, speeds):
         print("", *(f"{row[0]:26}" + "".join(f"{cell:>20}" for cell in row[1:]) for row in table), sep="\n")

@@ -20,7 +20,7 @@ import psutil
 import yaml
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.rounds import BIN, compare, older_checkout, output_of
+from benchmarks.rounds import BIN, compare, older_checkout, summary_of
 from orchestrator.formats.feature_file import map_records, record_type
 
 SETS = Path(os.environ.get("PHOTO_SETS") or Path(__file__).parents[2] / "shared/samples/photos").absolute()
@@ -75,8 +75,7 @@ def probe(folder: Path) -> list[float]:
     """In the job's own workspace, so that features which it has kept are not computed again."""
     data = yaml.safe_load((folder / "pipeline.yaml").read_bytes())["data"]
     (folder / "probe.yaml").write_text(yaml.safe_dump({"data": data} | PROBE))
-    output_of(BIN / "run", "pipeline=probe.yaml", "until=features", "summary=probe.json", folder=folder)
-    stages = json.loads((folder / "probe.json").read_bytes())["stages"]
+    stages = summary_of("pipeline=probe.yaml", "until=features", folder=folder)["stages"]
     with Path(stages["scan"]["path"], "samples.csv").open(encoding="utf-8") as listed:
         rows = list(csv.DictReader(listed))
 

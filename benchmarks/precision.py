@@ -1,18 +1,16 @@
 """What bfloat16 does to accuracy."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.regularisers import fashion
-from benchmarks.rounds import BIN, output_of
+from benchmarks.rounds import BIN, output_of, summary_of
 from orchestrator.inference.devices import processor_has_bfloat16
 
 
 def score(folder: Path, seed: int, precision: str, metric: str, *words: str) -> float:
-    output_of(BIN / "run", f"seed={seed}", f"solver.precision={precision}", "summary=s.json", *words, folder=folder)
-    return float(json.loads((folder / "s.json").read_bytes())["metrics"][metric])
+    return summary_of(f"seed={seed}", f"solver.precision={precision}", *words, folder=folder)["metrics"][metric]
 
 
 def main(scratch: Path, rounds: int) -> None:

@@ -1,6 +1,5 @@
 """Trains one pipeline in many processes, and counts the different weights that come of it."""
 
-import json
 from collections import Counter
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import cv2
 import numpy as np
 import yaml
 
-from benchmarks.rounds import BIN, output_of
+from benchmarks.rounds import summary_of
 
 
 def _convolution(size: int, **keys: object) -> dict[str, object]:
@@ -53,6 +52,6 @@ def main(scratch: Path, processes: int) -> None:
         (scratch / "job.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
         hashes: Counter[str] = Counter()
         for _ in range(processes):
-            output_of(BIN / "run", "pipeline=job.yaml", "until=train", "force=train", "summary=s.json", folder=scratch)
-            hashes[json.loads((scratch / "s.json").read_bytes())["weights_sha256"][:12]] += 1
+            summary = summary_of("pipeline=job.yaml", "until=train", "force=train", folder=scratch)
+            hashes[summary["weights_sha256"][:12]] += 1
         print(f"{name}: {len(hashes)} different weights in {processes} processes: {dict(hashes)}", flush=True)

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 BIN = Path(sys.executable).parent
 Contestants = Mapping[str, Callable[[], float]]
@@ -51,6 +52,12 @@ def output_of(*command: object, folder: Path | None = None) -> str:
     if done.returncode:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{(done.stdout + done.stderr)[-3000:]}")
     return done.stdout + done.stderr
+
+
+def summary_of(*words: object, folder: Path) -> dict[str, Any]:
+    """Of `run` with these words."""
+    output_of(BIN / "run", *words, "summary=summary.json", folder=folder)
+    return json.loads((folder / "summary.json").read_bytes())
 
 
 def seconds_of(*command: object, folder: Path | None = None) -> float:

@@ -1,17 +1,17 @@
 """Training speed: the whole product, with its store, transform and tracking, beside the peers."""
 
 import functools
-import json
 import os
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
 
 from benchmarks import caffe_project
-from benchmarks.rounds import BIN, Contestants, caffe_tool, compare, output_of
+from benchmarks.rounds import Contestants, caffe_tool, compare, output_of, summary_of
 from benchmarks.stores import write_store
 from benchmarks.workloads import BACKBONES, CLASSES, FINE_TUNING, SOLVER, WORKLOADS, Workload, workload
 from orchestrator.inference.devices import processor_has_bfloat16
@@ -55,17 +55,13 @@ def write_project(work: Workload, folder: Path, preset: str | None = None) -> No
     )
 
 
+def trained_anew(folder: Path, *overrides: str) -> dict[str, Any]:
+    """The summary, of a project that is written."""
+    return summary_of("pipeline=bench.yaml", "force=train", "until=train", *overrides, folder=folder)
+
+
 def ours(work: Workload, folder: Path, *overrides: str) -> float:
-    output_of(
-        BIN / "run",
-        "pipeline=bench.yaml",
-        "force=train",
-        "until=train",
-        "summary=summary.json",
-        *overrides,
-        folder=folder,
-    )
-    trained = Path(json.loads((folder / "summary.json").read_bytes())["stages"]["train"]["path"])
+    trained = Path(trained_anew(folder, *overrides)["stages"]["train"]["path"])
     times = {event.iteration: event.time for event in read_events(trained) if event.kind == "train"}
     return work.timed * work.batch / (times[work.untimed + work.timed] - times[work.untimed])
 
@@ -104,7 +100,7 @@ def main(scratch: Path, rounds: int, names: tuple[str, ...] = tuple(WORKLOADS)) 
             if dtype == "float32" or processor_has_bfloat16():
                 compare(title, "samples/s", contestants(name, folder, "cpu", dtype), rounds)
             else:
-                print(f"\n{title}: left out, since this processor would only imitate it")
+                print(f"\n{title}: left out, since this processor lacks it, and `mixed` is float32 here")
 
 
 def fine_tuning(scratch: Path, rounds: int) -> None:
