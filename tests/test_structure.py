@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md that the import contract cannot hold."""
 
 import ast
+import re
 from collections import Counter
 
 from orchestrator.tasks.task import TASKS
@@ -37,3 +38,23 @@ def test_the_folders_of_tests_are_those_of_the_package():
     tested = {path.parent.name for path in (ROOT / "tests").glob("*/test_*.py")}
     packages = {path.parts[0] for path in NODES if len(path.parts) > 1}
     assert tested - {"released"} == packages - {"model"}  # The served model is tested beside every other prediction.
+
+
+def paths_in(text):
+    return set(re.findall(r"`([\w./]+(?:/|\.py))`", text))
+
+
+def test_the_architecture_names_every_package_and_only_what_exists():
+    named = paths_in((ROOT / "docs/architecture.md").read_text(encoding="utf-8"))
+    assert {path for path in named if not ((PACKAGE / path).exists() or (ROOT / path).exists())} == set()
+    assert {f"{path.parts[0]}/" for path in NODES if len(path.parts) > 1} <= named
+
+
+def test_the_files_that_a_packages_docstring_names_exist():
+    missing = [
+        f"{path}: {named}"
+        for path, (module, *_) in NODES.items()
+        for named in paths_in(ast.get_docstring(module) or "")
+        if path.name == "__init__.py" and not any((PACKAGE / folder / named).exists() for folder in path.parents)
+    ]
+    assert missing == []
