@@ -287,5 +287,6 @@ def _rule(classes: Sequence[_Class], ignored: Sequence[_Class], is_default: bool
         return f"{rule} Ignored: {listing(map(called, ignored)) or 'nothing'}."
     if ignored:
         return f"{rule} Beside those, {listing(map(called, ignored))} is ignored; `data.ignore_label` changes that."
-    is_binary = len(classes) == 2 and any(each.ink in WHITES[1:] for each in classes)
-    return f"{rule} {'So there are two classes, and n' if is_binary else 'N'}one of them is ignored (`data.ignore_label`)."
+    if len(classes) == 2 and any(each.ink in WHITES[1:] for each in classes):
+        return f"{rule} So there are two classes, and none of them is ignored (`data.ignore_label`)."
+    return f"{rule} None of them is ignored (`data.ignore_label`)."
