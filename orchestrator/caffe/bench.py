@@ -42,9 +42,10 @@ _ALWAYS_IN_KEY = {
 
 
 class Bench:
-    def __init__(self, feed: Feed, folder: Path, hashes: FileHashes, log: Log) -> None:
-        """`folder` takes the arrays that no store holds."""
-        content: dict[str, Any] = {"data": data_section(feed, feed.location(folder)) | {"val": 0}, **feed.sections}
+    def __init__(self, feed: Feed, folder: Path, hashes: FileHashes, log: Log, once: bool = False) -> None:
+        """`folder` takes the arrays that no store holds. With `once`, only one batch will be scored."""
+        location = feed.location(folder, once=once)
+        content: dict[str, Any] = {"data": data_section(feed, location) | {"val": 0}, **feed.sections}
         with in_caffe_words(Document.of("test", content, feed.places("train"))):
             data, convert, mean, transform = _validated(content)
             scanned = scan(make_manifest(data, convert, AS_STORED, hashes, log), hashes, log)

@@ -1,13 +1,17 @@
 """One data layer: its traps, the files that it reads, and the shapes that it gives."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from orchestrator.caffe import databases
 from orchestrator.caffe.lists import split_line
 from orchestrator.caffe.paths import Finder, as_path
 from orchestrator.data.cells import is_comment
+from orchestrator.data.columns import ArrayColumn, Item, read_item
 from orchestrator.data.kinds.image import Image
 from orchestrator.data.kinds.kind import FieldColumns
 from orchestrator.data.options import ConvertOptions, DataOptions
@@ -15,13 +19,17 @@ from orchestrator.data.readers.reader import Request, read_samples
 from orchestrator.data.samples import Samples
 from orchestrator.errors import InputError, Problem, Problems
 from orchestrator.formats.text import read_text
+from orchestrator.network.fillers import Filler
 from orchestrator.network.prototxt import DataLayer
+from orchestrator.network.prototxt.keys import filler_keys
 from orchestrator.network.prototxt.upgrading import OLD_TRANSFORM
 from orchestrator.options import Shape
 from orchestrator.tasks.custom import AS_STORED
 
 _READERS = {"data_param": "Data", "image_data_param": "ImageData", "hdf5_data_param": "HDF5Data"}
 _LINES_TRIED = 20
+RANDOM_BATCHES = 32
+"""Of a net that has nothing but DummyData."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,30 @@ class Origin:
         return self.layer.type in ("Data", "ImageData")
 
     @property
+    def gives_pixels(self) -> bool:
+        return self.has_datums and self.layer.fields[0] in self.fields
+
+    @property
+    def picture_transforms(self) -> list[str]:
+        """The fields of its `transform_param` that no layer can stand for."""
+        given = self.layer.block.message.transform_param
+        return [name for name in ("crop_size", "mirror", "mean_file") if self.gives_pixels and getattr(given, name)]
+
+    @property
     def keys(self) -> dict[str, str]:
         """For HDF5, the array behind each field."""
         tops = zip(self.layer.fields, self.layer.block.message.top, strict=True)
         return {field: top for field, top in tops if field in self.fields and self.layer.type == "HDF5Data"}
+
+    @property
+    def fillers(self) -> dict[str, Filler]:
+        """By field. Those of Input and MemoryData give zeros."""
+        given = [Filler.model_validate(filler_keys(each)) for each in getattr(self.layer.settings, "data_filler", ())]
+        return dict(zip(self.layer.fields, (given or [Filler()]) * len(self.layer.fields), strict=False))
+
+    @property
+    def is_random(self) -> bool:
+        return any(filler.type != "constant" for filler in getattr(self.layer.settings, "data_filler", ()))
 
     def problem(self, message: str, fix: str, *fields: str) -> Problem:
         return self.layer.block.problem(f"layer `{self.name}` {message}", fix, *fields)
@@ -70,14 +98,44 @@ class Origin:
         with closing(self.samples()) as samples:
             return {field: stored.shape for field in self.fields if (stored := samples.columns[field].field)}
 
+    def blob_shapes(self) -> dict[str, Shape]:
+        """Of a whole batch of each field, as the net gets it."""
+        if self.path is None:
+            return {field: self.layer.shapes[field] for field in self.fields}
+        if self.has_datums:
+            crop, shapes = self.layer.block.message.transform_param.crop_size, self.shapes()
+            shapes = {field: (shape[0], crop, crop) if crop and shape else shape for field, shape in shapes.items()}
+        else:
+            with closing(self.samples()) as samples:  # A column would give rows of two axes a third, as an image's.
+                columns = {field: samples.columns[field] for field in self.fields}
+                shapes = {
+                    field: each.array.shape[1:] for field, each in columns.items() if isinstance(each, ArrayColumn)
+                }
+        return {field: (self.layer.batch_size, *shape) for field, shape in shapes.items()}
+
+    def decoding(self, samples: Samples) -> Callable[[np.ndarray], np.ndarray]:
+        """From rows of its `samples` to their pixels."""
+        kind, column = self._image(samples), samples.columns["data"]
+
+        def decoded(row: int, item: Item) -> np.ndarray:
+            try:
+                return kind.decode(read_item(item))
+            except InputError as error:
+                raise samples.failure(row, error) from None
+
+        return lambda rows: np.stack(list(map(decoded, rows.tolist(), column.items(rows))))
+
+    def _image(self, samples: Samples) -> Image:
+        options = ConvertOptions(**self.layer.defaults()["convert"], pixels="caffe")
+        return Image.choose(FieldColumns("data", [(samples, {})], options))
+
     def _pixels(self, path: Path) -> Shape:
         convert = self.layer.defaults()["convert"]
         if "resize" in convert:
             return (convert["channels"], *convert["resize"])
         if self.layer.type == "ImageData":
             with closing(self.samples()) as samples:
-                options = ConvertOptions(**convert, pixels="caffe")
-                return Image.choose(FieldColumns("data", [(samples, {})], options)).shape
+                return self._image(samples).shape
         with closing(databases.records(path)) as records:
             if (first := next(records, None)) is None:
                 raise databases.empty(path)

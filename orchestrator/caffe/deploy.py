@@ -25,6 +25,7 @@ from orchestrator.network.build import Network
 from orchestrator.network.graph import needed_for
 from orchestrator.network.prototxt import CaffeNet, read_net, select, translate
 from orchestrator.network.weights import initial_weights, load_pretrained
+from orchestrator.network.whole_batches import WHOLE_BATCHES
 from orchestrator.options import Shape, shown
 from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.transforms.options import TransformOptions
@@ -49,6 +50,10 @@ def deploy_model(
             raise InputError(block.problem("`transform_param` is not used in prediction", fix, "transform_param"))
     shape = network.deploy.inputs.get("data") or next(iter(network.deploy.inputs.values()))
     kind, preprocessing = _input(shape, mean, scale or 1)
+    if net.whole_batches:
+        _require_arrays(prototxt, mean, scale, labels)
+        kind = Array(shape=shape, dtype="float32")
+        observer.note(_arrays_note(net, network))
     return Model(
         network,
         DataSpec({"data": kind}),
@@ -69,6 +74,25 @@ def _deploy_net(prototxt: Path) -> CaffeNet:
     if not net.input_shapes:
         raise InputError(Problem("this net has no input", "add an Input layer with a shape", Place(prototxt)))
     return net
+
+
+def _require_arrays(prototxt: Path, mean: str | None, scale: float | None, labels: Path | None) -> None:
+    if (mean, scale, labels) != (None, None, None):
+        message = "a recurrent net takes and gives arrays of whole batches, with no --mean, --scale or --labels"
+        raise InputError(
+            Problem(message, "leave them out, and prepare the values when you write the arrays", Place(prototxt))
+        )
+
+
+def _arrays_note(net: CaffeNet, network: Network) -> str:
+    tops = {
+        field: top for each in net.data["test"] for field, top in zip(each.fields, each.block.message.top, strict=True)
+    }
+    arrays = (
+        f"`{field}`{f' (for `{tops[field]}`)' * (tops[field] != field)} of {shown(shape)}"
+        for field, shape in network.deploy.inputs.items()
+    )
+    return f"{WHOLE_BATCHES} An .npz gives {', '.join(arrays)}, or several of each."
 
 
 def _weights(network: Network, path: Path, observer: Observer) -> dict[str, np.ndarray]:

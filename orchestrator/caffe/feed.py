@@ -11,19 +11,22 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from orchestrator.caffe.data_layers import Origin, idle_settings, open_origin
+from orchestrator.caffe.data_layers import RANDOM_BATCHES, Origin, idle_settings, open_origin
 from orchestrator.caffe.paths import Finder
+from orchestrator.caffe.recurrent_faults import marker_check
+from orchestrator.caffe.sequences import save_batches
 from orchestrator.data.labelling import numbers_in
 from orchestrator.errors import InputError, Key, Place, Problems
 from orchestrator.formats.caffe_schema import LayerParameter
-from orchestrator.network.fillers import Filler
+from orchestrator.formats.prototxt import Block
+from orchestrator.network.build import Network
 from orchestrator.network.presets import Sections
 from orchestrator.network.prototxt import CaffeNet, Selection, translate
-from orchestrator.network.prototxt.keys import filler_keys, one_or_all, plain
+from orchestrator.network.prototxt.keys import one_or_all, plain
 from orchestrator.options import Shape
+from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.workspace.files import replacing
 
-_RANDOM_BATCHES = 32
 _MOST_MADE_VALUES = 2**28
 _UNTRANSFORMED: Sections = {"convert": {}, "mean": {"kind": "none"}, "transform": {"scale": 1}}
 
@@ -31,7 +34,7 @@ _UNTRANSFORMED: Sections = {"convert": {}, "mean": {"kind": "none"}, "transform"
 @dataclass(frozen=True)
 class Feed:
     selection: Selection
-    """The phase's layers, with one more for each of `rescales`."""
+    """The phase's layers, with one more for each of `rescales`, and for a recurrent net's `data`."""
     main: Origin
     """The one that gives `data`."""
     origins: list[Origin]
@@ -42,7 +45,12 @@ class Feed:
 
     @property
     def batch_size(self) -> int:
-        return self.main.layer.batch_size
+        return 1 if self.whole_batches else self.main.layer.batch_size
+
+    @property
+    def whole_batches(self) -> bool:
+        """In a recurrent net, a sample is what Caffe calls a batch."""
+        return bool(self.selection.recurrent)
 
     @property
     def fields(self) -> set[str]:
@@ -50,12 +58,14 @@ class Feed:
 
     @property
     def keys(self) -> dict[str, str]:
+        if self.whole_batches:
+            return {field: field for field in sorted(self.fields)}
         made = {field: field for field in self.main.fields} if self.main.path is None else {}
         return made | {field: key for origin in self.origins for field, key in origin.keys.items()}
 
     @property
     def root(self) -> Path | None:
-        return next((origin.root for origin in self.origins if origin.root), None)
+        return next((origin.root for origin in self.origins if origin.root and not self.whole_batches), None)
 
     @property
     def from_a_program(self) -> list[Origin]:
@@ -72,13 +82,17 @@ class Feed:
 
     @functools.cached_property
     def stored_shapes(self) -> dict[str, Shape]:
-        return {field: shape for origin in self.origins for field, shape in origin.shapes().items()}
+        each = (origin.blob_shapes() if self.whole_batches else origin.shapes() for origin in self.origins)
+        return {field: shape for shapes in each for field, shape in shapes.items()}
 
     @property
     def input_shapes(self) -> dict[str, Shape]:
         """As the network gets them."""
         shapes, crop = self.stored_shapes, self.sections["transform"].get("crop_size")
         return shapes | ({"data": (shapes["data"][0], crop, crop)} if crop else {})
+
+    def network(self) -> Network:
+        return build_caffe_net(net_of(self), self.input_shapes, self.batch_size)
 
     def places(self, split: str) -> dict[Key, Place]:
         block, section = self.main.layer.block, self.main.layer.section
@@ -92,11 +106,15 @@ class Feed:
             found["solver", "batch_size"] = block.place(section, "batch_size")
         return found
 
-    def location(self, folder: Path, program_data: Path | None = None) -> Path | dict[str, Path]:
+    def location(self, folder: Path, program_data: Path | None = None, once: bool = False) -> Path | dict[str, Path]:
         """What no store can give as a field is written to a file in `folder`.
 
         `program_data` stands for the arrays of Input and MemoryData, which are otherwise zeros.
+        With `once`, only one batch will be run.
         """
+        if self.whole_batches:
+            check = marker_check(self.network(), carries=not once)
+            return save_batches(self.origins, self.input_shapes, check, folder)
         stores: dict[str, Path] = {}
         arrays: dict[str, np.ndarray] = {}
         for origin in self.origins:
@@ -115,14 +133,12 @@ class Feed:
         return {"data": stores["data"], **others} if others else stores["data"]
 
     def _filled(self, origin: Origin) -> dict[str, np.ndarray]:
-        layer = origin.layer
-        given = [Filler.model_validate(filler_keys(each)) for each in getattr(layer.settings, "data_filler", ())]
-        fillers = dict(zip(layer.fields, (given or [Filler()]) * len(layer.fields), strict=False))
+        layer, fillers = origin.layer, origin.fillers
         if stored := next((each for each in self.origins if each.path), None):
             with closing(stored.samples()) as samples:
                 count = len(samples)
         else:
-            count = self.batch_size * (_RANDOM_BATCHES if any(map(is_random, self.origins)) else 1)
+            count = self.batch_size * (RANDOM_BATCHES if any(each.is_random for each in self.origins) else 1)
         if count * sum(map(math.prod, origin.shapes().values())) > _MOST_MADE_VALUES:
             message = f"would need over {4 * _MOST_MADE_VALUES >> 30} GB of values for {count:,} samples"
             raise InputError(origin.problem(message, "give it smaller shapes, or store the values in HDF5"))
@@ -133,10 +149,6 @@ class Feed:
             )[:count]
             for field in origin.fields
         }
-
-
-def is_random(origin: Origin) -> bool:
-    return any(filler.type != "constant" for filler in getattr(origin.layer.settings, "data_filler", ()))
 
 
 def _saved(arrays: dict[str, np.ndarray], folder: Path) -> Path:
@@ -155,7 +167,8 @@ def read_feed(selection: Selection, finder: Finder) -> Feed:
     problems, origins = Problems(), []
     for layer in layers:
         tops = zip(layer.fields, layer.block.message.top, strict=True)
-        if fields := tuple(field for field, top in tops if top in read or field == "data"):
+        stated = layer.type == "Input" and selection.recurrent  # The other phase may need its shape.
+        if fields := tuple(field for field, top in tops if top in read or field == "data" or stated):
             with problems.gather():
                 origins.append(open_origin(layer, fields, finder))
     problems.raise_any()
@@ -163,6 +176,8 @@ def read_feed(selection: Selection, finder: Finder) -> Feed:
     if main is None:
         fix = "add one, or check the data layers' `include` rules against the solver's states, --stage and --level"
         raise InputError(selection.net.problem("this net has no data layer in one of its phases", fix, "layer"))
+    if selection.recurrent:
+        return _recurrent_feed(selection, main, origins)
     for origin in origins:
         if origin.layer.batch_size != main.layer.batch_size:
             message = f"has batches of {origin.layer.batch_size}, and `{main.name}` of {main.layer.batch_size}"
@@ -172,11 +187,10 @@ def read_feed(selection: Selection, finder: Finder) -> Feed:
     for origin in origins:
         with problems.gather():
             if origin is not main and (keys := _rescale(origin)):
-                block = origin.layer.block
-                tops = block.message.top[:1]
-                stand_in = LayerParameter(name=f"{tops[0]}_transform", type="Power", bottom=tops, top=tops)
-                rescales[stand_in.name] = keys
-                stand_ins.append(replace(block, message=stand_in))
+                stand_ins.append(_in_place(origin, origin.layer.fields[0], "transform", type="Power"))
+                rescales[stand_ins[-1].message.name] = keys
+            if origin is not main:
+                _check_second_source(origin)
     sections = _UNTRANSFORMED
     if main.has_datums:
         with problems.gather():
@@ -185,6 +199,24 @@ def read_feed(selection: Selection, finder: Finder) -> Feed:
         sections = sections | {"convert": sections["convert"] | {"pixels": "caffe"}}
     problems.raise_any()
     return Feed(selection._replace(layers=[*stand_ins, *selection.layers]), main, origins, sections, rescales)
+
+
+def _recurrent_feed(selection: Selection, main: Origin, origins: list[Origin]) -> Feed:
+    """Its batches are stored as they are read, and `data` flat, so layers give them their shape, mean and scale."""
+    shape = {"shape": {"dim": main.blob_shapes()["data"]}}
+    rescales, stand_ins = {}, [_in_place(main, "data", "shape", type="Reshape", reshape_param=shape)]
+    for origin in origins:
+        if keys := _rescale(origin):
+            stand_ins.append(_in_place(origin, origin.layer.fields[0], "transform", type="Power"))
+            rescales[stand_ins[-1].message.name] = keys
+    return Feed(selection._replace(layers=[*stand_ins, *selection.layers]), main, origins, _UNTRANSFORMED, rescales)
+
+
+def _in_place(origin: Origin, field: str, purpose: str, **settings: Any) -> Block:
+    """A layer that works on one of the origin's tops, and has its line."""
+    block = origin.layer.block
+    top = block.message.top[origin.layer.fields.index(field)]
+    return replace(block, message=LayerParameter(name=f"{top}_{purpose}", bottom=[top], top=[top], **settings))
 
 
 def _sections(main: Origin, finder: Finder) -> Sections:
@@ -196,16 +228,18 @@ def _sections(main: Origin, finder: Finder) -> Sections:
     return sections
 
 
+def _check_second_source(origin: Origin) -> None:
+    for name in origin.picture_transforms:
+        message = f"has `{name}`, but a second source can only have `scale` and `mean_value`"
+        fix = "store its samples as the net needs them, or as more channels of the first source, parted by Slice"
+        raise InputError(origin.problem(message, fix, "transform_param", name))
+
+
 def _rescale(origin: Origin) -> dict[str, Any]:
-    """A second store's scale and mean as the keys of a Rescale layer, if it needs one."""
+    """A store's scale and mean as the keys of a Rescale layer, if it needs one."""
     given = origin.layer.block.message.transform_param
-    if not origin.has_datums or origin.layer.fields[0] not in origin.fields:
+    if not origin.gives_pixels:
         return {}
-    for name in ("crop_size", "mirror", "mean_file"):
-        if getattr(given, name):
-            message = f"has `{name}`, but a second source can only have `scale` and `mean_value`"
-            fix = "store its samples as the net needs them, or as more channels of the first source, parted by Slice"
-            raise InputError(origin.problem(message, fix, "transform_param", name))
     factor = {"factor": plain(given.scale)} if given.scale != 1 else {}
     offsets = [plain(-given.scale * value) for value in given.mean_value]
     return factor | ({"offset": one_or_all(offsets)} if any(offsets) else {})

@@ -43,6 +43,12 @@ def run(flags: Import, log: Log) -> None:
         nets = nets_of(solver, flags, Finder(source, notes=finder.notes, homes=finder.homes))  # These must exist.
         project = Project.of(solver, *nets, finder)
         weights = starting_weights(solver, flags.weights, finder)
+    for layer in project.train.selection.recurrent if project.train.from_a_program else ():
+        message = f"layer `{layer.message.name}` takes axis 0 for time, and this net has no data to keep in its batches"
+        fix = (
+            "import the net that has data layers; or write the layer with one input, which makes each sample a sequence"
+        )
+        raise InputError(layer.problem(message, fix, "type"))
     net = project.net(keep_in_place=False)
     prototxt_source(net)  # A mistake in a layer is best shown at its line of the prototxt.
     content = project.document(net, flags.shuffle, folder, program_data=True).content
@@ -64,6 +70,8 @@ def run(flags: Import, log: Log) -> None:
         log.warn(warning)
     for difference in project.differences(flags.shuffle):
         log.differs(difference)
+    for fault in project.faults_of_caffe():
+        log.differs(f"the pipeline trains as the net is meant: {fault.message}.")
     for number in project.side_tests:
         log.warn(f"Test net #{number} is left out: a pipeline has one validation set, which is read as train is.")
     if out:

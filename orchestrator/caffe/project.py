@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.caffe.feed import Feed, is_random, net_of, read_feed
+from orchestrator.caffe.feed import Feed, net_of, read_feed
 from orchestrator.caffe.paths import Finder
+from orchestrator.caffe.recurrent_faults import solver_faults
 from orchestrator.caffe.solver import solver_places, solver_section, solver_warnings
 from orchestrator.config.document import Document
 from orchestrator.data.kinds.image import SIZES_DIFFER
@@ -114,6 +115,11 @@ class Project:
             *(note for feed in feeds for note in feed.notes),
         ]
 
+    def faults_of_caffe(self) -> list[Problem]:
+        """Those that would give other weights there."""
+        clips = self.solver is not None and self.solver.message.clip_gradients >= 0
+        return list(solver_faults(self.train.network(), clips)) if self.train.whole_batches else []
+
     def differences(self, shuffle: bool) -> Iterator[str]:
         """Each goes on from "Unlike Caffe: "."""
         train, val = self.train, self.val
@@ -126,7 +132,7 @@ class Project:
         if val and _normalisation(val) != _normalisation(train):
             place = val.main.layer.block.place("transform_param")
             yield f"tests use the mean and scale that the net is trained with, not those at {place}."
-        if any(is_random(origin) for feed in (train, *self.tests) for origin in feed.origins):
+        if any(origin.is_random for feed in (train, *self.tests) for origin in feed.origins):
             yield "DummyData's random values are drawn once for each sample, not anew for each batch."
 
 
@@ -141,6 +147,8 @@ def _can_validate(train: Feed, test: Feed) -> bool:
     if not (train.is_present and test.is_present):
         return True
     stored = [feed.stored_shapes for feed in (train, test)]
+    if train.whole_batches or test.whole_batches:
+        return train.whole_batches == test.whole_batches and stored[0] == stored[1]
     has_any_size = train.main.layer.type == "Data" and "crop_size" in train.sections["transform"]
     is_read_alike = stored[0] == stored[1] or (has_any_size and "file" not in train.sections["mean"])
     return is_read_alike and train.input_shapes == test.input_shapes
@@ -149,7 +157,9 @@ def _can_validate(train: Feed, test: Feed) -> bool:
 def data_section(feed: Feed, location: Path | dict[str, Path]) -> dict[str, Any]:
     """Labels and arrays reach the net as they are stored."""
     section: dict[str, Any] = {"train": location, **({"root": feed.root} if feed.root else {}), "task": "custom"}
-    if keys := {field: key for field, key in feed.keys.items() if field != key or field not in ("data", "label")}:
+    # Once there are `keys`, only `data` is read without being named.
+    keys = {field: key for field, key in feed.keys.items() if (field, key) != ("data", "data")}
+    if keys and keys != {"label": "label"}:
         section["keys"] = keys
     return section | ({"colour": "bgr", "layout": "nchw"} if feed.keys else {})
 

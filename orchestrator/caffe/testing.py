@@ -32,7 +32,8 @@ def run(flags: Test, log: Log) -> None:
             raise InputError(origin.problem("has no data to test on", fix))
         log.warn(f"The layer `{origin.name}` has no data, so it gives zeros, as in Caffe.")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(feed, Path(scratch), FileHashes(Workspace.at(flags.workspace), writable=False), log)
+        hashes = FileHashes(Workspace.at(flags.workspace), writable=False)
+        bench = Bench(feed, Path(scratch), hashes, log, once=flags.iterations == 1)
         for note in (*feed.notes, *bench.network.notes, *finder.notes):
             log.warn(note)
         weights = load_weights(flags.weights, bench.network, log)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.caffe.feed import net_of, read_feed
+from orchestrator.caffe.feed import read_feed
 from orchestrator.caffe.log import Log
 from orchestrator.caffe.paths import Finder, flag_path
 from orchestrator.caffe.shared_flags import device_for, gpu_numbers, load_weights
@@ -20,7 +20,6 @@ from orchestrator.network.layer import Kernels, Phase
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt import read_net, select
 from orchestrator.randomness import Randomness
-from orchestrator.tasks.custom import build_caffe_net
 from orchestrator.tf import Tensor, tf
 from orchestrator.training.failures import explaining_device_errors
 
@@ -28,7 +27,7 @@ from orchestrator.training.failures import explaining_device_errors
 def run(flags: Time, log: Log) -> None:
     phase: Phase = "train" if flags.phase == "TRAIN" else "test"
     feed = read_feed(select(read_net(flag_path("--model", flags.model)), phase, state_of(flags)), Finder())
-    network = build_caffe_net(net_of(feed), feed.input_shapes, feed.batch_size)
+    network = feed.network()
     weights = load_weights(flags.weights, network, log)
     devices = open_devices(device_for(gpu_numbers(flags.gpu)[:1], "--gpu", log))
     log.differs("whole passes are timed, not layers, on made-up samples that are already in memory.")

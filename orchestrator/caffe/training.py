@@ -14,7 +14,7 @@ from orchestrator.caffe.solver import nets_of, read_solver, starting_weights
 from orchestrator.caffe.solving import Solving
 from orchestrator.caffe.tools import Train
 from orchestrator.config.document import Document
-from orchestrator.errors import InputError, Interrupted, Place, Problem
+from orchestrator.errors import InputError, Interrupted, Place, Problem, Problems
 from orchestrator.formats.prototxt import Block
 from orchestrator.inference.devices import Cluster
 from orchestrator.network.advice import never_trained
@@ -36,6 +36,7 @@ def run(flags: Train, log: Log) -> None:
     finder, workspace = Finder(solver.file), Workspace.at(flags.workspace)
     project = Project.of(solver, *nets_of(solver, flags, finder), finder)
     _require_data(project)
+    Problems(project.faults_of_caffe()).raise_any()
     gpus, asked_by = _gpus(solver, flags)
     net = project.net()
     document = project.document(net, flags.shuffle, workspace.root / _MADE_ARRAYS)

@@ -15,10 +15,12 @@ from orchestrator.network.head import Head, Objective, needs_scaling
 from orchestrator.network.late_layers import check_late_layers
 from orchestrator.network.layer import PHASES, Loss, ScoringLayer
 from orchestrator.network.layers.batch_norm import BatchNorm
+from orchestrator.network.layers.recurrent import reads_streams
 from orchestrator.network.options import NetworkOptions
 from orchestrator.network.parsing import parse_layers
 from orchestrator.network.presets import PRESETS
 from orchestrator.network.source import LayerSource, read_source
+from orchestrator.network.whole_batches import WHOLE_BATCHES, WholeBatchBinder, by_sample
 from orchestrator.network.wiring import wiring_problems
 from orchestrator.options import Shape
 
@@ -68,8 +70,9 @@ class Network:
 
     def summary(self) -> list[Row]:
         """The layers of training."""
+        shapes = {node.key: self.train.one_sample(node.outputs[0]) for node in self.train.nodes if node.outputs}
         return [
-            Row(node.key, node.layer.type, node.outputs[0].shape[1:] if node.outputs else (), self.own_parameters(node))
+            Row(node.key, node.layer.type, shapes.get(node.key, ()), self.own_parameters(node))
             for node in self.train.nodes
         ]
 
@@ -115,6 +118,10 @@ def build_network(
     source = rewritten(
         read_source(options, table, added, task.per_pixel), task, options.freeze, options.label_smoothing
     )
+    for key in (key for key, layer in source.layers.items() if options.prototxt and reads_streams(layer)):
+        message = "takes the rows of a batch as steps in time, and a pipeline's `data` takes them as separate samples"
+        fix = "use `orchestrator caffe train` or `caffe import`, which keep each batch whole"
+        raise InputError(source.problem(key, message, fix, "type"))
     huber = (
         options.huber_delta
         if options.huber_delta is not None or not options.preset
@@ -194,9 +201,15 @@ def bind_network(
         problems.add(Problem("the data has no field `data`", "give the first layer an `input`", key=("network",)))
     parameters = Parameters()
     graphs, notes = {}, list(source.notes)
+    whole_batches = any(map(reads_streams, source.layers.values()))
+    notes += [WHOLE_BATCHES] * whole_batches
     for phase in PHASES:
         shapes = {**inputs, **uncropped} if uncropped and phase == "test" else inputs
-        binder = Binder(source, phase, shapes, batch_size, parameters)
+        binder = (
+            WholeBatchBinder(source, phase, shapes, parameters)
+            if whole_batches
+            else Binder(source, phase, shapes, batch_size, parameters)
+        )
         for key, layer in source.layers.items():
             if layer.phase in (None, phase):
                 binder.add(key, layer)
@@ -208,6 +221,8 @@ def bind_network(
                 notes += head.notes
     problems.raise_any()
     deploy = _deployed(graphs["test"], head.predictions)
+    if whole_batches:
+        graphs["test"], deploy = by_sample(graphs["test"], deploy.outputs), by_sample(deploy, deploy.blobs)
     definition = {
         "format": FORMAT,
         # A list keeps its order where JSON's keys are sorted. Defaults are written out, since they may change.
@@ -239,7 +254,7 @@ def _deployed(test: Graph, predictions: list[Blob]) -> Graph:
             nodes.append(node)
     blobs = {name: blob for name, blob in test.blobs.items() if blob in known}
     outputs = tuple(sorted(blob.name for blob in predictions))
-    return Graph("test", test.batch_size, tuple(nodes), blobs, outputs, {})
+    return Graph("test", test.batch_size, tuple(nodes), blobs, outputs, {}, whole_batches=test.whole_batches)
 
 
 def rewritten(source: LayerSource, task: Objective, freeze: str | None, smoothing: float) -> LayerSource:

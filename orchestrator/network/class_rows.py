@@ -12,6 +12,7 @@ from orchestrator.network.build import Network
 from orchestrator.network.graph import Blob, Graph, Node
 from orchestrator.network.head import Objective
 from orchestrator.network.layer import Layer, Loss
+from orchestrator.network.layers.recurrent import Recurrent
 
 NEW = -1
 _UNLIKELY = -2.0
@@ -113,7 +114,7 @@ def _scoring_layers(graph: Graph) -> set[str]:
 def _is_opaque(node: Node) -> bool:
     """A plugin is understood only as a function of each value, or as a layer with a row for each of `num_output`."""
     if not node.layer.plugin:
-        return False
+        return isinstance(node.layer, Recurrent)  # Its rows are gates, and its outputs are also its inputs.
     shapes = [blob.shape for blob in node.inputs]
     if not _mixes_channels(node.layer):
         return bool(node.parameters) or [blob.shape for blob in node.outputs] != shapes

@@ -21,10 +21,7 @@ class Cost(NamedTuple):
     """The height and width of the input that one output value can depend on, padding included. Empty without images."""
     reads: tuple[Blob, ...]
     """In either phase."""
-
-    @property
-    def shape(self) -> str:
-        return ", ".join(shown(blob.shape[1:]) for blob in self.node.outputs)
+    shape: str
 
     @property
     def inputs(self) -> str:
@@ -41,6 +38,8 @@ def costs_of(network: Network) -> list[Cost]:
             costs[cost.node.key] = trained._replace(reads=(*trained.reads, *others))
         elif cost.node.key in network.source.layers:
             costs[cost.node.key] = cost
+    if network.train.whole_batches:  # Reshapes lie among the user's layers.
+        return list(costs.values())
     return [costs[key] for key in dict.fromkeys([*network.source.layers, *costs])]
 
 
@@ -65,7 +64,9 @@ def _costs(network: Network, graph: Graph) -> Iterator[Cost]:
             window = fields[node.outputs[0]]
             field = shown(tuple(map(math.ceil, window.size))) if window else "all"
         count = node.layer.multiply_adds([blob.shape for blob in node.inputs])
-        yield Cost(node, network.own_parameters(node), count, field, node.inputs)
+        count *= math.prod(node.inputs[0].shape[:1]) if graph.whole_batches else 1
+        shape = ", ".join(shown(graph.one_sample(blob)) for blob in node.outputs)
+        yield Cost(node, network.own_parameters(node), count, field, node.inputs, shape)
 
 
 def _seen(node: Node, fields: Mapping[Blob, Window | None]) -> Window | None:

@@ -60,6 +60,8 @@ class Graph:
     loss_weights: Mapping[str, float]
     accuracy: str | None = None
     """The tally that is top-1 accuracy."""
+    whole_batches: bool = False
+    """Whether axis 0 is time, so that all of a blob belongs to one sample."""
 
     @property
     def inputs(self) -> dict[str, Shape]:
@@ -71,6 +73,9 @@ class Graph:
     def shapes(self) -> dict[str, Shape]:
         """One sample of each blob."""
         return {name: blob.shape[1:] for name, blob in self.blobs.items()}
+
+    def one_sample(self, blob: Blob) -> Shape:
+        return blob.shape if self.whole_batches else blob.shape[1:]
 
     @property
     def tallied(self) -> list[str]:

@@ -16,8 +16,8 @@ from orchestrator.spelling import nearest
 
 DATA_TYPES = ("Data", "ImageData", "HDF5Data", "MemoryData", "DummyData", "Input")
 UNSUPPORTED_TYPES = (
-    *("BatchReindex", "Filter", "HDF5Output", "Im2col", "InfogainLoss", "LSTM", "LSTMUnit"),
-    *("MultinomialLogisticLoss", "Parameter", "RNN", "SPP", "WindowData"),
+    *("BatchReindex", "Filter", "HDF5Output", "Im2col", "InfogainLoss", "LSTMUnit"),
+    *("MultinomialLogisticLoss", "Parameter", "SPP", "WindowData"),
 )
 _OTHER_NAMES = {
     **dict.fromkeys(("conv", "conv2d"), "Convolution"),

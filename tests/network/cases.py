@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import yaml
 
+from orchestrator.network.prototxt.types import RECURRENT_TYPES
+
 IMAGE = (2, 4, 7, 6)
 ROWS = (3, 5)
 
@@ -34,11 +36,14 @@ def labels(shape, classes):
 def drawn(inputs):
     specs = [each if isinstance(each, Values) else Values(each) for each in inputs or [IMAGE]]
     random = np.random.default_rng(1)
-    return {name: spec.draw(random) for name, spec in zip(("data", "label", "third"), specs, strict=False)}
+    return {
+        name: spec.draw(random)
+        for name, spec in zip(("data", "label", "third", "fourth", "fifth"), specs, strict=False)
+    }
 
 
 class OwnCase:
-    """Of a layer that Caffe lacks. It is held to its function in formulas.py."""
+    """Of a layer, or a form of one, that Caffe lacks. It is held to its function in formulas.py."""
 
     def __init__(self, kind, settings="", *inputs):
         self.kind, self.inputs, self.keys = kind, drawn(inputs), yaml.safe_load(f"{{{settings}}}")
@@ -49,7 +54,7 @@ class Case:
     def __init__(self, kind, settings="", *inputs, outputs=1, gradient=True, train=True, after="", in_caffe=None):
         """`in_caffe` is for a layer that came after Caffe 1.0: layers from `data` to `out0` that do the same."""
         self.kind, self.gradient, self.train = kind, gradient, train
-        self.inputs = drawn(inputs)
+        self.inputs = self.blobs = drawn(inputs)
         wiring = [f'bottom: "{name}"' for name in self.inputs] + [f'top: "out{index}"' for index in range(outputs)]
         header = [
             f'input: "{name}" input_shape {{ dim: {list(values.shape)} }}' for name, values in self.inputs.items()
@@ -58,6 +63,9 @@ class Case:
         header.append(f"force_backward: {str(gradient).lower()}")
         self.prototxt = "\n".join([*header, layer, after])
         self.reference = "\n".join([*header, in_caffe or layer, after])
+        self.exported = not in_caffe and kind not in RECURRENT_TYPES
+        if kind in RECURRENT_TYPES:  # Caffe's whole batch is one sample.
+            self.inputs = {name: values[None] for name, values in self.blobs.items()}
 
 
 def block(kind, section):
@@ -71,6 +79,8 @@ eltwise, reshape, crop = block("Eltwise", "eltwise"), block("Reshape", "reshape"
 reduction, argmax, mvn = block("Reduction", "reduction"), block("ArgMax", "argmax"), block("MVN", "mvn")
 softmax_loss, sigmoid_loss = block("SoftmaxWithLoss", "loss"), block("SigmoidCrossEntropyLoss", "loss")
 accuracy, contrastive = block("Accuracy", "accuracy"), block("ContrastiveLoss", "contrastive_loss")
+lstm, rnn = block("LSTM", "recurrent"), block("RNN", "recurrent")
+STEPS, CONT, STATE = (4, 3, 5), labels((4, 3), 2), (1, 3, 2)
 TIES, POSITIVE, PIXELS = Values(IMAGE, "ties"), Values(IMAGE, "positive"), labels((2, 1, 7, 6), 4)
 THEN_NORM = 'layer { name: "norm" type: "BatchNorm" bottom: "out0" top: "out0" }'
 THEN_SCALE = 'layer { name: "scale" type: "Scale" bottom: "out0" top: "out0" scale_param { bias_term: true } }'
@@ -83,6 +93,12 @@ layer { name: "a" type: "ReLU" bottom: "data" top: "a" }
 layer { name: "b" type: "Power" bottom: "a" top: "b" power_param { scale: -1 shift: 0.5 } }
 layer { name: "c" type: "ReLU" bottom: "b" top: "c" }
 layer { name: "d" type: "Power" bottom: "c" top: "out0" power_param { scale: -1 shift: 0.5 } }"""
+
+ALONG_TIME = """
+layer { name: "cut" type: "Slice" bottom: "out0" top: "early" top: "last" slice_param { axis: 0 slice_point: 3 } }
+layer { name: "twice" type: "Tile" bottom: "last" top: "twice" tile_param { axis: 0 tiles: 2 } }
+layer { name: "join" type: "Concat" bottom: "twice" bottom: "early" top: "join" concat_param { axis: 0 } }
+layer { name: "rows" type: "Reshape" bottom: "join" top: "rows" reshape_param { shape { dim: [3, -1] } } }"""
 
 CASES = [
     Case("Swish", "swish_param { beta: 1.5 }", in_caffe=AS_SWISH),
@@ -214,6 +230,10 @@ CASES = [
     sigmoid_loss("ignore_label: 2 normalization: VALID", IMAGE, labels((2, 168), 3)),
     Case("Embed", "embed_param { num_output: 3 input_dim: 4 }", labels(ROWS, 4), gradient=False),
     Case("Embed", "embed_param { num_output: 2 input_dim: 5 bias_term: false }", labels((2, 3, 4), 5), gradient=False),
+    lstm("num_output: 2", STEPS, CONT, after=ALONG_TIME),
+    lstm("num_output: 2 expose_hidden: true", (4, 3, 2, 3), CONT, (3, 2, 2, 3), STATE, STATE, outputs=3),
+    rnn("num_output: 2", STEPS, CONT, (3, 4)),
+    rnn("num_output: 2 expose_hidden: true", STEPS, CONT, STATE, outputs=2),
     Case("EuclideanLoss", "", IMAGE, IMAGE),
     Case("EuclideanLoss", "loss_weight: 2", IMAGE, (2, 168)),
     Case("HingeLoss", "", ROWS, labels((3,), 5)),
@@ -241,6 +261,8 @@ OWN_CASES = [
     OwnCase("TokenGrid", "", (2, 7, 4), (2, 1, 2, 3)),
     OwnCase("SoftmaxDiceLoss", "", IMAGE, PIXELS),
     OwnCase("SoftmaxDiceLoss", "ignore_label: 1, dice_weight: 2", IMAGE, PIXELS),
+    OwnCase("LSTM", "num_output: 2", (2, 2, 3, 2)),
+    OwnCase("RNN", "num_output: 2, axis: 2, last_step: true", (2, 2, 3)),
     OwnCase("Attention"),
     OwnCase("Attention", "num_heads: 2"),
     OwnCase("Attention", "num_heads: 3, bias_term: false", TOKENS),

@@ -101,7 +101,33 @@ def softmax_dice_loss(scores, labels, ignore_label=None, dice_weight=1):
     return np.mean(losses)
 
 
+def _steps(x, axis):
+    steps = np.moveaxis(x, (2 if x.ndim == 4 else 1) if axis is None else axis, 0)
+    return steps.reshape(*steps.shape[:2], -1)
+
+
+def lstm(x, weight, bias, hidden_weight, num_output, axis=None):
+    hidden = cell = np.zeros((len(x), num_output))
+    outputs = []
+    for step in _steps(x, axis):
+        *gates, candidate = np.split(step @ weight.T + bias + hidden @ hidden_weight.T, 4, 1)
+        let_in, keep, let_out = (1 / (1 + np.exp(-gate)) for gate in gates)
+        cell = keep * cell + let_in * np.tanh(candidate)
+        outputs.append(hidden := let_out * np.tanh(cell))
+    return np.stack(outputs, 1)
+
+
+def rnn(x, weight, bias, hidden_weight, output_weight, output_bias, num_output, axis=None, last_step=False):
+    hidden, outputs = np.zeros((len(x), num_output)), []
+    for step in _steps(x, axis):
+        hidden = np.tanh(step @ weight.T + bias + hidden @ hidden_weight.T)
+        outputs.append(np.tanh(hidden @ output_weight.T + output_bias))
+    return outputs[-1] if last_step else np.stack(outputs, 1)
+
+
 FORMULAS = {
+    "LSTM": lstm,
+    "RNN": rnn,
     "TokenGrid": token_grid,
     "SoftmaxDiceLoss": softmax_dice_loss,
     "Tokens": tokens,

@@ -8,7 +8,7 @@ from orchestrator.network.executor import run_graph
 from orchestrator.network.layer import LAYERS
 from orchestrator.network.layout import to_runtime
 from orchestrator.network.prototxt import CaffeNet
-from orchestrator.network.prototxt.types import CAFFE_TYPES
+from orchestrator.network.prototxt.types import CAFFE_TYPES, RECURRENT_TYPES
 from orchestrator.network.prototxt.writing import deploy_prototxt
 from orchestrator.network.weights import initial_weights, load_pretrained
 from orchestrator.tasks.custom import build_caffe_net
@@ -36,7 +36,7 @@ each_case = each_of(CASES)
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("layers")
     return [
-        write_job(root / str(number), case.reference, case.inputs, train=case.train, backward=case.gradient)
+        write_job(root / str(number), case.reference, case.blobs, train=case.train, backward=case.gradient)
         for number, case in enumerate(CAFFE_CASES)
     ]
 
@@ -64,7 +64,7 @@ def ran_in_caffe(caffe_home, folders, networks):
             weights=folder / "weights.caffemodel",
         )
         for folder, network, case in zip(folders, networks, CAFFE_CASES, strict=False)
-        if network.deploy.nodes and case.reference == case.prototxt
+        if network.deploy.nodes and case.exported
     ]
     run_jobs(caffe_home, [*folders, *exports])
 
@@ -75,7 +75,7 @@ def caffes_weights(folder, network):
 
 def test_every_layer_has_a_case_and_is_described(networks):
     assert {node.layer.type for network in networks for node in network.train.nodes} == set(LAYERS)
-    assert set(LAYERS) - CAFFE_TYPES == {case.kind for case in OWN_CASES}
+    assert set(LAYERS) - CAFFE_TYPES == {case.kind for case in OWN_CASES} - set(RECURRENT_TYPES)
     for model in LAYERS.values():
         assert model.__doc__
         assert all(field.description for field in model.model_fields.values())
@@ -108,7 +108,7 @@ def test_values_and_gradients_are_caffes(number, folders, networks):
     of_inputs, of_weights = tape.gradient(objective, [inputs, weights], unconnected_gradients="zero")
     gradients, after = results(folder, "gradient"), results(folder, "after")
     for name, gradient in of_inputs.items():
-        assert_close(gradient, gradients[name], name)
+        assert_close(tf.reshape(gradient, case.blobs[name].shape), gradients[name], name)
     for node in graph.nodes:
         for index, name in enumerate(node.parameters):
             assert_close(done.updates.get(name, weights[name]), after[f"{node.name}:{index}"], name)
@@ -124,7 +124,7 @@ def test_values_and_gradients_are_caffes(number, folders, networks):
 @pytest.mark.slow
 def test_caffe_runs_the_deploy_prototxt_of_every_case(folders, networks):
     for folder, network, case in zip(folders, networks, CAFFE_CASES, strict=False):
-        if network.deploy.nodes and case.reference == case.prototxt:
+        if network.deploy.nodes and case.exported:
             done = forward(network.deploy, caffes_weights(folder, network), case.inputs)
             expected = results(folder / "export", "output")
             assert sorted(expected) == list(network.deploy.outputs)

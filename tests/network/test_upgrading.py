@@ -25,7 +25,8 @@ scale: 0.5 meanfile: "mean" batchsize: 8 cropsize: 9 mirror: true blobs { num: 1
 weight_decay: 3 rand_skip: 10 det_fg_threshold: 0.1 det_bg_threshold: 0.2 det_fg_fraction: 0.3 det_context_pad: 11
 det_crop_mode: "square" new_num: 1 new_channels: 2 new_height: 12 new_width: 13 shuffle_images: true concat_dim: 0"""
 EVERY_TYPE = """accuracy bnll concat conv data dropout euclidean_loss flatten hdf5_data hdf5_output im2col images
-infogain_loss innerproduct lrn multinomial_logistic_loss pool relu sigmoid softmax softmax_loss split tanh window_data"""
+infogain_loss innerproduct lrn multinomial_logistic_loss pool relu sigmoid softmax softmax_loss split tanh
+window_data"""
 
 
 def test_every_field_in_every_type_is_upgraded_as_by_caffe(caffe_home, tmp_path):

@@ -8,6 +8,7 @@ from typing import Any
 from orchestrator.formats.prototxt import Block
 from orchestrator.network.layer import LAYERS, ScoringLayer
 from orchestrator.network.prototxt.keys import plain
+from orchestrator.network.prototxt.types import RECURRENT_TYPES
 from orchestrator.options import Shape
 
 _SECTIONS = {
@@ -96,9 +97,20 @@ def field_names(data: Sequence[Block], computing: Sequence[Block]) -> dict[str, 
     scoring = [layer.message for layer in computing if issubclass(LAYERS[layer.message.type], ScoringLayer)]
     scored = [scorer.bottom[-1] for scorer in scoring if scorer.bottom and scorer.bottom[-1] in tops]
     seconds = [top for layer in data if layer.message.type != "Input" for top in layer.message.top[1:2]]
+    steps = _behind_steps(computing)
+    mains = sorted((top for top in tops if top != "label"), key=lambda top: top not in steps)
     renamed: dict[str, str] = {}
-    for field, candidates in (("data", [top for top in tops if top != "label"]), ("label", scored + seconds)):
+    for field, candidates in (("data", mains), ("label", scored + seconds)):
         free = [top for top in candidates if top not in renamed and top != "data"]
         if field not in tops and free:
             renamed |= {free[0]: field, field: f"{field}_made"}
     return renamed
+
+
+def _behind_steps(computing: Sequence[Block]) -> set[str]:
+    """The blobs that lead to a recurrent layer's first input. `cont`, which is often listed first, is no main input."""
+    found: set[str] = set()
+    for layer in (block.message for block in reversed(computing)):
+        if layer.type in RECURRENT_TYPES or found.intersection(layer.top):
+            found.update(layer.bottom[:1])
+    return found

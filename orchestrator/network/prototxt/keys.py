@@ -8,8 +8,9 @@ import numpy as np
 from orchestrator.errors import Place
 from orchestrator.formats.prototxt import Block
 from orchestrator.network.layer import LAYERS
+from orchestrator.network.layers.recurrent import Recurrent
 
-_NO_EFFECT = ("engine", "force_nd_im2col", "stable_prod_grad")
+_NO_EFFECT = ("engine", "force_nd_im2col", "stable_prod_grad", "debug_info")
 _OLD_NAMES = {"concat_dim": "axis", "slice_dim": "axis"}
 _CAFFE_DEFAULTS = {"weight_filler": "constant", "moving_average_fraction": 0.999}
 """Where a pipeline file's default is another."""
@@ -64,9 +65,8 @@ def ignored_fields(block: Block) -> list[str]:
 
 def _solver_keys(layer: Any) -> Iterator[tuple[str, Any]]:
     if layer.param and layer.type != "BatchNorm":
-        has_bias = any(getattr(getattr(layer, name), "bias_term", False) for name in LAYERS[layer.type].caffe_params)
-        # One number would hold for the bias too, which Caffe leaves at 1.
-        rest = [1] if has_bias and len(layer.param) == 1 else []
+        # One number would hold for all parameters, where Caffe leaves the others at 1.
+        rest = [1] * (_count_of_parameters(layer) - len(layer.param))
         for key in ("lr_mult", "decay_mult"):
             values = [plain(getattr(entry, key)) for entry in layer.param] + rest
             yield key, values[0] if len(set(values)) == 1 else values
@@ -76,6 +76,14 @@ def _solver_keys(layer: Any) -> Iterator[tuple[str, Any]]:
         yield "loss_weight", one_or_all(list(map(plain, layer.loss_weight)))
     if layer.propagate_down:
         yield "propagate_down", one_or_all(list(layer.propagate_down))
+
+
+def _count_of_parameters(layer: Any) -> int:
+    model = LAYERS[layer.type]
+    if issubclass(model, Recurrent):
+        static = len(layer.bottom) - 2 - model.states * layer.recurrent_param.expose_hidden
+        return model.parameter_count + static
+    return 1 + any(getattr(getattr(layer, name), "bias_term", False) for name in model.caffe_params)
 
 
 def one_or_all(values: list[Any]) -> Any:

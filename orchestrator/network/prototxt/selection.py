@@ -10,7 +10,7 @@ from orchestrator.formats.caffe_schema import LayerParameter, NetParameter, NetS
 from orchestrator.formats.prototxt import Block, read_block
 from orchestrator.network.layer import LAYERS, Phase
 from orchestrator.network.parsing import DATA_TYPES, type_problem
-from orchestrator.network.prototxt.types import is_only_ours
+from orchestrator.network.prototxt.types import RECURRENT_TYPES, is_only_ours
 from orchestrator.network.prototxt.upgrading import upgraded_layers
 
 
@@ -19,6 +19,11 @@ class Selection(NamedTuple):
     layers: list[Block]
     notes: Sequence[str] = ()
     """Of old fields that have no effect."""
+
+    @property
+    def recurrent(self) -> list[Block]:
+        """With any of these, axis 0 is time, and a sample is a whole batch."""
+        return [layer for layer in self.layers if layer.message.type in RECURRENT_TYPES]
 
 
 def read_net(path: Path) -> Block:
@@ -57,6 +62,9 @@ def select(net: Block, phase: Phase, state: Any = None) -> Selection:
         if not known:
             reason, fix = _from_a_fork(message.type) if is_only_ours(message.type) else type_problem(message.type)
             problems.add(layer.problem(f"layer `{message.name}`: {reason}", fix, "type"))
+        elif message.type in RECURRENT_TYPES and len(message.bottom) < 2 and not layer.unknown_fields():
+            fix = "give it a second bottom of steps×streams, with 0 where a sequence begins and else 1"
+            problems.add(layer.problem(f"layer `{message.name}` lacks `cont`, which Caffe 1.0 needs", fix, "bottom"))
     problems.add(*(problem for problem in net.unknown_fields() if problem not in excused))
     problems.raise_any()
     return Selection(net, chosen, notes)

@@ -31,12 +31,14 @@ class CaffeNet:
     """By (layer,) and (layer, key)."""
     data: Mapping[Phase, list[DataLayer]]
     notes: list[str]
+    whole_batches: bool = False
+    """Whether it is recurrent, so that a sample is all of a blob."""
 
     @property
     def input_shapes(self) -> dict[str, Shape]:
         """One sample of each field whose shape the net states."""
-        layers = [*self.data["train"], *self.data["test"]]
-        return {field: shape[1:] for layer in layers for field, shape in layer.shapes.items()}
+        layers, first = [*self.data["train"], *self.data["test"]], 0 if self.whole_batches else 1
+        return {field: shape[first:] for layer in layers for field, shape in layer.shapes.items()}
 
     def defaults(self) -> dict[str, dict[str, Any]]:
         layers = [*self.data["train"], *self.data["test"]]
@@ -64,6 +66,8 @@ def read_prototxt(path: Path) -> CaffeNet:
             selections.append(select(net, phase))
     problems.raise_any()
     train, test = selections
+    if test.recurrent and all(block.message.type == "Input" for block in _parted(train)[0]):
+        train = test  # Such a deploy net may give its steps their shape in the TEST phase alone.
     translated = translate(train, test)
     return replace(translated, notes=[*notes, *translated.notes])
 
@@ -92,7 +96,8 @@ def translate(train: Selection, test: Selection, keep_in_place: bool = True) -> 
     if not layers:
         raise InputError(train.net.problem("this net has no layer that computes", "check its `include` rules"))
     layers = shortened(layers if keep_in_place else without_in_place(layers))
-    return CaffeNet(train.net.message.name, layers, places, {"train": train_data, "test": test_data}, notes)
+    data: dict[Phase, list[DataLayer]] = {"train": train_data, "test": test_data}
+    return CaffeNet(train.net.message.name, layers, places, data, notes, bool(train.recurrent or test.recurrent))
 
 
 def _parted(selection: Selection) -> tuple[list[Block], list[Block]]:
@@ -120,6 +125,7 @@ def _entries(selection: Selection, other: Selection) -> tuple[list[DataLayer], l
         if (
             message.type == "Reshape"
             and data
+            and not selection.recurrent
             and not keys.get("axis")
             and keys.get("shape", [])[:1] == [data[0].batch_size]
         ):

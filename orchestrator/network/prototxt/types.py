@@ -2,10 +2,11 @@
 
 from orchestrator.network.layer import LAYERS
 
+RECURRENT_TYPES = ("LSTM", "RNN")
 CAFFE_TYPES = frozenset(
     (
         *("Convolution", "Deconvolution", "InnerProduct", "Embed", "BatchNorm", "Scale", "Bias", "PReLU"),
-        *("Pooling", "LRN", "MVN", "Softmax", "ArgMax", "Accuracy"),
+        *("Pooling", "LRN", "MVN", "Softmax", "ArgMax", "Accuracy", *RECURRENT_TYPES),
         *("ReLU", "ELU", "Sigmoid", "TanH", "AbsVal", "BNLL", "Threshold", "Power", "Exp", "Log", "Swish", "Clip"),
         *("Dropout", "Concat", "Slice", "Split", "Eltwise", "Flatten", "Reshape", "Crop", "Tile", "Reduction"),
         *("Silence", "SoftmaxWithLoss", "SigmoidCrossEntropyLoss", "EuclideanLoss", "HingeLoss", "ContrastiveLoss"),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.errors import InputError, Problems, did_you_mean
+from orchestrator.errors import InputError, Place, Problems, did_you_mean
 from orchestrator.formats.caffe_schema import LayerParameter
 from orchestrator.formats.prototxt import Block
 from orchestrator.network.layer import LAYERS
@@ -143,7 +143,7 @@ def _from_v0(old: Block, padding: Block | None, notes: list[str]) -> Block:
         blobs=inner.blobs,
     )
     _add_params(layer, lr_mult=inner.blobs_lr, decay_mult=inner.weight_decay)
-    places = {(name,): old.place("layer", name) for name in ("name", "type", "blobs")}
+    places: dict[tuple[str, ...], Place] = {(name,): old.place("layer", name) for name in ("name", "type", "blobs")}
     places["param",] = old.place("layer", "blobs_lr" if inner.blobs_lr else "weight_decay")
     given = {field.name: (value, old.place("layer", field.name)) for field, value in inner.ListFields()}
     for name in ("name", "type", "blobs", "blobs_lr", "weight_decay"):

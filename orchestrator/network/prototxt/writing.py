@@ -15,7 +15,7 @@ from orchestrator.network.layers.convolution import Filters
 from orchestrator.network.layers.pooling import Pooling
 from orchestrator.network.layers.rescale import Rescale
 from orchestrator.network.layers.reshape import Reshape
-from orchestrator.network.prototxt.types import CAFFE_TYPES
+from orchestrator.network.prototxt.types import CAFFE_TYPES, RECURRENT_TYPES
 from orchestrator.network.weights import with_parameters
 from orchestrator.network.windows import Windowed
 from orchestrator.options import Shape
@@ -41,6 +41,10 @@ def require_caffe_layers(network: Network) -> None:
     """Only what the predictions need counts, so a loss of one's own is no obstacle."""
     lacking: dict[str, list[str]] = {}
     for node in _predicting(network):
+        if node.layer.type in RECURRENT_TYPES:
+            message = f"this network cannot be exported to Caffe, whose {node.layer.type} takes axis 0 for time"
+            fix = "export to `onnx`, `litert` or `savedmodel`; `caffe train`'s snapshots suit your own deploy net"
+            raise InputError(Problem(f"{message}, and not for the samples (`{node.key}`)", fix))
         if node.layer.type not in CAFFE_TYPES and type(node.layer) is not Rescale:
             lacking.setdefault(node.layer.type, []).append(f"`{node.key}`")
     if lacking:
