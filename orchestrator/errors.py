@@ -170,5 +170,10 @@ def rounded(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 1000 <= abs(float(short)) < 1e15 else short
 
 
+def figure(value: float) -> str:
+    """A metric. Below 10 it has four decimals, so that scores line up."""
+    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 10 else rounded(value)
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"

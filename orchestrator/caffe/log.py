@@ -11,7 +11,7 @@ from typing import TextIO
 
 from orchestrator.caffe.flags import Flags
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.tracking.tables import printable
+from orchestrator.tracking.tables import shown_safely
 from orchestrator.workspace.observer import Observer
 
 _OURS = "orchestrator:0"
@@ -30,7 +30,7 @@ class Log(Observer):
             return
         prefix = f"{severity}{datetime.fromtimestamp(at or time.time()):%m%d %H:%M:%S.%f} {os.getpid():5} {source}] "
         for stream in self._streams:
-            stream.write("".join(f"{prefix}{part}\n" for part in printable(text).split("\n")))
+            stream.write("".join(f"{prefix}{part}\n" for part in shown_safely(text).split("\n")))
             stream.flush()
 
     def note(self, text: str) -> None:

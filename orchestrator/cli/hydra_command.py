@@ -19,7 +19,7 @@ from orchestrator.pipeline.run_options import RunOptions
 from orchestrator.sweeps.trials import Axis, Space, chosen_pipeline, read_pipelines
 from orchestrator.system import command_line
 from orchestrator.tracking.console import Console, PlanConsole
-from orchestrator.tracking.tables import printable
+from orchestrator.tracking.tables import shown_safely
 
 
 def hydra_command(arguments: list[str]) -> None:
@@ -98,5 +98,5 @@ def _job(axes: list[Axis], problems: list[Problem], flags: argparse.Namespace) -
     for warning in document.warnings:
         Console().warn(warning)
     if (own := [str(each) for each in overrides if each.key in RunOptions.model_fields]) and flags.cfg == "job":
-        print(f"# Give these on the command line: {printable(command_line(*own))}")
+        print(f"# Give these on the command line: {shown_safely(command_line(*own))}")
     return dict(job)

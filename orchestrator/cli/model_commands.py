@@ -190,7 +190,7 @@ def evaluate(
     from orchestrator.tracking.console import Console
     from orchestrator.workspace.files import content_key
     from orchestrator.workspace.layout import Workspace
-    from orchestrator.workspace.outputs import REPORT_FILES, refuse_replacing
+    from orchestrator.workspace.outputs import REPORT, REPORT_FILES, refuse_replacing
     from orchestrator.workspace.snapshots import weights_sha256
 
     if out is not None:
@@ -218,12 +218,12 @@ def evaluate(
         write_evaluation(folder, f"{model} on {data}", found, scored)
     if as_json:
         result = {"format": 1, "samples": len(scored.names), "metrics": scored.metrics}
-        print(json_line(result | {"report": str(folder.resolve() / "report.html")}), end="")
+        print(json_line(result | {"report": str(folder.resolve() / REPORT)}), end="")
     else:
         print(f"samples: {len(scored.names)}")
         for name, value in scored.metrics.items():
             print(f"{name}: {value:.6g}")
-    console.note(f"Report: {folder / 'report.html'}")
+    console.note(f"Report: {folder / REPORT}")
 
 
 def export(

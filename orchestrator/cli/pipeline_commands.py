@@ -38,7 +38,7 @@ def show(
     from orchestrator.pipeline.run_options import compose
     from orchestrator.pipeline.viewing import checked_with_data, network_without_data
     from orchestrator.tracking.console import Console
-    from orchestrator.tracking.tables import printable
+    from orchestrator.tracking.tables import shown_safely
     from orchestrator.workspace.files import write_text
     from orchestrator.workspace.layout import Workspace
 
@@ -54,7 +54,7 @@ def show(
         assert network
         for warning in (*document.warnings, *network.notes):
             console.note(warning)
-        print(printable("\n".join(_table(network))))
+        print(shown_safely("\n".join(_table(network))))
         if svg:
             from orchestrator.report.diagram import network_svg
 

@@ -86,7 +86,7 @@ def unknown_key(key: Key, known: list[str]) -> Problem:
     where = f" in `{dotted(key[:-1])}`" if len(key) > 1 else ""
     typed = str(key[-1])
     name = our_name(typed) if our_name(typed) in known else typed
-    fix = did_you_mean(name, known) if known else "remove it; docs/reference.md lists every key"
+    fix = did_you_mean(name, known) if known else "remove it; `orchestrator schema --markdown` lists every key"
     near = nearest(name, known)
     return Problem(f"unknown key `{key[-1]}`{where}", fix, key=key, meant=(*key[:-1], near) if near else ())
 
@@ -142,7 +142,7 @@ def _explain(errors: list[ErrorDetails], key: Key) -> Problem:
         message = f"expected {' or '.join(dict.fromkeys(what for what, _ in expected))}, got {got}"
         fix = expected[0][1]
     else:
-        message, fix = f"{error['msg']}, got {got}", "docs/reference.md says what each key takes"
+        message, fix = f"{error['msg']}, got {got}", "`orchestrator schema --markdown` says what each key takes"
     meant = (*key[:-1], context["meant"]) if context.get("meant") else ()
     return Problem(f"{dotted(key)}: {message}" if key else message, fix, key=key, meant=meant)
 

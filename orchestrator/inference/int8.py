@@ -16,7 +16,7 @@ from orchestrator.data.columns import digest_of
 from orchestrator.data.dataset import Batch
 from orchestrator.data.decoded import DecodedSplit
 from orchestrator.data.options import SplitName
-from orchestrator.errors import InputError, Problem, RunError, counted
+from orchestrator.errors import InputError, Problem, RunError, counted, figure
 from orchestrator.formats.images import encode_image, read_pixels
 from orchestrator.inference.deployed import Deployed
 from orchestrator.inference.exports.format import Method, Quantizable, converting
@@ -95,12 +95,8 @@ def _row(title: str, figures: Figures) -> list[str]:
         title,
         decimal(figures.bytes),
         f"{figures.milliseconds:.{2 if figures.milliseconds >= 1 else 3}f}",
-        _shown(figures.score),
+        figure(figures.score),
     ]
-
-
-def _shown(score: float) -> str:
-    return f"{score:.4f}" if score == 0 or score >= 0.01 else f"{score:.4g}"
 
 
 def methods_for(export: Quantizable) -> list[Method]:

@@ -1,7 +1,7 @@
 """What every layer is: its keys, a shape rule in plain Python, and a computation.
 
 A new layer is one file in layers/ with a subclass that registers itself. A user's own is a plain subclass in a plugin,
-so what docs/plugins.md shows of this file is public.
+so what docs/reference/plugins.md shows of this file is public.
 """
 
 import functools

@@ -55,7 +55,10 @@ def type_problem(kind: str, blocks: Sequence[str] = ()) -> tuple[str, str]:
     if kind == "MultinomialLogisticLoss":
         return f"Caffe's `{kind}` layer is not supported", "use SoftmaxWithLoss, on the Softmax's input"
     if kind in UNSUPPORTED_TYPES:
-        return f"Caffe's `{kind}` layer is not supported", "use other layers: docs/caffe.md lists them"
+        return (
+            f"Caffe's `{kind}` layer is not supported",
+            "use other layers: `orchestrator schema --markdown` lists them",
+        )
     fix = f"{_suggestion(kind, [*blocks, *LAYERS])} ({unknown_type_hint()})"
     return f"`{kind}` is not a known type of layer, here or in Caffe 1.0", fix
 

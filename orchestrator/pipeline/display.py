@@ -7,18 +7,19 @@ from typing import Any
 
 import jinja2
 
+from orchestrator.errors import figure
 from orchestrator.pipeline.summary import Summary
 from orchestrator.report import plots, run_charts
 from orchestrator.report.curves import curves_of
 from orchestrator.tasks.section import Metric
-from orchestrator.tracking.tables import number, printable
+from orchestrator.tracking.tables import shown_safely
 
 
 def summary_html(summary: Summary) -> str:
     by_split: dict[str, dict[str, str]] = {}
     for name, value in summary.metrics.items():
         split, _, metric = name.partition("/")
-        by_split.setdefault(split, {})[metric] = number(value)
+        by_split.setdefault(split, {})[metric] = figure(value)
     metrics = list(dict.fromkeys(metric for own in by_split.values() for metric in own))
     rows = [[split, *(own.get(metric, "") for metric in metrics)] for split, own in by_split.items()]
     return str(_macros().summary(summary, ["", *metrics], rows, _chart(summary, metrics)))
@@ -45,7 +46,7 @@ def _macros() -> Any:
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: shown_safely(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )

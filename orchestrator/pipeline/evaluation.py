@@ -14,13 +14,13 @@ from orchestrator.options import shown
 from orchestrator.pipeline.explaining import explained
 from orchestrator.tasks.section import ScoredSplit
 from orchestrator.workspace.observer import Observer
-from orchestrator.workspace.outputs import REPORT
+from orchestrator.workspace.outputs import PREDICTIONS, REPORT
 
 SPLIT = "test"
 
 _OUR_STARTS = {
     REPORT: b"default-src 'none'; img-src data:; style-src 'unsafe-inline'",
-    "predictions.csv": b"split,input,",
+    PREDICTIONS: b"split,input,",
     "confusion_test.png": None,
     "scatter_test.png": None,
 }

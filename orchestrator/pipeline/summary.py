@@ -8,12 +8,13 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from orchestrator.errors import Finding, Problem, RunError, counted, listing
+from orchestrator.errors import Finding, Problem, RunError, counted, figure, listing
 from orchestrator.tracking import contents
-from orchestrator.tracking.tables import number, printable
+from orchestrator.tracking.tables import shown_safely
 from orchestrator.training.job import Pruner
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.layout import Workspace
+from orchestrator.workspace.outputs import REPORT
 from orchestrator.workspace.records import read_run
 
 
@@ -125,21 +126,21 @@ class Summary(BaseModel):
         is_earlier = self.final_iteration not in (None, self.iterations)
         has_best = self.best_value is not None and self.best_iteration is not None
         facts = {
-            "best": has_best and f"{self.monitor} {number(self.best_value or 0)} at iteration {self.best_iteration:,}",
+            "best": has_best and f"{self.monitor} {figure(self.best_value or 0)} at iteration {self.best_iteration:,}",
             "weights": is_earlier and f"of iteration {self.final_iteration:,}",
             "samples": ", ".join(f"{count:,} {split}" for split, count in self.samples.items() if count),
             "classes": listing(self.classes, 10),
             "stages": ", ".join(f"{name} {'cached' if each.cached else pending}" for name, each in self.stages.items()),
             "run": self.run_id,
-            "report": report and f"{report.path}/report.html",
+            "report": report and f"{report.path}/{REPORT}",
         }
         return {name: text for name, text in facts.items() if isinstance(text, str) and text}
 
     def __repr__(self) -> str:
-        lines = {"reason": self.reason} | {name: number(value) for name, value in self.metrics.items()} | self.facts()
+        lines = {"reason": self.reason} | {name: figure(value) for name, value in self.metrics.items()} | self.facts()
         lines["findings"] = ", ".join(finding.kind for finding in self.findings)
         width = max(map(len, lines))
-        return printable(
+        return shown_safely(
             "\n  ".join([self.headline(), *(f"{name:{width}}  {text}" for name, text in lines.items() if text)])
         )
 

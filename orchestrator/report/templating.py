@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from orchestrator.errors import rounded
+from orchestrator.errors import figure, rounded
 from orchestrator.formats.extras import JPEG_START
 
 
@@ -22,7 +22,7 @@ def template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"embedded": _embedded, "shown": _shown, "figure": _figure, "with_code": _with_code}
+    environment.filters |= {"embedded": _embedded, "shown": _shown, "figure": figure, "with_code": _with_code}
     return environment.get_template(name)
 
 
@@ -35,10 +35,6 @@ def _embedded(picture: bytes) -> str:
 def _shown(number: Any, form: str | None = ",") -> str:
     """Without a `form`, to four digits."""
     return "–" if number is None or math.isnan(number) else format(number, form) if form else rounded(number)
-
-
-def _figure(number: float) -> str:
-    return f"{number:.4f}" if number == 0 or 0.001 <= abs(number) < 10 else rounded(number)
 
 
 def _with_code(text: str) -> Markup:

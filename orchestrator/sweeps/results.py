@@ -19,7 +19,7 @@ from orchestrator.pipeline.summary import Summary
 from orchestrator.sweeps.console import ID_LENGTH
 from orchestrator.sweeps.ranking import Comparison, rank
 from orchestrator.sweeps.trials import MAX_TRIALS, NEVER_SWEPT, Axis, Result
-from orchestrator.tracking.tables import plain_table, printable
+from orchestrator.tracking.tables import plain_table, shown_safely
 from orchestrator.workspace.metric_names import common_monitor
 
 
@@ -80,12 +80,14 @@ class Trials(list[RankedTrial]):
         return header, [[row[name] for name in header] for row in rows]
 
     def __repr__(self) -> str:
-        return "\n".join([plain_table(*self._cells()), *map(printable, self.remarks)])
+        return "\n".join([plain_table(*self._cells()), *map(shown_safely, self.remarks)])
 
     def _repr_html_(self) -> str:
         from orchestrator.pipeline.display import table_html
 
-        return table_html(*self._cells()) + "".join(f"<p>{html.escape(printable(each))}</p>" for each in self.remarks)
+        return table_html(*self._cells()) + "".join(
+            f"<p>{html.escape(shown_safely(each))}</p>" for each in self.remarks
+        )
 
 
 def ranked(results: Sequence[Result], swept: Sequence[Axis], remarks: Sequence[str]) -> Trials:

@@ -12,8 +12,9 @@ from typing import TextIO
 import rich.console
 from rich.text import Text
 
+from orchestrator.errors import figure
 from orchestrator.tracking.status_line import StatusLine
-from orchestrator.tracking.tables import duration, number, plain_table, printable, rich_table
+from orchestrator.tracking.tables import duration, plain_table, rich_table, shown_safely
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.metric_names import overall
 from orchestrator.workspace.observer import Observer
@@ -62,13 +63,13 @@ class Console(Observer):
         if not self._terminal:
             yield lambda title: None
             return
-        with self._status.showing(spinner := self._status.spinner(printable(title))):
-            yield lambda title: spinner.update(spinner.task_ids[0], description=printable(title))
+        with self._status.showing(spinner := self._status.spinner(shown_safely(title))):
+            yield lambda title: spinner.update(spinner.task_ids[0], description=shown_safely(title))
 
     @contextmanager
     def progress(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
         if self._terminal:
-            with self._status.showing(bar := self._status.bar(printable(title), total)):
+            with self._status.showing(bar := self._status.bar(shown_safely(title), total)):
                 yield lambda more: bar.advance(bar.task_ids[0], more)
             return
         pace, done = _Pace(0, total, self._clock), 0
@@ -107,15 +108,15 @@ class Console(Observer):
         if event.kind == "train" and self._show_training:
             self._show_training(event)
         elif event.kind == "val" and event.metrics and self._shows_validation(event.iteration):
-            figures = ", ".join(f"{name} {number(value)}" for name, value in overall(event.metrics).items())
+            figures = ", ".join(f"{name} {figure(value)}" for name, value in overall(event.metrics).items())
             self._line(f"Iteration {event.iteration}: {figures}")
 
     def _line(self, text: str, style: str = "") -> None:
         if self._terminal:
-            self._terminal.print(Text(printable(text), style), soft_wrap=True)
+            self._terminal.print(Text(shown_safely(text), style), soft_wrap=True)
             return
         with self._writing:
-            self._stream.write(printable(text) + "\n")
+            self._stream.write(shown_safely(text) + "\n")
             self._stream.flush()
 
 
@@ -138,7 +139,7 @@ class PlanConsole(Console):
 
 def _headline(event: Event) -> str:
     shown = (name for name in _HEADLINE if name in event.metrics)
-    return ", ".join(f"{name.removeprefix('train/')} {number(event.metrics[name])}" for name in shown)
+    return ", ".join(f"{name.removeprefix('train/')} {figure(event.metrics[name])}" for name in shown)
 
 
 class _Validations:

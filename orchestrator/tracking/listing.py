@@ -10,14 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from orchestrator.errors import InputError, Problem, RunError, did_you_mean
+from orchestrator.errors import InputError, Problem, RunError, did_you_mean, figure
 from orchestrator.passwords import hide_passwords
 from orchestrator.tracking import contents, worker
 from orchestrator.tracking.client import connect, pages
 from orchestrator.tracking.copies import was_deleted
 from orchestrator.tracking.differences import FINGERPRINT, columns
 from orchestrator.tracking.store import Store
-from orchestrator.tracking.tables import number
 from orchestrator.workspace.journal import latest_metrics
 from orchestrator.workspace.lookup import run_id
 from orchestrator.workspace.metric_names import common_monitor, higher_is_better, plain_metric
@@ -210,7 +209,7 @@ def _ranked(group: list[ListedRun], by: str | None) -> Ranked:
         for run in (each.run for each in setting.scored):
             scored[run.run_id] = run
             if len(setting.scored) > 1:
-                more[MEAN][run.run_id] = number(sign * of_setting(setting)[2][0])
+                more[MEAN][run.run_id] = figure(sign * of_setting(setting)[2][0])
             if len(sets) > 1 and setting.validation in numbers:
                 more[VALIDATION][run.run_id] = f"set {numbers[setting.validation] + 1}"
     others = sorted((entry for entry in group if entry.run_id not in scored), key=of_run)
@@ -237,7 +236,7 @@ def as_table(
         [
             entry.run_id[:8],
             entry.status,
-            *(number(entry.metrics[name]) if name in entry.metrics else "-" for name in metrics),
+            *(figure(entry.metrics[name]) if name in entry.metrics else "-" for name in metrics),
             str(entry.iterations),
             *(cells[index] for _, cells in settings),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.started)),

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from orchestrator.tracking.tables import duration, number, plain_table, printable
+from orchestrator.errors import figure
+from orchestrator.tracking.tables import duration, plain_table, shown_safely
 from orchestrator.workspace.journal import Event
 from orchestrator.workspace.metric_names import overall
 from orchestrator.workspace.observer import Observer
@@ -63,7 +64,7 @@ class CellOutput(Observer):
 
     @contextmanager
     def progress(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
-        bar = self._open(printable(title), 0, total)
+        bar = self._open(shown_safely(title), 0, total)
         try:
             yield lambda more: self._reach(bar, bar.done + more)
         finally:
@@ -83,7 +84,7 @@ class CellOutput(Observer):
             self._draw()
 
     def event(self, event: Event) -> None:
-        if figures := [f"{name} {number(value)}" for name, value in overall(event.metrics).items() if "/" in name]:
+        if figures := [f"{name} {figure(value)}" for name, value in overall(event.metrics).items() if "/" in name]:
             self._figures[event.kind] = f"Iteration {event.iteration:,}: {', '.join(figures)}"
 
     def _open(self, title: str, first: int, last: int) -> _Bar:
@@ -99,7 +100,7 @@ class CellOutput(Observer):
 
     def _add(self, lines: deque[str], text: str) -> None:
         with self._lock:  # The thread that follows a run for MLflow warns too.
-            lines.append(printable(text))
+            lines.append(shown_safely(text))
             self._draw()
 
     def _draw(self) -> None:

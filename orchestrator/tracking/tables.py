@@ -7,19 +7,13 @@ from rich.cells import cell_len
 from rich.table import Column, Table
 from rich.text import Text
 
-from orchestrator.errors import rounded
-
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _NUMERIC = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?( ?(%|[kMGT]?B|bytes?))?|-?")
 
 
-def printable(text: str) -> str:
+def shown_safely(text: str) -> str:
     """A file's name may hold control codes, which a terminal would obey."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def number(value: float) -> str:
-    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1000 else rounded(value)
 
 
 def duration(seconds: float) -> str:
@@ -30,7 +24,7 @@ def duration(seconds: float) -> str:
 
 
 def _cells(rows: list[list[str]]) -> list[list[str]]:
-    return [[printable(re.sub(r"[\n\t]+", " ", cell)) for cell in row] for row in rows]
+    return [[shown_safely(re.sub(r"[\n\t]+", " ", cell)) for cell in row] for row in rows]
 
 
 def _numeric_columns(header: list[str], rows: list[list[str]]) -> list[bool]:
@@ -39,7 +33,7 @@ def _numeric_columns(header: list[str], rows: list[list[str]]) -> list[bool]:
 
 def rich_table(header: list[str], rows: list[list[str]]) -> Table:
     columns = (
-        Column(Text(printable(name)), justify="right" if numeric else "left", overflow="fold")
+        Column(Text(shown_safely(name)), justify="right" if numeric else "left", overflow="fold")
         for name, numeric in zip(header, _numeric_columns(header, rows), strict=True)
     )
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
