@@ -15,6 +15,7 @@ from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.options import DataOptions, SplitName
 from orchestrator.data.readers.paths import FileIndex, is_file, samples_below, tidy
 from orchestrator.data.readers.reader import Request, read_samples, recognise
+from orchestrator.data.tables.titles import IMAGE_ID_TITLES, PATH_TITLES, folded, words_in
 from orchestrator.data.unreadable import likely_root
 from orchestrator.errors import InputError
 from orchestrator.scaffold.draft import Draft
@@ -52,9 +53,17 @@ def images_of(draft: Draft, source: Path, split: SplitName) -> Named | None:
         if (sheet.column(asked) == column if asked else are_paths or are_ids) and title not in draft.labels:
             rows = np.linspace(0, len(sheet) - 1, min(len(sheet), _NAMES_TRIED)).astype(int)
             names = sheet.texts(column, rows)
+            if not asked and sheet.has_header and _are_counts(title, names):
+                continue
             if root := _root(draft, source, split, names, index, is_sure=are_paths):
                 return Named(root, None if are_paths else title)
     return None
+
+
+def _are_counts(title: str, cells: list[str]) -> bool:
+    """Such as ages, for which any folder of numbered images would have a file."""
+    is_titled = folded(title) in PATH_TITLES | IMAGE_ID_TITLES or "id" in words_in(title)
+    return not is_titled and all(map(str.isdigit, filter(None, cells))) and len(set(cells)) < len(cells)
 
 
 def _spread(names: Sequence[str]) -> list[str]:

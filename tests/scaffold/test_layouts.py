@@ -284,6 +284,29 @@ def test_a_column_for_each_pixel_is_an_image(header):
     assert (found.counts, found.shape, found.classes) == ({"train": 12, "test": 4}, (1, 16, 16), ("0", "1", "2"))
 
 
+@pytest.mark.parametrize(
+    ("title", "folder"), [("age", "photos"), ("education-num", "photos"), ("id", "workspace/digits")]
+)
+def test_a_table_s_numbers_do_not_name_the_images_that_happen_to_lie_near(title, folder):
+    for number in range(40):
+        image(f"{folder}/{number:04}.png")
+    text("workspace/locks/examples", [])
+    values = range(30) if title == "id" else [row % 22 + 18 for row in range(30)]
+    text(
+        "people.csv", [f"{title},size,kind", *(f"{value},{row}.5,{KINDS[row % 3]}" for row, value in enumerate(values))]
+    )
+    assert len(understood("set/people.csv", "kind").shape) == 1
+
+
+@pytest.mark.parametrize(("title", "times"), [("specimen", 1), ("image_id", 2)])
+def test_numbers_name_images_if_each_has_its_own_or_the_title_says_so(title, times, capsys):
+    for number in range(30):
+        image(f"photos/{number}.png")
+    text("plants.csv", [f"{title},kind", *(f"{row},{KINDS[row % 3]}" for row in [*range(30), *[0] * (times - 1)])])
+    assert len(understood("set/plants.csv", "kind").shape) == 3
+    assert f"`{title}` is taken to name the images in set/photos." in capsys.readouterr().out
+
+
 def test_an_id_that_two_files_share_is_explained():
     for name in ("a.png", "a.jpg", "b.png"):
         image(name)

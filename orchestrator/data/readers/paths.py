@@ -14,6 +14,7 @@ from orchestrator.data.columns import FileColumn
 from orchestrator.data.kinds.kind import is_sample_name
 from orchestrator.data.names import PackedNames
 from orchestrator.data.options import DataOptions
+from orchestrator.data.readers.folders import is_workspace
 from orchestrator.data.readers.reader import Request
 
 _NAMES_TRIED = 8
@@ -119,7 +120,8 @@ def samples_below(root: Path) -> Iterator[str]:
     for count, (folder, inner, files) in enumerate(os.walk(root, followlinks=True)):
         inside = Path(folder).relative_to(root)
         is_deep = len(inside.parts) >= _DEEPEST or count > _MOST_FOLDERS
-        inner[:] = [] if is_deep else [name for name in inner if name[0] != "." and name != "__MACOSX"]
+        shown = [] if is_deep else [name for name in inner if name[0] != "." and name != "__MACOSX"]
+        inner[:] = [name for name in shown if not is_workspace(Path(folder, name))]
         yield from ((inside / name).as_posix() for name in files if is_sample_name(name) and name[0] != ".")
 
 

@@ -1,7 +1,7 @@
 """Paths that start elsewhere than beside their list, and ids without an extension or a folder."""
 
 from orchestrator.data.tables.titles import SPLIT_WORDS
-from orchestrator.scaffold.draft import Draft, layout
+from orchestrator.scaffold.draft import Draft, layout, shortened
 from orchestrator.scaffold.finding import images_of
 from orchestrator.scaffold.survey import image_folders, is_plain_folder, split_of
 
@@ -15,6 +15,7 @@ def listed_images(draft: Draft) -> None:
             draft.roots[split] = named.root
             if named.column and "path" not in draft.columns:
                 draft.columns["path"] = named.column
+                draft.notes.append(f"`{named.column}` is taken to name the images in {shortened(named.root)}.")
     # labels.csv may name the images of train/ alone, and those of test/ are to be predicted.
     root = draft.roots.get("train")
     if root and split_of(root) == "train" and "test" not in draft.sources:
