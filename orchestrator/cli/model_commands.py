@@ -90,7 +90,6 @@ def predict(
     if out and not layer and not out.is_dir() and out.suffix.lower() in (".csv", ".jsonl"):
         if as_json and out.suffix.lower() == ".csv":
             raise InputError(Problem("--json writes JSON Lines, and this names a CSV", "give `--out FILE.jsonl`"))
-        check_replaceable(out)
         table, as_json = out, out.suffix.lower() == ".jsonl"
         out = None
     is_folder = out is not None and out.suffix != ".npz" and (out.is_dir() or not re.fullmatch(_FILE, out.suffix))
@@ -143,6 +142,8 @@ def predict(
         check_printable(predictor.task, predictor.output_shape, top, as_json)
         if others := predictor.outputs[:-1]:
             console.note(f"Showing `{predictor.outputs[-1]}`. `--out FILE.npz` also saves {', '.join(others)}.")
+        if table:
+            check_replaceable(table, predictor.task, predictor.output_shape)
         task = predictor.deciding_at(threshold)
         masks = PictureFolder(out, inputs, "--out", "predicted masks") if out else None
         streamed = predictor.stream(inputs, report, task, maps, tiles)

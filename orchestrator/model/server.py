@@ -34,7 +34,10 @@ def listen(host: str, port: int) -> socket.socket:
 
 def build_app(model: Model) -> Any:
     served = serving.Served(model)
-    served.predict(serving.example(model))  # The first request would wait for the network to be traced.
+    try:
+        served.predict(serving.example(model))  # The first request would wait for the network to be traced.
+    except MlflowException as error:
+        raise InputError(Problem(f"this model cannot be served: {error.message.removeprefix('inputs[0]: ')}")) from None
     app = scoring_server.init(
         mlflow.pyfunc.PyFuncModel(mlflow.models.Model(signature=serving.signature(model)), served)
     )

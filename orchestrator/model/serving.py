@@ -61,11 +61,11 @@ def signature(model: Model) -> ModelSignature:
 
 
 def example(model: Model) -> Any:
-    """A grey image, a usual row, or a sample of zeros."""
+    """A black image, which even a model of zeros and ones takes; a usual row; or a sample of zeros."""
     table, columns = model.data.table, dict[str, list[Any]]()
     if table is not model.data.kind and (table or takes_files(model)):
         channels, *size = model.preprocessing.shape
-        columns[IMAGE] = [encode_image(np.full((3 if channels == 3 else 1, *size), 128, np.uint8), "png")]
+        columns[IMAGE] = [encode_image(np.zeros((3 if channels == 3 else 1, *size), np.uint8), "png")]
     columns |= {title: [cell] for title, cell in table.usual_row().items()} if table else {}
     return pd.DataFrame(columns) if columns else np.zeros((1, *PlainInput(model).shape), np.float32)
 

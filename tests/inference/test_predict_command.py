@@ -45,10 +45,13 @@ def test_out_holds_what_would_be_printed_and_replaces_only_predictions(predict, 
     out, printed = tmp_path / name, predict(as_json=as_json, top=2)
     assert predict(out=out) == predict(out=out, top=2) == ""
     assert out.read_text(encoding="utf-8") == printed
-    out.write_text("file,label\n")
+    with pytest.raises(InputError, match="was not written"):
+        predict(inputs=[tmp_path / "missing.png"], out=out)
+    assert out.read_text(encoding="utf-8") == printed
+    out.write_text(labelled := '{"input": "a.png", "label": "cat"}\n' if as_json else "input,label\na.png,cat\n")
     with pytest.raises(InputError, match="would be written over"):
         predict(out=out)
-    assert out.read_text() == "file,label\n"
+    assert out.read_text() == labelled
 
 
 def test_a_threshold_marks_unsure_answers_and_changes_nothing_else(predict):

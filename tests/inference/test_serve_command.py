@@ -1,15 +1,19 @@
 import base64
 import http.client
+import os
 import shlex
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import requests
 
+import orchestrator
 from orchestrator.errors import InputError
+from orchestrator.inference.model import Model
 from orchestrator.inference.predictor import Predictor
 from orchestrator.model import server
 from tests.inference.making import make_model, picture, write_picture
@@ -46,6 +50,23 @@ def test_it_answers_as_predict_does_refuses_bad_requests_and_stops_at_ctrl_c(tmp
     assert process.returncode == 130
     assert shlex.split(said[-2]) == ["curl", f"{address}/predict", "--data-binary", "@photo.jpg"]
     assert said[:1] + said[-1:] == ["Using the model in model.", "The server has stopped."] and len(said) == 4
+
+
+def trained_on(folder, **fields):
+    layers = {name: {"type": "Flatten", "input": field} for name, field in zip("ab", fields, strict=False)}
+    layers |= {"all": {"type": "Concat", "input": list(layers)}, "fc": {"type": "InnerProduct", "num_output": 2}}
+    data = {"train": fields | {"label": np.arange(8) % 2}, "val": 0}
+    pipeline = {"data": data, "network": {"layers": layers}, "solver": {"max_iter": 1}}
+    return Model.load(Path(orchestrator.run(pipeline, {"workspace": folder}).stages["export"].path))
+
+
+@pytest.mark.slow
+def test_a_model_of_zeros_and_ones_starts_and_one_with_two_inputs_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # MLflow marks the process as a server's.
+    ones = np.random.default_rng(0).integers(0, 2, (8, 1, 6, 6), np.uint8)
+    assert "/predict" in [route.path for route in server.build_app(trained_on(tmp_path, data=ones)).routes]
+    with pytest.raises(InputError, match="cannot be served: this network reads data, more"):
+        server.build_app(trained_on(tmp_path, data=ones, more=np.eye(8)))
 
 
 def test_a_port_that_is_taken_is_explained():
