@@ -19,8 +19,18 @@ from orchestrator.pipeline.run_options import RunOptions
 _INTRODUCTION = """\
 # Reference
 
-Every key of [the pipeline file](pipeline.md) and of `run`. A preset or a prototxt brings defaults of its own, and
-some follow the data: `dry_run=true` prints those in effect.
+| for the rules and limits of | see |
+| --- | --- |
+| what you give | [the pipeline file](reference/pipeline.md), [data](reference/data.md), \
+[tables](reference/tables.md), [masks](reference/masks.md), [Caffe's files](reference/caffe.md) |
+| what a run does | [networks](reference/networks.md), [training](reference/training.md), \
+[sweeps](reference/sweeps.md), [the audit](reference/audit.md) |
+| what you get | [MLflow and the report](reference/mlflow.md), [models](reference/models.md), \
+[stored formats](reference/formats.md) |
+| your own code | [the Python API](reference/python.md), [plugins](reference/plugins.md) |
+
+This page has every key and layer. A preset or a prototxt brings defaults of its own, and some follow the data:
+a run's recorded `pipeline.yaml` has those in effect.
 
 <!-- Generated: orchestrator schema --markdown > docs/reference.md -->"""
 _WORDS = {"integer": "whole number", "string": "text", "boolean": "true, false", "object": "mapping"}

@@ -5,7 +5,8 @@ import textwrap
 
 from tests.conftest import ROOT
 
-MANUAL = dict(re.findall(r"```python\n# (\w+\.py)\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text("utf-8"), re.S))
+_PAGES = "".join(page.read_text("utf-8") for page in (ROOT / "docs").rglob("plugins.md"))
+MANUAL = dict(re.findall(r"```python\n# (\w+\.py)\n(.*?)```", _PAGES, re.S))
 FOCAL = ROOT / "examples" / "focal_loss.py"
 HEADER = "import tensorflow as tf; from orchestrator import Layer, Loss, ShapeError, Slot, Tally\n"
 """One line, so that a plugin's own begin at 2."""
