@@ -52,6 +52,25 @@ solver:
   snapshot: 10
 """
 """The net has no kink, at which another processor's rounding could turn a gradient."""
+OTHERS = {
+    "table": (
+        "data: {train: table.csv, task: regress, columns: {label: price}}\n"
+        "network: {layers: {fc: {type: InnerProduct, num_output: classes}}}\nsolver: {max_iter: 10, ema: 0.9}",
+        "table.csv",
+    ),
+    "masks": (
+        "data: {train: masks.npz, task: segment}\n"
+        "network: {layers: {score: {type: Convolution, num_output: classes, kernel_size: 1}}}\nsolver: {max_iter: 10}",
+        "masks.npz",
+    ),
+    "frozen": (
+        "defaults: [colours]\nnetwork: {weights: exported, freeze: pool1}\n"
+        "transform: {views: 2}\nsolver: {max_iter: 10, base_lr: auto}",
+        "val.txt",
+    ),
+}
+"""Further kinds of run, in a workspace of their own: each one's pipeline, and an input."""
+SWEEP = {"solver.base_lr": [0.1, 0.01]}
 INTERRUPTED = {"base_lr": 0.01}
 MADE_AGAIN = shutil.ignore_patterns("mlflow.db*", "mlartifacts", "hashes", "locks", "evaluate", "lock.mdb")
 """Large or tied to one machine, and made again from the rest."""
@@ -72,10 +91,25 @@ def write_data():
             pixels[..., number % 3] += 60
             cv2.imwrite(f"{split}/{number}.png", pixels)
         Path(f"{split}.txt").write_text("".join(f"{split}/{number}.png {number % 3}\n" for number in range(count)))
+    rows = (f"{('Hill', 'Harbour')[row % 2]},{row + 0.5},2024-03-{row + 1:02},{row * 17.5}\n" for row in range(12))
+    Path("table.csv").write_text("district,area,sold,price\n" + "".join(rows))
+    np.savez(
+        "masks.npz", data=random.integers(0, 255, (5, 3, 4, 4), np.uint8), label=np.tri(4, dtype=int) + [[[0]]] * 5
+    )
 
 
-def scores(summary, workspace):
-    return orchestrator.load(summary.run_id, workspace=workspace).predict("val.txt").scores.tolist()
+def scores(summary, workspace, given="val.txt"):
+    return orchestrator.load(summary.run_id, workspace=workspace).predict(given).scores.tolist()
+
+
+def other_runs():
+    sweep = orchestrator.sweep("colours.yaml", SWEEP, {"workspace": "others"})
+    expected = {"colours": {"sweep": SWEEP, "input": "val.txt", "scores": scores(sweep[0], "others")}}
+    for name, (pipeline, given) in OTHERS.items():
+        Path(f"{name}.yaml").write_text(pipeline + "\n")
+        summary = orchestrator.run(f"{name}.yaml", {"workspace": "others"})
+        expected[name] = {"input": given, "scores": scores(summary, "others", given)}
+    return expected
 
 
 def main(folder, release):
@@ -90,6 +124,7 @@ def main(folder, release):
     expected = {
         "finished": {"weights_sha256": finished.weights_sha256, "scores": scores(finished, "workspace")},
         "interrupted": {"solver": INTERRUPTED, "scores": scores(unbroken, "unbroken")},
+        "others": other_runs(),
     }
     shutil.rmtree("unbroken")
     try:
@@ -98,7 +133,7 @@ def main(folder, release):
         shutil.copytree(folder, release / "project", ignore=MADE_AGAIN)
     else:
         sys.exit("The second run was not interrupted.")
-    (release / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    (release / "expected.json").write_text(json.dumps(expected) + "\n")
     (release / "public_names.txt").write_text("".join(f"{name}\n" for name in sorted(public_names())))
 
 

@@ -128,6 +128,26 @@ PIPELINES |= {
         "early stop": "early_stop: 3, test_interval: 5, monitor: val/loss",
     }.items()
 }
+PIPELINES |= {  # Since 2.0.
+    "tabular": "data: {train: table.csv, columns: {label: kind}}\nnetwork: {preset: tabular}",
+    "fold": f"data: {{train: rgb, fold: 2/3}}\n{HEAD}",
+    "masks": "data: {train: masks.npz, task: segment, ignore_label: 2}\nnetwork: {preset: unet}",
+    "views": """data: {train: rgb}
+transform: {mirror: true, views: 2, mixup: 0.2}
+network: {preset: dinov2_small, weights: none, freeze: blocks_9}
+solver: {head_first: 5, layer_decay: 0.8, ema: 0.99, precision: auto}""",
+    "blocks and later layers": """data: {train: rgb}
+network:
+  blocks:
+    pair: {layers: {norm: {type: LayerNorm}, attend: {type: Attention, num_heads: 1}, gelu: {type: GELU}}}
+  layers:
+    body: {type: pair, repeat: 2}
+    hard: {type: HardSwish}
+    up: {type: Upsample, scale: 2}
+    rows: {type: LSTM, num_output: 3}
+    last: {type: RNN, num_output: 3, last_step: true}
+    fc: {type: InnerProduct, num_output: classes}""",
+}
 PROTOTXT = """\
 layer { name: "d" type: "Data" top: "data" top: "label" data_param { source: "x" batch_size: 4 }
   transform_param { scale: 0.004 mirror: true crop_size: 7 mean_value: 104 mean_value: 117 mean_value: 123 } }
@@ -183,6 +203,7 @@ def write_data():
     Path("empty.png").touch()
     Path("gaps.txt").write_text(Path("train.txt").read_text() + "empty.png 0\nmissing.png 1\n")
     np.savez("pictures.npz", data=planes, label=floats[:, :1])
+    np.savez("masks.npz", data=planes, label=planes[:, 0, ::4, ::4].repeat(4, 1).repeat(4, 2) % 3)
     with h5py.File("arrays.h5", "w") as file:
         file["data"], file["label"] = floats, classes
     with LmdbWriter(Path("lmdb")) as writer:

@@ -14,7 +14,7 @@ from orchestrator.training.options import SolverOptions
 from tests.released.spread import keys_of, planned
 
 PINNED = {path.parent.name: json.loads(path.read_bytes()) for path in Path(__file__).parent.glob("*/keys.json")}
-AS_RELEASED = {"early stop": {"solver": {"final_weights": "last"}}}
+AS_RELEASED = {("1.0", "early stop"): {"solver": {"final_weights": "last"}}}
 """The changelog's upgrade steps."""
 
 
@@ -25,7 +25,8 @@ def in_the_data_folder(spread, monkeypatch):
 
 @pytest.mark.parametrize(("release", "name"), [(release, name) for release in PINNED for name in PINNED[release]])
 def test_each_release_s_keys_stay(release, name):
-    stored = replace(planned(name, **AS_RELEASED.get(name, {})), may_tune=False)  # As its run's record says.
+    plan = planned(name, **AS_RELEASED.get((release, name), {}))
+    stored = replace(plan, may_tune=False) if release == "1.0" else plan  # As its run's record says.
     assert keys_of(stored) == PINNED[release][name]
 
 

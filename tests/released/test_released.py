@@ -14,6 +14,11 @@ from orchestrator.workspace.layout import Workspace
 from orchestrator.workspace.records import all_runs
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+OTHERS = [
+    (release, name)
+    for release in RELEASES
+    for name in json.loads((release / "expected.json").read_bytes()).get("others", ())
+]
 ROUNDING = 1e-4
 """Another processor adds in another order."""
 
@@ -46,6 +51,17 @@ def test_the_finished_run_and_its_export_predict_as_they_did(expected, model):
     predictions = orchestrator.load(model).predict("val.txt")
     np.testing.assert_allclose(predictions.scores, expected["finished"]["scores"], atol=ROUNDING)
     assert predictions.labels == [("blue", "green", "red")[best] for best in predictions.scores.argmax(axis=1)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("expected", "name"), OTHERS, indirect=["expected"], ids=lambda each: Path(each).name)
+def test_other_kinds_of_run_predict_as_they_did_and_are_not_trained_again(expected, name):
+    own = expected["others"][name]
+    scores = orchestrator.load(name, workspace="others").predict(own["input"]).scores
+    np.testing.assert_allclose(scores, own["scores"], rtol=ROUNDING, atol=ROUNDING)
+    overrides = {"workspace": "others", "dry_run": True}
+    for summary in orchestrator.sweep(f"{name}.yaml", own.get("sweep", {"seed": [0]}), overrides):
+        assert cached(summary) >= summary.stages.keys() - {"evaluate", "export"} >= {"train"}
 
 
 @pytest.mark.slow
