@@ -88,6 +88,10 @@ def unknown_key(key: Key, known: list[str]) -> Problem:
     name = our_name(typed) if our_name(typed) in known else typed
     fix = did_you_mean(name, known) if known else "remove it; `orchestrator schema --markdown` lists every key"
     near = nearest(name, known)
+    if (outer := typed.partition(".")[0]) != typed and outer in known:  # As messages and overrides spell a key.
+        *sections, last = typed.split(".")
+        nested = "".join(f"\n    {'  ' * depth}{each}:" for depth, each in enumerate([*sections, last]))
+        fix, near = f"in a file, each part goes on a line of its own, in the section that is there:{nested} ...", None
     return Problem(f"unknown key `{key[-1]}`{where}", fix, key=key, meant=(*key[:-1], near) if near else ())
 
 

@@ -43,14 +43,15 @@ def build_app(model: Model) -> Any:
     )
 
     async def one_image(request: Request) -> Response:
+        if not _takes_only_images(model):
+            return _refusal(404, "this model does not take one image file; send its inputs to /invocations")
         try:
             answers = await run_in_threadpool(served.predict, {serving.IMAGE: [await request.body()]})
         except MlflowException as error:
-            return _refusal(400, error.message)
+            return _refusal(400, f"{error.message}\nThe body must be the file itself: curl --data-binary @photo.jpg")
         return Response(json_line(answers.to_dict("records")[0]), media_type="application/json")
 
-    if _takes_only_images(model):
-        app.add_route("/predict", one_image, methods=["POST"])
+    app.add_route("/predict", one_image, methods=["POST"])
     app.middleware("http")(_checked)
     return app
 

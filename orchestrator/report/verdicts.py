@@ -115,6 +115,13 @@ def _settled(curves: Curves, validation: Section, final_iteration: int | None) -
         return Verdict("note", "Settled", evidence, "Without validation samples, overfitting cannot be seen.")
     if not validation.is_compared:
         return Verdict("note", "Settled", evidence, "These outputs cannot be compared with a constant answer.")
+    if (accuracy := validation.accuracy) and accuracy.interval[0] <= accuracy.baseline:
+        evidence += (
+            f" Accuracy is {accuracy.value:.1%}, and these samples cannot tell that from the {accuracy.baseline:.1%} "
+            "of always giving the commonest answer."
+        )
+        advice = "The inputs may say little about the label; more validation samples would show."
+        return Verdict("note", "Close to a constant answer", evidence, advice)
     return Verdict("good", "Learned and settled", evidence)
 
 

@@ -40,6 +40,8 @@ def tell_ranking(
         observer.note(f"The sweep's page has {counted(more, 'more row')}.")
     for remark in record.remarks:
         observer.note(remark)
+    for verdict in ranking.winner[1].verdicts if ranking.winner else ():  # The best may still be no good.
+        observer.note(f"The winner's run: {verdict}")
     observer.note(f"Report: {page_path(store.workspace, record)}")
     if parent:
         tell_where(f"parent run {parent}", store, observer)

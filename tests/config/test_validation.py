@@ -25,6 +25,12 @@ def test_a_mistake_without_a_line_names_its_key_once():
     assert text.startswith("solver.batch_size: must be at least 1")
 
 
+def test_a_dotted_key_in_a_file_is_shown_nested():
+    content = {"data": {"train": __file__}, "network": {"preset": "mlp"}, "data.columns.ignore": ["id"]}
+    (problem,) = validate(Pipeline, content, ())[1]
+    assert problem.fix.endswith("\n    data:\n      columns:\n        ignore: ...")
+
+
 def test_every_mistake_is_found_and_the_rest_is_still_usable():
     content = {"baselr": 0.1, "batch_size": 0, "max_iter": "10k", "momentum": 0.5}
     solver, problems = validate(SolverOptions, content, ("solver",))

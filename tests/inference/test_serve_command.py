@@ -37,7 +37,8 @@ def test_it_answers_as_predict_does_refuses_bad_requests_and_stops_at_ctrl_c(tmp
             np.testing.assert_allclose(plain["scores"], expected.scores, atol=1e-6)
 
             for junk in (b"", b"junk!", str(photo).encode()):  # A path is never opened.
-                assert requests.post(f"{address}/predict", junk).status_code == 400
+                refusal = requests.post(f"{address}/predict", junk)
+                assert refusal.status_code == 400 and "the file itself" in refusal.text
             assert requests.post(f"{address}/predict", iter([b"in", b"parts"])).status_code == 411
             assert requests.post(f"{address}/invocations", b"{}").status_code == 415
             huge = http.client.HTTPConnection(address.removeprefix("http://"))
@@ -64,7 +65,7 @@ def trained_on(folder, **fields):
 def test_a_model_of_zeros_and_ones_starts_and_one_with_two_inputs_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())  # MLflow marks the process as a server's.
     ones = np.random.default_rng(0).integers(0, 2, (8, 1, 6, 6), np.uint8)
-    assert "/predict" in [route.path for route in server.build_app(trained_on(tmp_path, data=ones)).routes]
+    assert "/invocations" in [route.path for route in server.build_app(trained_on(tmp_path, data=ones)).routes]
     with pytest.raises(InputError, match="cannot be served: this network reads data, more"):
         server.build_app(trained_on(tmp_path, data=ones, more=np.eye(8)))
 

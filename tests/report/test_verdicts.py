@@ -51,6 +51,8 @@ TAGS = [[1, 0], [0, 1], [0, 0], [1, 1]] * 10
             measured("multilabel", [[1, 0]] * 5 + [[0, 0]] * 15, RARE, (2,)),
             {"train": SETTLES, "val": SETTLES},
         ),
+        # 60.9% beside 58.6%.
+        ("Close to a constant answer", classified(155, 50, 87, 58), {"train": SETTLES, "val": SETTLES}),
         ("Settled", None, {"train": SETTLES, "val": SETTLES}),
         ("Not learning", classified(52, 48, 49, 51), {"train": FLAT, "val": FLAT, "accuracy": 0.5}),
         # The loss falls, but only to that of always answering the commonest class.

@@ -98,6 +98,7 @@ def test_a_finished_sweep_given_again_in_any_order_does_no_work_and_loads_no_hea
     imported = set(re.findall(r"\| +(\w+)\n", done.stderr))
     assert "hydra" in imported and imported.isdisjoint({"tensorflow", "mlflow", "matplotlib"})
     assert "run pipeline=job device=cpu solver.base_lr=0.05\n" in done.stderr
+    assert f"The winner's run: {first[1]['verdicts'][0]}\n" in done.stderr
     assert [trial["run_id"] for trial in summaries(project)] == [trial["run_id"] for trial in first[::-1]]
     assert all(stage["cached"] for trial in summaries(project) for stage in trial["stages"].values())
     assert all_sweeps(Workspace.at(project / "workspace")) == records

@@ -131,7 +131,7 @@ class DeepAudit:
                 message = (
                     f"Resized, compressed or cropped from a picture in {source}: "
                     f"{len(pairs):,} of the {samples}, so scores will look better than they are. For example, "
-                    f"{self.pool.name(one)} is a copy of {self.pool.name(other)}. {NEAR_COPIES} has each pair."
+                    f"{self.pool.name(one)} looks like a copy of {self.pool.name(other)}. {NEAR_COPIES} has each pair."
                 )
                 yield Finding("near_leak", len(pairs), message, self._names(pairs[:, 0]))
 
@@ -139,9 +139,8 @@ class DeepAudit:
         for name, pairs in self._duplicates.items():
             if len(pairs):
                 repeats, (one, other) = counted(len(pairs), "picture is", "pictures are"), map(self.pool.name, pairs[0])
-                message = (
-                    f"In {name}, {repeats} resized, compressed or cropped from another: {one} is a copy of {other}."
-                )
+                example = f"{one} looks like a copy of {other}"
+                message = f"In {name}, {repeats} resized, compressed or cropped from another: {example}."
                 yield Finding("near_duplicate", len(pairs), message, self._names(pairs.ravel()))
 
     def _suspect_findings(self) -> Iterator[Finding]:
