@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -71,18 +71,24 @@ _KEYS = (
 )
 
 
+class DeployFlags(NamedTuple):
+    """What a deploy prototxt needs beside it."""
+
+    weights: Path | None
+    mean: str | None
+    scale: str | None
+    labels: Path | None
+
+
 def open_model(
     name: str,
     workspace: Path,
     tracking_uri: str | None,
     snapshot: str | None,
+    plugins: list[Path] | None,
+    deploy: DeployFlags,
     observer: "Observer",
     *,
-    weights: Path | None,
-    mean: str | None,
-    scale: str | None,
-    labels: Path | None,
-    plugins: list[Path] | None,
     labelled: bool = False,
 ) -> "Model":
     from pydantic import ValidationError
@@ -93,6 +99,7 @@ def open_model(
     from orchestrator.transforms.options import TransformOptions
     from orchestrator.workspace.layout import Workspace
 
+    weights, mean, scale, labels = deploy
     if weights is None:
         if (mean, scale, labels) != (None, None, None):
             message = "--mean, --scale and --labels are for a deploy prototxt with --weights"

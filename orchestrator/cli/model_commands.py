@@ -10,6 +10,7 @@ import typer
 from orchestrator.cli.flags import (
     DEFAULT_WORKSPACE,
     DataOption,
+    DeployFlags,
     LabelsOption,
     MeanOption,
     ModelArgument,
@@ -104,18 +105,8 @@ def predict(
         raise InputError(only_arrays)
     maps = HeatMapFolder(explain, inputs) if explain else None
     console, settings = Console(), data_settings(root, data_keys)
-    found = open_model(
-        model,
-        workspace,
-        tracking_uri,
-        snapshot,
-        console,
-        weights=weights,
-        mean=mean,
-        scale=scale,
-        labels=labels,
-        plugins=plugins,
-    )
+    deploy = DeployFlags(weights, mean, scale, labels)
+    found = open_model(model, workspace, tracking_uri, snapshot, plugins, deploy, console)
     predictor = Predictor(found, arrays_as_they_are=weights is not None, settings=settings)
     if is_folder and not predictor.task.painter:
         raise InputError(only_arrays)
@@ -197,19 +188,8 @@ def evaluate(
     if out is not None:
         check_folder(out)
     console, settings = Console(), data_settings(root, data_keys)
-    found = open_model(
-        model,
-        workspace,
-        tracking_uri,
-        snapshot,
-        console,
-        weights=weights,
-        mean=mean,
-        scale=scale,
-        labels=labels,
-        plugins=plugins,
-        labelled=True,
-    )
+    deploy = DeployFlags(weights, mean, scale, labels)
+    found = open_model(model, workspace, tracking_uri, snapshot, plugins, deploy, console, labelled=True)
     with console.working("Evaluating"):
         scored = score_data(found, data, settings, console)
     key = content_key(weights_sha256(found.weights), str(data.resolve()))
@@ -275,18 +255,8 @@ def export(
         require_paths(path, root)
     refuse_replacing([out, *files_in(out)], [model, weights, mean, labels, val, train], "name a new folder")
     console, settings = Console(), data_settings(root, data_keys)
-    found = open_model(
-        model,
-        workspace,
-        tracking_uri,
-        snapshot,
-        console,
-        weights=weights,
-        mean=mean,
-        scale=scale,
-        labels=labels,
-        plugins=plugins,
-    )
+    deploy = DeployFlags(weights, mean, scale, labels)
+    found = open_model(model, workspace, tracking_uri, snapshot, plugins, deploy, console)
     if quantize:
         with (
             console.working("Quantizing"),

@@ -7,6 +7,7 @@ import typer
 
 from orchestrator.cli.flags import (
     DEFAULT_WORKSPACE,
+    DeployFlags,
     LabelsOption,
     MeanOption,
     ModelArgument,
@@ -43,18 +44,8 @@ def serve(
 
     os.environ.update(QUIET)
     console = Console()
-    found = open_model(
-        model,
-        workspace,
-        tracking_uri,
-        snapshot,
-        console,
-        weights=weights,
-        mean=mean,
-        scale=scale,
-        labels=labels,
-        plugins=plugins,
-    )
+    deploy = DeployFlags(weights, mean, scale, labels)
+    found = open_model(model, workspace, tracking_uri, snapshot, plugins, deploy, console)
     with console.working("Starting the server"):
         from orchestrator.model import server
 

@@ -72,7 +72,7 @@ OTHERS = {
 """Further kinds of run, in a workspace of their own: each one's pipeline, and an input."""
 SWEEP = {"solver.base_lr": [0.1, 0.01]}
 INTERRUPTED = {"base_lr": 0.01}
-MADE_AGAIN = shutil.ignore_patterns("mlflow.db*", "mlartifacts", "hashes", "locks", "evaluate", "lock.mdb")
+MADE_AGAIN = shutil.ignore_patterns("mlflow.db*", "mlartifacts", "hashes", "locks", "evaluate", "results", "lock.mdb")
 """Large or tied to one machine, and made again from the rest."""
 
 
