@@ -17,6 +17,8 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 # The tests compare bits, on the CPU. Only those marked `gpu` see one, in the commands that they start.
 _VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+# The tests run side by side, and OpenBLAS's idle threads spin, in NumPy and in real Caffe.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Importing and tracing make millions of objects that stay, and Python would search them for garbage again and again.
 gc.set_threshold(100_000)
 

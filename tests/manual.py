@@ -47,6 +47,8 @@ _STAND_INS = {
     "(orchestrator serve .*)": r"\1 --port 5001",
 }
 _SERVERS = ("orchestrator ui", "orchestrator serve", "mlflow models serve")
+_given_once = set()
+"""Several pages open MLflow with the same line, and it is slow to start."""
 _CLOTHES = """data: {train: photos/train, val: photos/val}
 network: {layers: {conv: {type: Convolution, num_output: 2, kernel_size: 1}, fc: {type: InnerProduct, num_output: 2}}}
 """
@@ -151,6 +153,10 @@ class Shell(ExitStack):
     def _give(self, line):
         for shown, instead in self._stand_ins.items():
             line = re.sub(shown, instead, line)
+        if line.startswith("orchestrator ui"):
+            if line in _given_once:
+                return
+            _given_once.add(line)
         if line.startswith(_SERVERS):
             self._port = ui.free_port(0)
         words = shlex.split(line := line.replace("5001", str(self._port)))
